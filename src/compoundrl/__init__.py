@@ -1,0 +1,1 @@
+"""Reinforcement learning that maximises compound growth."""

@@ -1,0 +1,1 @@
+"""One file an agent, on shared networks and one training loop."""

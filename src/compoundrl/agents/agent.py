@@ -1,0 +1,68 @@
+"""What an agent is: a way to fit on the past, and a way to decide with that fit."""
+
+from dataclasses import dataclass, field, replace
+from importlib import import_module
+from typing import Any, Protocol, Self, cast
+
+import numpy as np
+from numpy.typing import NDArray
+
+from compoundrl.core.errors import require
+from compoundrl.core.settings import Settings
+from compoundrl.markets.history import History, Observations
+
+AGENTS = ("exact", "q", "reinforce", "ppo", "dqn", "eg", "ons", "pamr")
+"""Each names a module of this package that is an `Agent`."""
+BY_SEED = "seeds/"
+"""A tensor whose name starts with this has one entry per seed on its first axis."""
+
+
+@dataclass(frozen=True)
+class Fit:
+    """All that an agent learned, as arrays and JSON, so that any fit can be saved, resumed and sent."""
+
+    model: str
+    """What trades, in a word or two."""
+    tensors: dict[str, NDArray] = field(default_factory=dict)
+    curves: dict[str, list[float]] = field(default_factory=dict)
+    """Training diagnostics by name, one value per round of training, averaged over the seeds."""
+    findings: list[str] = field(default_factory=list)
+    """What went wrong in training, as sentences."""
+    details: dict[str, Any] = field(default_factory=dict)
+    """Anything else for the record, as JSON."""
+    validation: NDArray[np.float64] | None = None
+    """Net returns on bars that were held out of training. They size the bet under a drawdown limit."""
+
+    @property
+    def seeds(self) -> int:
+        """How many seeds the fit combines; 0 if it does not depend on a seed."""
+        return next((len(tensor) for name, tensor in self.tensors.items() if name.startswith(BY_SEED)), 0)
+
+    def alone(self, seed: int) -> Self:
+        """The fit as if only one seed had been trained."""
+        kept = {
+            name: t[seed : seed + 1] if name.startswith(BY_SEED) else t for name, t in self.tensors.items()
+        }
+        return replace(self, tensors=kept)
+
+
+class Agent(Protocol):
+    """A module or an object with these two functions. Both are pure, and may run in several threads."""
+
+    def fit(self, past: History, settings: Settings, seed: int) -> Fit:
+        """Learn from `past`, all of which may be used. Raise `InputError` for settings it cannot serve."""
+
+    def decide(
+        self, fit: Fit, seen: Observations, start: int, holding: NDArray, settings: Settings
+    ) -> NDArray:
+        """Positions, (bars, assets), for the bars of `seen` from `start` on.
+
+        `holding`, (assets,), is the account at the close of bar `start`. A bar's decision may use the bars up
+        to its own, those before `start` included, and never a later one.
+        """
+
+
+def agent_named(name: str) -> Agent:
+    """The built-in agent called `name`."""
+    require(name in AGENTS, f"There is no agent called {name!r}. Choose from: {', '.join(AGENTS)}.")
+    return cast(Agent, import_module(f"compoundrl.agents.{name}"))

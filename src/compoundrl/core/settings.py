@@ -1,0 +1,116 @@
+"""Every setting's name, default and help, once. The command line and the keywords derive from these."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+from compoundrl.core.errors import require
+from compoundrl.core.learning import Learning
+
+Objective: TypeAlias = Literal["compound", "simple"]
+Network: TypeAlias = Literal["auto", "linear", "mlp", "lstm"]
+Fill: TypeAlias = Literal["next", "same-close"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Costs:
+    """What trading costs, and when orders fill."""
+
+    fee_bps: float = 5.0
+    """Fee on each amount traded, in basis points. Half the spread comes on top where the file has one."""
+    asset_fee_bps: Mapping[str, float] | None = None
+    """Fees that differ by asset, in basis points, as --asset-fee-bps.SYMBOL 10. Default: none."""
+    fill: Fill = "next"
+    """`next` fills at the next open, or the next close without opens. `same-close` is optimistic."""
+    cash_rate: float = 0.0
+    """Interest on cash, as a fraction a year (0.04 is 4%)."""
+    borrow_rate: float = 0.0
+    """Cost of borrowed money and of shorts, as a fraction a year."""
+    bars_per_year: float | None = None
+    """Bars in a year, for files that have row numbers for times. Default: what the time stamps show."""
+
+    def __post_init__(self) -> None:
+        for fee in (self.fee_bps, *(self.asset_fee_bps or {}).values()):
+            require(
+                0 <= fee < 10_000, f"A fee of {fee} basis points is impossible. Give 0 to 9999; 5 is 0.05%."
+            )
+        for name, rate in (("--cash-rate", self.cash_rate), ("--borrow-rate", self.borrow_rate)):
+            require(
+                -0.5 <= rate < 1, f"{name} is {rate}. Give a fraction a year below 1, such as 0.04 for 4%."
+            )
+        require(
+            self.bars_per_year is None or 0 < self.bars_per_year < math.inf,
+            f"--bars-per-year is {self.bars_per_year}. Give a positive number, such as 252.",
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings(Learning, Costs):
+    """Everything that decides a study's result, apart from the prices."""
+
+    agent: str = "exact"
+    """The learner: exact, q, reinforce, ppo or dqn; or an online portfolio rule: eg, ons or pamr."""
+    network: Network = "auto"
+    """The policy's form. `auto` lets the data earn capacity (agent exact) or is `mlp` (other agents)."""
+    objective: Objective = "compound"
+    """`compound` maximises log growth, `simple` the average return."""
+    bet_fraction: float = 1.0
+    """The paper's f, a share of wealth in (0, 1]: the position traded is f times the action."""
+    short: bool = False
+    """Allow negative positions."""
+    max_leverage: float = 1.0
+    """Limit on the sum of absolute positions, as a multiple of equity."""
+    max_weight: float | None = None
+    """Limit on each asset's absolute position, as a fraction of equity. Default: none."""
+    kelly_fraction: float = 1.0
+    """Fractional Kelly: the share, in (0, 1], of the learned bet that is traded."""
+    drawdown_limit: float | None = None
+    """Scale the bet so that equity is unlikely ever to fall this fraction below its start. Default: none."""
+    drawdown_probability: float = 0.1
+    """The chance, in (0, 1), that is allowed for breaking the drawdown limit."""
+    features: tuple[str, ...] = ()
+    """The file's own columns that the agent sees, separated by commas. Each must be known at its bar's close."""
+    folds: int = 5
+    """Number of walk-forward folds in the later half of the file."""
+    seeds: int = 4
+    """Number of policies trained in each fold, whose decisions are combined."""
+    seed: int = 0
+    """The random seed. The same seed gives the same study."""
+
+    def __post_init__(self) -> None:
+        Costs.__post_init__(self)
+        Learning.__post_init__(self)
+        for name, value, most in (
+            ("--bet-fraction", self.bet_fraction, 1),
+            ("--kelly-fraction", self.kelly_fraction, 1),
+            ("--max-leverage", self.max_leverage, 100),
+            ("--max-weight", self.max_weight, 100),
+        ):
+            require(value is None or 0 < value <= most, f"{name} is {value}. Give more than 0, up to {most}.")
+        for name, value in (
+            ("--drawdown-limit", self.drawdown_limit),
+            ("--drawdown-probability", self.drawdown_probability),
+        ):
+            require(value is None or 0 < value < 1, f"{name} is {value}. Give a fraction between 0 and 1.")
+        for name, count, least, most in (
+            ("--folds", self.folds, 1, 200),
+            ("--seeds", self.seeds, 1, 64),
+            ("--seed", self.seed, 0, 2**32 - 1),
+        ):
+            require(least <= count <= most, f"{name} is {count}. Give a whole number from {least} to {most}.")
+
+    @property
+    def gross_limit(self) -> float:
+        """The most that absolute positions may sum to: the bet fraction times the largest action."""
+        return self.bet_fraction * self.max_leverage
+
+    @property
+    def highest(self) -> float:
+        """The largest position in one asset."""
+        return min(self.gross_limit, self.max_weight or math.inf)
+
+    @property
+    def lowest(self) -> float:
+        """The smallest position in one asset."""
+        return -self.highest if self.short else 0.0

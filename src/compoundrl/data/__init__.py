@@ -1,0 +1,1 @@
+"""From files to prices, causal features and walk-forward folds."""

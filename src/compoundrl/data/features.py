@@ -1,0 +1,158 @@
+"""What an agent sees at a bar's close: causal, and the same whatever the price's unit."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from compoundrl.core.errors import require
+from compoundrl.data.prices import Prices, Table
+
+WARM_UP = 16
+"""Bars that an asset needs before its features mean anything."""
+RETURN_HALF_LIVES = (1, 3, 8, 20, 50, 125, 320, 800, 2000, 8000)
+VOLATILITY_HALF_LIVES = (2, 6, 20, 60, 250, 1000)
+LEAST_VOLATILITY = 1e-8
+"""Keeps the features of a flat price finite."""
+DAY, SLOTS = 86_400, 48
+
+
+@dataclass(frozen=True)
+class Features:
+    """Every bar's features. Index it with bars for an array of shape (..., assets, features)."""
+
+    names: tuple[str, ...]
+    built_in: NDArray[np.float32]
+    own: NDArray[np.float64]
+    """The user's columns, which come last. Their scale is unknown, so float32 could erase them."""
+    slot: NDArray[np.uint8]
+    """The half hour of the day of each bar; 0 without times of day."""
+    weekday: NDArray[np.uint8]
+
+    def __len__(self) -> int:
+        return len(self.built_in)
+
+    def __getitem__(self, bars: Any) -> NDArray[np.floating]:
+        if not self.own.shape[-1]:
+            return self.built_in[bars]
+        return np.concatenate([self.built_in[bars], self.own[bars]], axis=-1)
+
+    def cut(self, bars: slice) -> Self:
+        """The same features over a slice of the bars."""
+        arrays = {name: getattr(self, name)[bars] for name in ("built_in", "own", "slot", "weekday")}
+        return replace(self, **arrays)
+
+
+def compute_features(
+    prices: Prices, own: Sequence[str] = (), wanted: Sequence[str] | None = None
+) -> Features:
+    """The features of `prices` with the user's columns `own`; a saved policy asks for its `wanted` names.
+
+    An asset's features come from its own bars alone. On a bar where it has no price they repeat the last
+    ones, and before its first price they are 0.
+    """
+    columns = dict(_own_column(prices, name) for name in own)
+    seconds = prices.time.values.astype("datetime64[s]").astype(np.int64) if prices.dated else None
+    names = _available(prices) if wanted is None else list(wanted[: len(wanted) - len(own)])
+    missing = [name for name in names if name not in _available(prices)]
+    require(
+        not missing,
+        f"The policy was trained on the features {', '.join(missing)}, which these prices lack the columns or "
+        "time stamps for. Give a file with the same columns as the study's.",
+    )
+    place = {name: index for index, name in enumerate(names)}
+    built_in = np.zeros((len(prices), len(prices.symbols), len(names)), np.float32)
+    for asset in range(len(prices.symbols)):
+        priced = ~np.isnan(prices.close[:, asset])
+        if not priced.any():
+            continue
+        first = int(priced.argmax())
+        latest = slice(None) if priced[first:].all() else np.cumsum(priced[first:]) - 1
+        series = {name: table[priced, asset] for name, table in prices.tables().items()}
+        for name, values in _of_one_asset(series):
+            if name in place:
+                built_in[first:, asset, place[name]] = values[latest]
+    slot = weekday = np.zeros(len(prices), np.uint8)
+    if seconds is not None:
+        slot = (seconds % DAY // (DAY // SLOTS)).astype(np.uint8) if "day_sin" in place else slot
+        weekday = ((seconds // DAY + 3) % 7).astype(np.uint8)  # 1970 began on a Thursday
+        for name, values in _calendar(seconds):
+            if name in place:
+                built_in[:, :, place[name]] = values[:, None]
+    stacked = np.stack(list(columns.values()), axis=-1) if columns else np.empty((*prices.close.shape, 0))
+    return Features((*names, *columns), built_in, stacked, slot, weekday)
+
+
+def _available(prices: Prices) -> list[str]:
+    names = ["return", *(f"return_{bars}" for bars in RETURN_HALF_LIVES)]
+    names += [f"volatility_{bars}" for bars in VOLATILITY_HALF_LIVES]
+    if prices.open is not None:
+        names += ["gap"]
+    if prices.high is not None and prices.low is not None:
+        names += ["range", "close_in_range"]
+    names += [name for name in ("volume", "spread") if getattr(prices, name) is not None]
+    if prices.bar_seconds is not None and prices.bar_seconds < 0.9 * DAY:
+        names += ["day_sin", "day_cos", "half_day_sin", "half_day_cos"]
+    if prices.dated:
+        names += ["week_sin", "week_cos"]
+    return names
+
+
+def _own_column(prices: Prices, name: str) -> tuple[str, Table]:
+    """The user's column `name`, in any letter case. A blank repeats the value before it."""
+    tables = dict(prices.columns) | prices.tables()
+    found = [name] if name in tables else [key for key in tables if key.casefold() == name.strip().casefold()]
+    require(
+        found,
+        f"--features names {name!r}, which is no numeric column of these prices. Choose from: {', '.join(tables)}.",
+    )
+    table = tables[found[0]]
+    return found[0], pd.DataFrame(np.where(np.isfinite(table), table, np.nan)).ffill().to_numpy()
+
+
+def _average(values: NDArray, half_life: float, *, from_zero: bool = False) -> NDArray:
+    """The exponentially weighted mean so far; `from_zero` starts it at the first value, which is 0."""
+    return pd.Series(values, copy=False).ewm(halflife=half_life, adjust=not from_zero).mean().to_numpy()
+
+
+def _of_one_asset(series: dict[str, NDArray]) -> Iterator[tuple[str, NDArray]]:
+    log_close = np.log(series["close"])
+    returns = np.diff(log_close, prepend=log_close[0])
+    squares = returns**2
+    volatility = {bars: np.sqrt(_average(squares, bars)) + LEAST_VOLATILITY for bars in VOLATILITY_HALF_LIVES}
+    unit = volatility[60]
+    for bars, values in volatility.items():
+        # A few unchanged prices would send a short average towards zero, and its logarithm far away.
+        yield f"volatility_{bars}", np.log(values + 0.05 * unit)
+    yield "return", returns / unit
+    for bars in RETURN_HALF_LIVES:
+        matching = volatility[next((longer for longer in (60, 250) if longer >= bars), 1000)]
+        decay = 0.5 ** (1 / bars)
+        scale = np.sqrt((1 + decay) / (1 - decay))  # unit variance on a random walk
+        yield f"return_{bars}", _average(returns, bars, from_zero=True) * scale / matching
+    if "open" in series:
+        gap = np.nan_to_num(np.log(series["open"]) - (log_close - returns))
+        yield "gap", np.clip(gap / unit, -10, 10)
+    if "high" in series and "low" in series:
+        high, low = np.log(series["high"]), np.log(series["low"])
+        width = np.nan_to_num(np.abs(high - low))
+        yield "range", np.log1p(np.minimum(width / unit, 50))
+        place = np.nan_to_num(2 * log_close - high - low) / (width + LEAST_VOLATILITY)
+        yield "close_in_range", np.clip(place, -1, 1)
+    if "volume" in series:
+        volume = np.where(series["volume"] >= 0, series["volume"], np.nan)
+        usual = _average(volume, 60)
+        share = np.divide(volume, usual, out=np.ones_like(volume), where=(usual > 0) & (volume >= 0))
+        yield "volume", np.log((share + 0.1) / 1.1)
+    if "spread" in series:
+        yield "spread", np.log1p(np.minimum(np.nan_to_num(series["spread"]) / unit, 50))
+
+
+def _calendar(seconds: NDArray[np.int64]) -> Iterator[tuple[str, NDArray]]:
+    for name, period in (("day", DAY), ("half_day", DAY // 2), ("week", 7 * DAY)):
+        angle = (seconds % period).astype(np.float32) * np.float32(2 * np.pi / period)
+        yield f"{name}_sin", np.sin(angle)
+        yield f"{name}_cos", np.cos(angle)

@@ -1,0 +1,1 @@
+"""The walk-forward study and its verdict."""

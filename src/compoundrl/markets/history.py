@@ -1,0 +1,100 @@
+"""A price history as agents learn from it and decide on it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields, replace
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from compoundrl.core.settings import Costs
+from compoundrl.data.features import WARM_UP, Features, compute_features
+from compoundrl.data.prices import Prices, Table
+from compoundrl.data.scaler import Scaler
+from compoundrl.markets.venue import Venue, fees, last_bars, last_known
+
+SAMPLE = 50_000
+"""Rows that are enough to estimate a feature's mean and deviation."""
+
+
+@dataclass(frozen=True)
+class Observations:
+    """What is known at each bar's close, one row a bar. This is all that a deciding agent is given."""
+
+    features: Features
+    close: Table
+    """Each asset's latest close."""
+    since_fill: Table
+    """The price return from the fill of the previous decision to this close, which has drifted the holding."""
+    quoted_fee: Table
+    """The cost of each fraction traded, at this bar's spread."""
+    live: NDArray[np.bool_]
+    """Whether an agent may hold the asset: its features have warmed up and its prices have not ended."""
+
+    def __len__(self) -> int:
+        return len(self.close)
+
+    @property
+    def assets(self) -> int:
+        """How many assets there are."""
+        return self.close.shape[1]
+
+    def cut(self, bars: slice) -> Self:
+        """The same over a slice of the bars, as views."""
+        arrays = {f.name: getattr(self, f.name)[bars] for f in fields(self) if f.name != "features"}
+        return replace(self, features=self.features.cut(bars), **arrays)
+
+
+@dataclass(frozen=True)
+class History(Observations):
+    """Observations, and what came of each bar's decision. A learning agent is given only a `past` of it."""
+
+    returns: Table
+    """The price return from the fill of this bar's decision to the next fill."""
+    fee: Table
+    """The cost of each fraction traded at that fill."""
+    cash: NDArray[np.float64]
+    """The return on cash over the same period, as a column."""
+    borrowing: NDArray[np.float64]
+    """The cost of borrowing over the same period, as a column."""
+
+    @classmethod
+    def of(
+        cls, prices: Prices, costs: Costs, own: Sequence[str] = (), wanted: Sequence[str] | None = None
+    ) -> Self:
+        """The history of `prices`; `own` and `wanted` choose the features."""
+        venue = Venue.of(prices, costs)
+        close = last_known(prices.close)
+        bars = np.arange(len(prices))[:, None]
+        live = (np.cumsum(~np.isnan(prices.close), axis=0) > WARM_UP) & (bars <= last_bars(prices))
+
+        def per_bar(path: NDArray | None) -> NDArray:
+            if path is None:
+                return np.broadcast_to(0.0, (len(prices), 1))
+            return np.pad(path[1:] / path[:-1] - 1, ((0, venue.delay), (0, 0)))
+
+        since_fill = np.pad(close[1:] / venue.path[: len(prices) - 1] - 1, ((1, 0), (0, 0)))
+        fee = np.pad(venue.fee, ((0, venue.delay), (0, 0)), mode="edge")
+        features = compute_features(prices, own, wanted)
+        return cls(
+            features, close, since_fill, fees(prices, costs), live,
+            per_bar(venue.path), fee, per_bar(venue.cash), per_bar(venue.debt),
+        )  # fmt: skip
+
+    def past(self, bar: int) -> Self:
+        """The decisions whose outcome the bars before `bar` show.
+
+        A decision at t fills at t + 1 and is held to t + 2, so the last two before `bar` are left out.
+        """
+        return self.cut(slice(WARM_UP, bar - 2))
+
+    def observed(self, stop: int) -> Observations:
+        """The observations before bar `stop`, without their outcomes."""
+        return Observations(*(getattr(self, f.name) for f in fields(Observations))).cut(slice(stop))
+
+    def scaler(self) -> Scaler:
+        """The scaler fitted on these bars."""
+        # A prime stride cannot fall in step with the hours of a day or the days of a week.
+        strides = (1, 11, 31, 101, 307, 1009, 3001)
+        stride = next((s for s in strides if self.live.size <= 3 * SAMPLE * s), strides[-1])
+        return Scaler.fit(self.features[::stride][self.live[::stride]])

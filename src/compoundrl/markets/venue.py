@@ -1,0 +1,106 @@
+"""Where, when and at what cost the orders on a price history fill."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from compoundrl.core.errors import require
+from compoundrl.core.settings import Costs
+from compoundrl.data.prices import YEAR, Prices, Table
+
+HOLIDAY = 10
+"""An asset whose prices stop at most this many bars before the file does has not ended, only paused."""
+
+
+@dataclass(frozen=True)
+class Venue:
+    """Row t describes the fill of the order decided at bar t's close. An order with no row is never filled."""
+
+    path: Table
+    """Each order's fill price, then the last close. An asset with no price there stands at its last one."""
+    fee: Table
+    """The cost of each fraction traded at the fill, half the spread included."""
+    tradable: NDArray[np.bool_]
+    """Whether the asset has a price at the fill."""
+    listed: NDArray[np.bool_]
+    """Whether the asset can be held after the fill: from its first price, until it is sold at its last."""
+    cash: NDArray[np.float64] | None
+    """What 1 in cash has grown to at each row of `path`, as a column; None without interest."""
+    debt: NDArray[np.float64] | None
+    """The same for 1 borrowed."""
+    delay: int
+    """Bars from a decision to its fill."""
+    fills_at_close: bool
+
+    @classmethod
+    def of(cls, prices: Prices, costs: Costs) -> Self:
+        """The venue that `costs` make of `prices`."""
+        delay = int(costs.fill == "next")
+        opens = prices.open if delay else None
+        close = last_known(prices.close)
+        priced = ~np.isnan(prices.close)
+        fills = close if opens is None else opens
+        listed = priced
+        if opens is not None and np.isnan(opens).any():
+            fills = np.where(np.isnan(opens), close, opens)
+        if not priced.all():
+            # An ended asset is sold at its last close: with opens that is the mark of the bar after.
+            sold = last_bars(prices) + (opens is not None)
+            listed = np.maximum.accumulate(priced) & (np.arange(len(prices))[:, None] < sold)
+        cash, debt = _interest(prices, costs, delay)
+        path = np.concatenate([fills[delay:], close[-1:]])
+        return cls(
+            path,
+            fees(prices, costs)[delay:],
+            priced[delay:],
+            listed[delay:],
+            cash,
+            debt,
+            delay,
+            opens is None,
+        )
+
+
+def last_known(table: Table) -> Table:
+    """Each asset's latest value. Before its first it is that one, so that nothing moves until it is listed."""
+    return pd.DataFrame(table).ffill().bfill().fillna(1.0).to_numpy() if np.isnan(table).any() else table
+
+
+def last_bars(prices: Prices) -> NDArray[np.float64]:
+    """The bar of each asset's last price if its prices have ended, else infinity."""
+    priced = ~np.isnan(prices.close)
+    last = len(prices) - 1 - priced[::-1].argmax(axis=0)
+    usual_gap = (last - priced.argmax(axis=0) + 1) / np.maximum(priced.sum(axis=0), 1)
+    return np.where(len(prices) - 1 - last > HOLIDAY * usual_gap, last, np.inf)
+
+
+def fees(prices: Prices, costs: Costs) -> Table:
+    """The cost of each fraction traded at each bar."""
+    by_asset = {symbol.casefold(): fee for symbol, fee in (costs.asset_fee_bps or {}).items()}
+    unknown = by_asset.keys() - {symbol.casefold() for symbol in prices.symbols}
+    require(
+        not unknown,
+        f"--asset-fee-bps names {', '.join(sorted(unknown))}, but the symbols are {', '.join(prices.symbols)}.",
+    )
+    fee = np.array([by_asset.get(symbol.casefold(), costs.fee_bps) for symbol in prices.symbols]) / 10_000
+    if prices.spread is None:
+        return np.broadcast_to(fee, prices.close.shape)
+    return fee + pd.DataFrame(prices.spread).ffill().fillna(0.0).to_numpy() / 2
+
+
+def _interest(prices: Prices, costs: Costs, delay: int) -> tuple[NDArray | None, NDArray | None]:
+    if not (costs.cash_rate or costs.borrow_rate):
+        return None, None
+    if costs.bars_per_year:
+        years = np.arange(len(prices)) / costs.bars_per_year
+    else:
+        require(
+            prices.dated,
+            "Interest needs to know how long a bar is, but the times are row numbers. Give --bars-per-year.",
+        )
+        years = np.asarray((prices.time - prices.time[0]) / YEAR)
+    years = np.append(years[delay:], years[-1])[:, None]
+    return (1 + costs.cash_rate) ** years, (1 + costs.borrow_rate) ** years

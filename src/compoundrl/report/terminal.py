@@ -1,0 +1,36 @@
+"""Printing results: tables and sentences on standard output, notes on standard error."""
+
+import re
+from collections.abc import Iterable, Sequence
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+CONTROL = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
+
+def plain(text: object, style: str = "") -> Text:
+    """`text` as text: neither Rich's markup nor a terminal's control codes act, whoever wrote it."""
+    return Text(CONTROL.sub(lambda found: ascii(found[0])[1:-1], str(text)), style=style)
+
+
+def say(text: object, style: str = "") -> None:
+    """Print a line of the result."""
+    Console(soft_wrap=True).print(plain(text, style))
+
+
+def note(text: object, style: str = "dim") -> None:
+    """Print a line on standard error."""
+    Console(stderr=True, soft_wrap=True).print(plain(text, style))
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Print a table whose first column names the rows."""
+    drawn = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_header=any(header))
+    for index, name in enumerate(header):
+        drawn.add_column(plain(name), justify="right" if index and any(header) else "left", overflow="fold")
+    for row in rows:
+        drawn.add_row(*map(plain, row))
+    Console().print(drawn)
