@@ -1,1 +1,39 @@
-"""Gymnasium environments."""
+"""Gymnasium environments, registered under `compoundrl/` on import, and the compound reward for any other."""
+
+from importlib import import_module
+from typing import Any
+
+import gymnasium
+
+_HOMES = {
+    "CompoundReward": "wrapper",
+    "MDPEnv": "mdp",
+    "MDPVectorEnv": "mdp",
+    "PriceEnv": "prices",
+    "PriceVectorEnv": "price_vector",
+    "learn": "learning",
+}
+__all__ = ["CompoundReward", "MDPEnv", "MDPVectorEnv", "PriceEnv", "PriceVectorEnv", "learn"]
+
+
+def __getattr__(name: str) -> Any:
+    # Lazily, so that a PyTorch user's environment does not import JAX.
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+for _name, _single, _vector in (
+    ("Wheels", "mdp:wheels_env", "mdp:wheels_vector"),
+    ("Bonds", "mdp:bonds_env", "mdp:bonds_vector"),
+    ("ReturnMDP", "mdp:MDPEnv", "mdp:MDPVectorEnv"),
+    ("Prices", "prices:PriceEnv", "price_vector:PriceVectorEnv"),
+):
+    # They check their own actions and the order of calls; Gymnasium's wrappers for that would slow each step.
+    gymnasium.register(
+        f"compoundrl/{_name}-v0",
+        f"{__name__}.{_single}",
+        vector_entry_point=f"{__name__}.{_vector}",
+        order_enforce=False,
+        disable_env_checker=True,
+    )

@@ -1,0 +1,152 @@
+"""One step of any tabular learner: choose an action, and learn from what came of it.
+
+Everything here is scalar work on one run. Tables are read and written through `cell` and `written`, which
+XLA turns into single loads and stores; a gather or a scatter would stop it from making the loop one kernel.
+"""
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array
+
+from compoundrl.core.books import Values
+from compoundrl.core.updates import Rule, Sarsa, Step, fraction_slope
+
+FRACTIONS = 0.001, 0.99
+"""A learned bet fraction stays between these, so that a total loss of the stake keeps a finite logarithm."""
+
+
+class Plan(NamedTuple):
+    """How to learn. A field that is None costs nothing: its code is not compiled."""
+
+    rule: Rule
+    discount: float
+    step_size: Values
+    step_decay: float | None
+    epsilon: float
+    temperature: float | None
+
+
+class Memory(NamedTuple):
+    """One run between two steps. Tables have the shape (states, actions), and are None where unused."""
+
+    state: Values
+    action: Values
+    best: Values
+    """The greedy action in `state`."""
+    q: Values
+    average: Values
+    visits: Values | None
+    traces: Values | None
+    fractions: Values | None
+    curvature: Values | None
+
+
+class Outcome(NamedTuple):
+    """What came of the action."""
+
+    reward: Values
+    net_return: Values
+    next_state: Values
+    terminated: Values
+    ended: Values
+    """Whether the episode is over, terminated or only cut short."""
+    resumed: Values
+    """The state to act in next: `next_state`, or the next episode's first."""
+
+
+def cell(table: Array, *place: Values) -> Array:
+    """`table[place]`."""
+    return lax.dynamic_slice(table, place, (1,) * table.ndim, allow_negative_indices=False).reshape(())
+
+
+def written(table: Array, value: Array, *place: Values) -> Array:
+    """`table` with `value` at `place`."""
+    return lax.dynamic_update_slice(table, value.reshape(1, 1), place, allow_negative_indices=False)
+
+
+def _choose(plan: Plan, q: Array, state: Values, chance: Array) -> Array:
+    """The ε-greedy or softmax action for a `chance` drawn evenly from [0, 1)."""
+    values, actions = _row(q, state), q.shape[1]
+    if plan.temperature is not None:
+        bounds = jnp.cumsum(jnp.exp((values - values.max()) / plan.temperature))
+        return jnp.sum(bounds[:-1] <= chance * bounds[-1])
+    # Below ε the chance is still even, so it also says which action to explore.
+    explored = jnp.minimum((chance * (actions / plan.epsilon)).astype(int), actions - 1)
+    return jnp.where(chance < plan.epsilon, explored, _best(values))
+
+
+def arrived(plan: Plan, memory: Memory, state: Values, chance: Array) -> Memory:
+    """The memory in `state`, with its action chosen."""
+    action = _choose(plan, memory.q, state, chance)
+    return memory._replace(state=state, action=action, best=_best(_row(memory.q, state)))
+
+
+def learn_from(plan: Plan, memory: Memory, outcome: Outcome, chance: Array) -> Memory:
+    """The memory after the rule's update, with the next action chosen."""
+    q, pair = memory.q, (memory.state, memory.action)
+    drawn = _choose(plan, q, outcome.next_state, chance)
+    value = cell(q, *pair)
+    step = Step(
+        outcome.reward,
+        plan.discount,
+        value,
+        best_next=jnp.where(outcome.terminated, 0.0, _row(q, outcome.next_state).max()),
+        chosen_next=jnp.where(outcome.terminated, 0.0, cell(q, outcome.next_state, drawn)),
+        greedy=memory.action == memory.best,
+        average=memory.average,
+    )
+    update = plan.rule.update(step)
+    memory = _updated(plan, _bet_learned(memory, outcome.net_return), update.error, update.trace_kept)
+    # Algorithm 1 chooses from the updated table. Sarsa must take the action that its update assumed.
+    memory = arrived(plan, memory, outcome.resumed, chance)
+    return memory._replace(
+        action=jnp.where(outcome.ended, memory.action, drawn)
+        if isinstance(plan.rule, Sarsa)
+        else memory.action,
+        average=memory.average + update.average_change,
+        traces=None if memory.traces is None else jnp.where(outcome.ended, 0.0, memory.traces),
+    )
+
+
+def _updated(plan: Plan, memory: Memory, error: Array, trace_kept: Values | None) -> Memory:
+    pair, size = (memory.state, memory.action), plan.step_size
+    if plan.step_decay is not None and memory.visits is not None:
+        visits = written(memory.visits, cell(memory.visits, *pair) + 1, *pair)
+        memory = memory._replace(visits=visits)
+        size = size / (1 + plan.step_decay * (cell(visits, *pair) if trace_kept is None else visits))
+    if trace_kept is None:
+        return memory._replace(q=written(memory.q, cell(memory.q, *pair) + size * error, *pair))
+    traces = trace_kept * memory.traces
+    traces = written(traces, cell(traces, *pair) + 1, *pair)
+    return memory._replace(q=memory.q + size * error * traces, traces=traces)
+
+
+def _bet_learned(memory: Memory, net_return: Array) -> Memory:
+    """f ← f + η·R / (1 + f·R), where η is Newton's step, so that returns of any size need no tuning."""
+    if memory.fractions is None or memory.curvature is None:
+        return memory
+    pair = memory.state, memory.action
+    fraction = cell(memory.fractions, *pair)
+    # Uncapped, one early near-ruin would count for thousands of steps and freeze the fraction.
+    bend = (net_return / jnp.maximum(1 + fraction * net_return, 0.5)) ** 2
+    curvature = written(memory.curvature, cell(memory.curvature, *pair) + bend, *pair)
+    moved = fraction + fraction_slope(fraction, net_return) / (cell(curvature, *pair) + 1e-300)
+    fractions = written(memory.fractions, jnp.clip(moved, *FRACTIONS), *pair)
+    return memory._replace(fractions=fractions, curvature=curvature)
+
+
+def _row(q: Array, state: Values) -> Array:
+    return lax.dynamic_index_in_dim(q, state, keepdims=False, allow_negative_indices=False)
+
+
+def _best(values: Array) -> Array:
+    """The place of the largest value. Written out for a few actions, it is quicker than XLA's argmax."""
+    if len(values) > 8:
+        return values.argmax()
+    most, best = values[0], jnp.int64(0)
+    for action in range(1, len(values)):
+        wins = values[action] > most
+        most, best = jnp.where(wins, values[action], most), jnp.where(wins, action, best)
+    return best

@@ -1,0 +1,54 @@
+"""`compoundrl reproduce`."""
+
+from importlib import import_module
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import App, Parameter
+
+from compoundrl.cli.options import Json
+from compoundrl.core.record import to_json
+
+Seed = Annotated[int, Parameter(help="The random seed. The same seed gives the same result.")]
+Out = Annotated[Path, Parameter(help="The folder for the page and for the numbers as CSV.")]
+
+reproduce = App(name="reproduce", help="Run an experiment of the paper or the blog, and write its figures.")
+
+
+@reproduce.command
+def wheels(*, seed: Seed = 0, out: Out = Path("reproduced/wheels"), json: Json = False) -> None:
+    """The paper's two wheels: Figures 1 to 5 and 8."""
+    _run("wheels", seed, out, json)
+
+
+@reproduce.command
+def bonds(*, seed: Seed = 0, out: Out = Path("reproduced/bonds"), json: Json = False) -> None:
+    """The paper's government bonds: Table 1 and Figures 6 and 7."""
+    _run("bonds", seed, out, json)
+
+
+@reproduce.command
+def risk(*, seed: Seed = 0, out: Out = Path("reproduced/risk"), json: Json = False) -> None:
+    """Compound Q-learning against risk-sensitive and average-reward learners."""
+    _run("risk", seed, out, json)
+
+
+reproduce.command(
+    "compoundrl.cli.blog:blog", name="blog", help="The blog's trader, mended one step at a time."
+)
+
+
+def _run(name: str, seed: int, out: Path, json: bool) -> None:
+    from compoundrl.api.reproduction import reproduce as run
+    from compoundrl.report import terminal
+
+    terminal.note(f"Running the {name} experiment.")
+    result = run(name, seed=seed, out=out)
+    if json:
+        print(to_json(result.summary))
+    else:
+        sentence, tables = import_module(f"compoundrl.report.{name}").headline(result.summary)
+        terminal.say(sentence)
+        for table in tables:
+            terminal.table([table.title or table.header[0], *table.header[1:]], table.rows)
+    terminal.note(f"The figures are in {out / 'report.html'}, and their numbers beside it as CSV.")

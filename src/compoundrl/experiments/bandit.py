@@ -1,0 +1,48 @@
+"""The procedure of the paper's section 5: compound against simple Q-learning, in a single state."""
+
+from typing import Any, get_args
+
+import numpy as np
+import pandas as pd
+
+from compoundrl.agents.tabular import q_learning
+from compoundrl.core.settings import Objective
+from compoundrl.markets.mdp import PLAYS, ReturnMDP
+
+RUNS, TRIALS = 101, 251
+MEASURES = ["geometric_return", "arithmetic_return"]
+
+
+def learning_curves(mdp: ReturnMDP, bet_fraction: float, seed: int, **options: Any) -> pd.DataFrame:
+    """By objective and step: the returns of greedy play, and the share of runs that choose each action."""
+    rng, rows = np.random.default_rng(seed), []
+    for objective in get_args(Objective):
+        # The paper's simple learner is paid the profit on a bet of $1, whatever f is.
+        staked = bet_fraction if objective == "compound" else 1.0
+        learned = q_learning(mdp, staked, objective=objective, runs=RUNS, seed=seed, **options)
+        untrained = rng.integers(mdp.actions, size=RUNS)  # all values tie, and ties are broken at random
+        greedy = [untrained, *learned.history[:, :, 0].argmax(axis=-1)]
+        for step, actions in zip([0, *learned.steps], greedy, strict=True):
+            shares = {name: np.mean(actions == number) for number, name in enumerate(mdp.action_names)}
+            rows.append(
+                {"objective": objective, "step": step, **_trials(mdp, actions, bet_fraction, rng), **shares}
+            )
+    return pd.DataFrame(rows)
+
+
+def endings(curves: pd.DataFrame, mdp: ReturnMDP) -> dict[str, Any]:
+    """Where each objective's runs ended."""
+    last = curves.groupby("objective").last()
+    return {
+        objective: {"choices": row[list(mdp.action_names)].to_dict(), **row[MEASURES].to_dict()}
+        for objective, row in last.iterrows()
+    }
+
+
+def _trials(mdp: ReturnMDP, actions: np.ndarray, bet_fraction: float, rng: np.random.Generator) -> dict:
+    """Over every run's trials: equation 1, staking f of wealth, and the mean return on each $1 bet."""
+    # The order of a trial's outcomes changes neither mean, so it is enough to draw how often each comes up.
+    counts = rng.multinomial(PLAYS, mdp.probabilities[0, actions, None], (len(actions), TRIALS)) / PLAYS
+    mean_log = (counts * mdp.rewards(bet_fraction)[0, actions, None]).sum(axis=-1)
+    mean = (counts * mdp.returns[0, actions, None]).sum(axis=-1)
+    return dict(zip(MEASURES, (np.expm1(mean_log).mean(), mean.mean()), strict=True))

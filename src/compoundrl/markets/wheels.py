@@ -1,0 +1,20 @@
+"""The paper's two wheels (sections 2 and 5.1). Its Figure 1 was not available, so the paybacks are ours."""
+
+import numpy as np
+
+from compoundrl.markets.mdp import ReturnMDP
+
+PAYBACKS = {
+    "A": (0, 1, 1, 2, 2, 3),  # a stand-in: the text fixes only the mean of 1.5 and one zero
+    "B": (0.5, 1, 1, 1.5, 1.5, 2),  # inferred: the mean is 1.25, and 100 typical plays make $100 $74 million
+}
+BET_FRACTION = 0.99
+"""A stand-in for the paper's f. At 1, wheel A's zero would have no logarithm."""
+
+
+def wheels() -> ReturnMDP:
+    """One state, and a choice of two wheels with six equally likely paybacks on each $1 bet."""
+    returns = np.array([list(PAYBACKS.values())]) - 1
+    return ReturnMDP(
+        np.full(returns.shape, 1 / 6), np.zeros(returns.shape), returns, action_names=list(PAYBACKS)
+    )

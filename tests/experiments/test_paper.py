@@ -1,0 +1,32 @@
+import numpy as np
+import pytest
+
+from compoundrl.experiments import bonds, risk, wheels
+from compoundrl.markets.risk import risk_market
+
+
+@pytest.mark.parametrize("seed", [11, 2**40])
+def test_compound_runs_end_on_wheel_b_and_simple_runs_on_a(seed):
+    summary = wheels.run(seed).summary
+    compound, simple = summary["compound"], summary["simple"]
+    assert compound["choices"]["B"] >= 0.95
+    assert simple["choices"]["A"] > 0.8
+    assert simple["geometric_return"] < 0 < compound["geometric_return"] == pytest.approx(0.1447, abs=0.01)
+    assert simple["arithmetic_return"] > compound["arithmetic_return"] == pytest.approx(0.25, abs=0.01)
+
+
+def test_only_compound_runs_settle_on_the_usa_when_the_means_are_equal():
+    summary = bonds.run(5).summary
+    assert summary["compound"]["choices"]["USA"] >= 0.8
+    assert max(summary["simple"]["choices"].values()) < 0.65
+    assert summary["compound"]["geometric_return"] > summary["simple"]["geometric_return"]
+    assert min(one["choices"]["USA"] for one in summary["market_yields"].values()) > 0.9
+
+
+def test_long_run_growth_is_what_a_long_simulation_shows():
+    mdp, rng = risk_market(), np.random.default_rng(0)
+    policy, states, logs = np.repeat([3, 2, 0], 4), np.zeros(1000, int), []
+    for _ in range(500):
+        states, returns = mdp.sample(states, policy[states], rng)
+        logs.append(np.log1p(returns))
+    assert np.log1p(risk.long_run_growth(mdp, policy)) == pytest.approx(np.mean(logs[20:]), abs=0.002)
