@@ -63,6 +63,16 @@ class Venue:
             opens is None,
         )
 
+    def executable(self, orders: Table) -> Table:
+        """What happens of the last `orders`: none fills where there is no price, and an ended asset is sold."""
+        tradable, listed = self.tradable[-len(orders) :], self.listed[-len(orders) :]
+        if tradable.all() and listed.all():
+            return orders
+        orders = np.where(tradable, orders, np.nan)
+        acting = ~np.isnan(orders).all(axis=1, keepdims=True)
+        acting[1:] |= (listed[:-1] & ~listed[1:]).any(axis=1, keepdims=True)
+        return np.where(acting & ~listed, 0.0, orders)
+
 
 def last_known(table: Table) -> Table:
     """Each asset's latest value. Before its first it is that one, so that nothing moves until it is listed."""

@@ -1,0 +1,142 @@
+"""Growth-optimal constant bets, and how far a drawdown limit scales a bet down."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from compoundrl.core import books
+
+
+@dataclass(frozen=True)
+class Limits:
+    """The positions allowed: each within `lowest`..`highest`, and their absolute sum at most `gross`."""
+
+    lowest: float = 0.0
+    highest: float = 1.0
+    gross: float = 1.0
+
+
+def kelly_weights(
+    returns: NDArray,
+    probabilities: NDArray | None = None,
+    limits: Limits = Limits(),  # noqa: B008 (frozen)
+    cash: float = 0.0,
+    borrowing: float = 0.0,
+) -> NDArray[np.float64]:
+    """The weights, rebalanced every period without fees, that maximise E log(1 + w·R + interest).
+
+    `returns` is (outcomes, assets), equally likely unless `probabilities` are given. `cash` and `borrowing`
+    are rates per period. Limits must be finite.
+    """
+    chances = np.full(len(returns), 1 / len(returns)) if probabilities is None else probabilities
+    if not chances.all():
+        returns, chances = returns[chances > 0], chances[chances > 0]
+    # Interest has a kink where the account starts to borrow: solve on each side of it and at it.
+    cases = {(cash, limits.gross)}
+    if limits.gross > 1 and cash != borrowing:
+        cases |= {(cash, 1.0), (borrowing, limits.gross)}
+    found = [
+        _ascend(returns, chances, Limits(limits.lowest, limits.highest, gross), rate, borrowing)
+        for rate, gross in sorted(cases)
+    ]
+    if len(found) == 1:
+        return found[0]
+    return max(found, key=lambda weights: log_growth(weights, returns, chances, cash, borrowing))
+
+
+def log_growth(
+    weights: NDArray,
+    returns: NDArray,
+    probabilities: NDArray | None = None,
+    cash: float = 0.0,
+    borrowing: float = 0.0,
+) -> float:
+    """E log(1 + w·R + interest) a period; minus infinity if an outcome is ruin."""
+    factors = 1 + returns @ weights + books.interest(weights, cash, borrowing)
+    possible = slice(None) if probabilities is None else probabilities > 0
+    if factors[possible].min() <= 0:
+        return -math.inf
+    chances = None if probabilities is None else probabilities[possible]
+    return float(np.average(np.log(factors[possible]), weights=chances))
+
+
+def drawdown_scale(
+    returns: NDArray, probabilities: NDArray | None, limit: float, probability: float
+) -> float:
+    """The largest share, up to 1, of a bet with these `returns` that keeps to a drawdown limit.
+
+    Wealth then ever falls `limit` below its start with at most `probability`, because
+    E (1 + share·R)^−λ ≤ 1 with λ = ln(probability) / ln(1 − limit) (Busseti, Ryu and Boyd, 2016).
+    """
+    aversion = math.log(probability) / math.log1p(-limit)
+
+    def is_safe(share: float) -> bool:
+        if share * returns.min() <= -1:
+            return False
+        with np.errstate(over="ignore"):
+            return bool(
+                np.average(np.expm1(-aversion * np.log1p(share * returns)), weights=probabilities) <= 0
+            )
+
+    if probabilities is not None:
+        returns, probabilities = returns[probabilities > 0], probabilities[probabilities > 0]
+    if is_safe(1.0):
+        return 1.0
+    safe, unsafe = 0.0, 1.0
+    for _ in range(40):
+        middle = (safe + unsafe) / 2
+        safe, unsafe = (middle, unsafe) if is_safe(middle) else (safe, middle)
+    return safe
+
+
+def _ascend(returns: NDArray, chances: NDArray, limits: Limits, rate: float, short_rate: float) -> NDArray:
+    """Projected gradient ascent with Barzilai-Borwein steps.
+
+    For one asset that is the secant method. For many, a step is linear in their number, where SciPy's
+    constrained solvers are cubic.
+    """
+
+    def evaluate(weights: NDArray) -> tuple[float, NDArray, float]:
+        carry = rate * (1 - weights.clip(min=0).sum()) + short_rate * weights.clip(max=0).sum()
+        gains = np.dot(returns, weights) + carry
+        if gains.min() <= -1:
+            return -math.inf, weights, 0.0
+        pull = chances / (1 + gains)
+        return float(chances @ np.log1p(gains)), np.dot(pull, returns), float(pull.sum())
+
+    weights = np.zeros(returns.shape[1])
+    value, slope, mass = evaluate(weights)
+    step = 1 / max(float(np.einsum("n,na,na->", chances, returns, returns)), 1e-300)
+    values = [value]
+    for _ in range(5000):
+        moved = weights + step * slope
+        moved = (moved - step * mass * rate).clip(min=0) + (moved + step * mass * short_rate).clip(max=0)
+        move = _project(moved, limits) - weights
+        while abs(move).max() > 1e-10 and (tried := evaluate(weights + move))[0] < min(values[-10:]):
+            move /= 2
+        if abs(move).max() <= 1e-10:
+            break
+        curvature = move @ (slope - tried[1])
+        step = (move @ move) / curvature if curvature > 0 else step
+        weights, (value, slope, mass) = weights + move, tried
+        values.append(value)
+    return _project(weights, limits)
+
+
+def _project(weights: NDArray, limits: Limits) -> NDArray:
+    """The nearest allowed weights."""
+
+    def shrunk(by: float) -> NDArray:
+        return (np.sign(weights) * (abs(weights) - by).clip(min=0)).clip(limits.lowest, limits.highest) + 0.0
+
+    if len(weights) == 1:
+        return shrunk(0).clip(-limits.gross, limits.gross)
+    if abs(shrunk(0)).sum() <= limits.gross:
+        return shrunk(0)
+    little, enough = 0.0, float(abs(weights).max())
+    for _ in range(60):
+        middle = (little + enough) / 2
+        little, enough = (middle, enough) if abs(shrunk(middle)).sum() > limits.gross else (little, middle)
+    return shrunk(enough)

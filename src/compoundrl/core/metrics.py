@@ -1,0 +1,54 @@
+"""The figures that describe a run. An undefined one is None."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from compoundrl.core.account import Account
+
+ROUNDING = 1e-12
+"""A deviation or a trade smaller than this is floating-point noise."""
+LARGEST_LOG = 709.0
+"""The exponential of more than this is beyond float64."""
+
+
+def drawdowns(log_equity: NDArray) -> NDArray[np.float64]:
+    """How far equity is below its peak so far, as a positive fraction. The starting equity is the first peak."""
+    return -np.expm1(_below_peak(log_equity))
+
+
+def sharpe(returns: NDArray, periods_per_year: float | None = 1.0) -> float | None:
+    """Mean over sample deviation, times the root of `periods_per_year`."""
+    if periods_per_year is None or len(returns) < 2:
+        return None
+    mean = float(returns.mean())
+    centred = returns - mean
+    deviation = math.sqrt(np.einsum("n,n->", centred, centred) / (len(returns) - 1))
+    return mean / deviation * math.sqrt(periods_per_year) if deviation > ROUNDING else None
+
+
+def metrics(
+    account: Account, excess_returns: NDArray, years: float | None, bars_per_year: float | None
+) -> dict[str, Any]:
+    """The metrics of `account`, which ran for `years` and earned `excess_returns` over cash, bar by bar."""
+    log_growth = float(account.log_equity[-1])
+    sizes = abs(account.traded)
+    return {
+        "final_equity": math.exp(log_growth) if log_growth < LARGEST_LOG else None,
+        "log_growth": None if account.ruined else log_growth,
+        "cagr": math.expm1(log_growth / years) if years and log_growth / years < LARGEST_LOG else None,
+        "sharpe": None if account.ruined else sharpe(excess_returns, bars_per_year),
+        "max_drawdown": 0.0 - math.expm1(_below_peak(account.log_equity).min()),
+        "turnover": float(sizes.sum()),
+        "trades": int(np.count_nonzero(sizes > ROUNDING)),
+        "ruined": account.ruined,
+        "years": years,
+    }
+
+
+def _below_peak(log_equity: NDArray) -> NDArray[np.float64]:
+    peaks = np.maximum(log_equity, 0.0)
+    np.fmax.accumulate(peaks, out=peaks)
+    return np.subtract(log_equity, peaks, out=peaks)

@@ -1,0 +1,32 @@
+"""Walk-forward folds."""
+
+import numpy as np
+import pandas as pd
+
+from compoundrl.core.errors import require
+
+LEAST_BARS = 100
+
+
+def walk_forward(time: pd.Index, folds: int) -> list[range]:
+    """The bars that each fold trades. Each learns from the bars before its own:
+
+    fold 1   ==========##
+    fold 2   ============##
+    fold 3   ==============##
+    ...
+    """
+    needed = max(LEAST_BARS, 10 * folds)
+    require(
+        len(time) >= needed,
+        f"There are {len(time)} rows of prices, and a study in {folds} folds needs at least {needed}. "
+        "Give a longer file; a verdict takes thousands to mean much.",
+    )
+    starts = np.linspace(len(time) // 2, len(time), folds + 1).astype(int)[:-1]
+    # Ticks that share a stamp stay together, since a positions file can name a bar only by its stamp.
+    edges = [*np.unique(time.searchsorted(time[starts])).tolist(), len(time)]
+    require(
+        edges[0] >= LEAST_BARS // 2,
+        "Too many rows share one time stamp to split them by time. Check the time column.",
+    )
+    return [range(start, stop) for start, stop in zip(edges, edges[1:], strict=False)]

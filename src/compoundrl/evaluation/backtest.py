@@ -1,0 +1,123 @@
+"""Executing positions on prices."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from compoundrl.core.account import Account, keep_books
+from compoundrl.core.errors import require
+from compoundrl.core.metrics import metrics
+from compoundrl.core.settings import Costs
+from compoundrl.data.prices import YEAR, Prices, stamp
+from compoundrl.markets.venue import Venue, last_bars
+
+
+@dataclass(frozen=True, eq=False)
+class Backtest:
+    """The books of a run. Row i of `account` belongs to the decision at bar `first_bar` + i."""
+
+    prices: Prices
+    costs: Costs
+    venue: Venue
+    first_bar: int
+    account: Account
+
+    @property
+    def fill_times(self) -> pd.Index:
+        """The bar at which each period's order was filled."""
+        return self.prices.time[self.first_bar + self.venue.delay :]
+
+    @property
+    def mark_times(self) -> pd.Index:
+        """The bar at which each period's equity was marked. The last period ends at the last close."""
+        return self.fill_times[1:].append(self.prices.time[-1:])
+
+    @property
+    def price_returns(self) -> NDArray[np.float64]:
+        """(periods, assets): each price's return over each period."""
+        path = self.venue.path[self.first_bar :]
+        return path[1:] / path[:-1] - 1
+
+    @property
+    def bars_per_year(self) -> float | None:
+        """How many bars make a year."""
+        return self.costs.bars_per_year or self.prices.bars_per_year
+
+    @cached_property
+    def metrics(self) -> dict[str, Any]:
+        """Final equity, yearly growth, Sharpe ratio, drawdown, turnover and ruin."""
+        time, years = self.prices.time, None
+        if self.costs.bars_per_year:
+            years = (len(time) - 1 - self.first_bar) / self.costs.bars_per_year
+        elif self.prices.dated:
+            years = (time[-1] - time[self.first_bar]) / YEAR
+        factors, cash = self.account.factors, self.venue.cash
+        excess = factors - (
+            1 if cash is None else cash[self.first_bar + 1 :, 0] / cash[self.first_bar : -1, 0]
+        )
+        if self.venue.fills_at_close and len(excess) > 1:
+            # The last fill is at the last close. Its period has no length, so its fee joins the period before.
+            excess = excess[:-1]
+            excess[-1] += factors[-2] * (factors[-1] - 1)
+        return metrics(self.account, excess, years, self.bars_per_year)
+
+    def notes(self) -> list[str]:
+        """What a reader of these figures must know."""
+        notes = list(self.prices.notes)
+        if self.costs.fill == "same-close":
+            notes.append(
+                "Optimistic: orders fill at the very close that they were decided on, which no trader can do."
+            )
+        if not self.bars_per_year:
+            notes.append(
+                "The times do not show how long a year is, so yearly figures are null. Give --bars-per-year."
+            )
+        return notes + self._ended() + self._jumps()
+
+    def _ended(self) -> list[str]:
+        last, held = last_bars(self.prices), self.account.positions
+        return [
+            f"The prices of {self.prices.symbols[asset]} end at {stamp(self.prices.time[int(last[asset])])}; "
+            "what was held of it then was closed at that last price."
+            for asset in np.flatnonzero(np.isfinite(last))
+            if held[:, asset].any()
+        ]
+
+    def _jumps(self) -> list[str]:
+        notes, total = [], self.metrics["log_growth"]
+        for jump in self.prices.jumps:
+            # With opens, a move from close to close spreads over the periods on both sides of the bar's open.
+            end = int(self.fill_times.searchsorted(jump.time)) + (not self.venue.fills_at_close)
+            periods = slice(max(end - 1 - (not self.venue.fills_at_close), 0), end)
+            asset = self.prices.symbols.index(jump.symbol)
+            gains = self.account.positions[periods, asset] * self.price_returns[periods, asset]
+            gain = float(np.prod((1 + gains).clip(min=0)))
+            if gain != 1:
+                share = f", {np.log(gain) / total:.0%} of the whole log growth" if total and gain else ""
+                notes.append(
+                    f"The jump of {jump.symbol} at {stamp(jump.time)} (price ×{jump.ratio:.3g}) may be a split or "
+                    f"a bad print. It changed equity by {gain - 1:+.1%}{share}."
+                )
+        return notes
+
+
+def backtest(prices: Prices, positions: NDArray, costs: Costs, venue: Venue | None = None) -> Backtest:
+    """Execute `positions`, (bars, assets) and NaN for no order, on the last bars of `prices`.
+
+    The run starts at the first order. Runs on the same prices and costs can share their `venue`.
+    """
+    venue = venue or Venue.of(prices, costs)
+    skipped = int(np.isnan(positions).all(axis=1).argmin()) if np.isnan(positions[0]).all() else 0
+    first = len(prices) - len(positions) + skipped
+    orders = positions[skipped : len(positions) - venue.delay]
+    require(
+        len(orders) and not np.isnan(orders[0]).all(),
+        "No position can be filled: an order fills at the bar after its own. Give one before the last bar.",
+    )
+    cash, debt = (None if column is None else column[first:] for column in (venue.cash, venue.debt))
+    account = keep_books(venue.path[first:], venue.executable(orders), venue.fee[first:], cash, debt)
+    return Backtest(prices, costs, venue, first, account)

@@ -1,0 +1,124 @@
+"""Simulated markets whose best policy is known, for measuring agents."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike, NDArray
+
+from compoundrl.core.account import keep_books
+from compoundrl.core.errors import require
+from compoundrl.core.kelly import Limits
+from compoundrl.data.prices import Prices
+from compoundrl.markets.optimum import best_positions, best_switching
+from compoundrl.markets.processes import PROCESSES, Draw, Process
+
+
+@dataclass(frozen=True, eq=False)
+class SimulatedMarket:
+    """Hourly prices, and the truth about them. Orders fill at the next open, which is the last close."""
+
+    kind: str
+    prices: Prices
+    process: Process
+    fee_bps: float
+    limits: Limits
+
+    @property
+    def features(self) -> tuple[str, ...]:
+        """The columns to give a study as `features`."""
+        return tuple(self.prices.columns)
+
+    @cached_property
+    def best(self) -> NDArray:
+        """(bars, assets): the positions of the best policy that knows the market's law, but not its future."""
+        mean, variance, fee = self.process.mean, self.process.variance, self.fee_bps / 1e4
+        if mean.shape[1] > 1:
+            return best_switching(mean, fee)
+        return best_positions(self.process.state, mean[:, 0], variance[:, 0], fee, self.limits)
+
+    @property
+    def constant(self) -> NDArray:
+        """(bars, assets): the best constant position; for several assets, equal weights."""
+        mean, variance = self.process.mean, self.process.variance
+        if mean.shape[1] > 1:
+            return np.full(mean.shape, 1 / mean.shape[1])
+        return np.full(
+            mean.shape, np.clip(mean.mean() / variance.mean(), self.limits.lowest, self.limits.highest)
+        )
+
+    @property
+    def best_sharpe(self) -> float:
+        """The best policy's Sharpe ratio a bar, after fees."""
+        gain, risk = self._moments(self.best)
+        return float(gain.mean() / np.sqrt(risk.mean())) if risk.any() else 0.0
+
+    def growth(self, positions: ArrayLike | pd.DataFrame) -> float:
+        """The expected log growth a bar, after fees, of `positions` on the last bars. Luck plays no part."""
+        gain, risk = self._moments(positions)
+        return float(np.mean(gain - risk / 2))
+
+    def gain_share(self, positions: ArrayLike | pd.DataFrame) -> float:
+        """The share of the best policy's gain over the constant position that `positions` take.
+
+        They belong to the last bars, as a study's do. NaN where there is nothing to gain.
+        """
+        bars = slice(-len(self._table(positions)), None)
+        constant = self.growth(self.constant[bars])
+        possible = self.growth(self.best[bars]) - constant
+        return (self.growth(positions) - constant) / possible if possible > 0 else np.nan
+
+    def _table(self, positions: ArrayLike | pd.DataFrame) -> NDArray:
+        if isinstance(positions, pd.DataFrame):
+            positions = positions.drop(columns=["time", "in_sample"], errors="ignore")
+        return np.asarray(positions, float).reshape(-1, len(self.prices.symbols))
+
+    def _moments(self, positions: ArrayLike | pd.DataFrame) -> tuple[NDArray, NDArray]:
+        weights, process = self._table(positions), self.process
+        bars = slice(-len(weights), -1)
+        traded = abs(keep_books(self.prices.close[-len(weights) :], weights[:-1]).traded).sum(axis=1)
+        gain = (weights[:-1] * process.mean[bars]).sum(axis=1) - self.fee_bps / 1e4 * traded
+        risks = weights[:-1] * np.sqrt(process.variance[bars])
+        shared = process.correlation
+        return gain, (1 - shared) * (risks**2).sum(axis=1) + shared * risks.sum(axis=1) ** 2
+
+
+def simulate(
+    kind: str,
+    bars: int = 60_000,
+    seed: int = 0,
+    *,
+    path: int = 0,
+    strength: float | None = None,
+    volatility: float | None = None,
+    assets: int = 1,
+    fee_bps: float = 5.0,
+    short: bool = False,
+) -> SimulatedMarket:
+    """A market of one `kind`: trend, reversion, time-of-day, regimes, column, interaction or rotation; or,
+    with nothing to gain, noise or bounce.
+
+    `seed` draws its parameters, and another `path` gives fresh prices under the same ones. `volatility` is
+    hourly (drawn from 0.3% to 6%). `strength` is the deviation of the true forecast as a share of that
+    (drawn from 0.03 to 0.15). Only rotation and noise take several `assets`.
+    """
+    require(kind in PROCESSES, f"There is no market called {kind!r}. Choose from: {', '.join(PROCESSES)}.")
+    require(assets == 1 or kind in ("rotation", "noise"), f"The {kind} market has one asset.")
+    require(assets > 1 or kind != "rotation", "The rotation market needs several assets, such as assets=4.")
+    identity = list(PROCESSES).index(kind)
+    law, luck = np.random.default_rng([seed, identity]), np.random.default_rng([seed, identity, path + 1])
+    drawn = np.exp(law.uniform(np.log([0.03, 0.003]), np.log([0.15, 0.06])))
+    chosen = drawn[0] if strength is None else strength, drawn[1] if volatility is None else volatility
+    process = PROCESSES[kind](Draw(law, luck, bars, assets, *chosen))
+
+    # Row t of the process is the return after bar t's close.
+    close = 100 * np.cumprod(np.vstack([np.ones(assets), 1 + process.returns[:-1]]), axis=0)
+    prices = Prices(
+        time=pd.date_range("2015-01-01", periods=bars, freq="h", tz="UTC"),
+        symbols=(kind,) if assets == 1 else tuple(f"asset_{index + 1}" for index in range(assets)),
+        open=np.vstack([close[:1], close[:-1]]),
+        close=close,
+        columns=process.columns,
+    )
+    return SimulatedMarket(kind, prices, process, fee_bps, Limits(lowest=-1.0 if short else 0.0))
