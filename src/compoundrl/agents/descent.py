@@ -1,0 +1,86 @@
+"""A step down a loss: Adam or RMSProp, and the shrinking that keeps a network from learning noise."""
+
+from collections.abc import Callable
+from typing import Any, Literal, NamedTuple, TypeAlias
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, PyTree
+
+from compoundrl.agents.networks import GATES, Network
+from compoundrl.agents.training import Statistics
+
+Loss: TypeAlias = Callable[[Network], tuple[Array, Statistics]]
+RAMP = 0.25
+"""The share of training over which pruning sets in. No feature helps a new policy until it stops churning."""
+
+
+class Trainee(NamedTuple):
+    """A network in training."""
+
+    network: Network
+    moments: PyTree
+    gradient: Network
+    """The last step's."""
+    steps: Array
+    target: Network | None = None
+    """A slow copy, for the learners that keep one."""
+
+
+class Descent(eqx.Module):
+    """How a gradient changes a network."""
+
+    rate: Float[Array, ""]
+    horizon: Float[Array, ""]
+    """The step at which the rate has fallen to 0; infinite for a constant rate."""
+    decay: Float[Array, ""]
+    thresholds: Float[Array, " features"]
+    """The steadiness, from 0 to 1, that each feature's gradient needs for its weights to stay off zero."""
+    rule: Literal["adam", "rmsprop"] = eqx.field(static=True, default="adam")
+
+    def start(self, network: Network) -> Trainee:
+        """`network` before its first step."""
+        return Trainee(
+            network, self._scaling().init(network), jax.tree.map(jnp.zeros_like, network), jnp.zeros(())
+        )
+
+    def step(self, trainee: Trainee, loss: Loss) -> tuple[Trainee, Statistics]:
+        """One step down `loss`, and its statistics with the loss and the gradient's variance added."""
+        (value, statistics), gradient = jax.value_and_grad(loss, has_aux=True)(trainee.network)
+        direction, moments = self._scaling().update(gradient, trainee.moments)
+        done = trainee.steps / self.horizon
+        rate = self.rate * (1 - done)
+        network = jax.tree.map(
+            lambda weight, way: weight - rate * (way + self.decay * weight if weight.ndim > 1 else way),
+            trainee.network,
+            direction,
+        )
+        network = self._pruned(network, rate * jnp.minimum(done / RAMP, 1))
+        # Two batches are independent draws, so half their squared difference estimates the variance.
+        changes = jax.tree.map(lambda new, old: ((new - old) ** 2).sum(), gradient, trainee.gradient)
+        statistics |= {"loss": value, "gradient_variance": sum(jax.tree.leaves(changes)) / 2}
+        return Trainee(network, moments, gradient, trainee.steps + 1, trainee.target), statistics
+
+    def _pruned(self, network: Network, pull: Array) -> Network:
+        """The group lasso's step: a feature's weights, to each gate if any, shrink as one and stop at zero."""
+        weight = network.layers[0].weight
+        groups = weight.reshape(len(weight), 1 if network.recurrent is None else GATES, -1)
+        size = jnp.sqrt((groups**2).mean(axis=-1, keepdims=True))
+        groups *= jnp.maximum(1 - pull * self.thresholds[:, None, None] / (size + 1e-12), 0)
+        return eqx.tree_at(lambda pruned: pruned.layers[0].weight, network, groups.reshape(weight.shape))
+
+    def _scaling(self) -> Any:
+        import optax  # slow to import, and deciding does not need it
+
+        return optax.scale_by_adam(b2=0.99) if self.rule == "adam" else optax.scale_by_rms(eps=1e-10)
+
+
+def evidence_threshold(errors: float, batch_bars: int, training_bars: int) -> float:
+    """The threshold that a gradient passes if it is `errors` standard errors from 0 on all the bars.
+
+    Adam's mean step is a gradient's mean over its root mean square in batches, whatever the loss's scale. A
+    batch's noise is the whole sample's, times the root of the number of batches that the sample would fill.
+    """
+    in_batch = errors * (batch_bars / training_bars) ** 0.5
+    return in_batch / (1 + in_batch**2) ** 0.5

@@ -1,0 +1,148 @@
+"""Fitting a learner on position levels: the split, the rounds, and the record of how they went."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import replace
+from typing import TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from compoundrl.agents.agent import Fit
+from compoundrl.agents.descent import Descent, evidence_threshold
+from compoundrl.agents.diagnostics import dead_share, findings
+from compoundrl.agents.episodes import Episodes
+from compoundrl.agents.level_trading import CHUNK, Head, Trader, architecture_of
+from compoundrl.agents.levels import Levels
+from compoundrl.agents.practice import Practice
+from compoundrl.agents.tensors import to_tensors
+from compoundrl.agents.training import Learner, train, windows
+from compoundrl.core import books
+from compoundrl.core.errors import require
+from compoundrl.core.objective import reward
+from compoundrl.core.settings import Settings
+from compoundrl.markets.history import History
+
+ROUND = 32
+"""Updates between one look at the training and the next."""
+LOOKS = 64
+"""The most points on a training curve."""
+WATCHED = 2 * CHUNK
+"""The most bars, of training and of validation, on which a curve's growth is measured."""
+SIZING = "volatility_20"
+"""The one feature that needs no evidence: a Kelly bet is a mean over a variance, whatever the market."""
+
+Maker: TypeAlias = Callable[[Practice, Levels, Settings], Learner]
+
+
+def fit_on_levels(
+    name: str,
+    make: Maker,
+    head: Head,
+    past: History,
+    settings: Settings,
+    seed: int,
+    steps: tuple[int, int] = (1, 1),
+) -> Fit:
+    """Train the agent called `name`. Each update makes `steps[0]` passes over its batch in `steps[1]` parts."""
+    require(
+        past.assets == 1,
+        f"--agent {name} with --network {settings.network} trades one asset, and these prices have "
+        f"{past.assets}. Choose one with --symbols, or use --agent exact with --network auto.",
+    )
+    split = len(past) - max(1, round(settings.validation_share * len(past)))
+    require(split >= 2, f"{len(past)} bars are too few to train --agent {name} on. Give a longer file.")
+    training = past.cut(slice(split))
+    rounds = -(-(settings.updates or min(max(split // 128, 128), 384)) // ROUND)
+    practice = practice_for(training, head, settings, rounds * ROUND, steps)
+    cost = float(np.mean(training.fee)) * settings.highest / float(practice.volatility)
+    trader = Trader([], head, Levels.of(settings, cost), training.scaler(), np.float32(practice.volatility))
+    paid = bool(settings.cash_rate or settings.borrow_rate)
+
+    def draw(rng: np.random.Generator) -> Episodes:
+        bars = windows(rng, split, ROUND, settings.window, settings.batch)
+        return Episodes.at(training, trader.scaler, bars, paid)
+
+    curves: dict[str, list[float]] = defaultdict(list)
+    learner = make(practice, trader.levels, settings)
+    for done, (states, statistics) in enumerate(train(learner, draw, rounds, settings.seeds, seed), 1):
+        trader = replace(trader, networks=[state.network for state in states])
+        if (rounds - done) % -(-rounds // LOOKS) == 0:
+            for curve, value in (_look(trader, past, split, practice) | statistics).items():
+                curves[curve].append(value)
+    return _record(name, trader, past, split, dict(curves), practice.architecture.kind)
+
+
+def practice_for(
+    training: History, head: Head, settings: Settings, updates: int, steps: tuple[int, int] = (1, 1)
+) -> Practice:
+    """What `settings` ask of a learner that makes `updates` updates on the bars of `training`."""
+    passes, parts = steps
+    threshold = evidence_threshold(
+        settings.sparsity, settings.window * settings.batch // parts, len(training)
+    )
+    numbers = (settings.learning_rate, updates * passes * parts, settings.weight_decay)
+    thresholds = [threshold * (name != SIZING) for name in training.features.names]
+    volatility = settings.highest * max(float(np.sqrt(np.mean(training.returns**2))), 1e-6)
+    return Practice(
+        architecture_of(settings, len(training.features.names), head),
+        Descent(*np.array(numbers, np.float32), np.array(thresholds, np.float32)),
+        settings.reward or settings.objective,
+        np.float32(volatility),
+        settings.discount,
+        settings.entropy_bonus,
+    )
+
+
+def require_one_bar_reward(name: str, settings: Settings) -> None:
+    """Refuse the rewards that depend on a whole path, for a learner that values each move on its own."""
+    require(
+        settings.reward in (None, "compound", "simple"),
+        f"--reward {settings.reward} depends on the whole path of equity, which --agent {name} does not "
+        "sample. Use --agent reinforce or ppo, or leave --reward out.",
+    )
+
+
+def _traded(trader: Trader, bars: History) -> tuple[NDArray, NDArray]:
+    """The positions and equity's factors on `bars`, from cash."""
+    positions = trader.positions(bars, 0, 0.0)
+    earned = books.interest(positions, bars.cash, bars.borrowing)
+    drifted = books.drifted(positions, bars.returns, books.growth(positions, bars.returns, earned))
+    holdings = np.pad(drifted[:-1], ((1, 0), (0, 0)))
+    return positions[:, 0], books.step(holdings, positions, bars.returns, bars.fee, earned)[0][:, 0]
+
+
+def _look(trader: Trader, past: History, split: int, practice: Practice) -> dict[str, float]:
+    """Log growth a bar on each side of the split, and the share of dead units.
+
+    The mean reward and the entropy of the positions traded are for a learner that has no policy to sample.
+    """
+    first = max(split - WATCHED, 0)
+    positions, factors = _traded(trader, past.cut(slice(first, split + WATCHED)))
+    trained, held_out = np.split(factors, [split - first])
+    counts = np.unique(np.searchsorted(trader.borders, positions), return_counts=True)[1]
+    inputs = trader.scaler(past.features[np.linspace(0, split - 1, 512).astype(int)])
+    return {
+        "mean_reward": float(
+            reward(trained, "simple" if practice.design == "simple" else "compound", np).mean()
+        ),
+        "entropy": float(np.sum(counts * np.log(counts.sum() / counts)) / counts.sum()),
+        "dead_units": float(np.mean([dead_share(network, inputs) for network in trader.networks])),
+        "training_growth": float(reward(trained, "compound", np).mean()),
+        "validation_growth": float(reward(held_out, "compound", np).mean()),
+    }
+
+
+def _record(name: str, trader: Trader, past: History, split: int, curves: dict, network: str) -> Fit:
+    first = max(split - 4 * WATCHED, 0)
+    positions, factors = _traded(trader, past.cut(slice(first, None)))
+    tensors = to_tensors(trader.networks) | trader.scaler.tensors()
+    return Fit(
+        model=f"{name} {network}",
+        tensors=tensors
+        | {"volatility": np.array([trader.volatility]), "band": np.array([trader.levels.band])},
+        curves=curves,
+        findings=findings(curves, positions[: split - first], "the position {:.2f}"),
+        details={"levels": np.asarray(trader.levels.positions).tolist(), "training_bars": split},
+        validation=factors[split - first :] - 1,
+    )

@@ -1,0 +1,57 @@
+"""Sampled plays of a policy, and what the sampling learners compute from them."""
+
+from itertools import accumulate
+from typing import NamedTuple, Protocol
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, PRNGKeyArray
+
+from compoundrl.agents.episodes import Episodes
+from compoundrl.agents.networks import Outputs
+
+
+class Rollouts(NamedTuple):
+    """Several plays of each episode."""
+
+    held: Float[Array, "plays bars episodes"]
+    """The state before each action."""
+    chosen: Float[Array, "plays bars episodes"]
+    factors: Float[Array, "plays bars episodes"]
+    """What each action multiplied equity by."""
+
+
+class Actions(Protocol):
+    """What a policy can do. Prices do not depend on it, so the network has run before any action is taken."""
+
+    def scores(self, outputs: Outputs, held: Array) -> Array:
+        """Each action's logit, on a new first axis."""
+
+    def play(self, outputs: Outputs, episodes: Episodes, key: PRNGKeyArray, plays: int) -> Rollouts:
+        """Sample the policy `plays` times on each episode."""
+
+
+def sample(scores: Array, chance: Array) -> Array:
+    """The action that each uniform number `chance` picks from the logits on the first axis."""
+    # Spelled out over the few actions, this compiles to one pass; a cumulative sum does not.
+    *below, total = accumulate(jnp.exp(scores - scores.max(axis=0)))
+    return sum((chance * total >= bound).astype(scores.dtype) for bound in below)
+
+
+def likelihood(scores: Array, chosen: Array) -> tuple[Array, Array]:
+    """The log probability of each `chosen` action, and the policy's mean entropy."""
+    logs = jax.nn.log_softmax(scores, axis=0)
+    actions = jnp.arange(len(scores), dtype=chosen.dtype).reshape(-1, *[1] * chosen.ndim)
+    # Spelled out, this sum runs ten times as fast on a CPU as XLA's sum of a product.
+    entropy = -sum(jnp.exp(logs[action]) * logs[action] for action in range(len(logs)))
+    return jnp.where(actions == chosen, logs, 0).sum(axis=0), jnp.mean(entropy)
+
+
+def against_other_plays(values: Array) -> Array:
+    """Each play's values less the mean of the other plays', which met the same prices. One play is left as is.
+
+    Most of a return is the market's doing, and this removes it. No play's baseline depends on its own actions,
+    so the gradient stays unbiased.
+    """
+    plays = len(values)
+    return values if plays == 1 else (values - values.mean(axis=0)) * plays / (plays - 1)
