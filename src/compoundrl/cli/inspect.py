@@ -11,4 +11,10 @@ def inspect(files: Files, /, *, reading: Reading = None, json: Json = False) -> 
     from compoundrl.data.inspection import inspect_prices
     from compoundrl.data.reader import read_prices
 
-    print(to_json(inspect_prices(read_prices(files, **(asdict(reading) if reading else {})))))
+    found = inspect_prices(read_prices(files, **(asdict(reading) if reading else {})))
+    if json:
+        print(to_json(found))
+    else:
+        from compoundrl.report.inspection import show_inspection
+
+        show_inspection(found)

@@ -1,7 +1,9 @@
 """The options that settle what the reader would otherwise guess. Imports nothing heavy."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, get_args, get_origin, get_type_hints
+
+from compoundrl.core.errors import require
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,3 +26,29 @@ class ReadOptions:
     """The order of day, month and year in dates. Default: what the whole column shows."""
     decimal: Literal["point", "comma"] | None = None
     """The decimal mark in numbers. Default: what the whole file shows."""
+    time_unit: Literal["s", "ms", "us", "ns", "excel", "row"] | None = None
+    """What numeric times count: an epoch's unit, spreadsheet days or rows. Default: by their size."""
+    timezone: str | None = None
+    """The zone of times that name none, such as America/New_York. Default: they stay as written."""
+    wide: bool | None = None
+    """Whether each numeric column is an asset's close. Default: only if no column is named as a close."""
+    ticks: bool | None = None
+    """Whether rows are ticks, which may share a time stamp. Default: if they are quotes, or come that fast."""
+    separator: Literal[",", ";", "|", "tab", "space"] | None = None
+    """What separates the cells of a row. Default: the one that gives the most numbers."""
+    encoding: str | None = None
+    """The text encoding, such as cp1252 or gbk. Default: detected."""
+    skip_rows: int = 0
+    """Lines at the top to ignore. Titles above the header are skipped without it."""
+    sheet: str | None = None
+    """The name of the sheet to read in a workbook. Default: the first that holds prices."""
+
+    def __post_init__(self) -> None:
+        for name, kind in get_type_hints(ReadOptions).items():
+            literal = next((each for each in (kind, *get_args(kind)) if get_origin(each) is Literal), None)
+            value, choices = getattr(self, name), get_args(literal)
+            require(
+                not choices or value in choices or value == getattr(ReadOptions, name),
+                f"--{name.replace('_', '-')} is {value!r}. Give one of: {' '.join(choices)}.",
+            )
+        require(0 <= self.skip_rows <= 100_000, f"--skip-rows is {self.skip_rows}. Give 0 to 100000.")

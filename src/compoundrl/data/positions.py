@@ -1,14 +1,27 @@
 """Positions files: each decision stamped with the bar at whose close it was made."""
 
-from dataclasses import dataclass
-from pathlib import Path
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
-from compoundrl.core.errors import require
-from compoundrl.data.prices import Prices, Table, stamp
+from compoundrl.core.errors import InputError, require
+from compoundrl.data.listing import rows_by_symbol
+from compoundrl.data.options import ReadOptions
+from compoundrl.data.prices import Prices, Table, counted, spoken, stamps_of
+from compoundrl.data.tables.dates import UnsettledOrderError
+from compoundrl.data.tables.load import is_path, load_sheet
+from compoundrl.data.tables.numbers import Numbers, is_empty, is_numeric
+from compoundrl.data.tables.sheet import Sheet, listed, quoted
+from compoundrl.data.tables.timeline import Timeline, is_counter, read_timeline
+from compoundrl.data.vocabulary import role_of
+from compoundrl.data.writing import write_csv
+
+__all__ = ["Orders", "positions_frame", "read_positions", "write_csv"]
+
+Bars = NDArray[np.intp] | slice
 
 
 @dataclass(frozen=True)
@@ -21,21 +34,6 @@ class Orders:
     """How many rows the source flags as bars that the policy was trained on."""
 
 
-def read_positions(source: Any, prices: Prices) -> Orders:
-    """The orders in a file, DataFrame, Series or array, on the bars of `prices`."""
-    if isinstance(source, np.ndarray | list):
-        return Orders(np.asarray(source, float).reshape(len(prices), -1))
-    frame = pd.read_csv(source, float_precision="round_trip") if isinstance(source, str | Path) else source
-    frame = frame.to_frame("position") if isinstance(frame, pd.Series) else frame
-    frame = frame.set_index("time") if "time" in frame else frame
-    rows = prices.time.get_indexer(pd.to_datetime(frame.index) if prices.dated else frame.index)
-    require((rows >= 0).all(), "A time in the positions is not a bar of the prices.")
-    names = ["position"] if "position" in frame else list(prices.symbols)
-    positions = np.full(prices.close.shape, np.nan)
-    positions[rows] = frame.reindex(columns=names).to_numpy(float)
-    return Orders(positions, int(frame["in_sample"].sum()) if "in_sample" in frame else 0)
-
-
 def positions_frame(prices: Prices, first_bar: int, positions: Table) -> pd.DataFrame:
     """`positions`, the first of them decided at `first_bar`, in the columns of a positions file."""
     names = ["position"] if len(prices.symbols) == 1 else list(prices.symbols)
@@ -44,6 +42,188 @@ def positions_frame(prices: Prices, first_bar: int, positions: Table) -> pd.Data
     return frame
 
 
-def write_csv(frame: pd.DataFrame, target: Any) -> None:
-    """Write `frame` with ISO 8601 times and floats that read back exactly."""
-    frame.assign(time=frame["time"].map(stamp)).to_csv(target, index=False)
+def read_positions(source: Any, prices: Prices) -> Orders:
+    """The orders in a file, a DataFrame, a Series, or an array with one row for each bar of `prices`."""
+    if isinstance(source, pd.Series):
+        source = source.to_frame("position" if len(prices.symbols) == 1 else source.name)
+    if not (is_path(source) or isinstance(source, pd.DataFrame) or hasattr(source, "read")):
+        return Orders(_from_array(source, prices))
+    options = ReadOptions(time_unit=None if prices.dated else "row")
+    sheet = load_sheet(source, options)
+    try:
+        return _orders(read_timeline(sheet, {}, options), prices)
+    except UnsettledOrderError:
+        return _in_fitting_order(sheet, prices)
+
+
+def _in_fitting_order(sheet: Sheet, prices: Prices) -> Orders:
+    """The orders of a file whose dates allow the day or the month first, if only one reading has bars."""
+    fitting, refusals = [], []
+    orders: tuple[Literal["dmy", "mdy"], ...] = ("dmy", "mdy")
+    for order in orders:
+        try:
+            fitting.append(_orders(read_timeline(sheet, {}, ReadOptions(date_order=order)), prices))
+        except InputError as refusal:
+            refusals.append(refusal)
+    if not fitting:
+        raise refusals[0]
+    require(
+        len(fitting) == 1 or np.array_equal(fitting[0].positions, fitting[1].positions, equal_nan=True),
+        f"{sheet.source}: the dates are bars of the prices both with the day first and with the month first. "
+        "Write them as 2020-01-31.",
+    )
+    return fitting[0]
+
+
+def _from_array(source: Any, prices: Prices) -> Table:
+    try:
+        positions = np.asarray(source, np.float64)
+    except (TypeError, ValueError) as error:
+        raise InputError(
+            f"The positions are not numbers ({error}). Give a file, DataFrame or array."
+        ) from error
+    table = positions[:, None] if positions.ndim == 1 else positions
+    require(
+        table.shape == prices.close.shape,
+        f"The positions have the shape {positions.shape}, but the prices have {counted(len(prices), 'bar')} of "
+        f"{counted(len(prices.symbols), 'asset')}. Give one row a bar, with NaN for no order, or give times.",
+    )
+    if np.isinf(table).any():
+        raise InputError(
+            f"The position in row {np.isinf(table).any(axis=1).argmax()} is infinite. Give a number."
+        )
+    return table
+
+
+def _orders(line: Timeline, prices: Prices) -> Orders:
+    sheet = line.sheet
+    free = [index for index in range(len(sheet.columns)) if index not in line.columns]
+    numbers = Numbers(sheet, free, None, grouped=False)
+    flags = [index for index in free if role_of(sheet.columns[index].name)[0] == "in_sample"]
+    in_sample = sum(int(np.count_nonzero(np.nan_to_num(numbers.read(index)))) for index in flags[:1])
+    positions = np.full(prices.close.shape, np.nan)
+    every: Bars | None = None
+    for asset, column, rows in _assets(sheet, [index for index in free if index not in flags], prices):
+        values = numbers.read(column, rows)
+        if np.isinf(values).any():
+            raise sheet.refusal(np.isinf(values).argmax(), column, "is infinite. Give a fraction of equity.")
+        if rows is None:
+            every = _bars(line, prices) if every is None else every
+            positions[every, asset] = values
+        else:
+            part = replace(line, sheet=sheet.kept(np.isin(np.arange(len(sheet)), rows)), time=line.time[rows])
+            positions[_bars(part, prices), asset] = values[rows]
+    return Orders(positions, in_sample)
+
+
+def _assets(sheet: Sheet, free: list[int], prices: Prices) -> list[tuple[int, int, NDArray[np.intp] | None]]:
+    """Each asset that has orders, with their column, and their rows unless that is all of them."""
+    symbols = _Symbols(prices, sheet.source)
+    columns = {index: sheet.columns[index] for index in free}
+    roles = {index: role_of(column.name) for index, column in columns.items() if column.name not in symbols}
+    held = sorted(
+        (index for index, (role, _) in roles.items() if role == "position"), key=lambda i: roles[i][1]
+    )
+    labels = [index for index, (role, _) in roles.items() if role == "symbol"]
+    if held and labels:
+        groups = rows_by_symbol(sheet, labels[0])
+        if len(groups) == len(prices.symbols) == 1 and not prices.named:
+            return [(0, held[0], None)]
+        assets = symbols.places(list(groups))
+        return [(asset, held[0], rows) for asset, rows in zip(assets, groups.values(), strict=True)]
+    if len(prices.symbols) == 1 and (held or (len(free) == 1 and columns[free[0]].name in ("", "0"))):
+        return [(0, (held or free)[0], None)]
+    # A remark or a row count beside the positions is no asset.
+    strange = [index for index in roles if is_numeric(columns[index]) and not is_counter(columns[index])]
+    named = [
+        index for index in free if index not in roles or (index in strange and not is_empty(columns[index]))
+    ]
+    require(named, f"{sheet.source} has no positions. Give it a column {symbols.remedy}.")
+    assets = symbols.places([columns[index].name for index in named])
+    return [(asset, index, None) for asset, index in zip(assets, named, strict=True)]
+
+
+class _Symbols:
+    """The assets of some prices by name, in any letter case and with or without a spreadsheet's apostrophe."""
+
+    def __init__(self, prices: Prices, source: str) -> None:
+        exact = {symbol.strip().lstrip("'"): asset for asset, symbol in enumerate(prices.symbols)}
+        self.assets = {symbol.casefold(): asset for symbol, asset in exact.items()} | exact
+        self.source = source
+        self.remedy = "called position" if len(exact) == 1 else f"for each of {listed(list(prices.symbols))}"
+
+    def _find(self, name: str) -> int | None:
+        name = name.lstrip("'").strip()
+        return self.assets.get(name, self.assets.get(name.casefold()))
+
+    def __contains__(self, name: str) -> bool:
+        return self._find(name) is not None
+
+    def places(self, names: list[str]) -> list[int]:
+        """The asset of each name. An unknown name is refused, and so is an asset that is named twice."""
+        found: dict[int, str] = {}
+        for name in names:
+            asset = self._find(name)
+            if asset is None:
+                raise InputError(
+                    f"{self.source} has positions for {quoted(name)}, which is no symbol of the prices. Give it a "
+                    f"column {self.remedy}."
+                )
+            require(asset not in found, f"{self.source} has positions for {quoted(name)} twice. Remove one.")
+            found[asset] = name
+        return list(found)
+
+
+def _bars(line: Timeline, prices: Prices) -> Bars:
+    """The bar of each row."""
+    sheet, time = line.sheet, line.time
+    if not line.columns:
+        require(
+            len(time) == len(prices),
+            f"{sheet.source} has no time column, and {counted(len(time), 'row')} for {counted(len(prices), 'bar')}. "
+            "Give it a column called time.",
+        )
+        return slice(None)
+    _check_comparable(line, prices)
+    wanted, stamps = stamps_of(time), prices.stamps
+    first = int(np.searchsorted(stamps, wanted[0]))
+    if np.array_equal(wanted, stamps[first : first + len(wanted)]):
+        return slice(first, first + len(wanted))
+    # Of ticks that share a stamp, the first row belongs to the first tick, and so on.
+    step = -1 if wanted[0] > wanted[-1] else 1
+    repeat = pd.Series(wanted[::step]).groupby(wanted[::step], sort=False).cumcount().to_numpy()[::step]
+    bars = np.searchsorted(stamps, wanted) + repeat
+    strays = (bars >= len(stamps)) | (stamps.take(bars, mode="clip") != wanted)
+    if strays.any():
+        raise _stray(line, prices, strays, repeat)
+    return bars
+
+
+def _check_comparable(line: Timeline, prices: Prices) -> None:
+    source, time = line.sheet.source, line.time
+    if isinstance(time, pd.DatetimeIndex) != prices.dated:
+        raise InputError(
+            f"{source} begins at {spoken(time[0])} and the prices at {spoken(prices.time[0])}: one has dates and "
+            "the other row numbers. Stamp each position with the time of its bar."
+        )
+    if prices.dated and (time.tz is None) != (prices.time.tz is None):
+        # Taking local times for UTC could place an order hours before it was decided. Dates are safe.
+        require(
+            (time == time.normalize()).all() and (prices.bar_seconds or 0) > 80_000,
+            f"{source} has times such as {spoken(time[0])} and the prices such as {spoken(prices.time[0])}: only "
+            "one has a time zone. Write the positions' times as the prices have them, with Z for UTC.",
+        )
+
+
+def _stray(
+    line: Timeline, prices: Prices, strays: NDArray[np.bool_], repeat: NDArray[np.int64]
+) -> InputError:
+    row = int(strays.argmax())
+    place = f"{line.sheet.place(row)}: {spoken(line.time[row])}"
+    if repeat[row] and stamps_of(line.time)[row] in prices.stamps:
+        return InputError(f"{place} has a position already. Keep one row for each bar.")
+    return InputError(
+        f"{place} is not a bar of the prices, which run from {spoken(prices.time[0])} to {spoken(prices.time[-1])} "
+        f"({counted(int(strays.sum()), 'such row')}). Stamp each position with the bar at whose close it was "
+        "decided, and give the same prices, --start, --end and --bar."
+    )

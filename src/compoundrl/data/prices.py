@@ -48,6 +48,12 @@ class Prices:
     notes: tuple[str, ...] = ()
     """What the reader found or decided that affects a result, as sentences."""
     jumps: tuple[Jump, ...] = ()
+    read_from: Mapping[str, str] = field(default_factory=dict)
+    """The source's column for the time and for each field of the first symbol."""
+    counts: Mapping[str, int] = field(default_factory=dict)
+    """How many `dropped_rows`, `repeated_rows` and `crossed_quotes` the reader met."""
+    shared: object = None
+    """A view of the DataFrames whose memory the tables share. While it lives, pandas copies on a write."""
 
     def __len__(self) -> int:
         return len(self.time)
@@ -76,20 +82,43 @@ class Prices:
         tables = self.tables() | dict(self.columns)
         time = self.time.rename("time")
         if len(self.symbols) == 1:
-            return pd.DataFrame({name: table[:, 0] for name, table in tables.items()}, index=time)
+            frame = pd.DataFrame({name: table[:, 0] for name, table in tables.items()}, index=time)
+            frame.attrs["compoundrl"] = {"symbol": self.symbols[0], "named": self.named}
+            return frame
         return pd.concat({name: pd.DataFrame(t, time, self.symbols) for name, t in tables.items()}, axis=1)
+
+    def taken(self, rows: NDArray[np.intp] | NDArray[np.bool_], assets: slice = slice(None)) -> Self:
+        """The same prices at some of the bars, for some of the assets."""
+        cut = {name: table[rows, assets] for name, table in self.tables().items()}
+        columns = {name: table[rows, assets] for name, table in self.columns.items()}
+        return replace(self, time=self.time[rows], symbols=self.symbols[assets], columns=columns, **cut)  # type: ignore[arg-type]
+
+    def noted(self, note: str, **counts: int) -> Self:
+        """The same prices with one more note."""
+        added = {name: self.counts.get(name, 0) + count for name, count in counts.items()}
+        return replace(self, notes=(*self.notes, note), counts={**self.counts, **added})
 
     @property
     def dated(self) -> bool:
         """Whether the times are dates, and not row numbers."""
         return isinstance(self.time, pd.DatetimeIndex)
 
+    @property
+    def stamps(self) -> NDArray:
+        """The times as NumPy has them."""
+        return stamps_of(self.time)
+
+    @property
+    def gaps(self) -> NDArray[np.float64]:
+        """The seconds from each bar to the next, of prices that are dated."""
+        return np.diff(self.stamps) / np.timedelta64(1, "s")
+
     @cached_property
     def bar_seconds(self) -> float | None:
         """The median time from one bar to the next."""
         if not self.dated or len(self) < 2:
             return None
-        return float(np.median(np.diff(self.time.values) / np.timedelta64(1, "s")))
+        return float(np.median(self.gaps))
 
     @property
     def bars_per_year(self) -> float | None:
@@ -99,6 +128,24 @@ class Prices:
         return (len(self) - 1) / ((self.time[-1] - self.time[0]) / YEAR)
 
 
+def stamps_of(time: pd.Index) -> NDArray:
+    """Times without their zone, which is UTC if there is one, or row numbers. Nothing is copied."""
+    return (
+        time.asi8.view(f"datetime64[{time.unit}]") if isinstance(time, pd.DatetimeIndex) else time.to_numpy()
+    )
+
+
 def stamp(time: pd.Timestamp | int) -> str | int:
     """A time as JSON has it: ISO 8601, ending in Z if it has a zone; a row number stays a number."""
     return time.isoformat().replace("+00:00", "Z") if isinstance(time, pd.Timestamp) else int(time)
+
+
+def spoken(time: pd.Timestamp | int) -> str:
+    """A time as a sentence has it."""
+    text = stamp(time)
+    return text.removesuffix("T00:00:00") if isinstance(text, str) else f"row {text}"
+
+
+def counted(count: int, thing: str) -> str:
+    """`1 row` or `1,200 rows`."""
+    return f"{count:,} {thing}{'' if count == 1 else 's'}"

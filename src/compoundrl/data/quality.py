@@ -1,0 +1,48 @@
+"""Oddities of one asset's bars that are read as they are, but bear on a result."""
+
+import numpy as np
+
+from compoundrl.data.prices import Prices, counted, spoken
+
+SLACK = 1e-3
+"""Rounding may put a close this far outside its bar's range."""
+
+
+def quality_notes(prices: Prices) -> tuple[str, ...]:
+    """A sentence for each oddity."""
+    notes = (_outside_range(prices), _missing_opens(prices), _copied_opens(prices))
+    return tuple(note for note in notes if note)
+
+
+def _outside_range(prices: Prices) -> str:
+    if prices.high is None or prices.low is None:
+        return ""
+    high, low, close = prices.high[:, 0], prices.low[:, 0], prices.close[:, 0]
+    bars = np.flatnonzero((close > high) | (close < low))
+    bars = bars[(close[bars] > high[bars] * (1 + SLACK)) | (close[bars] < low[bars] * (1 - SLACK))]
+    if not len(bars):
+        return ""
+    return (
+        f"The close lies outside the low and the high on {counted(len(bars), 'bar')}, the first at "
+        f"{spoken(prices.time[bars[0]])}. Check those prices, and which column is which."
+    )
+
+
+def _missing_opens(prices: Prices) -> str:
+    count = 0 if prices.open is None else np.count_nonzero(np.isnan(prices.open))
+    return (
+        f"There is no open on {counted(int(count), 'bar')}, where orders fill at the close." if count else ""
+    )
+
+
+def _copied_opens(prices: Prices) -> str:
+    """An open that is only the close before it, in a market that shuts overnight, is no price to trade at."""
+    if prices.open is None or len(prices) < 50 or not 200 < (prices.bars_per_year or 0) < 270:
+        return ""
+    share = np.mean((prices.open[1:] == prices.close[:-1]) & (prices.close[1:] != prices.close[:-1]))
+    if share < 0.3:
+        return ""
+    return (
+        f"The open equals the close before it on {share:.0%} of the bars. If it is a copy and not a traded price, "
+        "fills at it are optimistic; --columns open=none fills at the next close."
+    )

@@ -1,0 +1,1 @@
+"""From files and DataFrames to named columns, and from their text to numbers and times."""

@@ -1,0 +1,70 @@
+"""DataFrames and Series, as a sheet."""
+
+from collections.abc import Hashable
+from typing import Any
+
+import pandas as pd
+import pyarrow as pa
+
+from compoundrl.core.errors import require
+from compoundrl.data.tables.sheet import Column, Sheet, check_size
+from compoundrl.data.vocabulary import role_of
+
+
+def read_frame(frame: pd.DataFrame, source: str) -> Sheet:
+    """The index and columns of `frame`. Numbers are shared with it, not copied."""
+    check_size(source, 1, frame.shape[1])
+    require(not frame.empty, f"{source} has 0 rows of data, and at least 2 are needed. Check what loaded it.")
+    columns = [
+        Column(name, typed(frame.iloc[:, index]), symbol)
+        for index, (name, symbol) in enumerate(_labels(frame.columns, source))
+    ]
+    index = frame.index
+    if not (isinstance(index, pd.RangeIndex) and index.name is None and (index.start, index.step) == (0, 1)):
+        levels = (index.get_level_values(level) for level in range(index.nlevels))
+        columns[:0] = [Column(_index_name(level, index.nlevels), typed(level)) for level in levels]
+    return Sheet(source=source, columns=tuple(columns), locate=lambda row: f"row {row} (counting from 0)")
+
+
+def typed(values: Any) -> pa.ChunkedArray:
+    """A pandas column as numbers, time stamps, or else text."""
+    if isinstance(values.dtype, pd.PeriodDtype):
+        values = pd.PeriodIndex(values).to_timestamp()
+    if values.dtype.kind == "m":
+        values = (pd.Timestamp(0) + pd.TimedeltaIndex(values)).strftime("%H:%M:%S.%f")
+    try:
+        # Marking each NaN as null would cost a pass over the numbers, for nothing.
+        cells = pa.array(values, from_pandas=values.dtype != float)
+    except (pa.ArrowException, TypeError, OverflowError):
+        cells = None
+    if cells is not None and pa.types.is_dictionary(cells.type):
+        cells = cells.cast(cells.type.value_type)
+    if cells is not None and pa.types.is_date(cells.type):
+        cells = cells.cast(pa.timestamp("us"))
+    kinds = (pa.types.is_floating, pa.types.is_integer, pa.types.is_timestamp, pa.types.is_boolean)
+    if cells is None or not any(kind(cells.type) for kind in kinds):
+        cells = pa.array(pd.Series(values, copy=False).astype("str").fillna(""), pa.large_string())
+    return cells if isinstance(cells, pa.ChunkedArray) else pa.chunked_array([cells])
+
+
+def _text(label: Hashable) -> str:
+    return "" if label is None or str(label).startswith("Unnamed: ") else str(label).strip()
+
+
+def _index_name(level: pd.Index, levels: int) -> str:
+    if level.dtype.kind == "M" and role_of(_text(level.name))[0] != "time":
+        return "time"
+    if level.name is None and levels > 1 and level.dtype.kind == "O" and not str(level[0])[:1].isdigit():
+        return "symbol"
+    return _text(level.name)
+
+
+def _labels(columns: pd.Index, source: str) -> list[tuple[str, str]]:
+    """Each column's field and symbol. Of two levels, the fields are the one that has more known names."""
+    if columns.nlevels == 1:
+        return [(_text(label[0] if isinstance(columns, pd.MultiIndex) else label), "") for label in columns]
+    require(columns.nlevels == 2, f"{source} has {columns.nlevels} levels of columns. Keep field and symbol.")
+    levels = [[_text(label) for label in columns.get_level_values(level)] for level in range(2)]
+    closes = [sum(role_of(name)[0] in ("close", "adj_close", "bid") for name in level) for level in levels]
+    fields, symbols = levels if closes[0] >= closes[1] else levels[::-1]
+    return [(field, symbol) if field else (symbol, "") for field, symbol in zip(fields, symbols, strict=True)]

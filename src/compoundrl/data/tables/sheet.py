@@ -1,0 +1,112 @@
+"""A table as its source holds it, and the limits on its size."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Self
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from compoundrl.core.errors import InputError, require
+
+MOST_BYTES = 2 * 1024**3
+MOST_COLUMNS = 20_000
+MOST_CELLS = 250_000_000
+SAMPLE = 200
+"""The rows that show what kind of thing a column holds. Formats are decided from all of its rows."""
+
+
+@dataclass(frozen=True, eq=False)
+class Column:
+    """One column: text, numbers or times."""
+
+    name: str
+    cells: pa.ChunkedArray
+    symbol: str = ""
+    """The asset that a second row of the header gives it."""
+
+    @property
+    def is_text(self) -> bool:
+        """Whether the cells are still to be parsed."""
+        return bool(pa.types.is_string(self.cells.type) or pa.types.is_large_string(self.cells.type))
+
+    def sample(self) -> list[str]:
+        """Some cells that are not empty, from the top and from all over, as text."""
+        rows = np.r_[: min(len(self.cells), SAMPLE // 4), : len(self.cells) : len(self.cells) // SAMPLE + 1]
+        cells = (self.cells[int(row)].as_py() for row in np.unique(rows))
+        return [text for cell in cells if cell is not None and (text := str(cell).strip())]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Sheet:
+    """Columns of equal length, and where each row came from."""
+
+    source: str
+    """The file's name, for messages."""
+    columns: tuple[Column, ...]
+    locate: Callable[[int], str]
+    """The place of a row in the source, such as `line 12`."""
+    has_header: bool = True
+    rows: NDArray[np.intp] | None = None
+    """The source's rows that are left, once some have been dropped."""
+    short_rows: NDArray[np.intp] = field(default_factory=lambda: np.empty(0, np.intp))
+    """The source's rows that had fewer cells than the header."""
+    shows_point: bool = False
+    """Whether columns that are parsed already had a decimal point."""
+    continental: bool = False
+    """Whether the file looks to come from where 1.234 means 1234."""
+    notes: tuple[str, ...] = ()
+
+    def __len__(self) -> int:
+        return len(self.columns[0].cells)
+
+    def source_rows(self, rows: NDArray[np.intp]) -> NDArray[np.intp]:
+        """The numbers that `rows` had before any was dropped."""
+        return rows if self.rows is None else self.rows[rows]
+
+    def place(self, row: int) -> str:
+        """The file and line of `row`."""
+        return f"{self.source}, {self.locate(int(row if self.rows is None else self.rows[row]))}"
+
+    def kept(self, keep: NDArray[np.bool_]) -> Self:
+        """The same sheet with only the rows marked in `keep`."""
+        if keep.all():
+            return self
+        columns = tuple(replace(column, cells=column.cells.filter(keep)) for column in self.columns)
+        return replace(self, columns=columns, rows=self.source_rows(np.flatnonzero(keep)))
+
+    def title(self, column: int) -> str:
+        """A column as a message names it."""
+        named = self.columns[column]
+        return quoted(f"{named.name} {named.symbol}".strip()) if named.name else str(column + 1)
+
+    def refusal(self, row: int, column: int, complaint: str) -> InputError:
+        """The error for one cell: its place and value, then `complaint`."""
+        value = self.columns[column].cells[int(row)].as_py()
+        shown = quoted("" if value is None else value)
+        return InputError(f"{self.place(row)}, column {self.title(column)}: {shown} {complaint}")
+
+
+def quoted(value: object) -> str:
+    """A value from a file, short enough for a message."""
+    text = str(value)
+    return repr(text if len(text) <= 60 else text[:57] + "...")
+
+
+def listed(names: list[str], most: int = 12) -> str:
+    """Some names, and the count of the rest."""
+    rest = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(name[:40] for name in names[:most]) + rest
+
+
+def check_size(source: str, rows: int, columns: int) -> None:
+    """Refuse a table that is too large to hold."""
+    require(
+        columns <= MOST_COLUMNS,
+        f"{source} has {columns:,} columns, and the limit is {MOST_COLUMNS:,}. Export fewer assets.",
+    )
+    require(
+        rows * columns <= MOST_CELLS,
+        f"{source} has {rows * columns:,} cells, and the limit is {MOST_CELLS:,}. Export a shorter span.",
+    )

@@ -1,0 +1,102 @@
+"""A source's bytes, decompressed and within the limit of size."""
+
+import bz2
+import gzip
+import io
+import lzma
+import sys
+import zipfile
+import zlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import IO, Any
+
+import pyarrow as pa
+
+from compoundrl.core.errors import InputError, require
+from compoundrl.data.tables.sheet import MOST_BYTES, listed
+
+CHUNK = 1 << 24
+HELD = 1 << 27
+"""More than this is first counted without being kept, so that refusing it takes little memory."""
+DAMAGE = (OSError, EOFError, RuntimeError, ValueError, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
+
+
+def read_bytes(source: Any, name: str) -> bytes:
+    """The content of a path, of "-" for standard input, or of an open file."""
+    if hasattr(source, "read"):
+        return _drained(source, name)
+    if str(source) == "-":
+        return _drained(getattr(sys.stdin, "buffer", sys.stdin), name)
+    path = Path(source).expanduser()
+    try:
+        if path.is_file():
+            _check(path.stat().st_size, name)
+            return path.read_bytes()
+        with path.open("rb") as pipe:
+            return _drained(pipe, name)
+    except OSError as error:
+        raise InputError(f"{name} cannot be opened: {error.strerror}. Give the path of a file.") from error
+
+
+def decompressed(data: bytes, name: str) -> bytes:
+    """`data` without its gzip, bzip2, xz, zstd or zip wrapping. A workbook is left as it is."""
+    try:
+        opener = _opener(data, name)
+        if opener is None:
+            return data
+        with opener() as stream:
+            held = stream.read(HELD)
+            size = len(held)
+            while chunk := stream.read(CHUNK):
+                size += len(chunk)
+                _check(size, name)
+        if size == len(held):
+            return held
+        with opener() as stream:
+            return stream.read(size)
+    except InputError:
+        raise
+    except DAMAGE as error:
+        raise InputError(f"{name} cannot be unpacked: {error}. Download or export it again.") from error
+
+
+def _opener(data: bytes, name: str) -> Callable[[], Any] | None:
+    for magic, opener in (
+        (b"\x1f\x8b", gzip.open),
+        (b"BZh", bz2.open),
+        (b"\xfd7zXZ", lzma.open),
+        (b"\x28\xb5\x2f\xfd", lambda stream: pa.CompressedInputStream(stream, "zstd")),
+    ):
+        if data.startswith(magic):
+            return lambda: opener(io.BytesIO(data))  # type: ignore[operator]
+    if not data.startswith(b"PK\x03\x04"):
+        return None
+    archive = zipfile.ZipFile(io.BytesIO(data))
+    if {"[Content_Types].xml", "mimetype"} & set(archive.namelist()):
+        return None
+    files = [item for item in archive.infolist() if not item.is_dir() and "__MACOSX" not in item.filename]
+    tables = [item for item in files if item.filename.lower().endswith(".csv")] or files
+    require(
+        len(tables) == 1,
+        f"{name} holds {len(tables)} files ({listed([item.filename for item in tables])}). Unzip it and give "
+        "the ones to read.",
+    )
+    _check(tables[0].file_size, name)
+    return lambda: archive.open(tables[0])
+
+
+def _drained(stream: IO[Any], name: str) -> bytes:
+    held = io.BytesIO()
+    while chunk := stream.read(CHUNK):
+        held.write(chunk.encode(errors="replace") if isinstance(chunk, str) else chunk)
+        _check(held.tell(), name)
+    return held.getvalue()
+
+
+def _check(size: int, name: str) -> None:
+    require(
+        size <= MOST_BYTES,
+        f"{name} holds more than the limit of {MOST_BYTES >> 30} GiB, uncompressed. Export a shorter span or "
+        "longer bars.",
+    )

@@ -1,0 +1,157 @@
+"""What vendors and languages call things. To teach the reader a new export, add a word here."""
+
+import re
+import unicodedata
+from functools import lru_cache
+
+NAMES = {
+    # Within a role, the earlier name wins. Case, accents, spaces and punctuation are ignored.
+    "time": """unix unixtime unixtimestamp epoch opentime timeopen starttime timeperiodstart start begin
+        timestamp datetime date dates time tradedate tradingdate tradingday pricedate navdate observationdate
+        gmttime localtime utctime timeutc dateutc datetimeutc exchangedate snappedat tsevent ts dt dtyyyymmdd
+        transacttime tradetime windowstart candlebegintime asofdate timeperiod datum data fecha dato tarih zeit
+        zeitstempel uhrzeit heure hora ora tijd czas godzina tid saat seance дата время 日期 交易日期 时间 日期时间
+        交易时间 時間 日付 日時 날짜 일자 day tag jour dia closetime timeclose endtime period t""",
+    "symbol": """symbol ticker tic sym tscode code secid securityid instrument instrumentid pair currencypair
+        asset stock stockcode security ric isin permno symbole simbolo kurzel codigo тикер 股票代码 证券代码 代码
+        股票代碼 證券代號 銘柄コード""",
+    "label": "name company coin currency market contract fund nom nombre nome nazwa 名称 股票名称",
+    "open": """open openprice opening openingprice priceopen pxopen midopen first eroffnung eroeffnung
+        eroffnungskurs erster ersterkurs eroffn ouverture ouv ouvert premier apertura abertura otwarcie
+        kursotwarcia openingskoers oppning oppningskurs abning acilis открытие откр 开盘 开盘价 開盤 開盤價 今开
+        始値 시가""",
+    "high": """high highprice highest highestprice pricehigh pxhigh midhigh dayhigh max maximum hoch hochst
+        hochstkurs tageshoch haut plushaut maximo maxima massimo alto najwyzszy kursmaksymalny maks hoog hoogste
+        hogst hogsta hogstakurs yuksek максимум макс 最高 最高价 最高價 高値 고가""",
+    "low": """low lowprice lowest lowestprice pricelow pxlow midlow daylow min minimum tief tiefst tiefstkurs
+        tagestief bas plusbas minimo minima bajo najnizszy kursminimalny laag laagste lagst lagsta lagstakurs
+        dusuk минимум мин 最低 最低价 最低價 安値 저가""",
+    "close": """close closeprice closing closingprice closelast priceclose pxclose midclose schluss schlusskurs
+        cloture clot coursdecloture fermeture cierre preciodecierre fechamento fecho chiusura zamkniecie
+        kurszamkniecia slot slotkoers slutkurs stangning stangningskurs lukkekurs sluttkurs kapanis закрытие
+        收盘 收盘价 收盤 收盤價 終値 종가 settle settlement settlementprice settleprice last lastprice pxlast latest
+        ltp lasttradedprice zuletzt letzter letzterkurs dernier derniercours ultimo ultima ostatnio laatste
+        senaste simdi price tradeprice priceusd prc px mid midprice midpoint nav kurs preis cours prix precio
+        preco cotacao cotizacion prezzo koers prijs cena pris fiyat цена 价格 最新价 成交价 價格 单位净值""",
+    "adj_close": """adjclose adjustedclose closeadj closeadjusted adjcloseprice adjustedcloseprice
+        adjustedclosingprice adjprice adjustedprice adjusted adjschluss adjschlusskurs berschluss
+        bereinigterschlusskurs schlusskursbereinigt clotureajustee coursdeclotureajuste cierreajustado
+        cierreajus fechamentoajustado fechajustado chiusuraaggiustata chiusuraagg chiusurarettificata
+        复权收盘价 调整后收盘价 后复权收盘价 前复权收盘价 調整後終値""",
+    "adj_open": "adjopen adjustedopen openadj",
+    "adj_high": "adjhigh adjustedhigh highadj",
+    "adj_low": "adjlow adjustedlow lowadj",
+    "volume": """volume vol totalvolume basevolume volumefrom pxvolume realvolume tickvol tickvolume sharestraded
+        totaltradedquantity tottrdqty noofshares size qty quantity volumen stuck stucke volumi wolumen wol
+        volym hacim hac объем 成交量 交易量 成交股數 出来高 거래량""",
+    "bid": "bid bidprice bestbid bestbidprice bidpx pxbid bidclose closebid geld geldkurs 买价 买一价",
+    "ask": """ask askprice bestask bestaskprice askpx pxask askclose closeask offer offerprice brief briefkurs
+        卖价 卖一价""",
+    "year": "year jahr annee ano anno rok 年",
+    "month": "month monat mois mes mese miesiac 月",
+    "position": "position positions weight target targetweight targetposition exposure allocation",
+    "in_sample": "insample",
+    "counter": "index id row no nr sno unnamed0 level0",
+}
+LETTERS = {"o": "open", "h": "high", "l": "low", "c": "close", "v": "volume"}
+"""These are tickers too, so they count only together."""
+TICKERS = {"low", "open", "max", "min", "bid", "alto", "bas", "wol"}
+"""Names of fields that are also traded symbols."""
+NOT_SYMBOLS = {"prev", "previous", "pre", "prior", "next", "avg", "average", "change", "log", "pct", "lag"}
+"""Words that make `prev close` something other than the close of an asset called prev."""
+DAY_NAMES = {"day", "tag", "jour", "dia", "giorno", "dzien", "日"}
+CLOCK_NAMES = {"time", "hour", "zeit", "uhrzeit", "heure", "hora", "ora", "czas", "godzina", "时间", "時間"}
+COUNTING_TIMES = {"", "time", "t", "day", "period"}
+"""Names under which 40000, 40001, ... may be row numbers, and not a spreadsheet's dates."""
+
+HEADERLESS = (
+    # The numeric columns after the time. The first layout that the numbers fit is taken.
+    "open high low close adj_close volume",  # Yahoo
+    "open high low close average volume",  # Kraken's API
+    "open high low close volume",  # MetaTrader, HistData, NinjaTrader, Binance, Kraken
+    "open high low close",
+    "low high open close volume",  # Coinbase
+    "open close high low volume",  # Bitfinex, KuCoin
+    "bid ask",  # HistData's and TrueFX's ticks
+    "close size",  # trades
+    "close",
+)
+
+MONTHS = (
+    "january januar janner janvier enero janeiro gennaio januari styczen stycznia ocak январь января",
+    "february februar fevrier febrero fevereiro febbraio februari luty lutego subat февраль февраля",
+    "march marz maerz mrz mars marzo marco maart mrt marts marzec marca mart март марта",
+    "april avril abril aprile kwiecien kwietnia nisan апрель апреля",
+    "may mai mayo maio maggio mei maj maja mayis май мая",
+    "june juni juin junio junho giugno czerwiec czerwca haziran июнь июня",
+    "july juli juillet julio julho luglio lipiec lipca temmuz июль июля",
+    "august aout agosto augustus augusti sierpien sierpnia agustos август августа",
+    "september septembre septiembre setembro settembre wrzesien wrzesnia eylul сентябрь сентября",
+    "october oktober octobre octubre outubro ottobre pazdziernik pazdziernika ekim октябрь октября",
+    "november novembre noviembre novembro listopad listopada kasim ноябрь ноября",
+    "december dezember decembre diciembre dezembro dicembre desember grudzien grudnia aralik декабрь декабря",
+)
+DATE_FILLERS = """monday tuesday wednesday thursday friday saturday sunday mon tue tues wed thu thur thurs fri
+    sat sun montag dienstag mittwoch donnerstag freitag samstag sonntag mo di mi do fr sa so lundi mardi
+    mercredi jeudi vendredi samedi dimanche lunes martes miercoles jueves viernes sabado domingo
+    st nd rd th er of de at m r г 年 月 日 년 월 일"""
+ZONE_HOURS = {"": 0, "Z": 0, "UTC": 0, "GMT": 0, "EST": -5, "EDT": -4, "CDT": -5, "PST": -8, "PDT": -7}
+ZONE_HOURS |= {"CET": 1, "CEST": 2, "MEZ": 1, "MESZ": 2, "EET": 2, "EEST": 3, "MSK": 3, "JST": 9, "HKT": 8}
+"""CST, IST and BST each name several zones, so they are left to --timezone."""
+
+MISSING = (
+    *(
+        "",
+        "-",
+        "--",
+        "---",
+        "–",
+        "—",
+        ".",
+        "..",
+        "?",
+        "null",
+        "nan",
+        "-nan",
+        "na",
+        "n/a",
+        "n.a.",
+        "n.a",
+        "nd",
+    ),
+    *("n/d", "none", "nil", "nat", "<na>", "\\n", "#n/a", "#n/a n/a", "#na", "#nv", "#n/d", "k.a."),
+)
+CURRENCIES = r"""(?:US|AU|CA|HK|NZ|NT|MX|[ACRS])?\p{Sc} USDT? EUR GB[PXp] JPY CHF CNY RMB HKD CAD AUD NZD INR BRL
+    MXN PLN CZK HUF SEK NOK DKK RUB TRY TL ZAR KRW SGD Rs\.? kr\.? Fr\.? zł Kč Ft руб\.? 元 円"""
+POWERS = {"": 0, "%": -2, "k": 3, "m": 6, "mn": 6, "mio": 6, "mln": 6, "b": 9, "bn": 9, "md": 9, "mrd": 9}
+POWERS |= {"t": 12, "万": 4, "萬": 4, "亿": 8, "億": 8}
+ENCODINGS = ("cp1252", "gb18030", "cp1250", "cp1251", "big5", "cp932", "cp949", "cp1254", "mac_roman")
+"""What spreadsheets write when they do not write Unicode."""
+
+
+def folded(text: str) -> str:
+    """`text` in lower case and without accents."""
+    letters = unicodedata.normalize("NFKD", text.casefold().replace("ı", "i").replace("ł", "l"))
+    return "".join(letter for letter in letters if not unicodedata.combining(letter))
+
+
+def key(name: str) -> str:
+    """A column's name as the tables here spell it: `4. Adj Close` is adjclose."""
+    return re.sub(r"[\W_]", "", re.sub(r"^\s*\d{1,2}[a-z]?\. ", "", folded(name)))
+
+
+_ROLES = {key(name): (role, rank) for role, names in NAMES.items() for rank, name in enumerate(names.split())}
+
+
+@lru_cache(maxsize=4096)
+def role_of(name: str) -> tuple[str, int]:
+    """What a column called `name` holds, or "", and its rank among such columns: the lowest is the best."""
+    if found := _ROLES.get(key(name)):
+        return found
+    role, rank = _ROLES.get(key(re.sub(r"[(\[][^()\[\]]*[)\]]", "", folded(name))), ("", 0))
+    return role, rank + len(_ROLES)
+
+
+def is_word(name: str) -> bool:
+    """Whether `name` names a kind of column."""
+    return bool(role_of(name)[0])
