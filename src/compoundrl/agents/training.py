@@ -14,6 +14,7 @@ import numpy as np
 from jaxtyping import Array, PRNGKeyArray, PyTree
 from numpy.typing import NDArray
 
+from compoundrl.agents.compilation import keep_compiled_code
 from compoundrl.agents.progress import checkpoint
 
 Statistics: TypeAlias = dict[str, Array]
@@ -36,6 +37,7 @@ def train(
 
     `draw` gives one seed's batches for one round, stacked on a first axis of updates.
     """
+    keep_compiled_code()
     generators = [np.random.default_rng([seed, index]) for index in range(seeds)]
     states = [_start(learner, _key_data(generator)) for generator in generators]
     for done in range(rounds):

@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
+from compoundrl.core import books
 from compoundrl.core.settings import Costs
 from compoundrl.data.features import WARM_UP, Features, compute_features
 from compoundrl.data.prices import Prices, Table
@@ -91,6 +92,12 @@ class History(Observations):
     def observed(self, stop: int) -> Observations:
         """The observations before bar `stop`, without their outcomes."""
         return Observations(*(getattr(self, f.name) for f in fields(Observations))).cut(slice(stop))
+
+    def net_returns(self, positions: Table) -> NDArray[np.float64]:
+        """Each bar's return on equity, after costs, from trading `positions` on these bars."""
+        grown = books.growth(positions, self.returns, books.interest(positions, self.cash, self.borrowing))
+        holdings = np.pad(books.drifted(positions, self.returns, grown)[:-1], ((1, 0), (0, 0)))
+        return (books.after_fees(abs(positions - holdings), self.fee) * grown)[:, 0] - 1
 
     def scaler(self) -> Scaler:
         """The scaler fitted on these bars."""

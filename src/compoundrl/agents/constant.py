@@ -1,0 +1,48 @@
+"""The best constant position for the bars so far: a baseline, and the first rung of the default agent."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from compoundrl.core.kelly import Limits, kelly_weights
+from compoundrl.core.settings import Settings
+from compoundrl.core.significance import t_statistic
+from compoundrl.markets.history import History
+
+
+def limits_of(settings: Settings) -> Limits:
+    """The positions that `settings` allow."""
+    return Limits(settings.lowest, settings.highest, settings.gross_limit)
+
+
+def constant_kelly(past: History, settings: Settings) -> NDArray[np.float64]:
+    """Kelly's weights for `past`, within the limits.
+
+    With several assets, most of the difference between their past returns is luck. So the weights are shrunk
+    towards equal ones by the James-Stein factor, which only a significant lead over equal weights lowers.
+    """
+    weights, live = np.zeros(past.assets), past.live[-1]
+    if not live.any():
+        return weights
+    returns, limits = past.returns if live.all() else past.returns[:, live], limits_of(settings)
+    rates = float(past.cash.mean()), float(past.borrowing.mean())
+    weights[live] = best = kelly_weights(returns, None, limits, *rates)
+    if (count := len(best)) > 1:
+        most = min(limits.gross, count * limits.highest)
+        basket = returns.mean(axis=1, keepdims=True)
+        equal = np.repeat(
+            kelly_weights(basket, None, Limits(-most * settings.short, most, most), *rates) / count, count
+        )
+        lead = t_statistic(np.log1p(returns @ best) - np.log1p(returns @ equal))
+        shrinkage = min(1.0, (count - 1) / lead**2) if lead > 0 else 1.0
+        weights[live] = best + shrinkage * (equal - best)
+    return weights
+
+
+def all_in(past: History, settings: Settings) -> NDArray[np.float64]:
+    """The constant position with the highest average return: all that the limits allow, best asset first."""
+    means = past.returns.mean(axis=0)
+    longs, shorts = means - past.cash.mean(), (-means - past.borrowing.mean()) * settings.short
+    gains = np.maximum(longs, shorts) * past.live[-1]
+    rank = np.argsort(np.argsort(-gains))
+    sizes = np.clip(settings.gross_limit - rank * settings.highest, 0, settings.highest) * (gains > 0)
+    return sizes * np.where(longs >= shorts, 1, -1)

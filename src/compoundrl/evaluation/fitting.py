@@ -1,0 +1,100 @@
+"""Running every fold's fit: on threads, or on a Dask cluster."""
+
+import os
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import CancelledError, ThreadPoolExecutor, as_completed
+from contextlib import closing
+from dataclasses import dataclass
+from threading import Event
+from typing import TypeAlias
+
+from compoundrl.agents.progress import listener
+from compoundrl.core.errors import require
+from compoundrl.evaluation.job import Job
+from compoundrl.evaluation.policy import Policy
+from compoundrl.markets.history import History
+
+Task: TypeAlias = tuple[Job, int]
+"""A job, and the bar before which to learn."""
+
+
+@dataclass(frozen=True)
+class Fitted:
+    """A job's policies, one a fold and then the final one."""
+
+    policies: list[Policy]
+    device: str
+
+
+def fit_all(
+    jobs: Sequence[Job],
+    histories: Mapping[str, History],
+    progress: Callable[[float], None] | None,
+    workers: int | None,
+    cluster: str | None,
+) -> list[Fitted]:
+    """Every job's policies. Those that an interrupted run finished are not fitted again."""
+    require(
+        workers is None or 1 <= workers <= 1024,
+        f"--workers is {workers}. Give a whole number from 1 to 1024.",
+    )
+    policies = {(job, bar): job.finished_fit(bar) for job in jobs for bar in job.bars}
+    shares = {task: float(policy is not None) for task, policy in policies.items()}
+    # The longest first, so that no thread is left alone with it at the end.
+    tasks = sorted((task for task, policy in policies.items() if policy is None), key=lambda task: -task[1])
+
+    def advance(task: Task, share: float) -> None:
+        shares[task] = max(shares[task], share)
+        if progress:
+            progress(sum(shares.values()) / len(shares))
+
+    if cluster:
+        from compoundrl.evaluation.cluster import on_cluster
+
+        finished = on_cluster(tasks, cluster)
+    else:
+        finished = _on_threads(tasks, histories, advance, workers or _cores())
+    with closing(finished):  # type: ignore[type-var]
+        for (job, bar), policy in finished:
+            policies[job, bar] = policy
+            job.keep_fit(bar, policy)
+            advance((job, bar), 1.0)
+    device = "cluster" if cluster else _device()
+    return [Fitted([policy for bar in job.bars if (policy := policies[job, bar])], device) for job in jobs]
+
+
+def _on_threads(
+    tasks: Sequence[Task],
+    histories: Mapping[str, History],
+    advance: Callable[[Task, float], None],
+    workers: int,
+) -> Iterator[tuple[Task, Policy]]:
+    stopped = Event()
+
+    def learn(job: Job, bar: int) -> Policy:
+        def hear(share: float) -> None:
+            if stopped.is_set():
+                raise CancelledError
+            advance((job, bar), share)
+
+        listener.set(hear)
+        return Policy.learn(job.agent, histories[job.history_key], bar, job.settings)
+
+    threads = ThreadPoolExecutor(workers)
+    try:
+        running = {threads.submit(learn, *task): task for task in tasks}
+        for future in as_completed(running):
+            yield running[future], future.result()
+    finally:
+        stopped.set()
+        threads.shutdown(cancel_futures=True)
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def _device() -> str:
+    import jax
+
+    return jax.devices()[0].device_kind

@@ -1,0 +1,88 @@
+"""One study to be run, and the finished fits that let it resume."""
+
+import hashlib
+from contextlib import suppress
+from dataclasses import dataclass, fields
+from importlib.metadata import version
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+from safetensors import SafetensorError
+
+from compoundrl.agents.agent import Agent, agent_named
+from compoundrl.core.cache import cache_folder
+from compoundrl.core.settings import Costs, Settings
+from compoundrl.data.folds import walk_forward
+from compoundrl.data.prices import Prices
+from compoundrl.evaluation.policy import Policy
+from compoundrl.evaluation.policy_file import policy_bytes, read_policy
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    """Prices and settings, split into folds."""
+
+    prices: Prices
+    data_hash: str
+    settings: Settings
+    agent: Agent
+    folds: list[range]
+    stem: Path | None
+    """Where finished fits wait until the study ends. None for a user's agent, whose code may have changed."""
+
+    @classmethod
+    def of(cls, prices: Prices, data_hash: str, settings: Settings, agent: Agent | None) -> Self:
+        """The job of running `agent`, or else the one that `settings` name."""
+        folds = walk_forward(prices.time, settings.folds)
+        folder = None if agent else cache_folder("fits")
+        key = hashlib.sha256(repr((data_hash, settings, version("compoundrl"), version("jax"))).encode())
+        return cls(
+            prices,
+            data_hash,
+            settings,
+            agent or agent_named(settings.agent),
+            folds,
+            folder and folder / key.hexdigest(),
+        )
+
+    @property
+    def bars(self) -> list[int]:
+        """The bar before which each policy learns: one a fold, then the final one."""
+        return [*(fold.start for fold in self.folds), len(self.prices)]
+
+    @property
+    def history_key(self) -> str:
+        """Equal for jobs on the same prices that can share a `History`."""
+        return repr((self.settings.features, [getattr(self.settings, field.name) for field in fields(Costs)]))
+
+    def finished_fit(self, bar: int) -> Policy | None:
+        """The policy that an interrupted run left, if it is there and whole."""
+        with suppress(OSError, SafetensorError):
+            return self.stem and read_policy(self._file(bar))
+        return None
+
+    def keep_fit(self, bar: int, policy: Policy) -> None:
+        """Leave `policy` for a later run. A full cache costs only the resuming, so it is no error."""
+        if self.stem:
+            with suppress(OSError):
+                self._file(bar).write_bytes(policy_bytes(policy))
+
+    def forget_fits(self) -> None:
+        """Remove what `keep_fit` left."""
+        for bar in self.bars if self.stem else ():
+            self._file(bar).unlink(missing_ok=True)
+
+    def _file(self, bar: int) -> Path:
+        return Path(f"{self.stem}-{bar}.safetensors")
+
+
+def digest(prices: Prices) -> str:
+    """A SHA-256 of the times and numbers, the same whichever file or table they came from."""
+    time = prices.time.as_unit("ns").asi8 if prices.dated else np.asarray(prices.time, np.int64)
+    tables = prices.tables() | dict(prices.columns)
+    symbols = prices.symbols if len(prices.symbols) > 1 else ()  # a lone one may be just a file's name
+    found = hashlib.sha256(repr((list(tables), symbols)).encode())
+    for table in (time, *tables.values()):
+        found.update(np.ascontiguousarray(table))
+    return found.hexdigest()

@@ -1,0 +1,135 @@
+"""The walk-forward study: learn from each fold's past, trade the fold, and judge the whole."""
+
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+from numpy.typing import NDArray
+from threadpoolctl import threadpool_limits
+
+from compoundrl.agents.agent import Agent
+from compoundrl.agents.constant import limits_of
+from compoundrl.core.kelly import kelly_weights
+from compoundrl.core.settings import Settings
+from compoundrl.data.prices import Prices
+from compoundrl.evaluation.backtest import backtest
+from compoundrl.evaluation.baselines import buy_and_hold, uniform
+from compoundrl.evaluation.fitting import Fitted, fit_all
+from compoundrl.evaluation.job import Job, digest
+from compoundrl.evaluation.policy import Policy
+from compoundrl.evaluation.result import Study, growth_by_fold
+from compoundrl.evaluation.verdict import judge
+from compoundrl.markets.history import History
+from compoundrl.markets.venue import Venue
+
+
+def run_studies(
+    prices: Prices,
+    variants: Sequence[Settings],
+    *,
+    agents: Sequence[Agent | None] | None = None,
+    progress: Callable[[float], None] | None = None,
+    workers: int | None = None,
+    cluster: str | None = None,
+) -> list[Study]:
+    """One study for each of `variants`, with all of their fits sharing the threads or the Dask `cluster`.
+
+    `agents` are the user's own, in place of those that the settings name. `progress` hears the share done.
+    """
+    data_hash = digest(prices)
+    jobs = [
+        Job.of(prices, data_hash, *pair)
+        for pair in zip(variants, agents or [None] * len(variants), strict=True)
+    ]
+    # Threads go to folds. BLAS on one thread also sums in one order, whatever the machine's cores.
+    with threadpool_limits(1, "blas"):
+        histories = {job.history_key: job for job in jobs}
+        built = {
+            key: History.of(prices, job.settings, job.settings.features) for key, job in histories.items()
+        }
+        fitted = fit_all(jobs, built, progress, workers, cluster)
+        studies = [
+            _judged(job, built[job.history_key], done, workers)
+            for job, done in zip(jobs, fitted, strict=True)
+        ]
+    for job in jobs:
+        job.forget_fits()
+    return studies
+
+
+def run_study(
+    prices: Prices,
+    settings: Settings,
+    *,
+    agent: Agent | None = None,
+    progress: Callable[[float], None] | None = None,
+    workers: int | None = None,
+    cluster: str | None = None,
+) -> Study:
+    """The study of `prices` under `settings`."""
+    return run_studies(
+        prices, [settings], agents=[agent], progress=progress, workers=workers, cluster=cluster
+    )[0]
+
+
+def _judged(job: Job, history: History, fitted: Fitted, workers: int | None) -> Study:
+    *policies, final = fitted.policies
+    prices, settings = job.prices, job.settings
+    venue = Venue.of(prices, settings)
+    run = partial(backtest, prices, costs=settings, venue=venue)
+
+    def growth_alone(seed: int) -> list[float]:
+        alone = [replace(policy, fit=policy.fit.alone(seed)) for policy in policies]
+        return growth_by_fold(run(_walk(job, history, alone)), job.folds)
+
+    positions = _walk(job, history, policies)
+    with ThreadPoolExecutor(workers or 2) as threads:
+        seed_growth = list(threads.map(growth_alone, range(max(policy.fit.seeds for policy in policies))))
+    strategy, delayed = run(positions), run(np.pad(positions[:-1], ((1, 0), (0, 0))))
+    baselines = {name: run(held) for name, held in _baselines(job, history, venue, policies)}
+    ceiling = None
+    if history.assets > 1:
+        best = kelly_weights(strategy.price_returns, None, limits_of(settings))
+        ceiling = run(np.broadcast_to(best, positions.shape))
+    return Study(
+        prices=prices,
+        data_hash=job.data_hash,
+        settings=settings,
+        features=history.features,
+        folds=job.folds,
+        policies=policies,
+        final=final,
+        positions=positions,
+        strategy=strategy,
+        delayed=delayed,
+        baselines=baselines,
+        ceiling=ceiling,
+        seed_growth=seed_growth,
+        verdict=judge(strategy, delayed, baselines),
+        device=fitted.device,
+    )
+
+
+def _walk(job: Job, history: History, policies: Sequence[Policy]) -> NDArray:
+    """Each fold's decisions, with the holding carried from one fold into the next."""
+    decided: list[NDArray] = []
+    for bars, policy in zip(job.folds, policies, strict=True):
+        ordered = decided[-1][-1] if decided else None
+        decided.append(
+            policy.decide(job.agent, history.observed(bars.stop), bars.start, ordered, job.settings)
+        )
+    return np.concatenate(decided)
+
+
+def _baselines(
+    job: Job, history: History, venue: Venue, policies: Sequence[Policy]
+) -> Iterator[tuple[str, NDArray]]:
+    first = job.folds[0].start
+    yield "cash", np.zeros(history.live[first:].shape)
+    yield "buy_and_hold", buy_and_hold(venue, history.live, first)
+    if history.assets > 1:
+        yield "uniform", uniform(history.live, first)
+    constant = np.repeat([policy.constant for policy in policies], [len(bars) for bars in job.folds], axis=0)
+    yield "constant", constant * history.live[first:]

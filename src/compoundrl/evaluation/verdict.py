@@ -1,0 +1,114 @@
+"""The verdict: did the strategy beat every baseline by more than luck, and with fills a bar later too?"""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from compoundrl.core.objective import RUIN
+from compoundrl.core.significance import Total, bootstrap_total
+from compoundrl.evaluation.backtest import Backtest
+
+LEVEL = 0.05
+DETECTABLE = 1.645 + 0.842
+"""The standard errors that a true lead needs to pass a one-sided test at 5% four times in five."""
+NAMES = {
+    "cash": "cash",
+    "buy_and_hold": "buy-and-hold",
+    "uniform": "uniform rebalancing",
+    "constant": "the constant position",
+}
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """The verdict and its evidence. Growth and leads are in logs, over the whole out-of-sample span."""
+
+    name: Literal["edge", "fragile", "no-edge"]
+    sentence: str
+    p_value: float
+    """The largest of the p-values in `leads`."""
+    growth: Total | None
+    """None if the strategy was ruined."""
+    leads: dict[str, Total]
+    """The strategy's lead over each baseline."""
+    delayed_leads: dict[str, Total]
+    """The same with every fill one bar later."""
+    detectable_lead: float | None
+    """The true lead that this much data would have shown four times in five. None if nothing was at risk."""
+    detectable_sharpe: float | None
+    """The same as a yearly Sharpe ratio of the lead, which depends on the span alone."""
+    break_even_fee_bps: float | None
+    """The fee at which the lead over some baseline is gone; None if no fee gives a lead, or none removes it."""
+
+
+def judge(strategy: Backtest, delayed: Backtest, baselines: Mapping[str, Backtest]) -> Verdict:
+    """The verdict on `strategy`. All runs cover the same bars."""
+    leads, delayed_leads = (
+        {name: bootstrap_total(rewards(run) - rewards(baseline)) for name, baseline in baselines.items()}
+        for run in (strategy, delayed)
+    )
+    hardest = max(leads, key=lambda name: (leads[name].p_value, -leads[name].value))
+    ruined, years = strategy.account.ruined, strategy.metrics["years"]
+    p_value = 1.0 if ruined else leads[hardest].p_value
+    survives_delay = not delayed.account.ruined and all(
+        lead.p_value <= LEVEL for lead in delayed_leads.values()
+    )
+    name: Literal["edge", "fragile", "no-edge"] = (
+        "no-edge" if p_value > LEVEL else "edge" if survives_delay else "fragile"
+    )
+    return Verdict(
+        name,
+        _sentence(name, strategy, hardest, leads, p_value),
+        p_value,
+        None if ruined else bootstrap_total(rewards(strategy)),
+        leads,
+        delayed_leads,
+        None if ruined else DETECTABLE * max(lead.error for lead in leads.values()) or None,
+        DETECTABLE / math.sqrt(years) if years else None,
+        None if ruined else _break_even(strategy, baselines, leads),
+    )
+
+
+def rewards(run: Backtest) -> NDArray[np.float64]:
+    """Log returns with ruin made finite, so that runs can be subtracted."""
+    log_returns = run.account.log_returns
+    return np.maximum(log_returns, math.log(RUIN)) if run.account.ruined else log_returns
+
+
+def _sentence(name: str, strategy: Backtest, hardest: str, leads: Mapping[str, Total], p_value: float) -> str:
+    odds = "p < 0.001" if p_value < 0.001 else f"p = {p_value:.2g}"
+    *others, last = (NAMES[baseline] for baseline in leads)
+    beat = f"beat {', '.join(others)} and {last} by more than luck explains ({odds})"
+    if name == "edge":
+        return f"Edge: out of sample and after costs, the strategy {beat}, also with fills one bar later."
+    if name == "fragile":
+        return (
+            f"Fragile: the strategy {beat}, but not with fills one bar later. "
+            "Bid-ask bounce and stale prices look like this, and cannot be traded."
+        )
+    if strategy.account.ruined:
+        return "No edge: the strategy was ruined out of sample. Its equity reached zero."
+    if not strategy.metrics["trades"]:
+        return "No edge: the agent found nothing worth its costs, stayed in cash and never traded."
+    if abs(leads["constant"].value) + leads["constant"].error < 1e-9:
+        return "No edge: the agent found nothing learnable that is worth its costs, and settled on the constant position."
+    if leads[hardest].value > 0:
+        return f"No edge: the strategy's lead over {NAMES[hardest]} is within what luck gives ({odds})."
+    return f"No edge: out of sample and after costs, the strategy did not beat {NAMES[hardest]} ({odds})."
+
+
+def _break_even(
+    strategy: Backtest, baselines: Mapping[str, Backtest], leads: Mapping[str, Total]
+) -> float | None:
+    """Each further basis point costs a run its turnover in basis points of log growth."""
+    extra = {name: strategy.metrics["turnover"] - run.metrics["turnover"] for name, run in baselines.items()}
+    if any(leads[name].value <= 0 for name in extra if extra[name] <= 0):
+        return None
+    fees = [
+        strategy.costs.fee_bps + 1e4 * leads[name].value / extra[name] for name in extra if extra[name] > 0
+    ]
+    return min(fees) if fees and min(fees) > 0 else None
