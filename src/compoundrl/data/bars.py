@@ -75,8 +75,8 @@ def _usable_fields(rows: Rows) -> tuple[Rows, list[str]]:
                 )
     fields = rows.fields
     quoted = {"bid", "ask"} <= fields.keys()
-    if "close" in fields and (quoted or "adj_close" in fields) and np.isnan(fields["close"][0]):
-        rows = rows.without("close") if np.isnan(fields["close"]).all() else rows
+    if "close" in fields and (quoted or "adj_close" in fields) and not fields["close"][0] > 0:
+        rows = rows if (np.abs(fields["close"]) > 0).any() else rows.without("close")
     if "spread" in fields and (quoted or ((fields["spread"] < 0) | (fields["spread"] >= 0.2)).any()):
         rows = replace(
             rows.without("spread"), own=rows.own | ({} if quoted else {"spread": fields["spread"]})
@@ -143,7 +143,7 @@ def _priced(rows: Rows, notes: tuple[str, ...]) -> Prices:
         fields["spread"] = np.maximum(ask - bid, 0) / middle
         if crossed := int((bid > ask).sum()):
             counts["crossed_quotes"] = crossed
-            notes += (f"{counted(crossed, 'quote')} with the bid above the ask count as having no spread.",)
+            notes += (f"{counted(crossed, 'quote')} with the bid above the ask taken to have no spread.",)
     elif "spread" in fields:
         notes += (
             "The column 'spread' was taken as a fraction of the price. --columns spread=none ignores it.",
@@ -151,7 +151,8 @@ def _priced(rows: Rows, notes: tuple[str, ...]) -> Prices:
     if "adj_close" in fields:
         fields, note = _adjusted(fields)
         notes += (note,)
-    fields.setdefault("close", np.full(len(rows.time), np.nan))
+    if "close" not in fields:
+        fields["close"] = np.full(len(rows.time), np.nan)
     kept = [role for role in (*RANGE, "close", "volume", "spread") if role in fields]
     kept = [role for role in kept if role != "volume" or fields[role][0] >= 0 or (fields[role] >= 0).any()]
     return Prices(
@@ -207,6 +208,7 @@ def _in_order(prices: Prices, rows: Rows, places: NDArray[np.intp], ticks: bool 
     # Ticks that share a stamp keep their order, which in a newest-first file is from the bottom up.
     step = -1 if (stamps[1:] < stamps[:-1]).sum() > (stamps[1:] > stamps[:-1]).sum() else 1
     order = np.arange(len(stamps))[::step][np.argsort(stamps[::step], kind="stable")]
+    prices = _note_disorder(prices, step)
     prices, places, stamps = prices.taken(order), places[order], stamps[order]
     later = np.flatnonzero(stamps[1:] == stamps[:-1]) + 1
     if not len(later):
@@ -224,15 +226,25 @@ def _in_order(prices: Prices, rows: Rows, places: NDArray[np.intp], ticks: bool 
     if not ticks and not same.all():
         raise _conflict(prices, rows, places, int(later[same.argmin()]))
     if same.any():
-        note = f"{counted(int(same.sum()), 'row')} that only repeat another were counted once."
+        note = f"{counted(int(same.sum()), 'row')} that only repeated another left out."
         prices = prices.noted(note, repeated_rows=int(same.sum())).taken(
             np.delete(np.arange(len(prices)), later[same])
         )
     if not same.all():
-        prices = prices.noted(
-            f"{counted(int((~same).sum()), 'tick')} share a time stamp with the one before."
-        )
+        prices = prices.noted(f"{counted(int((~same).sum()), 'tick')} had the time stamp of the one before.")
     return prices
+
+
+def _note_disorder(prices: Prices, step: int) -> Prices:
+    """A row out of order may have a mistyped date."""
+    stamps = prices.stamps[::step]
+    back = np.flatnonzero(stamps[1:] < stamps[:-1])
+    if not len(back):
+        return prices
+    one, other = map(spoken, prices.time[::step][back[0] : back[0] + 2][::step])
+    return prices.noted(
+        f"Rows were out of order in {counted(len(back), 'place')} ({other} follows {one}), and were sorted."
+    )
 
 
 def _are_ticks(prices: Prices, later: NDArray[np.intp]) -> bool:

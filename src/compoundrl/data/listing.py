@@ -1,5 +1,6 @@
 """The assets that a sheet holds. Each is parsed only if it is asked for."""
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -13,12 +14,12 @@ from compoundrl.core.errors import InputError, require
 from compoundrl.data.bars import Rows, to_bars
 from compoundrl.data.options import ReadOptions
 from compoundrl.data.prices import FIELDS, Prices
-from compoundrl.data.roles import Asset, Chosen, chosen_columns, find_assets, is_wanted
+from compoundrl.data.roles import PRICES, Asset, Chosen, chosen_columns, find_assets, is_wanted
 from compoundrl.data.span import in_span
 from compoundrl.data.tables.numbers import Numbers, is_empty, is_numeric
-from compoundrl.data.tables.sheet import Sheet, listed
+from compoundrl.data.tables.sheet import Column, Sheet, listed
 from compoundrl.data.tables.timeline import Timeline, is_counter, is_dated, read_timeline
-from compoundrl.data.vocabulary import key, role_of
+from compoundrl.data.vocabulary import role_of
 
 
 @dataclass(frozen=True)
@@ -86,7 +87,7 @@ def _symbol_column(line: Timeline, chosen: Chosen) -> int | None:
 
 
 def _is_code(sheet: Sheet, index: int) -> bool:
-    cells = sheet.columns[index].sample()
+    cells = sheet.columns[index].sample
     codes = all(
         cell.removesuffix(".0").isdecimal() or not cell[-1].isdigit() or cell[0] == "'" for cell in cells
     )
@@ -98,7 +99,8 @@ def _free_columns(line: Timeline, symbols: int | None, chosen: Chosen, features:
     free = []
     for index, column in enumerate(line.sheet.columns):
         asked = index in chosen.values() or is_wanted(column.name, features)
-        other_time = role_of(column.name)[0] == "time" and len(key(column.name)) > 3
+        # DATA and T are tickers too.
+        other_time = role_of(column.name)[0] == "time" and not _has_decimals(column)
         numbering = (line.sheet.has_header or index == 0) and is_counter(column)
         unnamed_index = index == 0 and line.sheet.has_header and not column.name
         if index not in (*line.columns, symbols) and (
@@ -108,6 +110,10 @@ def _free_columns(line: Timeline, symbols: int | None, chosen: Chosen, features:
     return free
 
 
+def _has_decimals(column: Column) -> bool:
+    return is_numeric(column) and any(re.search(r"[.,]0*[1-9]", cell) for cell in column.sample)
+
+
 def _check_one_calendar(line: Timeline) -> None:
     """Refuse assets that stand side by side with dates of their own: a row's prices would not be of one time."""
     sheet = line.sheet
@@ -115,7 +121,7 @@ def _check_one_calendar(line: Timeline) -> None:
         if line.columns and index not in line.columns and is_dated(column):
             first = sheet.columns[line.columns[0]]
             require(
-                column.sample() == first.sample(),
+                column.sample == first.sample,
                 f"{sheet.source}: columns {line.columns[0] + 1} and {index + 1} hold different dates, so the prices "
                 "on a row may not be of one time. Save each asset as a file of its own; files are joined by time.",
             )
@@ -140,6 +146,18 @@ def _layout_notes(
     return tuple(notes)
 
 
+def _rows_with_prices(
+    numbers: Numbers, asset: Asset, rows: NDArray[np.intp] | None
+) -> NDArray[np.intp] | None:
+    """Those of `rows` in which text is a fault. A row without a close may well say Holiday or Dividend."""
+    if "close" not in asset.fields or "bid" in asset.fields:
+        return rows
+    close, text = numbers.parse(asset.fields["close"])
+    if text is None or np.isnan(close).all():
+        return rows
+    return np.flatnonzero(~np.isnan(close)) if rows is None else rows[~np.isnan(close[rows])]
+
+
 def _load(
     line: Timeline,
     numbers: Numbers,
@@ -151,11 +169,15 @@ def _load(
 ) -> Prices:
     sheet = line.sheet
     pick = slice(None) if rows is None else rows
-    fields = {role: numbers.read(index, rows)[pick] for role, index in asset.fields.items()}
+    checked = _rows_with_prices(numbers, asset, rows)
+    fields = {
+        role: numbers.read(index, rows if role == "close" else checked, price=role in PRICES)[pick]
+        for role, index in asset.fields.items()
+    }
     own = {}
     for name, index in (asset.own | {sheet.columns[i].name: i for i in asset.fields.values()}).items():
         if is_wanted(name, features) and name.lower() not in FIELDS:
-            own[name] = numbers.read(index, rows)[pick]
+            own[name] = numbers.read(index, checked)[pick]
         elif (
             name in asset.own and index in numbers.columns and (values := numbers.optional(index)) is not None
         ):

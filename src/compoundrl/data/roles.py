@@ -78,21 +78,32 @@ def find_assets(
             sheet, {index: (sheet.columns[index].symbol, sheet.columns[index].name) for index in free}, chosen
         )
     asset = _asset(sheet, "", {index: sheet.columns[index].name for index in free}, chosen)
+    others = [
+        index for name, index in asset.own.items() if index in numbers.columns and not _is_own(name, features)
+    ]
+    tickers = all(key(sheet.columns[index].name) in TICKERS for index in asset.fields.values())
     if _is_priced(asset.fields):
+        require(
+            wide is False or chosen.keys() & FIELDS or not tickers or len(others) < 4,
+            f"{sheet.source}: {listed([sheet.title(index) for index in asset.fields.values()])} may be the price "
+            "of one asset, or a symbol like the other columns. Give --no-wide for one asset, or --wide.",
+        )
         return [asset]
     if not sheet.has_header:
         return [Asset("", fit_layout(numbers, [index for index in free if index in numbers.columns]))]
     if affixed := _affixed(numbers, free):
         return _grouped(sheet, affixed, chosen)
-    others = [index for index in asset.own.values() if index in numbers.columns]
-    others = [index for index in others if not is_wanted(sheet.columns[index].name, features)]
     if len(others) == 1 and asset.fields.keys() == {"volume"}:
         own = {name: index for name, index in asset.own.items() if index != others[0]}
         return [Asset(sheet.columns[others[0]].name, {"close": others[0], **asset.fields}, own)]
-    tickers = all(key(sheet.columns[index].name) in TICKERS for index in asset.fields.values())
     if wide is False or not others or not tickers or len(asset.fields) > max(1, len(others) // 4):
         raise _no_close(sheet)
     return _wide(numbers, free, features, checked=True)
+
+
+def _is_own(name: str, features: Sequence[str]) -> bool:
+    """Whether a column is a feature or a figure such as a change, and so is no asset."""
+    return is_wanted(name, features) or role_of(name)[0] == "derived"
 
 
 def is_wanted(name: str, features: Sequence[str]) -> bool:
@@ -145,7 +156,7 @@ def _role(name: str) -> tuple[str, int]:
 def _best(sheet: Sheet, role: str, found: list[tuple[int, int]], names: Mapping[int, str]) -> int:
     """The best-named column for `role`. Two different closes with equal claims are refused."""
     if role == "volume":
-        active = (index for _, index in found if set(sheet.columns[index].sample()) - {"0", "0.0"})
+        active = (index for _, index in found if set(sheet.columns[index].sample) - {"0", "0.0"})
         return next(active, found[0][1])
     (rank, best), *others = found
     for other in (index for each, index in others if each == rank and role in ("close", "adj_close")):
@@ -199,7 +210,7 @@ def _wide(numbers: Numbers, free: list[int], features: Sequence[str], *, checked
     """Each numeric column as an asset, but for the `features`, which all assets see."""
     sheet = numbers.sheet
     names = {index: sheet.columns[index].name or f"column{index + 1}" for index in free}
-    own = {name: index for index, name in names.items() if is_wanted(name, features)}
+    own = {name: index for index, name in names.items() if _is_own(name, features)}
     closes = [index for index in free if index not in own.values() and is_numeric(sheet.columns[index])]
     if not closes:
         raise _no_close(sheet)

@@ -57,7 +57,9 @@ def _fits(named: Mapping[str, NDArray[np.float64]], width: int) -> bool:
     if "open" not in named:
         return True
     low, high, close = named["low"], named["high"], named["close"]
-    if "adj_close" in named and not _steps(named["adj_close"] / close) <= min(2e-3, 0.2 * _steps(close)):
+    if "adj_close" in named and not (
+        width == 6 and _steps(named["adj_close"] / close) <= min(2e-3, 0.2 * _steps(close))
+    ):
         return False
     inner = [named[role] for role in ("open", "close", "average") if role in named]
     return _within(low, high, *inner) and _usually(high < 2 * low, low) and _cross(named["open"], close, 0)

@@ -51,11 +51,14 @@ NAMES = {
     "month": "month monat mois mes mese miesiac 月",
     "position": "position positions weight target targetweight targetposition exposure allocation",
     "in_sample": "insample",
+    "derived": """change chg changepct pctchange pctchg percentchange return returns logreturn dailyreturn
+        marketcap turnover dividend dividends stocksplits openinterest veranderung variation variacion
+        variacao variazione zmiana 涨跌额 涨跌幅""",
     "counter": "index id row no nr sno unnamed0 level0",
 }
 LETTERS = {"o": "open", "h": "high", "l": "low", "c": "close", "v": "volume"}
 """These are tickers too, so they count only together."""
-TICKERS = {"low", "open", "max", "min", "bid", "alto", "bas", "wol"}
+TICKERS = {"low", "open", "max", "min", "bid", "alto", "bas", "wol", "px", "nav", "mid", "prc", "ask"}
 """Names of fields that are also traded symbols."""
 NOT_SYMBOLS = {"prev", "previous", "pre", "prior", "next", "avg", "average", "change", "log", "pct", "lag"}
 """Words that make `prev close` something other than the close of an asset called prev."""

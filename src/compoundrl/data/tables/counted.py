@@ -106,6 +106,29 @@ def _spell_dates(values: NDArray[np.int64], name: str) -> bool:
     return bool(fits.mean() > 0.9)
 
 
+def as_digits(values: NDArray[np.int64], known: NDArray[np.bool_]) -> pa.ChunkedArray:
+    """Numbers that spell dates as text, with the leading zeros that a spreadsheet drops."""
+    if 180_001 <= values.min() <= values.max() <= 210_012 and (values % 100 <= 12).all():
+        values = values * 100 + 1  # yyyymm
+    length = max(len(str(values.max())), 6)
+    text = pa.array(values, mask=~known).cast(pa.string())
+    return pa.chunked_array([pc.utf8_lpad(text, length + length % 2, "0")])
+
+
+def cut_short(times: pd.Index) -> NDArray[np.bool_]:
+    """Which epochs are 0 or have lost a digit: they alone lie in the early 1970s."""
+    if not isinstance(times, pd.DatetimeIndex) or times.tz is None:
+        return np.zeros(len(times), bool)
+    early = times < pd.Timestamp("1977", tz="UTC")
+    lone = (
+        early.any()
+        and times.min().year >= 1970
+        and 2 * early.sum() < len(times)
+        and times[~early].min().year > 1990
+    )
+    return early & lone
+
+
 def _epochs(values: NDArray, per_second: int, *, mixed: bool) -> pd.DatetimeIndex:
     scale = np.asarray(per_second)
     if mixed and per_second > 1 and 0 < values.min() < values.max() / 100:
@@ -129,7 +152,7 @@ def packed_clock(column: Column) -> pa.ChunkedArray:
         values, digits = seconds // 3600 * 10_000 + seconds // 60 % 60 * 100 + seconds % 60, 6
         known = known & (seconds <= 86_400)
     else:
-        written = max(len(str(values.max())), *(len(cell) for cell in column.sample() if cell.isdecimal()), 0)
+        written = max(len(str(values.max())), *(len(cell) for cell in column.sample if cell.isdecimal()), 0)
         digits = next((count for count in (2, 4, 6) if written <= count), 9)
     text = pc.utf8_lpad(pa.array(values, mask=~known).cast(pa.string()), digits, "0")
     text = pc.utf8_rpad(text, 9, "0")

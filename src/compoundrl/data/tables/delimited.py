@@ -19,6 +19,7 @@ from compoundrl.data.tables.header import Header, find_header
 from compoundrl.data.tables.numbers import shows_point
 from compoundrl.data.tables.sheet import SAMPLE, Column, Sheet, check_size, quoted
 from compoundrl.data.tables.times import iso_times
+from compoundrl.data.vocabulary import role_of
 
 SEPARATORS = "\t;|,"
 HEAD_BYTES = 1 << 20
@@ -33,6 +34,7 @@ def read_delimited(data: bytes, source: str, options: ReadOptions) -> Sheet:
         f"{source} is not a table: it begins {quoted(data[:30].decode(errors='replace'))}. Give a CSV, Parquet "
         "or Excel file.",
     )
+    data = _unwrapped(data, _head(data, source, options))
     separator = {"tab": "\t", "space": " ", **{mark: mark for mark in SEPARATORS}}.get(
         options.separator or ""
     )
@@ -43,7 +45,7 @@ def read_delimited(data: bytes, source: str, options: ReadOptions) -> Sheet:
     rows = [_cells(line, separator) for line in lines]
     header = find_header(rows, source, options)
     body = _Body(data, sum(map(len, lines[: header.first_row])), separator, header, source)
-    types = _types(rows[header.first_row :], len(header.names), options)
+    types = _types(rows[header.first_row :], header.names, options)
     table, short, notes = body.read(types)
     text = b"".join(lines[header.first_row :])
     bare = separator == "," and b'"' not in text
@@ -76,6 +78,15 @@ def _head(data: bytes, source: str, options: ReadOptions) -> list[bytes]:
     return lines
 
 
+def _unwrapped(data: bytes, lines: list[bytes]) -> bytes:
+    """`data` without the quotes that a spreadsheet puts round each line when it has not split it into cells."""
+    wrapped = re.compile(rb'"((?:[^"\r\n]|"")*[,;\t](?:[^"\r\n]|"")*)";*(?=[\r\n]|$)')
+    filled = [line for line in lines if line.strip()]
+    if not filled or not all(map(wrapped.match, filled)) or is_number(_cells(filled[0], ",")[0]):
+        return data
+    return wrapped.sub(lambda line: line[1].replace(b'""', b'"'), data)
+
+
 def _cells(line: bytes | str, separator: str) -> list[str]:
     text = line if isinstance(line, str) else line.decode(errors="replace")
     try:
@@ -101,16 +112,20 @@ def _separator(lines: list[bytes]) -> str:
     return best if best != "," or not shared else shared[0]
 
 
-def _types(rows: list[list[str]], width: int, options: ReadOptions) -> list[pa.DataType]:
-    """The columns that Arrow can parse as it reads, because their first rows leave no doubt."""
-    types = []
-    for cells in zip(*[row for row in rows if len(row) == width] or [[""] * width], strict=True):
-        if options.decimal != "comma" and shows_point(cells):
-            types.append(pa.float64())
-        else:
-            times = iso_times(pa.chunked_array([cells], pa.string())) if is_date(cells[0]) else None
-            types.append(pa.string() if times is None else times.type)
-    return types
+def _types(rows: list[list[str]], names: list[str], options: ReadOptions) -> list[pa.DataType]:
+    """Each column's type. Arrow parses as it reads those whose first rows leave no doubt; the rest are text."""
+    columns = zip(*[row for row in rows if len(row) == len(names)] or [[""] * len(names)], strict=True)
+    return [_type(cells, name, options) for cells, name in zip(columns, names, strict=True)]
+
+
+def _type(cells: tuple[str, ...], name: str, options: ReadOptions) -> pa.DataType:
+    if options.decimal != "comma" and shows_point(cells):
+        return pa.float64()
+    # Other whole numbers may be codes or times of day, whose leading zeros matter.
+    if all(map(str.isdecimal, cells)) and (role_of(name)[0] == "volume" or len(cells[0].lstrip("0")) >= 10):
+        return pa.int64()
+    times = iso_times(pa.chunked_array([cells], pa.string())) if is_date(cells[0]) else None
+    return pa.string() if times is None else times.type
 
 
 class _Body:

@@ -31,6 +31,7 @@ def find_header(rows: Sequence[Row], source: str, options: ReadOptions) -> Heade
     """The header among the first `rows` of a source."""
     check_size(source, 1, max(map(len, rows), default=0))
     skipped = min(options.skip_rows, len(rows))
+    skipped += any(map(_only_numbers_columns, rows[skipped : skipped + 1]))
     rows = rows[skipped:]
     anchor, first = _first_data(rows, source)
     body = [row for row in rows[first:] if _has_value(row)]
@@ -56,6 +57,11 @@ def find_header(rows: Sequence[Row], source: str, options: ReadOptions) -> Heade
 
 def _cell(row: Row, index: int) -> str:
     return row[index].strip() if index < len(row) else ""
+
+
+def _only_numbers_columns(row: Row) -> bool:
+    """Whether `row` is 0, 1, 2, ..., which pandas writes above columns that have no names."""
+    return len(row) > 2 and list(row) == [str(number) for number in range(len(row))]
 
 
 def _has_value(row: Row) -> bool:

@@ -26,9 +26,17 @@ REWRITES = (
     (r"^[−–]", "-"),
     (r"^\((.+)\)$|^(.*\d)-$", r"-\1\2"),
     (rf"^([-+]?){CURRENCY} ?|(\d) ?{CURRENCY}$", r"\1\2"),
-    (r"(?i)^(?:true|yes|wahr|vrai)$", "1"),
-    (r"(?i)^(?:false|no|falsch|faux)$", "0"),
 )
+TRUTHS = {
+    "true": "1",
+    "yes": "1",
+    "wahr": "1",
+    "vrai": "1",
+    "false": "0",
+    "no": "0",
+    "falsch": "0",
+    "faux": "0",
+}
 
 
 def shows_point(cells: Iterable[str]) -> bool:
@@ -42,8 +50,8 @@ def is_numeric(column: Column) -> bool:
     """Whether the column is mostly numbers."""
     if not column.is_text:
         return not pa.types.is_timestamp(column.cells.type)
-    truths = ("true", "false")
-    return mostly(lambda cell: is_number(cell) or cell.lower() in truths, _telling(column))
+
+    return mostly(lambda cell: is_number(cell) or cell.lower() in TRUTHS, _telling(column))
 
 
 def is_empty(column: Column) -> bool:
@@ -53,7 +61,7 @@ def is_empty(column: Column) -> bool:
 
 def _telling(column: Column) -> list[str]:
     """Some of the cells that have a value, however few there are."""
-    cells = [cell for cell in column.sample() if not is_missing(cell)]
+    cells = [cell for cell in column.sample if not is_missing(cell)]
     return cells or column.cells.filter(pc.invert(_missing(column.cells)))[:50].to_pylist()
 
 
@@ -72,6 +80,14 @@ def _floats(cells: pa.ChunkedArray) -> NDArray[np.float64]:
     return np.asarray(cells.cast(pa.float64(), safe=False).to_numpy(), np.float64)
 
 
+def _as_digits(cells: pa.ChunkedArray) -> pa.ChunkedArray:
+    """A column that is true or false throughout as 1 and 0, and any other as it is."""
+    found = pc.index_in(pc.utf8_lower(cells), pa.array(TRUTHS, cells.type))
+    return (
+        pa.array(TRUTHS.values(), cells.type).take(found) if found.null_count == cells.null_count else cells
+    )
+
+
 class _Text:
     """One column of text, cleared of all but digits and marks."""
 
@@ -80,6 +96,7 @@ class _Text:
         cells = pc.if_else(_missing(cells), pa.scalar(None, cells.type), cells)
         self.power: NDArray[np.int64] | None = None
         if pc.any(pc.match_substring_regex(cells, r"[^-\d., ]|-$")).as_py():
+            cells = _as_digits(cells)
             for pattern, replacement in REWRITES:
                 cells = pc.replace_substring_regex(cells, pattern, replacement)
             cells = self._without_suffixes(cells)
@@ -133,13 +150,19 @@ class Numbers:
         self._texts: dict[int, _Text] = {}
         self._parsed: dict[int, Parsed] = {}
 
-    def read(self, column: int, rows: NDArray[np.intp] | None = None) -> NDArray[np.float64]:
+    def read(
+        self, column: int, rows: NDArray[np.intp] | None = None, *, price: bool = False
+    ) -> NDArray[np.float64]:
         """The numbers in `column`, NaN where it is empty. Text in any of `rows` is refused."""
         values, text = self.parse(column)
+        if price and text is not None and (power := self._text(column).power) is not None:
+            text = text | (power < 0)  # A percentage is no price.
         if text is not None and (text if rows is None else text[rows]).any():
             row = int(text.argmax() if rows is None else rows[text[rows].argmax()])
             raise self.sheet.refusal(
-                row, column, "is not a number. Correct or empty the cell; --decimal sets the decimal mark."
+                row,
+                column,
+                f"is not a {'price' if price else 'number'}. Correct or empty the cell; --decimal sets the decimal mark.",
             )
         return values
 
@@ -162,7 +185,7 @@ class Numbers:
     def _plain(self, column: Column) -> NDArray[np.float64] | None:
         """The quick way, for a column of whole numbers or of plain decimals."""
         try:
-            if self.decimal != "comma" and shows_point(column.sample()):
+            if self.decimal != "comma" and shows_point(column.sample):
                 return _floats(column.cells)
             if pc.all(pc.ascii_is_decimal(column.cells)).as_py():
                 return _floats(column.cells)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -31,6 +32,7 @@ class Column:
         """Whether the cells are still to be parsed."""
         return bool(pa.types.is_string(self.cells.type) or pa.types.is_large_string(self.cells.type))
 
+    @cached_property
     def sample(self) -> list[str]:
         """Some cells that are not empty, from the top and from all over, as text."""
         rows = np.r_[: min(len(self.cells), SAMPLE // 4), : len(self.cells) : len(self.cells) // SAMPLE + 1]

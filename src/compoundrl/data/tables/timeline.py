@@ -57,14 +57,14 @@ def read_timeline(sheet: Sheet, chosen: Mapping[str, int | None], options: ReadO
 
 def is_dated(column: Column) -> bool:
     """Whether the column holds time stamps, or text that looks like dates."""
-    return pa.types.is_timestamp(column.cells.type) or (column.is_text and mostly(is_date, column.sample()))
+    return pa.types.is_timestamp(column.cells.type) or (column.is_text and mostly(is_date, column.sample))
 
 
 def is_counter(column: Column) -> bool:
     """Whether the column only numbers the rows."""
     if column.name and role_of(column.name)[0] != "counter":
         return False
-    cells = column.sample()
+    cells = column.sample
     numbers = [float(cell) for cell in cells if is_count(cell) and "," not in cell]
     whole = bool(numbers) and all(number.is_integer() for number in numbers)
     return whole and len(set(numbers)) == len(numbers) and (bool(column.name) or _counts_on(column))
@@ -82,13 +82,13 @@ def _noted(sheet: Sheet, *notes: str) -> Sheet:
 
 def _is_large(column: Column) -> bool:
     """Whether the column holds numbers as large as an epoch or 20200131, and not those of a time of day."""
-    return mostly(lambda cell: is_count(cell) and abs(float(cell.replace(",", "."))) > 1e7, column.sample())
+    return mostly(lambda cell: is_count(cell) and abs(float(cell.replace(",", "."))) > 1e7, column.sample)
 
 
 def _time_column(sheet: Sheet, free: list[int]) -> int | None:
     columns = sheet.columns
     named = sorted(
-        (index for index in free if role_of(columns[index].name)[0] == "time" and columns[index].sample()),
+        (index for index in free if role_of(columns[index].name)[0] == "time" and columns[index].sample),
         key=lambda index: role_of(columns[index].name)[1],
     )
     dated = [index for index in named if is_dated(columns[index])]
@@ -99,7 +99,7 @@ def _time_column(sheet: Sheet, free: list[int]) -> int | None:
     ]
     if len(stamps) > 1:
         # Beside a column of dates, one of full time stamps tells more rows apart.
-        distinct = {index: len(set(columns[index].sample())) for index in stamps}
+        distinct = {index: len(set(columns[index].sample)) for index in stamps}
         return next(index for index in stamps if 2 * distinct[index] > max(distinct.values()))
     if stamps:
         return stamps[0]
@@ -110,7 +110,7 @@ def _time_column(sheet: Sheet, free: list[int]) -> int | None:
 
 def _is_packed_clock(sheet: Sheet, named: list[int], index: int) -> bool:
     """Whether a column called time holds hhmmssfff beside a column of dates."""
-    short = all(len(cell) <= 9 for cell in sheet.columns[index].sample())
+    short = all(len(cell) <= 9 for cell in sheet.columns[index].sample)
     return short and len(named) > 1 and key(sheet.columns[index].name) == "time"
 
 
@@ -123,15 +123,15 @@ def _counting_column(sheet: Sheet, free: list[int], named: list[int]) -> int | N
         for index in named
         if index == 0
         or len(columns[index].name) > 3
-        or not any("." in cell for cell in columns[index].sample())
+        or not any("." in cell for cell in columns[index].sample)
     ]
     if named:
-        return named[0]
+        return min(named)
     first = columns[0]
     if 0 in free and len(columns) > 1 and (is_counter(first) or (not first.name and is_numeric(first))):
         return 0 if sheet.has_header or is_counter(first) or _is_large(first) else None
     for index in free:
-        cells = columns[index].sample()
+        cells = columns[index].sample
         timelike = mostly(lambda cell: sum(map(str.isdigit, cell)) >= 4, cells) and 2 * len(set(cells)) > len(
             cells
         )
@@ -141,7 +141,7 @@ def _counting_column(sheet: Sheet, free: list[int], named: list[int]) -> int | N
 
 
 def _runs_like_times(column: Column) -> bool:
-    cells = column.sample()
+    cells = column.sample
     if len(cells) < 3 or not _is_large(column) or not all(map(str.isdecimal, cells)):
         return False
     return cells in (sorted(cells), sorted(cells, reverse=True))
@@ -173,7 +173,7 @@ def _clock_column(sheet: Sheet, free: list[int], column: int, parts: list[int]) 
         beside = index == column + 1 and not other.name
         if index == column or index in parts or not (named or beside) or is_dated(other):
             continue
-        cells = other.sample()
+        cells = other.sample
         packed = named and key(other.name) in CLOCK_NAMES and mostly(is_count, cells)
         padded = beside and all(len(cell) == 6 and cell.isdecimal() and cell < "24" for cell in cells)
         if mostly(is_clock, cells) or packed or (padded and any(cell[0] == "0" for cell in cells)):
@@ -185,7 +185,7 @@ def _has_no_clock(column: Column) -> bool:
     def is_day(cell: str) -> bool:
         return len(cell) <= 8 if cell.isdecimal() else ":" not in cell or cell.endswith(("00:00:00", " 0:00"))
 
-    return all(is_day(cell.removesuffix(".0")) for cell in column.sample() if is_date(cell) or is_count(cell))
+    return all(is_day(cell.removesuffix(".0")) for cell in column.sample if is_date(cell) or is_count(cell))
 
 
 def _check_timeless(

@@ -16,7 +16,14 @@ from compoundrl.core.errors import InputError
 from compoundrl.data.options import ReadOptions
 from compoundrl.data.tables import dates
 from compoundrl.data.tables.cells import mostly
-from compoundrl.data.tables.counted import as_counted, counted_times, is_count, packed_clock
+from compoundrl.data.tables.counted import (
+    as_counted,
+    as_digits,
+    counted_times,
+    cut_short,
+    is_count,
+    packed_clock,
+)
 from compoundrl.data.tables.numbers import normalised
 from compoundrl.data.tables.sheet import Column, Sheet
 from compoundrl.data.vocabulary import ZONE_HOURS
@@ -56,17 +63,15 @@ def read_times(sheet: Sheet, column: int, clock: int | None, options: ReadOption
     """The times in `column`, with the time of day from the column `clock` if there is one."""
     source = sheet.columns[column]
     cells = source.cells
-    if not pa.types.is_timestamp(cells.type) and (not source.is_text or mostly(is_count, source.sample())):
+    if not pa.types.is_timestamp(cells.type) and (not source.is_text or mostly(is_count, source.sample)):
         counts = as_counted(cells)
         if counted := counted_times(*counts, source.name, options):
-            times = Times(counted[0], counts[1], counted[1])
+            times = Times(counted[0], counts[1] & ~cut_short(counted[0]), counted[1])
             if clock is None or not isinstance(times.index, pd.DatetimeIndex):
                 return _localised(times, sheet, options)
             cells = pa.chunked_array([pa.array(times.index)])
         else:
-            cells = pa.chunked_array(
-                [pa.array(counts[0].astype(np.int64), mask=~counts[1]).cast(pa.string())]
-            )
+            cells = as_digits(*counts)
     if clock is not None:
         cells = _joined(cells, sheet.columns[clock])
     stamps = cells if pa.types.is_timestamp(cells.type) else iso_times(cells)
@@ -98,7 +103,7 @@ def _joined(days: pa.ChunkedArray, clock: Column) -> pa.ChunkedArray:
     if pa.types.is_timestamp(days.type):
         days = days.cast(pa.date32(), safe=False)
     days = pc.replace_substring_regex(days.cast(pa.string()), r"[ T]0?0:00(?::00)?$", "")
-    clocks = packed_clock(clock) if mostly(is_count, clock.sample()) else clock.cells.cast(pa.string())
+    clocks = packed_clock(clock) if mostly(is_count, clock.sample) else clock.cells.cast(pa.string())
     clocks = pc.replace_substring_regex(normalised(clocks), r"^1899-12-3\d[T ]", "")
     clocks = pc.if_else(pc.equal(clocks, ""), "?", clocks).fill_null("?")
     return pc.binary_join_element_wise(normalised(days).fill_null(""), clocks, " ")
@@ -140,6 +145,8 @@ def _days(
     if order := dates.likeliest(found, intraday):
         note = f"The dates were read in the order {order}, in which they run evenly. --date-order sets it."
         return found[order][codes], (note,) if {"dmy", "mdy"} <= found.keys() else ()
+    if found.keys() == {"dmy", "ymd"} and pc.any(pc.match_substring_regex(texts, r"\d\W?\pL{3}")).as_py():
+        return found["dmy"][codes], ()  # Nobody means 2013 by 13-Jan-20.
     first, second, *_ = found.values()
     row = int((first.view(np.int64) != second.view(np.int64))[codes].argmax())
     shown = " and ".join(

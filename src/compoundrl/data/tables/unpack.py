@@ -19,6 +19,8 @@ from compoundrl.data.tables.sheet import MOST_BYTES, listed
 CHUNK = 1 << 24
 HELD = 1 << 27
 """More than this is first counted without being kept, so that refusing it takes little memory."""
+MOST_RATIO = 100
+"""How many times its packed size a file may be, once it is past `HELD`."""
 DAMAGE = (OSError, EOFError, RuntimeError, ValueError, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
 
 
@@ -51,6 +53,11 @@ def decompressed(data: bytes, name: str) -> bytes:
             while chunk := stream.read(CHUNK):
                 size += len(chunk)
                 _check(size, name)
+                require(
+                    size <= MOST_RATIO * len(data),
+                    f"{name} unpacks to more than the limit of {MOST_RATIO} times its size, as no prices do. If it "
+                    "is a price file, unpack it first.",
+                )
         if size == len(held):
             return held
         with opener() as stream:

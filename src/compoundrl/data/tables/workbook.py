@@ -28,7 +28,7 @@ def read_workbook(data: bytes, source: str, options: ReadOptions) -> Sheet:
         _check_size(data, source)
         book = CalamineWorkbook.from_filelike(io.BytesIO(data))
         names = [name for name in book.sheet_names if options.sheet in (None, name)]
-        pages = [book.get_sheet_by_name(name) for name in names]
+        pages = [book.get_sheet_by_name(name, load_merged_cells=False) for name in names]
     except InputError:
         raise
     except (CalamineError, *DAMAGE) as error:
