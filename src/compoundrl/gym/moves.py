@@ -23,8 +23,8 @@ class Moves(NamedTuple):
 
     @classmethod
     def of(cls, tape: Tape) -> Self | None:
-        """None where the actions are no levels, or where a bar without a price can refuse an order."""
-        if tape.levels is None or tape.has_gaps:
+        """None where the actions are weights, and not levels."""
+        if tape.levels is None:
             return None
         held = tape.levels[:, None]
         grown, holding, shown = tape.step(np.arange(tape.end)[:, None], held, held)

@@ -50,12 +50,11 @@ class PriceVectorEnv(Batch):
 
     def _trade(self, actions: Any) -> tuple[NDArray, NDArray, NDArray]:
         tape, bars, holding = self.tape, self._bars, self._holding
-        if tape.levels is None:
-            return tape.step(bars, holding, tape.positions(actions, holding.shape))
-        choices = checked_choices(actions, self.num_envs, len(tape.levels))
         if self._moves is None:
-            return tape.step(bars, holding, tape.levels[choices, None])
-        return self._moves.step(bars, holding, choices)
+            return tape.step(bars, holding, tape.positions(actions, holding.shape))
+        return self._moves.step(
+            bars, holding, checked_choices(actions, self.num_envs, len(self._moves.levels))
+        )
 
     def _begin(self, which: NDArray[np.bool_]) -> None:
         self._bars[which], self._ends[which] = self.tape.episodes(self.np_random, int(which.sum()))

@@ -51,7 +51,7 @@ class PriceEnv(gymnasium.Env):
         bar = self._bar
         if bar >= self._end:
             raise reset_needed()
-        factor, observation = self._on_floats(bar, action) if self._moves else self._on_arrays(bar, action)
+        factor, observation = self._on_levels(bar, action) if self._moves else self._on_weights(bar, action)
         self._bar, truncated = bar + 1, bar + 1 == self._end
         if ruined := factor <= 0.0:
             self._end = 0
@@ -66,22 +66,23 @@ class PriceEnv(gymnasium.Env):
     def __getstate__(self) -> dict[str, Any]:
         return self.__dict__ | {"_floats": []}  # a memoryview cannot be copied; the next step makes new ones
 
-    def _on_arrays(self, bar: int, action: Any) -> tuple[float, NDArray[np.float32]]:
-        tape = self.tape
-        if tape.levels is None:
-            position = tape.positions(action, (tape.assets,))
-        else:
-            position = tape.levels[[self._number(action)]]
-        factor, self._holding, shown = tape.step(bar, self._holding, position)
+    def _on_weights(self, bar: int, action: Any) -> tuple[float, NDArray[np.float32]]:
+        position = self.tape.positions(action, (self.tape.assets,))
+        factor, self._holding, shown = self.tape.step(bar, self._holding, position)
         self._ordered.append(position)
-        return float(factor), tape.observe(bar + 1, shown)
+        return float(factor), self.tape.observe(bar + 1, shown)
 
-    def _on_floats(self, bar: int, action: Any) -> tuple[float, NDArray[np.float32]]:
+    def _on_levels(self, bar: int, action: Any) -> tuple[float, NDArray[np.float32]]:
         """`Moves.step` on Python's floats, which memoryviews give. Arrays of one number are far slower."""
         if not self._floats:
             self._floats = [table.data for table in self._moves or ()]
         levels, grown, holding, shown, fee = self._floats
-        choice = self._number(action)
+        try:
+            choice = self._numbers[action.item() if type(action) is np.ndarray else action]
+        except (KeyError, TypeError, ValueError):
+            raise InputError(
+                f"The action is {action}. Give a whole number from 0 to {len(levels) - 1}."
+            ) from None
         position, cell = levels[choice], bar * len(levels) + choice
         factor = after_fees(abs(position - self._holding), fee[bar], alone) * grown[cell]
         self._holding = holding[cell]
@@ -89,11 +90,3 @@ class PriceEnv(gymnasium.Env):
         observation = self.tape.observations[bar + 1].copy()
         observation[-1] = shown[cell]
         return factor, observation
-
-    def _number(self, action: Any) -> int:
-        """The action as Python's own integer."""
-        try:
-            return self._numbers[action.item() if type(action) is np.ndarray else action]
-        except (KeyError, TypeError, ValueError):
-            most = len(self._numbers) - 1
-            raise InputError(f"The action is {action}. Give a whole number from 0 to {most}.") from None

@@ -1,0 +1,62 @@
+"""`compoundrl.kelly`."""
+
+from dataclasses import asdict, dataclass, fields
+from typing import Any
+
+from numpy.typing import ArrayLike
+
+from compoundrl.core.errors import require
+from compoundrl.core.record import strict
+from compoundrl.core.settings import Settings
+from compoundrl.core.sizing import Sizing
+from compoundrl.data.options import ReadOptions
+from compoundrl.data.reader import read_prices
+from compoundrl.evaluation.kelly import kelly_of_outcomes, kelly_of_prices
+
+
+@dataclass(frozen=True)
+class Kelly:
+    """The growth-optimal constant bet."""
+
+    summary: dict[str, Any]
+    """What `compoundrl kelly --json` prints."""
+
+    @property
+    def fraction(self) -> float | dict[str, float]:
+        """The share of wealth to bet; for several assets, by symbol."""
+        return self.summary["fraction"]
+
+    @property
+    def growth(self) -> float:
+        """Its mean log growth a period."""
+        return self.summary["growth"]
+
+    def __repr__(self) -> str:
+        return f"Kelly(fraction={self.fraction}, growth={self.growth})"
+
+
+def kelly(
+    prices: Any = None,
+    *,
+    outcomes: ArrayLike | None = None,
+    probabilities: ArrayLike | None = None,
+    **options: Any,
+) -> Kelly:
+    """The best constant bet on `prices`, or on `outcomes`. The keywords mirror the command's options."""
+    require(
+        (prices is None) != (outcomes is None),
+        "Give either a price file or outcomes, as in --outcomes=0.5,-0.4.",
+    )
+    require(
+        outcomes is not None or probabilities is None, "--probabilities belong to --outcomes. Leave them out."
+    )
+    reading = {
+        option.name: options.pop(option.name) for option in fields(ReadOptions) if option.name in options
+    }
+    defaults = asdict(Sizing())
+    for name in options:
+        require(name in defaults, f"There is no option {name!r}. Choose from: {', '.join(defaults)}.")
+    settings = Settings(**defaults | options)
+    if outcomes is not None:
+        return Kelly(strict(kelly_of_outcomes(outcomes, probabilities, settings)))
+    return Kelly(strict(kelly_of_prices(read_prices(prices, **reading), settings)))

@@ -1,0 +1,39 @@
+"""`compoundrl kelly`."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from compoundrl.cli.options import Json, Reading
+from compoundrl.core.record import to_json
+from compoundrl.core.sizing import Sizing
+
+Numbers = Annotated[str | None, Parameter(allow_leading_hyphen=True)]
+
+
+def kelly(
+    *files: Annotated[Path, Parameter(name="FILE", help="Price files, or - for standard input.")],
+    outcomes: Annotated[
+        Numbers, Parameter(help="In place of files: a bet's returns, such as 0.5,-0.4.")
+    ] = None,
+    probabilities: Annotated[Numbers, Parameter(help="Each outcome's chance. Default: all equal.")] = None,
+    sizing: Annotated[Sizing | None, Parameter(name="*", group="Size of the bet")] = None,
+    reading: Reading = None,
+    json: Json = False,
+) -> None:
+    """Find the constant bet that compounds fastest, for given outcomes or a price file."""
+    from compoundrl.api.kelly import kelly as best_bet
+    from compoundrl.report.kelly import show_kelly
+    from compoundrl.report.terminal import note
+
+    returns, chances = (None if text is None else text.split(",") for text in (outcomes, probabilities))
+    options = (asdict(sizing) if sizing else {}) | (asdict(reading) if reading else {})
+    summary = best_bet(list(files) or None, outcomes=returns, probabilities=chances, **options).summary
+    if json:
+        print(to_json(summary))
+    else:
+        show_kelly(summary)
+    for line in summary["notes"]:
+        note(line)

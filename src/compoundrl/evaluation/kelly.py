@@ -1,0 +1,188 @@
+"""The constant bet that compounds fastest, for known outcomes or for a price history."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from compoundrl.core import books
+from compoundrl.core.errors import InputError, require
+from compoundrl.core.kelly import Limits, drawdown_scale, kelly_weights, log_growth
+from compoundrl.core.settings import Settings
+from compoundrl.data.prices import Prices, stamp
+from compoundrl.markets.venue import last_bars, last_known
+
+LEVEL = 0.9
+"""The share of resampled histories that an interval holds."""
+MULTIPLES = np.arange(11) / 4
+"""The multiples of the best bet at which growth is shown, as far as the limits allow."""
+FEWEST_RETURNS = 20
+
+
+@dataclass(frozen=True)
+class Gamble:
+    """Outcomes, (outcomes, assets), their chances, and what a period's cash earns and borrowing costs."""
+
+    returns: NDArray[np.float64]
+    chances: NDArray[np.float64]
+    symbols: tuple[str, ...]
+    cash: float
+    borrowing: float
+
+    def best(self, settings: Settings) -> NDArray[np.float64]:
+        """The growth-optimal weights within the limits of `settings`."""
+        limits = Limits(settings.lowest, settings.highest, settings.gross_limit)
+        return kelly_weights(self.returns, self.chances, limits, self.cash, self.borrowing)
+
+    def growth(self, weights: NDArray) -> float:
+        """The mean log growth a period."""
+        return log_growth(weights, self.returns, self.chances, self.cash, self.borrowing)
+
+    def named(self, values: NDArray) -> Any:
+        """One asset's value as it is; several by symbol."""
+        return values[0] if len(values) == 1 else dict(zip(self.symbols, values, strict=True))
+
+    def bet(self, weights: NDArray) -> dict[str, Any]:
+        """`weights` and their growth."""
+        return {"fraction": self.named(weights), "growth": self.growth(weights)}
+
+
+def kelly_of_outcomes(
+    outcomes: ArrayLike, probabilities: ArrayLike | None, settings: Settings
+) -> dict[str, Any]:
+    """For returns, (outcomes,) or (outcomes, assets), that are equally likely unless `probabilities` say."""
+    returns = _checked_outcomes(outcomes)
+    chances = _checked_probabilities(probabilities, len(returns))
+    symbols = tuple(map(str, getattr(outcomes, "columns", range(returns.shape[1]))))
+    return _sized(Gamble(returns, chances, symbols, *_rates(settings, settings.bars_per_year)), settings)[1]
+
+
+def kelly_of_prices(prices: Prices, settings: Settings) -> dict[str, Any]:
+    """For the returns from close to close, over the bars on which every asset is listed."""
+    first = int(np.argmax(~np.isnan(prices.close), axis=0).max())
+    last = int(min(last_bars(prices).min(), len(prices) - 1))
+    require(
+        last - first >= FEWEST_RETURNS,
+        f"These prices give {max(last - first, 0)} returns of every asset, and an estimate needs "
+        f"{FEWEST_RETURNS}. Give a longer file, or fewer assets with --symbols.",
+    )
+    close = last_known(prices.close)[first : last + 1]
+    returns, year = (
+        close[1:] / close[:-1] - 1,
+        settings.bars_per_year or prices[first : last + 1].bars_per_year,
+    )
+    gamble = Gamble(returns, np.full(len(returns), 1 / len(returns)), prices.symbols, *_rates(settings, year))
+    weights, summary = _sized(gamble, settings)
+    span = {"first_time": stamp(prices.time[first]), "last_time": stamp(prices.time[last])}
+    notes = [
+        "This is hindsight: the bet is fitted and scored on the same bars, rebalanced at each without fees, "
+        "and knows no loss worse than theirs. `study` tests a bet on bars that it has not seen.",
+        *summary["notes"],
+        *prices.notes,
+    ]
+    if len(close) < len(prices):
+        notes.append("Only {first_time} to {last_time} is used, when every asset has prices.".format(**span))
+    uncertainty = _uncertainty(gamble, weights, settings)
+    return (
+        summary
+        | span
+        | {"periods": len(returns), "bars_per_year": year, "uncertainty": uncertainty, "notes": notes}
+    )
+
+
+def _sized(gamble: Gamble, settings: Settings) -> tuple[NDArray, dict[str, Any]]:
+    weights, limited, notes = gamble.best(settings), None, []
+    if settings.drawdown_limit is not None:
+        net = gamble.returns @ weights + books.interest(weights, gamble.cash, gamble.borrowing)
+        risk = {"limit": settings.drawdown_limit, "probability": settings.drawdown_probability}
+        share = drawdown_scale(net, gamble.chances, **risk)
+        limited = risk | {"share": share} | gamble.bet(share * weights)
+    used = max(abs(weights).sum() / settings.gross_limit, abs(weights).max() / settings.highest)
+    if not used:
+        notes.append("No bet beats cash." + ("" if settings.short else " Shorts need --short."))
+    if used > 1 - 1e-6:
+        notes.append("The bet stands at its limit. --max-leverage and --max-weight set that.")
+    if (weights.min() < 0 or weights.sum() > 1 + 1e-6) and not settings.borrow_rate:
+        notes.append("The bet borrows, and that is counted as free. Give --borrow-rate.")
+    allowed = MULTIPLES[MULTIPLES * used <= 1 + 1e-6]
+    return weights, gamble.bet(weights) | {
+        "fractional": {"share": settings.kelly_fraction} | gamble.bet(settings.kelly_fraction * weights),
+        "drawdown_limited": limited,
+        "curve": [{"share": share} | gamble.bet(share * weights) for share in allowed],
+        "uncertainty": None,
+        "notes": notes,
+    }
+
+
+def _uncertainty(gamble: Gamble, weights: NDArray, settings: Settings) -> dict[str, Any]:
+    """How the best bet, and the growth of the one found, vary between histories that might have been."""
+    resamples = int(np.clip(4e7 / gamble.returns.size, 40, 400))
+    others = (
+        replace(gamble, chances=chances)
+        for chances in _resampled(len(gamble.returns), resamples, settings.seed)
+    )
+    bets, growths = zip(*((other.best(settings), other.growth(weights)) for other in others), strict=True)
+    ends = (1 - LEVEL) / 2, (1 + LEVEL) / 2
+    return {
+        "level": LEVEL,
+        "resamples": resamples,
+        "fraction": gamble.named(np.quantile(bets, ends, axis=0).T),
+        "growth": np.quantile(growths, ends),
+    }
+
+
+def _resampled(bars: int, resamples: int, seed: int) -> Iterator[NDArray[np.float64]]:
+    """Each bar's share of a history made of random blocks, which keep calm and wild spells together."""
+    rng, block = np.random.default_rng(seed), round(bars ** (1 / 3))
+    for _ in range(resamples):
+        drawn = (rng.integers(bars, size=(bars // block, 1)) + np.arange(block)) % bars
+        yield np.bincount(drawn.ravel(), minlength=bars) / drawn.size
+
+
+def _rates(settings: Settings, bars_per_year: float | None) -> tuple[float, float]:
+    require(
+        bars_per_year or not (settings.cash_rate or settings.borrow_rate),
+        "Interest needs to know how long a period is. Give --bars-per-year, such as 1 for yearly outcomes.",
+    )
+    cash, borrowing = (1 + np.array([settings.cash_rate, settings.borrow_rate])) ** (
+        1 / (bars_per_year or 1)
+    ) - 1
+    return float(cash), float(borrowing)
+
+
+def _numbers(values: ArrayLike, option: str) -> NDArray[np.float64]:
+    remedy = "Give finite numbers separated by commas, as fractions: 0.5 is 50%."
+    try:
+        numbers = np.atleast_1d(np.asarray(values, float))
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{option} is not all numbers ({error}). {remedy}") from None
+    require(numbers.size and np.isfinite(numbers).all(), f"{option} is empty or not all finite. {remedy}")
+    return numbers
+
+
+def _checked_outcomes(outcomes: ArrayLike) -> NDArray[np.float64]:
+    returns = _numbers(outcomes, "--outcomes")
+    require(returns.ndim <= 2, "The outcomes have over two axes. Give (outcomes,) or (outcomes, assets).")
+    require(
+        returns.min() >= -1,
+        f"--outcomes holds {returns.min():g}, a loss of more than the stake. Give fractions: -0.4 is -40%.",
+    )
+    return returns.reshape(len(returns), -1)
+
+
+def _checked_probabilities(probabilities: ArrayLike | None, outcomes: int) -> NDArray[np.float64]:
+    if probabilities is None:
+        return np.full(outcomes, 1 / outcomes)
+    chances = _numbers(probabilities, "--probabilities")
+    require(
+        chances.shape == (outcomes,),
+        f"There are {chances.size} probabilities for {outcomes} outcomes. Give --probabilities one for each.",
+    )
+    require(
+        chances.min() >= 0 and abs(chances.sum() - 1) <= 1e-3,
+        f"--probabilities sum to {chances.sum():g}, and the least is {chances.min():g}. Give numbers from 0 "
+        f"to 1 that sum to 1.",
+    )
+    return chances / chances.sum()
