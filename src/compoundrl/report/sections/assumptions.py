@@ -1,0 +1,75 @@
+"""What the figures take for granted."""
+
+from compoundrl.evaluation.result import Study
+from compoundrl.report.page import Block, Folded, Table
+from compoundrl.report.wording import clipped, counted, percent, when
+
+LIMITS = (
+    "Every order is taken to fill in full without moving the price. Taxes, margin calls and slippage beyond "
+    "the fee are left out. A backtest describes the past, and is not advice."
+)
+
+
+def blocks(study: Study) -> list[Block]:
+    """The assumptions in words, and the record that reproduces the study."""
+    settings, summary = study.settings, study.summary
+    rows = [
+        ("Prices", _prices(study)),
+        ("Training", "Each fold's policy saw only the bars before that fold. The holding carries over."),
+        ("Objective", "Log growth" if settings.objective == "compound" else "The average return"),
+        ("Fills", _fills(study)),
+        ("Costs", _costs(study)),
+        (
+            "Interest",
+            f"{percent(settings.cash_rate)} a year on cash, {percent(settings.borrow_rate)} on borrowing",
+        ),
+        ("Positions", _limits(study)),
+    ]
+    record = (
+        summary["settings"] | summary["versions"] | {"device": study.device, "data hash": study.data_hash}
+    )
+    table = Table(["", ""], [(name, clipped(str(value), 400)) for name, value in record.items()])
+    return [Table(["", ""], rows), LIMITS, Folded("Every setting and version", [table])]
+
+
+def _prices(study: Study) -> str:
+    time, year = study.prices.time, study.strategy.bars_per_year
+    zone = " UTC" if getattr(time, "tz", None) else ""
+    span = f"{counted(len(time), 'bar')} from {when(time[0])} to {when(time[-1])}{zone}"
+    return f"{span}, at {year:,.0f} bars a year" if year else span
+
+
+def _fills(study: Study) -> str:
+    venue = study.strategy.venue
+    if not venue.delay:
+        return "At the close that the decision saw, which is optimistic"
+    return f"Decided at a bar's close, filled at the next bar's {'close' if venue.fills_at_close else 'open'}"
+
+
+def _costs(study: Study) -> str:
+    settings = study.settings
+    own = (
+        f" ({counted(len(settings.asset_fee_bps), 'asset')} with another fee)"
+        if settings.asset_fee_bps
+        else ""
+    )
+    spread = "; the file shows no spread" if study.prices.spread is None else ", plus half the spread"
+    return f"{settings.fee_bps:g} basis points of each amount traded{own}{spread}"
+
+
+def _limits(study: Study) -> str:
+    settings = study.settings
+    parts = [
+        "Long or short" if settings.short else "Long only",
+        f"at most {settings.gross_limit:g} × equity in all",
+    ]
+    if settings.max_weight:
+        parts.append(f"at most {percent(settings.highest)} in one asset")
+    if settings.kelly_fraction != 1:
+        parts.append(f"{settings.kelly_fraction:g} × the learned bet")
+    if settings.drawdown_limit:
+        parts.append(
+            f"sized so that equity falls {percent(settings.drawdown_limit)} below its start with a chance "
+            f"of at most {percent(settings.drawdown_probability)}, if the future is like the past"
+        )
+    return ", ".join(parts)

@@ -1,0 +1,153 @@
+"""How sure is that?"""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from compoundrl.core.significance import Total
+from compoundrl.evaluation.result import Study, growth_by_fold
+from compoundrl.evaluation.verdict import LEVEL
+from compoundrl.report.figure import BLUE, GREY, INK
+from compoundrl.report.page import Block, Bullets, Chart, Columns, Table
+from compoundrl.report.timeline import LINES
+from compoundrl.report.wording import RUNS, change, clipped, number, odds, pace, when
+
+
+def blocks(study: Study) -> list[Block]:
+    """The leads with their intervals, what would remove them, and each fold and seed."""
+    runs = {"strategy": study.strategy, **study.baselines}
+    growth = {name: growth_by_fold(run, study.folds) for name, run in runs.items() if name != "cash"}
+    if study.strategy.account.ruined:
+        ruin = "The strategy lost everything, so there is no lead to test."
+        return [ruin, _folds_chart(study, growth), _folds_table(study, growth)]
+    doubts = Bullets([*_power(study), _fee(study), _delay(study)])
+    charts = Columns([_leads_chart(study), _folds_chart(study, growth)])
+    return [_leads_table(study), doubts, charts, _folds_table(study, growth)]
+
+
+def _leads_table(study: Study) -> Table:
+    years, unit = pace(study.strategy.metrics["years"])
+    rows = []
+    for name, lead in study.verdict.leads.items():
+        late = study.verdict.delayed_leads[name]
+        interval = f"{change(lead.low / years)} to {change(lead.high / years)}"
+        row = [change(lead.value / years), interval, odds(lead.p_value)]
+        row += (
+            [change(late.value / years), odds(late.p_value)]
+            if not study.delayed.account.ruined
+            else ["ruin"] * 2
+        )
+        rows.append([RUNS[name] + (" (ruined)" if study.baselines[name].account.ruined else ""), *row])
+    caption = (
+        f"An edge needs every p-value at or under {LEVEL}, also with fills a bar late. A p-value is the "
+        "chance that luck alone gives such a lead, by a block bootstrap. It does not know how many other "
+        "files or settings you tried. The compare command corrects for the settings that it is given."
+    )
+    header = ["Against", f"Lead {unit}", "90% interval", "p-value", "Lead, a bar late", "p-value, a bar late"]
+    return Table(header, rows, caption=caption)
+
+
+def _power(study: Study) -> list[str]:
+    verdict, (years, unit) = study.verdict, pace(study.strategy.metrics["years"])
+    if not verdict.detectable_lead:
+        return []
+    sharpe = verdict.detectable_sharpe
+    return [
+        f"Data: this many bars would show a true lead of {change(verdict.detectable_lead / years)} {unit} "
+        "four times in five, and would often miss a smaller one."
+        + (f" That is a lead with a yearly Sharpe ratio of {number(sharpe, ',.1f')}." if sharpe else "")
+    ]
+
+
+def _fee(study: Study) -> str:
+    fee, paid = study.verdict.break_even_fee_bps, study.settings.fee_bps
+    if fee is None:
+        if all(lead.value > 0 for lead in study.verdict.leads.values()):
+            return "Fees: it trades no more than its baselines, so a higher fee would not remove its lead."
+        return "Fees: these trades would not have beaten every baseline even with no fee."
+    if fee <= paid:
+        return f"Fees: these trades paid {paid:g} bp, and would lead every baseline only below {fee:,.1f} bp."
+    return (
+        f"Fees: these trades paid {paid:g} bp. At {fee:,.1f} bp their lead is gone, and it stops being "
+        "distinguishable from luck at a lower fee than that."
+        if study.verdict.p_value <= LEVEL
+        else f"Fees: these trades paid {paid:g} bp. Their lead, which may be luck, is gone at {fee:,.1f} bp."
+    )
+
+
+def _delay(study: Study) -> str:
+    years, unit = pace(study.strategy.metrics["years"])
+    prompt, late = (change(run.account.log_equity[-1] / years) for run in (study.strategy, study.delayed))
+    return f"Delay: with every fill one bar later, growth {unit} goes from {prompt} to {late}."
+
+
+def _leads_chart(study: Study) -> Chart:
+    years, unit = pace(study.strategy.metrics["years"])
+
+    def dots(leads: Mapping[str, Total], name: str, colour: str, shift: float) -> dict[str, Any]:
+        value, low, high = np.array([(one.value, one.low, one.high) for one in leads.values()]).T / years
+        return {
+            "type": "scatter",
+            "mode": "markers",
+            "name": name,
+            "x": value,
+            "y": np.arange(len(leads)) + shift,
+            "error_x": {"array": high - value, "arrayminus": value - low, "width": 0, "thickness": 2},
+            "marker": {"color": colour, "size": 9},
+            "hovertemplate": "%{x:+.2%}",
+        }
+
+    traces = [dots(study.verdict.leads, "As traded", BLUE, -0.12)]
+    if not study.delayed.account.ruined:
+        traces.append(dots(study.verdict.delayed_leads, "A bar late", GREY, 0.12))
+    names = [RUNS[name].replace(" ", "\n") for name in study.verdict.leads]
+    rows = {"tickvals": range(len(names)), "ticktext": names, "range": [len(names) - 0.5, -0.5]}
+    layout = {
+        "xaxis": {"tickformat": ",.3~%", "rangemode": "tozero", "zerolinecolor": INK},
+        "yaxis": rows | {"zeroline": False, "showgrid": False},
+    }
+    caption = f"Lead in log growth {unit}, with 90% intervals. One that reaches zero may be luck."
+    return Chart({"data": traces, "layout": layout}, "Lead over each baseline", caption, height=280)
+
+
+def _folds_chart(study: Study, growth: Mapping[str, list[float]]) -> Chart:
+    folds = np.arange(1, len(study.folds) + 1)
+    shown = ("buy_and_hold", "strategy", "constant")  # the seeds' dots fall on the middle bar
+    traces: list[dict[str, Any]] = [
+        {
+            "type": "bar",
+            "name": RUNS[name],
+            "x": folds,
+            "y": growth[name],
+            "marker": {"color": LINES[name]["color"]},
+        }
+        for name in shown
+    ]
+    if seeds := study.seed_growth:
+        marker = {"color": "white", "size": 6, "line": {"color": INK, "width": 1}}
+        dots = {"x": np.tile(folds, len(seeds)), "y": np.ravel(seeds), "marker": marker}
+        traces.append({"type": "scatter", "mode": "markers", "name": "One seed", **dots})
+    layout = {
+        "xaxis": {"title": {"text": "Fold"}, "dtick": -(-len(folds) // 10)},
+        "yaxis": {"tickformat": ",.3~%", "hoverformat": "+.2%"},
+    }
+    ruin = (
+        "" if np.isfinite([*growth.values(), *seeds]).all() else " A run has no bar in the fold of its ruin."
+    )
+    return Chart(
+        {"data": traces, "layout": layout}, "Each fold", f"Log growth in each fold.{ruin}", height=280
+    )
+
+
+def _folds_table(study: Study, growth: Mapping[str, list[float]]) -> Table:
+    time, rows = study.prices.time, []
+    for index, (bars, policy) in enumerate(zip(study.folds, study.policies, strict=True)):
+        span = f"{when(time[bars.start])} to {when(time[bars.stop - 1])}"
+        row = [index + 1, span, clipped(policy.fit.model), *(change(one[index]) for one in growth.values())]
+        if alone := [seed[index] for seed in study.seed_growth]:
+            row.append(f"{change(min(alone))} to {change(max(alone))}")
+        rows.append(row)
+    seeds = [f"{len(study.seed_growth)} seeds, each alone"] if study.seed_growth else []
+    header = ["Fold", "Bars", "What traded", *(RUNS[name] for name in growth), *seeds]
+    return Table(header, rows, "Gain or loss in each fold")

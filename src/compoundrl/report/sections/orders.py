@@ -1,0 +1,45 @@
+"""The trades, and the way to all of them."""
+
+import io
+
+from compoundrl.data.positions import write_csv
+from compoundrl.evaluation.result import Study
+from compoundrl.report.page import Block, Download, Table
+from compoundrl.report.trades import trades_frame
+from compoundrl.report.wording import clipped, counted, number, percent, when
+
+SHOWN = 8
+MOST_TRADES, MOST_BYTES = 5000, 1_000_000
+"""The largest list of trades that the page itself carries."""
+
+
+def blocks(study: Study) -> list[Block]:
+    """The latest trades, and the whole list where it is small enough to carry."""
+    count = study.strategy.metrics["trades"]
+    if not count:
+        return ["The strategy never traded."]
+    rows = [
+        [
+            when(trade.time),
+            clipped(trade.symbol),
+            trade.side,
+            number(trade.price, ",.6g"),
+            percent(trade.traded, "+"),
+            percent(trade.position),
+        ]
+        for trade in trades_frame(study, SHOWN).itertuples()
+    ]
+    table = Table(["Filled", "Asset", "Side", "Price", "Equity traded", "Position after"], rows, "The latest")
+    lead = (
+        f"The strategy made {counted(count, 'trade')}, counting each rebalancing of one asset however small. "
+        "trades.csv in the study's folder lists them all."
+    )
+    return [lead, *_download(study, count), table]
+
+
+def _download(study: Study, count: int) -> list[Block]:
+    if count > MOST_TRADES:
+        return []
+    write_csv(trades_frame(study), text := io.StringIO())
+    fits = len(text.getvalue().encode()) <= MOST_BYTES
+    return [Download("Save the trades as CSV", "trades.csv", text.getvalue())] if fits else []
