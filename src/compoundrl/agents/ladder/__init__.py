@@ -1,0 +1,1 @@
+"""The default agent's ladder, on which the data earns capacity. `compoundrl.agents.exact` climbs it."""

@@ -1,0 +1,105 @@
+"""From bands and a holding to positions within the user's limits, differentiably."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float
+
+from compoundrl.agents.ladder.band import Band
+from compoundrl.core import books
+from compoundrl.core.books import Values
+
+HALVINGS = 10
+
+
+class Terms(NamedTuple):
+    """The limits, the interest a bar on longs and on shorts, and the assets' common correlation."""
+
+    lowest: Values
+    highest: Values
+    gross: Values
+    long_rate: Values
+    short_rate: Values
+    correlation: Values
+
+
+def allocate(
+    holding: Float[Array, "... assets"], band: Band, live: Bool[Array, "... assets"], terms: Terms
+) -> tuple[Array, Array]:
+    """The positions, and what one more unit of each would be worth a bar.
+
+    Several assets share two prices, each found by bisection: that of the risk they have in common, and that of
+    room under the gross limit.
+    """
+    risk = band.risk * (1 - terms.correlation)
+
+    def toward(value: Array) -> Array:
+        return jnp.minimum(jnp.maximum(holding, (value - band.hurdle) / risk), (value + band.hurdle) / risk)
+
+    def positions(value: Array, room: Values) -> Array:
+        longs = toward(value - terms.long_rate - room).clip(0, terms.highest)
+        return (longs + toward(value + terms.short_rate + room).clip(terms.lowest, 0)) * live
+
+    value, room = band.value, jnp.zeros(())
+    if holding.shape[-1] > 1:
+        deviation = jnp.sqrt(band.risk)
+        most = (
+            terms.gross
+            * jnp.sum(deviation * live, -1, keepdims=True)
+            / jnp.maximum(live.sum(-1, keepdims=True), 1)
+        )
+
+        def net_of(exposure: Array) -> Array:
+            return band.value - terms.correlation * deviation * exposure
+
+        value = net_of(
+            _root(
+                lambda exposure: books.over_assets(deviation * positions(net_of(exposure), 0)) - exposure,
+                -most,
+                most,
+            )
+        )
+        dearest = (
+            jnp.max((abs(value) + band.hurdle) * live, -1, keepdims=True)
+            + abs(terms.long_rate)
+            + abs(terms.short_rate)
+        )
+        room = _root(
+            lambda room: books.over_assets(abs(positions(value, room))) - terms.gross, 0 * dearest, dearest
+        )
+    held = positions(value, room)
+    if holding.shape[-1] > 1:
+        held /= jnp.maximum(books.over_assets(abs(held)) / terms.gross, 1)
+    return held, value - jnp.where(held < 0, -terms.short_rate - room, terms.long_rate + room) - risk * held
+
+
+def follow(
+    holding: Array, bands: Band, live: Array, moves: Array, terms: Terms
+) -> tuple[Array, tuple[Array, Array]]:
+    """Trade bar after bar. `moves` are the price returns that drift each position until the next decision.
+
+    Gives the holding after the last, and each bar's positions and the holdings that they were traded from.
+    """
+
+    def trade(holding: Array, bar: tuple[Band, Array, Array]) -> tuple[Array, tuple[Array, Array]]:
+        band, live, move = bar
+        position, _ = allocate(holding, band, live, terms)
+        return books.drifted(position, move, books.growth(position, move)), (position, holding)
+
+    return jax.lax.scan(trade, holding, (bands, live, moves))
+
+
+def _root(falling: Callable[[Array], Array], low: Array, high: Array) -> Array:
+    """Where `falling` crosses zero, or the nearer end. The last step is a secant, which carries the gradient."""
+
+    def halve(_: int, ends: tuple[Array, Array]) -> tuple[Array, Array]:
+        middle = (ends[0] + ends[1]) / 2
+        beyond = jax.lax.stop_gradient(falling(middle)) > 0
+        return jnp.where(beyond, middle, ends[0]), jnp.where(beyond, ends[1], middle)
+
+    low, high = jax.lax.fori_loop(0, HALVINGS, halve, jax.lax.stop_gradient((low, high)))
+    above, below = falling(low), falling(high)
+    crosses = (above > 0) & (below <= 0)
+    return low + (high - low) * jnp.where(crosses, above / jnp.where(crosses, above - below, 1), above > 0)

@@ -1,0 +1,64 @@
+"""A regression that believes in few effects, and averages over which ones they are.
+
+It is a sum of single effects (Wang, Sarkar, Carbonetto and Stephens, 2020), where a candidate effect may be a
+group of columns. Among features that are nearly alike, as returns over neighbouring horizons are, it blends
+where a lasso would pick one, and with no evidence it shrinks to nothing.
+"""
+
+from collections.abc import Sequence
+from typing import TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Family: TypeAlias = tuple[NDArray, Sequence[NDArray]]
+"""Candidates that share one prior weight: single directions, (columns, count), and groups of column numbers."""
+
+EFFECTS, SWEEPS = 6, 4
+SIZES = np.array([0.01, 0.02, 0.04, 0.08, 0.16, 0.4, 1.0])
+"""The prior on an effect's size: the deviation of its forecast over that of the noise."""
+
+
+def sparse_regression(
+    gram: NDArray, moment: NDArray, noise: float, rows: float, families: Sequence[Family]
+) -> tuple[NDArray, float]:
+    """The posterior mean of the weights, given XᵀX and Xᵀy, and the log odds that there is any effect."""
+    directions, candidate, log_prior = _candidates(gram, rows, families)
+    if not len(log_prior) or noise < 1e-12:
+        return np.zeros(len(gram)), -np.inf
+    dimensions = np.bincount(candidate)[:, None]
+    spread = rows * SIZES**2 / dimensions
+    kept = spread / (1 + spread)
+    prior = log_prior[:, None] - np.log(len(SIZES)) - dimensions / 2 * np.log1p(spread)
+    effects, odds = np.zeros((EFFECTS, len(gram))), []
+    for index in list(range(EFFECTS)) * SWEEPS:
+        effects[index] = 0
+        scores = (moment - gram @ effects.sum(axis=0)) @ directions
+        evidence = prior + kept * np.bincount(candidate, scores**2 / noise)[:, None] / 2
+        odds.append(float(np.logaddexp.reduce(evidence, axis=None)))
+        # One effect is as likely as none, and each further one less so.
+        chances = np.exp(evidence - np.logaddexp(odds[-1], np.log(1 + 2 * index)))
+        effects[index] = directions @ (scores * (chances * kept).sum(axis=1)[candidate])
+    return effects.sum(axis=0), odds[0]
+
+
+def _candidates(gram: NDArray, rows: float, families: Sequence[Family]) -> tuple[NDArray, NDArray, NDArray]:
+    """Directions that are orthonormal in the data within each candidate, their candidates, and its log prior."""
+    least = 1e-4 * rows
+    directions, sizes, priors = [np.zeros((len(gram), 0))], [], []
+    for singles, groups in families:
+        norms = np.einsum("pc,pc->c", singles, gram @ singles)
+        directions.append(singles[:, norms > least] / np.sqrt(norms[norms > least]))
+        found = [1] * directions[-1].shape[1]
+        for columns in groups:
+            values, vectors = np.linalg.eigh(gram[np.ix_(columns, columns)])
+            if (real := values > least).any():
+                directions.append(np.eye(len(gram))[:, columns] @ (vectors[:, real] / np.sqrt(values[real])))
+                found.append(int(real.sum()))
+        sizes += found
+        priors += [1 / max(len(found), 1)] * len(found)
+    return (
+        np.hstack(directions),
+        np.repeat(np.arange(len(sizes)), sizes),
+        np.log(np.array(priors) / (sum(priors) or 1)),
+    )

@@ -1,0 +1,76 @@
+"""Trading the bands: the seeds' corrections are averaged, and one account follows the result."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Self
+
+import jax
+import numpy as np
+from numpy.typing import NDArray
+
+from compoundrl.agents.agent import BY_SEED
+from compoundrl.agents.compilation import keep_compiled_code
+from compoundrl.agents.ladder.allocation import Terms, follow
+from compoundrl.agents.ladder.band import Network, Outlook, Scales, band_inputs, band_of, corrections
+from compoundrl.agents.ladder.bars import chunk_bars
+from compoundrl.agents.progress import checkpoint
+from compoundrl.markets.history import Observations
+
+_follow = jax.jit(follow)
+
+
+@dataclass(frozen=True)
+class Trader:
+    """Trained bands."""
+
+    networks: list[Network]
+    scales: Scales
+    terms: Terms
+
+    def trade(
+        self,
+        outlook_at: Callable[[NDArray[np.intp]], Outlook],
+        seen: Observations,
+        start: int,
+        holding: NDArray,
+    ) -> NDArray:
+        """Positions from bar `start` on.
+
+        The last chunk is padded, so each bar meets the same arithmetic wherever the file ends, and a file of
+        another length compiles nothing.
+        """
+        keep_compiled_code()
+        size, last = chunk_bars(seen.assets), len(seen) - 1
+        held, positions = holding.astype(np.float32), []
+        for first in range(start, len(seen), size):
+            checkpoint(0.0)
+            bars = np.arange(first, first + size + 1).clip(max=last)
+            outlook = outlook_at(bars[:-1])
+            inputs = band_inputs(outlook, self.scales, np)
+            corrected = sum(corrections(network, inputs, np) for network in self.networks) / len(
+                self.networks
+            )
+            bands, moves = (
+                band_of(outlook, self.scales, corrected, np),
+                seen.since_fill[bars[1:]].astype(np.float32),
+            )
+            held, (decided, _) = _follow(held, bands, outlook.live, moves, self.terms)
+            positions.append(decided)
+        return np.concatenate(positions)[: len(seen) - start].astype(np.float64)
+
+    def tensors(self) -> dict[str, NDArray]:
+        """The trader as a fit stores it."""
+        networks = {
+            BY_SEED + name: np.stack([network[name] for network in self.networks])
+            for name in self.networks[0]
+        }
+        return networks | {"scales": np.array(self.scales), "terms": np.array(self.terms)}
+
+    @classmethod
+    def restore(cls, tensors: Mapping[str, NDArray]) -> Self:
+        """The trader that `tensors` stored."""
+        stacked = {
+            name.removeprefix(BY_SEED): tensor for name, tensor in tensors.items() if name.startswith(BY_SEED)
+        }
+        networks = [dict(zip(stacked, parts, strict=True)) for parts in zip(*stacked.values(), strict=True)]
+        return cls(networks, Scales(*tensors["scales"]), Terms(*tensors["terms"]))
