@@ -136,5 +136,11 @@ def test_a_change_beside_a_level_is_no_asset(read):
     assert read(table("date,SPX,Change %", "tcv")).symbols == ("SPX",)
 
 
+def test_spellings_of_a_symbol_are_one_asset_unless_they_share_a_time(read):
+    text = "date,symbol,close\n2020-01-01,acme.,1\n2020-01-02,ACME,2\n2020-01-03,ACME,3\n"
+    assert read(text).close.tolist() == [[1], [2], [3]]
+    assert read(text + "2020-01-01,ACME,9\n").symbols == ("acme.", "ACME")
+
+
 def test_an_unknown_feature_is_refused_with_the_choices(refusal):
     assert "Choose from: rsi, close" in refusal(table("time,close,rsi", "tcp"), features=["macd"])

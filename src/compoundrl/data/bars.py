@@ -1,7 +1,7 @@
 """One asset's rows as bars: positive, adjusted, in order, and each time once."""
 
 from dataclasses import dataclass, replace
-from typing import Self, TypeAlias
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -155,6 +155,7 @@ def _priced(rows: Rows, notes: tuple[str, ...]) -> Prices:
         fields["close"] = np.full(len(rows.time), np.nan)
     kept = [role for role in (*RANGE, "close", "volume", "spread") if role in fields]
     kept = [role for role in kept if role != "volume" or fields[role][0] >= 0 or (fields[role] >= 0).any()]
+    tables: dict[str, Any] = {role: fields[role][:, None] for role in kept}
     return Prices(
         time=rows.time.rename(None),
         symbols=(rows.asset.symbol,),
@@ -163,7 +164,7 @@ def _priced(rows: Rows, notes: tuple[str, ...]) -> Prices:
         notes=notes,
         counts=counts,
         read_from={role: rows.sheet.title(rows.asset.fields[role]) for role in rows.fields},
-        **{role: fields[role][:, None] for role in kept},
+        **tables,
     )
 
 

@@ -1,6 +1,7 @@
 """The assets that a sheet holds. Each is parsed only if it is asked for."""
 
 import re
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -10,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from compoundrl.core.errors import InputError, require
+from compoundrl.core.errors import require
 from compoundrl.data.bars import Rows, to_bars
 from compoundrl.data.options import ReadOptions
 from compoundrl.data.prices import FIELDS, Prices
@@ -19,7 +20,7 @@ from compoundrl.data.span import in_span
 from compoundrl.data.tables.numbers import Numbers, is_empty, is_numeric
 from compoundrl.data.tables.sheet import Column, Sheet, listed
 from compoundrl.data.tables.timeline import Timeline, is_counter, is_dated, read_timeline
-from compoundrl.data.vocabulary import role_of
+from compoundrl.data.vocabulary import folded, role_of
 
 
 @dataclass(frozen=True)
@@ -45,29 +46,47 @@ def list_assets(sheet: Sheet, options: ReadOptions, features: Sequence[str]) -> 
     assets = find_assets(numbers, free, chosen, features, options.wide)
     if len(assets) > 1:
         _check_one_calendar(line)
-    notes = _layout_notes(numbers, free, assets, symbols)
+        require(
+            symbols is None or len(rows_by_symbol(line, symbols)) == 1,
+            f"{sheet.source} has a column of symbols and none that is named as the close. Name it with "
+            "--columns close=NAME.",
+        )
+    notes = _layout_notes(sheet, free, assets)
     line = replace(line, sheet=replace(sheet, notes=sheet.notes + notes))
     load = partial(_load, line, numbers, options, features, len(assets) > 1)
     if symbols is None or len(assets) > 1:
         return [Listing(asset.symbol, partial(load, asset, None)) for asset in assets]
     return [
         Listing(symbol, partial(load, replace(assets[0], symbol=symbol), rows))
-        for symbol, rows in rows_by_symbol(sheet, symbols).items()
+        for symbol, rows in rows_by_symbol(line, symbols).items()
     ]
 
 
-def rows_by_symbol(sheet: Sheet, column: int) -> dict[str, NDArray[np.intp] | None]:
+def rows_by_symbol(line: Timeline, column: int) -> dict[str, NDArray[np.intp] | None]:
     """The rows of each symbol in `column`; None for all rows."""
-    cells = pc.utf8_trim(sheet.columns[column].cells.cast(pa.string()).fill_null(""), " \t'\xa0")
+    cells = pc.utf8_trim(line.sheet.columns[column].cells.cast(pa.string()).fill_null(""), " \t'\0\xa0")
     coded = cells.combine_chunks().dictionary_encode()
     names, codes = coded.dictionary.to_pylist(), coded.indices.to_numpy()
     if len([name for name in names if name]) <= 1:
         return {max(names): None}
     if "" in names:
         row = int((codes == names.index("")).argmax())
-        raise sheet.refusal(row, column, "names no symbol. Fill it in, or give --columns symbol=none.")
+        raise line.sheet.refusal(row, column, "names no symbol. Fill it in, or give --columns symbol=none.")
     groups = np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1])
-    return dict(zip(names, groups, strict=True))
+    spellings: dict[str, dict[str, NDArray[np.intp]]] = defaultdict(dict)
+    for name, rows in zip(names, groups, strict=True):
+        spellings[folded(name).rstrip(".")][name] = rows
+    return {name: rows for alike in spellings.values() for name, rows in _merged(alike, line).items()}
+
+
+def _merged(alike: dict[str, NDArray[np.intp]], line: Timeline) -> dict[str, NDArray[np.intp]]:
+    """aapl and AAPL as one symbol, in its commonest spelling, unless both have a row at one time."""
+    if len(alike) == 1:
+        return alike
+    rows = np.sort(np.concatenate(list(alike.values())))
+    if line.time[rows].nunique() < sum(line.time[each].nunique() for each in alike.values()):
+        return alike
+    return {max(alike, key=lambda name: len(alike[name])): rows}
 
 
 def _symbol_column(line: Timeline, chosen: Chosen) -> int | None:
@@ -127,15 +146,8 @@ def _check_one_calendar(line: Timeline) -> None:
             )
 
 
-def _layout_notes(
-    numbers: Numbers, free: list[int], assets: list[Asset], symbols: int | None
-) -> tuple[str, ...]:
-    sheet, notes = numbers.sheet, []
-    if symbols is not None and len(assets) > 1 and len(rows_by_symbol(sheet, symbols)) > 1:
-        raise InputError(
-            f"{sheet.source} has symbols in column {sheet.title(symbols)} and no column that is named as the "
-            "close. Name it with --columns close=NAME."
-        )
+def _layout_notes(sheet: Sheet, free: list[int], assets: list[Asset]) -> tuple[str, ...]:
+    notes = []
     if not sheet.has_header and len(assets) == 1:
         roles = ",".join(f"{role}={index + 1}" for role, index in assets[0].fields.items())
         notes.append(f"There is no header, so the columns were read as --columns {roles}.")
@@ -187,4 +199,8 @@ def _load(
     )
     prices = to_bars(found, options, beside_others)
     names = {"time": " and ".join(map(sheet.title, line.columns))} if line.columns else {}
+    if numbers.assumed & set(asset.fields.values()):
+        prices = prices.noted(
+            "Every point has three digits after it, and was taken as a decimal point. See --decimal."
+        )
     return replace(prices, read_from=names | dict(prices.read_from))

@@ -103,10 +103,12 @@ def _orders(line: Timeline, prices: Prices) -> Orders:
     in_sample = sum(int(np.count_nonzero(np.nan_to_num(numbers.read(index)))) for index in flags[:1])
     positions = np.full(prices.close.shape, np.nan)
     every: Bars | None = None
-    for asset, column, rows in _assets(sheet, [index for index in free if index not in flags], prices):
+    for asset, column, rows in _assets(line, [index for index in free if index not in flags], prices):
         values = numbers.read(column, rows)
         if np.isinf(values).any():
-            raise sheet.refusal(np.isinf(values).argmax(), column, "is infinite. Give a fraction of equity.")
+            raise sheet.refusal(
+                int(np.isinf(values).argmax()), column, "is infinite. Give a fraction of equity."
+            )
         if rows is None:
             every = _bars(line, prices) if every is None else every
             positions[every, asset] = values
@@ -116,8 +118,11 @@ def _orders(line: Timeline, prices: Prices) -> Orders:
     return Orders(positions, in_sample)
 
 
-def _assets(sheet: Sheet, free: list[int], prices: Prices) -> list[tuple[int, int, NDArray[np.intp] | None]]:
+def _assets(
+    line: Timeline, free: list[int], prices: Prices
+) -> list[tuple[int, int, NDArray[np.intp] | None]]:
     """Each asset that has orders, with their column, and their rows unless that is all of them."""
+    sheet = line.sheet
     symbols = _Symbols(prices, sheet.source)
     columns = {index: sheet.columns[index] for index in free}
     roles = {index: role_of(column.name) for index, column in columns.items() if column.name not in symbols}
@@ -126,7 +131,7 @@ def _assets(sheet: Sheet, free: list[int], prices: Prices) -> list[tuple[int, in
     )
     labels = [index for index, (role, _) in roles.items() if role == "symbol"]
     if held and labels:
-        groups = rows_by_symbol(sheet, labels[0])
+        groups = rows_by_symbol(line, labels[0])
         if len(groups) == len(prices.symbols) == 1 and not prices.named:
             return [(0, held[0], None)]
         assets = symbols.places(list(groups))

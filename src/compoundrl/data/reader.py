@@ -80,7 +80,8 @@ def _options(given: dict[str, Any]) -> ReadOptions:
     known = [field.name for field in fields(ReadOptions)]
     unknown = [name for name in given if name not in known]
     require(not unknown, f"There is no reading option {listed(unknown)}. Choose from: {', '.join(known)}.")
-    return ReadOptions(**given | {name: _names(given.get(name)) for name in ("symbols", "columns")})
+    lists: dict[str, Any] = {name: _names(given.get(name)) for name in ("symbols", "columns")}
+    return ReadOptions(**given | lists)
 
 
 def _selects(options: ReadOptions) -> bool:

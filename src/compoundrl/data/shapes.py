@@ -51,7 +51,7 @@ def _steps(values: NDArray[np.float64]) -> float:
 def _fits(named: Mapping[str, NDArray[np.float64]], width: int) -> bool:
     if "bid" in named:
         spread = named["ask"] / named["bid"] - 1
-        return width <= 4 and _usually(np.abs(spread) < 0.02, spread) and np.nanmean(spread >= 0) > 0.7
+        return width <= 4 and _usually(np.abs(spread) < 0.02, spread) and float(np.mean(spread >= 0)) > 0.7
     if "size" in named:
         return _steps(named["size"]) > max(0.1, 5 * _steps(named["close"]))
     if "open" not in named:

@@ -32,6 +32,8 @@ UNTIDY = {
     "dates as row names": HEADER.removeprefix("Date,") + BODY,
     "index column": "," + HEADER + "".join(f"{number},{row}" for number, row in enumerate(ROWS)),
     "line end in a remark": HEADER.replace("\n", ",Note\n") + BODY.replace("\n", ',"up\nagain"\n'),
+    "line end in a name": HEADER.replace("Close", '"Close\n"') + BODY,
+    "line end before the close": "Note," + HEADER + "".join(f'"a\nb",{row}' for row in ROWS),
     "no header": BODY,
     "title and no header": f"ACME daily\n{BODY}",
     "newest first": HEADER + "".join(reversed(ROWS)),

@@ -117,6 +117,26 @@ def test_reads_the_sheet_of_a_workbook_that_holds_prices(read, refusal):
     assert "About, Prices" in refusal(book, sheet="None")
 
 
+def test_text_in_a_workbook_may_be_in_doubt_but_not_its_numbers(read, refusal):
+    assert "--decimal" in refusal(workbook(A=[["close"], ["26.690"], ["26.715"]]))
+    assert read(workbook(A=[["close"], [26.691], ["n/a"], [26.715]])).close[0, 0] == 26.691
+
+
+def test_a_spreadsheet_error_is_no_empty_cell(refusal):
+    assert "row 3" in refusal(workbook(A=[["close"], [1.5], ["#DIV/0!"], [1.6]]))
+
+
+def test_a_large_file_is_read_in_place(read, monkeypatch):
+    monkeypatch.setattr(unpack, "CHUNK", 10)
+    for content in (
+        TEXT + b"The end",
+        TEXT.decode().encode("utf-16"),
+        zipped(a=TEXT),
+        TEXT.replace(b",", b" "),
+    ):
+        assert len(read(content)) == 2
+
+
 def test_a_workbook_with_cells_far_apart_is_refused(refusal):
     book, buffer = openpyxl.Workbook(), io.BytesIO()
     book.active["A1"] = book.active["XFD1000000"] = 1

@@ -137,5 +137,10 @@ def test_large_row_numbers_are_not_dates(read):
     assert read(table([86400, 172800], "time"), time_unit="s").time[0] == pd.Timestamp("1970-01-02", tz="UTC")
 
 
+def test_spreadsheet_days_in_a_long_file_are_dates(read):
+    rows = "".join(f"{day},{symbol},1.5\n" for day in (43832, 43833, 43836) for symbol in "AB")
+    assert read(f"time,symbol,close\n{rows}").time[-1] == pd.Timestamp("2020-01-06")
+
+
 def test_dates_in_an_unknown_form_are_not_taken_for_text(refusal):
     assert "is not a time" in refusal("when,close\nQ2 of 2020,1.5\nQ1 of 2020,1.6\n")

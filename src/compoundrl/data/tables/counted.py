@@ -74,7 +74,9 @@ def counted_times(
         f"The times in column {name!r}, such as {values[(values % 1 != 0).argmax()]}, are neither dates nor row "
         "numbers. Say what they count with --time-unit, or name the time column with --columns time=NAME.",
     )
-    return pd.Index(values), ()
+    doubtful = name and not options.time_unit and 25_000 <= values.min() <= values.max() <= 50_000
+    note = "The times were read as row numbers. --time-unit excel takes them as a spreadsheet's days."
+    return pd.Index(values), (note,) if doubtful else ()
 
 
 def _unit(values: NDArray, name: str, options: ReadOptions) -> str:
@@ -88,9 +90,9 @@ def _unit(values: NDArray, name: str, options: ReadOptions) -> str:
     counting = key(name) in COUNTING_TIMES or role_of(name)[0] == "counter"
     if whole and 1700 <= least <= most <= 2200 and not counting:
         return "year"
-    consecutive = whole and most - least < len(values)
-    if 10_000 <= least <= most <= 80_000 and not (counting and (consecutive or (whole and not name))):
-        return "excel"
+    if 10_000 <= least <= most <= 80_000:
+        consecutive = len(np.unique(values)) == most - least + 1
+        return "row" if whole and counting and (consecutive or not name) else "excel"
     return "digits" if whole and options.date_order and least >= 10_000 else "row"
 
 

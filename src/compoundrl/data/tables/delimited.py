@@ -19,15 +19,17 @@ from compoundrl.data.tables.header import Header, find_header
 from compoundrl.data.tables.numbers import shows_point
 from compoundrl.data.tables.sheet import SAMPLE, Column, Sheet, check_size, quoted
 from compoundrl.data.tables.times import iso_times
+from compoundrl.data.tables.unpack import Bytes
 from compoundrl.data.vocabulary import role_of
 
 SEPARATORS = "\t;|,"
 HEAD_BYTES = 1 << 20
 MOST_RAGGED_CELLS = 30_000_000
 LINE = re.compile(rb"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
+OPEN_QUOTE = re.compile(rb'(?:^|[,;|\t])"[^",;|\t]{0,200}\Z')
 
 
-def read_delimited(data: bytes, source: str, options: ReadOptions) -> Sheet:
+def read_delimited(data: Bytes, source: str, options: ReadOptions) -> Sheet:
     """The table in `data`, which is UTF-8."""
     require(
         not re.match(rb'\s*(?:<(?:!|\?xml|html)|[{\[]\s*[{\["\d]|%PDF)', data[:100], re.I),
@@ -61,7 +63,7 @@ def read_delimited(data: bytes, source: str, options: ReadOptions) -> Sheet:
     )
 
 
-def _head(data: bytes, source: str, options: ReadOptions) -> list[bytes]:
+def _head(data: Bytes, source: str, options: ReadOptions) -> list[bytes]:
     """The first lines, with their ends."""
     lines: list[bytes] = []
     size = 0
@@ -71,14 +73,17 @@ def _head(data: bytes, source: str, options: ReadOptions) -> list[bytes]:
             f"{source}, line {len(lines) + 1} is longer than the limit of 1 MiB. Give a table with one bar on "
             "each line, and fewer columns.",
         )
-        lines.append(found[0])
+        if lines and lines[-1].count(b'"') % 2 and OPEN_QUOTE.search(lines[-1]) and b'"' in found[0]:
+            lines[-1] += found[0]  # A cell in quotes holds a line end.
+        else:
+            lines.append(found[0])
         size += len(found[0])
         if size > HEAD_BYTES and len(lines) > options.skip_rows + 20:
             break
     return lines
 
 
-def _unwrapped(data: bytes, lines: list[bytes]) -> bytes:
+def _unwrapped(data: Bytes, lines: list[bytes]) -> Bytes:
     """`data` without the quotes that a spreadsheet puts round each line when it has not split it into cells."""
     wrapped = re.compile(rb'"((?:[^"\r\n]|"")*[,;\t](?:[^"\r\n]|"")*)";*(?=[\r\n]|$)')
     filled = [line for line in lines if line.strip()]
@@ -131,9 +136,9 @@ def _type(cells: tuple[str, ...], name: str, options: ReadOptions) -> pa.DataTyp
 class _Body:
     """The rows below the header."""
 
-    def __init__(self, data: bytes, offset: int, separator: str, header: Header, source: str) -> None:
+    def __init__(self, data: Bytes, offset: int, separator: str, header: Header, source: str) -> None:
         self.data, self.offset, self.separator, self.source = data, offset, separator, source
-        self.first_line, self.width = header.first_row + 1, len(header.names)
+        self.first_line, self.width = len(data[:offset].splitlines()) + 1, len(header.names)
         self.has_quotes = data.find(b'"', offset) >= 0
 
     def read(self, types: list[pa.DataType]) -> tuple[pa.Table, list[int], tuple[str, ...]]:

@@ -3,18 +3,21 @@
 import codecs
 import re
 
+import numpy as np
+
 from compoundrl.core.errors import InputError, require
+from compoundrl.data.tables.unpack import Bytes
 from compoundrl.data.vocabulary import ENCODINGS, is_word
 
 HEAD = 1 << 16
 
 
-def as_utf8(data: bytes, source: str, encoding: str | None) -> bytes:
+def as_utf8(data: Bytes, source: str, encoding: str | None) -> Bytes:
     """`data` in UTF-8, with no byte-order mark."""
-    if encoding is None and data.isascii() and b"\0" not in data[:HEAD]:
+    if encoding is None and np.frombuffer(data, np.uint8).max(initial=0) < 128 and b"\0" not in data[:HEAD]:
         return data
     try:
-        text = data.decode(encoding or _detected(data), errors="replace")
+        text = str(data, encoding or _detected(data), errors="replace")
     except (LookupError, UnicodeError) as error:
         raise InputError(f"--encoding {encoding} is unknown. Give one such as utf-8 or cp1252.") from error
     require(
@@ -24,11 +27,11 @@ def as_utf8(data: bytes, source: str, encoding: str | None) -> bytes:
     return text.replace("\ufeff", "").encode(errors="replace")
 
 
-def _detected(data: bytes) -> str:
+def _detected(data: Bytes) -> str:
     from charset_normalizer import from_bytes
 
     unicode = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32"]
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) or b"\0" in data[:4]:
+    if data[:8].startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) or b"\0" in data[:4]:
         sample, choices = data[:HEAD], unicode[1:]
     else:
         # Digits say nothing about an encoding, and drown the few letters that do.

@@ -170,7 +170,7 @@ def _symbols(names: list[str], neighbours: Sequence[Row], anchor: int) -> list[s
         if labelled or cells[0].lower() in ("symbols", "tickers"):
             cells[anchor] = ""
         # A merged cell spans the empty ones to its right.
-        spread = list(accumulate(cells, lambda before, cell: cell or before))
+        spread: list[str] = list(accumulate(cells, lambda before, cell: cell or before))
         pairs = [pair for pair in zip(names, spread, strict=True) if pair[0] in fields]
         distinct = len(set(pairs)) == len(pairs) and all(symbol for _, symbol in pairs)
         if pairs and distinct and (repeats or (labelled and all(_but(cells, anchor)))):

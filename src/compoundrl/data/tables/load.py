@@ -12,7 +12,7 @@ from compoundrl.data.tables.delimited import read_delimited
 from compoundrl.data.tables.encoding import as_utf8
 from compoundrl.data.tables.frames import read_frame
 from compoundrl.data.tables.sheet import MOST_BYTES, Sheet, check_size
-from compoundrl.data.tables.unpack import decompressed, read_bytes
+from compoundrl.data.tables.unpack import Bytes, decompressed, read_bytes
 
 
 def is_path(source: Any) -> bool:
@@ -30,16 +30,16 @@ def load_sheet(source: Any, options: ReadOptions) -> Sheet:
     )
     name = "The input" if not is_path(source) or str(source) == "-" else os.fspath(source)
     data = decompressed(read_bytes(source, name), name)
-    if data.startswith(b"PAR1"):
+    if data[:8].startswith(b"PAR1"):
         return read_frame(_parquet(data, name), name)
-    if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
+    if data[:8].startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         from compoundrl.data.tables.workbook import read_workbook
 
         return read_workbook(data, name, options)
     return read_delimited(as_utf8(data, name, options.encoding), name, options)
 
 
-def _parquet(data: bytes, name: str) -> pd.DataFrame:
+def _parquet(data: Bytes, name: str) -> pd.DataFrame:
     from pyarrow import parquet
 
     try:

@@ -147,6 +147,8 @@ class Numbers:
         """Numbers that are not `grouped` never reach a thousand, so that any mark in them is decimal."""
         self.grouped = grouped
         self.sheet, self.columns, self.decimal = sheet, frozenset(columns), decimal
+        self.assumed: set[int] = set()
+        """The columns whose point was taken as decimal only because that is usual in such a file."""
         self._texts: dict[int, _Text] = {}
         self._parsed: dict[int, Parsed] = {}
 
@@ -216,6 +218,7 @@ class Numbers:
         if smooth := _smoother(readings):
             return smooth
         if "." in text.cells[row].as_py() and not self.sheet.continental and not self._file_marks:
+            self.assumed.add(column)
             return "point"
         point, comma = (f"{values[row]:g}" for values in readings.values())
         raise self.sheet.refusal(

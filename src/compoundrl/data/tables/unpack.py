@@ -4,27 +4,35 @@ import bz2
 import gzip
 import io
 import lzma
+import mmap
 import sys
 import zipfile
 import zlib
 from collections.abc import Callable
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, TypeAlias
 
 import pyarrow as pa
 
 from compoundrl.core.errors import InputError, require
 from compoundrl.data.tables.sheet import MOST_BYTES, listed
 
+Bytes: TypeAlias = bytes | mmap.mmap
 CHUNK = 1 << 24
 HELD = 1 << 27
 """More than this is first counted without being kept, so that refusing it takes little memory."""
 MOST_RATIO = 100
 """How many times its packed size a file may be, once it is past `HELD`."""
+OPENERS: dict[bytes, Callable[[IO[bytes]], Any]] = {
+    b"\x1f\x8b": gzip.open,
+    b"BZh": bz2.open,
+    b"\xfd7zXZ": lzma.open,
+    b"\x28\xb5\x2f\xfd": lambda stream: pa.CompressedInputStream(stream, "zstd"),
+}
 DAMAGE = (OSError, EOFError, RuntimeError, ValueError, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
 
 
-def read_bytes(source: Any, name: str) -> bytes:
+def read_bytes(source: Any, name: str) -> Bytes:
     """The content of a path, of "-" for standard input, or of an open file."""
     if hasattr(source, "read"):
         return _drained(source, name)
@@ -32,16 +40,18 @@ def read_bytes(source: Any, name: str) -> bytes:
         return _drained(getattr(sys.stdin, "buffer", sys.stdin), name)
     path = Path(source).expanduser()
     try:
-        if path.is_file():
-            _check(path.stat().st_size, name)
-            return path.read_bytes()
-        with path.open("rb") as pipe:
-            return _drained(pipe, name)
+        size = path.stat().st_size
+        _check(size, name)
+        with path.open("rb") as file:
+            # Copying a large file would take a quarter as long as parsing it.
+            return (
+                mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) if size > CHUNK else _drained(file, name)
+            )
     except OSError as error:
         raise InputError(f"{name} cannot be opened: {error.strerror}. Give the path of a file.") from error
 
 
-def decompressed(data: bytes, name: str) -> bytes:
+def decompressed(data: Bytes, name: str) -> Bytes:
     """`data` without its gzip, bzip2, xz, zstd or zip wrapping. A workbook is left as it is."""
     try:
         opener = _opener(data, name)
@@ -68,16 +78,10 @@ def decompressed(data: bytes, name: str) -> bytes:
         raise InputError(f"{name} cannot be unpacked: {error}. Download or export it again.") from error
 
 
-def _opener(data: bytes, name: str) -> Callable[[], Any] | None:
-    for magic, opener in (
-        (b"\x1f\x8b", gzip.open),
-        (b"BZh", bz2.open),
-        (b"\xfd7zXZ", lzma.open),
-        (b"\x28\xb5\x2f\xfd", lambda stream: pa.CompressedInputStream(stream, "zstd")),
-    ):
-        if data.startswith(magic):
-            return lambda: opener(io.BytesIO(data))  # type: ignore[operator]
-    if not data.startswith(b"PK\x03\x04"):
+def _opener(data: Bytes, name: str) -> Callable[[], Any] | None:
+    if magic := next(filter(data[:8].startswith, OPENERS), None):
+        return lambda: OPENERS[magic](io.BytesIO(data))
+    if not data[:8].startswith(b"PK\x03\x04"):
         return None
     archive = zipfile.ZipFile(io.BytesIO(data))
     if {"[Content_Types].xml", "mimetype"} & set(archive.namelist()):

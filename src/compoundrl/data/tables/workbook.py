@@ -9,20 +9,21 @@ from dataclasses import replace
 from typing import Any
 
 import pyarrow as pa
-from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook
+from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, CellError
 
 from compoundrl.core.errors import InputError, require
 from compoundrl.data.options import ReadOptions
 from compoundrl.data.tables.header import find_header
+from compoundrl.data.tables.numbers import EITHER
 from compoundrl.data.tables.sheet import SAMPLE, Column, Sheet, listed
-from compoundrl.data.tables.unpack import DAMAGE
+from compoundrl.data.tables.unpack import DAMAGE, Bytes
 from compoundrl.data.vocabulary import role_of
 
 MOST_XML = 1 << 29
 MOST_CELLS = 20_000_000
 
 
-def read_workbook(data: bytes, source: str, options: ReadOptions) -> Sheet:
+def read_workbook(data: Bytes, source: str, options: ReadOptions) -> Sheet:
     """The table on the sheet that `options` names, or else on the likeliest one."""
     try:
         _check_size(data, source)
@@ -54,9 +55,9 @@ def _merit(sheet: Sheet) -> tuple[bool, bool, bool]:
     return len(sheet) > 10, "time" in roles, "close" in roles
 
 
-def _check_size(data: bytes, source: str) -> None:
+def _check_size(data: Bytes, source: str) -> None:
     """A sheet is held as a full grid, so two cells far apart could exhaust the memory."""
-    if not data.startswith(b"PK"):
+    if not data[:8].startswith(b"PK"):
         return
     archive = zipfile.ZipFile(io.BytesIO(data))
     remedy = "Save the prices as CSV or Parquet."
@@ -79,7 +80,7 @@ def _check_size(data: bytes, source: str) -> None:
 
 
 def _table(page: CalamineSheet, source: str, options: ReadOptions) -> Sheet:
-    rows = page.to_python(skip_empty_area=False)
+    rows = page.to_python(skip_empty_area=False, preserve_errors=True)
     head = [[_text(cell) for cell in row] for row in rows[: options.skip_rows + SAMPLE]]
     header = find_header(head, source, options)
     cells = map(_cells, zip(*rows[header.first_row :], strict=True))
@@ -88,6 +89,7 @@ def _table(page: CalamineSheet, source: str, options: ReadOptions) -> Sheet:
         columns=tuple(map(Column, header.names, cells, header.symbols)),
         locate=lambda row: f"row {header.first_row + row + 1}",
         has_header=any(header.names),
+        continental=True,
     )
 
 
@@ -100,4 +102,9 @@ def _cells(values: Sequence[Any]) -> pa.ChunkedArray:
 def _text(value: Any) -> str:
     if isinstance(value, datetime.date | datetime.time):
         return value.isoformat()
-    return str(int(value)) if isinstance(value, float) and value.is_integer() else str(value)
+    if isinstance(value, CellError):
+        return value.value
+    if not isinstance(value, float):
+        return str(value)
+    # The number 1.234 is not in doubt, as that text would be.
+    return str(int(value)) if value.is_integer() else str(value) + "0" * bool(re.match(EITHER, str(value)))
