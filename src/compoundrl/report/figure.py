@@ -19,7 +19,13 @@ BLUE, ORANGE, GREEN, RED, PURPLE, SKY = "#0b63b0", "#e69f00", "#009e73", "#d55e0
 GREY, INK, GRID = "#8a94a0", "#1c2530", "#e9edf1"
 COLOURS = (BLUE, ORANGE, GREEN, RED, PURPLE, SKY, "#5b4b9a", "#8c6d31", "#a6b727", "#444c56")
 
-_AXIS = {"gridcolor": GRID, "zerolinecolor": "#c3cad2", "automargin": True, "title": {"standoff": 8}}
+_AXIS = {
+    "gridcolor": GRID,
+    "zerolinecolor": "#c3cad2",
+    "automargin": True,
+    "ticklabelstandoff": 5,
+    "title": {"standoff": 8, "font": {"size": 12}},
+}
 STYLE = {
     "layout": {
         "colorway": COLOURS,

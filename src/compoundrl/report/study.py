@@ -16,7 +16,7 @@ from compoundrl.report.sections import (
     training,
 )
 from compoundrl.report.timeline import equity_chart
-from compoundrl.report.wording import clipped, counted, when
+from compoundrl.report.wording import clipped, counted, span
 
 if TYPE_CHECKING:
     from plotly.graph_objects import Figure
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 def render(study: Study) -> str:
     """The report as one HTML page, under 10 MB however large the study."""
-    symbols, time = study.prices.symbols, study.prices.time
+    symbols = study.prices.symbols
     sections = [
         Section("Did it work?", outcome.blocks(study)),
         Section("How sure is that?", certainty.blocks(study)),
@@ -37,9 +37,8 @@ def render(study: Study) -> str:
     ]
     subject = ", ".join(map(clipped, symbols)) if len(symbols) <= 4 else counted(len(symbols), "asset")
     subtitle = (
-        f"Agent {study.settings.agent} · out of sample from {when(time[study.first_bar])} "
-        f"to {when(time[-1])} · "
-        f"{counted(len(study.positions), 'bar')} in {counted(len(study.folds), 'fold')} · after costs"
+        f"Agent {study.settings.agent} · out of sample from {span(study.prices, study.first_bar)} · "
+        f"{counted(len(study.positions), 'bar')} in {counted(len(study.folds), 'fold')}"
     )
     return page(f"Study of {subject}", sections, subtitle=subtitle)
 

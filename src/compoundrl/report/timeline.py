@@ -1,6 +1,7 @@
 """Runs drawn against time: equity and drawdown."""
 
 import math
+from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -15,10 +16,10 @@ from compoundrl.report.wording import RUNS
 
 LINES: dict[str, dict[str, Any]] = {
     "strategy": {"color": BLUE, "width": 2.2},
-    "cash": {"color": GREY, "width": 1.2},
+    "constant": {"color": GREEN, "width": 1.3},
     "buy_and_hold": {"color": ORANGE, "width": 1.3},
     "uniform": {"color": PURPLE, "width": 1.3},
-    "constant": {"color": GREEN, "width": 1.3},
+    "cash": {"color": GREY, "width": 1.2},
     "ceiling": {"color": GREY, "width": 1.3, "dash": "dot"},
 }
 WIDEST = 15 * math.log(10)
@@ -71,6 +72,17 @@ def equity_chart(study: Study) -> Figure:
         traces += [trace] if alive.all() else [trace, _fall(name, x[-2:], y[-2:])]
     axis = {"tickprefix": "10^", "tickformat": ",~g"} if powers else {"type": "log", "tickformat": ",~g"}
     return over_time(study, traces[::-1], axis | {"ticksuffix": "" if powers else "×"})
+
+
+def coinciding(study: Study) -> list[str]:
+    """A sentence for each line of the equity chart that another one hides."""
+    runs = runs_of(study)
+    found: dict[str, str] = {}
+    for above, below in combinations(runs, 2):
+        paths = runs[above].account.log_equity, runs[below].account.log_equity
+        if np.isclose(paths[0][-1], paths[1][-1]) and np.allclose(*paths):
+            found.setdefault(below, f"{RUNS[below]} lies exactly under {RUNS[above].lower()}.")
+    return list(found.values())
 
 
 def drawdown_chart(study: Study) -> Figure:

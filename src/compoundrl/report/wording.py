@@ -4,6 +4,9 @@ import math
 
 import pandas as pd
 
+from compoundrl.data.features import DAY
+from compoundrl.data.prices import Prices
+
 UNDEFINED = "–"
 RUNS = {
     "strategy": "Strategy",
@@ -14,6 +17,7 @@ RUNS = {
     "delayed": "Strategy, a bar late",
     "ceiling": "Hindsight ceiling",
 }
+LOGS = "in log growth, where 0.01 is about 1% and 0.69 a doubling"
 VERDICTS = {"edge": "Edge", "fragile": "Fragile", "no-edge": "No edge"}
 
 
@@ -25,7 +29,7 @@ def number(value: float | None, form: str = ",.2f") -> str:
 def percent(value: float | None, sign: str = "") -> str:
     """A fraction in per cent, with more digits where it is small. `sign` may be "+"."""
     if value is None or abs(value) < 5e-7:
-        return number(value and 0.0, ".0%")
+        return UNDEFINED if value is None else "0%"
     if 0.9995 <= abs(value) < 1 and (value < 0 or not sign):  # only ruin may read as the loss of everything
         return number(math.copysign(0.999, value), ".1%")
     return number(value, f"{sign},.{1 if abs(value) >= 0.01 else 2 if abs(value) >= 0.001 else 4}%")
@@ -56,11 +60,17 @@ def odds(p_value: float) -> str:
     return "< 0.001" if p_value < 0.001 else f"{math.ceil(p_value * 1000 - 1e-9) / 1000:.3f}"
 
 
-def when(time: pd.Timestamp | int) -> str:
-    """A bar's time, no finer than it is."""
+def when(time: pd.Timestamp | int, prices: Prices) -> str:
+    """The time of one of the bars of `prices`, no finer than they are long."""
     if not isinstance(time, pd.Timestamp):
         return f"row {time:,}"
-    return time.strftime("%Y-%m-%d %H:%M:%S").removesuffix(" 00:00:00").removesuffix(":00")
+    seconds = prices.bar_seconds or 0
+    return time.strftime("%Y-%m-%d" + " %H:%M" * (seconds < 0.9 * DAY) + ":%S" * (seconds < 60))
+
+
+def span(prices: Prices, first: int, last: int = -1) -> str:
+    """From one bar to another."""
+    return f"{when(prices.time[first], prices)} to {when(prices.time[last], prices)}"
 
 
 def counted(count: int, noun: str) -> str:

@@ -2,7 +2,7 @@
 
 from compoundrl.evaluation.result import Study
 from compoundrl.report.page import Block, Folded, Table
-from compoundrl.report.wording import clipped, counted, percent, when
+from compoundrl.report.wording import clipped, counted, percent, span
 
 LIMITS = (
     "Every order is taken to fill in full without moving the price. Taxes, margin calls and slippage beyond "
@@ -35,8 +35,8 @@ def blocks(study: Study) -> list[Block]:
 def _prices(study: Study) -> str:
     time, year = study.prices.time, study.strategy.bars_per_year
     zone = " UTC" if getattr(time, "tz", None) else ""
-    span = f"{counted(len(time), 'bar')} from {when(time[0])} to {when(time[-1])}{zone}"
-    return f"{span}, at {year:,.0f} bars a year" if year else span
+    bars = f"{counted(len(time), 'bar')} from {span(study.prices, 0)}{zone}"
+    return f"{bars}, at {year:,.0f} bars a year" if year else bars
 
 
 def _fills(study: Study) -> str:

@@ -11,7 +11,7 @@ from compoundrl.evaluation.verdict import LEVEL
 from compoundrl.report.figure import BLUE, GREY, INK
 from compoundrl.report.page import Block, Bullets, Chart, Columns, Table
 from compoundrl.report.timeline import LINES
-from compoundrl.report.wording import RUNS, change, clipped, number, odds, pace, when
+from compoundrl.report.wording import LOGS, RUNS, UNDEFINED, change, clipped, number, odds, pace, span
 
 
 def blocks(study: Study) -> list[Block]:
@@ -32,19 +32,17 @@ def _leads_table(study: Study) -> Table:
     for name, lead in study.verdict.leads.items():
         late = study.verdict.delayed_leads[name]
         interval = f"{change(lead.low / years)} to {change(lead.high / years)}"
-        row = [change(lead.value / years), interval, odds(lead.p_value)]
-        row += (
-            [change(late.value / years), odds(late.p_value)]
-            if not study.delayed.account.ruined
-            else ["ruin"] * 2
-        )
-        rows.append([RUNS[name] + (" (ruined)" if study.baselines[name].account.ruined else ""), *row])
+        sizes = [change(lead.value / years), interval, change(late.value / years)]
+        if study.baselines[name].account.ruined:  # a lead over nothing has no size
+            sizes = ["it was ruined", UNDEFINED, UNDEFINED]
+        delayed = ["ruin", UNDEFINED] if study.delayed.account.ruined else [sizes[2], odds(late.p_value)]
+        rows.append([RUNS[name], sizes[0], odds(lead.p_value), sizes[1], *delayed])
     caption = (
-        f"An edge needs every p-value at or under {LEVEL}, also with fills a bar late. A p-value is the "
-        "chance that luck alone gives such a lead, by a block bootstrap. It does not know how many other "
-        "files or settings you tried. The compare command corrects for the settings that it is given."
+        "A lead is the growth of the strategy's equity over the baseline's. Its p-value is the chance that "
+        f"luck alone gives as much, by a block bootstrap. An edge needs every one at or under {LEVEL}. They "
+        "do not know how many other files or settings you tried; the compare command corrects for settings."
     )
-    header = ["Against", f"Lead {unit}", "90% interval", "p-value", "Lead, a bar late", "p-value, a bar late"]
+    header = ["Against", f"Lead {unit}", "p-value", "90% interval", "Lead, a bar late", "p-value, a bar late"]
     return Table(header, rows, caption=caption)
 
 
@@ -84,30 +82,31 @@ def _delay(study: Study) -> str:
 
 def _leads_chart(study: Study) -> Chart:
     years, unit = pace(study.strategy.metrics["years"])
+    alive = [name for name, run in study.baselines.items() if not run.account.ruined]
 
     def dots(leads: Mapping[str, Total], name: str, colour: str, shift: float) -> dict[str, Any]:
-        value, low, high = np.array([(one.value, one.low, one.high) for one in leads.values()]).T / years
+        value, low, high = np.array([(leads[n].value, leads[n].low, leads[n].high) for n in alive]).T / years
         return {
             "type": "scatter",
             "mode": "markers",
             "name": name,
             "x": value,
-            "y": np.arange(len(leads)) + shift,
+            "y": np.arange(len(alive)) + shift,
             "error_x": {"array": high - value, "arrayminus": value - low, "width": 0, "thickness": 2},
             "marker": {"color": colour, "size": 9},
-            "hovertemplate": "%{x:+.2%}",
+            "hovertemplate": "%{x:+.3~g}",
         }
 
     traces = [dots(study.verdict.leads, "As traded", BLUE, -0.12)]
     if not study.delayed.account.ruined:
         traces.append(dots(study.verdict.delayed_leads, "A bar late", GREY, 0.12))
-    names = [RUNS[name].replace(" ", "\n") for name in study.verdict.leads]
+    names = [RUNS[name].replace(" ", "\n") for name in alive]
     rows = {"tickvals": range(len(names)), "ticktext": names, "range": [len(names) - 0.5, -0.5]}
     layout = {
-        "xaxis": {"tickformat": ",.3~%", "rangemode": "tozero", "zerolinecolor": INK},
+        "xaxis": {"tickformat": ",.3~g", "rangemode": "tozero", "zerolinecolor": INK},
         "yaxis": rows | {"zeroline": False, "showgrid": False},
     }
-    caption = f"Lead in log growth {unit}, with 90% intervals. One that reaches zero may be luck."
+    caption = f"Leads {unit} with 90% intervals, {LOGS}."
     return Chart({"data": traces, "layout": layout}, "Lead over each baseline", caption, height=280)
 
 
@@ -130,24 +129,21 @@ def _folds_chart(study: Study, growth: Mapping[str, list[float]]) -> Chart:
         traces.append({"type": "scatter", "mode": "markers", "name": "One seed", **dots})
     layout = {
         "xaxis": {"title": {"text": "Fold"}, "dtick": -(-len(folds) // 10)},
-        "yaxis": {"tickformat": ",.3~%", "hoverformat": "+.2%"},
+        "yaxis": {"tickformat": ",.3~g", "hoverformat": "+.3~g"},
     }
     ruin = (
         "" if np.isfinite([*growth.values(), *seeds]).all() else " A run has no bar in the fold of its ruin."
     )
-    return Chart(
-        {"data": traces, "layout": layout}, "Each fold", f"Log growth in each fold.{ruin}", height=280
-    )
+    return Chart({"data": traces, "layout": layout}, "Each fold", f"In log growth.{ruin}", height=280)
 
 
 def _folds_table(study: Study, growth: Mapping[str, list[float]]) -> Table:
-    time, rows = study.prices.time, []
+    rows = []
     for index, (bars, policy) in enumerate(zip(study.folds, study.policies, strict=True)):
-        span = f"{when(time[bars.start])} to {when(time[bars.stop - 1])}"
-        row = [index + 1, span, clipped(policy.fit.model), *(change(one[index]) for one in growth.values())]
+        row = [index + 1, *(change(one[index]) for one in growth.values())]
         if alone := [seed[index] for seed in study.seed_growth]:
             row.append(f"{change(min(alone))} to {change(max(alone))}")
-        rows.append(row)
-    seeds = [f"{len(study.seed_growth)} seeds, each alone"] if study.seed_growth else []
-    header = ["Fold", "Bars", "What traded", *(RUNS[name] for name in growth), *seeds]
+        rows.append([*row, clipped(policy.fit.model), span(study.prices, bars.start, bars.stop - 1)])
+    seeds = ["Each seed alone"] if study.seed_growth else []
+    header = ["Fold", *(RUNS[name] for name in growth), *seeds, "What traded", "Bars"]
     return Table(header, rows, "Gain or loss in each fold")

@@ -12,9 +12,9 @@ from compoundrl.report.figure import BLUE, COLOURS, RED
 from compoundrl.report.page import Block, Chart, Folded, Table
 from compoundrl.report.thinning import averages, spans
 from compoundrl.report.timeline import over_time, times_of
-from compoundrl.report.wording import clipped, counted, percent
+from compoundrl.report.wording import LOGS, clipped, counted, number, percent
 
-MOST_BARS, MOST_ROWS = 24, 1000
+MOST_BARS, MOST_ROWS, LABEL = 24, 1000, 26
 SHARES = {"tickformat": ",.3~%", "hoverformat": ".1%", "rangemode": "tozero"}
 
 
@@ -64,7 +64,8 @@ def _weights(study: Study) -> Chart:
     edges = spans(len(held), 300)
     named, others = np.split(np.argsort(-abs(held).mean(axis=0), kind="stable"), [len(COLOURS)])
     bands = [
-        (clipped(symbols[asset], 20), [asset], colour) for asset, colour in zip(named, COLOURS, strict=False)
+        (clipped(symbols[asset], LABEL), [asset], colour)
+        for asset, colour in zip(named, COLOURS, strict=False)
     ]
     bands += [(counted(len(others), "other"), list(others), "#c3cad2")] if len(others) else []
     traces = []
@@ -87,18 +88,22 @@ def _weights(study: Study) -> Chart:
 def _contributions_chart(study: Study, earned: NDArray) -> Chart:
     largest, others = np.split(np.argsort(-abs(earned), kind="stable"), [MOST_BARS])
     largest = largest[np.argsort(-earned[largest], kind="stable")]
-    names, values = [clipped(study.prices.symbols[asset], 20) for asset in largest], earned[largest]
+    names, values = [clipped(study.prices.symbols[asset], LABEL) for asset in largest], earned[largest]
     if len(others):
         names, values = [*names, counted(len(others), "other")], np.append(values, earned[others].sum())
     rows = range(len(names))
     bars = {"x": values, "y": rows, "marker": {"color": np.where(values < 0, RED, BLUE)}}
     figure = {
-        "data": [{"type": "bar", "orientation": "h", "hovertemplate": "%{x:+.2%}<extra></extra>", **bars}],
-        "layout": {"xaxis": SHARES, "yaxis": {"tickvals": rows, "ticktext": names, "autorange": "reversed"}},
+        "data": [{"type": "bar", "orientation": "h", "hovertemplate": "%{x:+.3~g}<extra></extra>", **bars}],
+        "layout": {
+            "xaxis": {"tickformat": ",.3~g"},
+            "yaxis": {"tickvals": rows, "ticktext": names, "autorange": "reversed"},
+        },
     }
-    caption = "In log growth over the whole span, after fees. Interest apart, they add up to the strategy's."
+    total = "Interest apart, they add up to the strategy's."
     if study.strategy.account.ruined:
-        caption = "In log growth over the whole span, after fees. The bar of ruin counts as a plain return."
+        total = "The bar of ruin counts as a plain return."
+    caption = f"Over the whole span and after fees, {LOGS}. {total}"
     return Chart(figure, "Each asset's contribution", caption, height=70 + 22 * len(names))
 
 
@@ -112,7 +117,7 @@ def _assets_table(study: Study, earned: NDArray) -> Folded:
     rows = [
         [
             clipped(symbols[i]),
-            percent(earned[i], "+"),
+            number(earned[i], "+,.4f"),
             percent(mean[i]),
             percent(last[i]),
             f"{turnover[i]:,.2f}",

@@ -20,7 +20,7 @@ def blocks(study: Study) -> list[Block]:
         return ["The strategy never traded."]
     rows = [
         [
-            when(trade.time),
+            when(trade.time, study.prices),
             clipped(trade.symbol),
             trade.side,
             number(trade.price, ",.6g"),

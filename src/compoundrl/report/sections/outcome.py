@@ -3,7 +3,7 @@
 from compoundrl.evaluation.backtest import Backtest
 from compoundrl.evaluation.result import Study
 from compoundrl.report.page import Block, Bullets, Callout, Chart, Folded, Table, Tiles, Tone
-from compoundrl.report.timeline import equity_chart, runs_of
+from compoundrl.report.timeline import coinciding, equity_chart, runs_of
 from compoundrl.report.wording import RUNS, VERDICTS, change, clipped, multiple, number, odds, pace, percent
 
 TONES: dict[str, Tone] = {"edge": "good", "fragile": "warning", "no-edge": "neutral"}
@@ -12,7 +12,8 @@ OPEN_NOTES, MOST_NOTES = 6, 200
 
 def blocks(study: Study) -> list[Block]:
     """The verdict, the headline figures, and equity against the baselines."""
-    caption = "Log scale. At each dotted line the agent was trained anew, on earlier bars only."
+    caption = "Log scale. Dotted lines start the folds, each traded on what earlier bars taught."
+    caption = " ".join([caption, *coinciding(study)])
     equity = Chart(equity_chart(study), "What 1 became, after costs", caption, height=400)
     return [*verdict(study), _headlines(study), equity, results(study), *notes(study)]
 
@@ -68,7 +69,9 @@ def notes(study: Study) -> list[Block]:
 def _headlines(study: Study) -> Tiles:
     run, held, growth = study.strategy, study.baselines["buy_and_hold"], study.verdict.growth
     years, unit = pace(run.metrics["years"])
-    interval = f"90% interval {change(growth.low / years)} to {change(growth.high / years)}" if growth else ""
+    interval = (
+        f"90% interval: {change(growth.low / years)} to {change(growth.high / years)}" if growth else ""
+    )
     drawdown, held_drawdown = (percent(one.metrics["max_drawdown"]) for one in (run, held))
     return Tiles(
         [

@@ -12,6 +12,8 @@ from compoundrl.report.page import Block, Chart, Columns
 from compoundrl.report.wording import clipped
 
 SAMPLE, BINS, SHOWN = 20_000, 10, 3
+WEAKEST = 0.05
+"""A feature that explains a smaller share of the position's variance is not shown."""
 STILL = 1e-6
 """A position that varies by less than this is constant."""
 MEANINGS = {
@@ -39,9 +41,9 @@ class Response:
 
 def blocks(study: Study) -> list[Block]:
     """A chart for each of the closest features."""
-    found = responses(study)
+    found = [response for response in responses(study) if response.explained >= WEAKEST]
     if not found:
-        return ["Within each fold the position never changed, so it followed no feature."]
+        return [f"No feature explains {WEAKEST:.0%} of how the position changed within a fold."]
     lead = (
         "Out of sample, the position moved most closely with the features below. Features overlap, so this "
         "shows what the position goes with, and not that the feature predicts anything."
@@ -88,7 +90,9 @@ def _chart(response: Response) -> Chart:
     trace = {"type": "scatter", "mode": "lines+markers", "line": {"color": BLUE}}
     figure = {
         "data": [trace | {"x": response.values, "y": response.positions}],
-        "layout": {"yaxis": {"tickformat": ",.3~%", "title": {"text": "Mean position"}}},
+        "layout": {
+            "yaxis": {"tickformat": ",.3~%", "rangemode": "tozero", "title": {"text": "Mean position"}}
+        },
     }
     caption = f"Explains {response.explained:.0%} of the position's variance within folds."
     return Chart(figure, clipped(response.feature), caption + (f" It is {meaning}." if meaning else ""), 220)

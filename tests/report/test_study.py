@@ -1,0 +1,210 @@
+import html
+import json
+import math
+import re
+from dataclasses import dataclass, field
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from compoundrl.agents.agent import Fit
+from compoundrl.core.settings import Settings
+from compoundrl.data.prices import Prices
+from compoundrl.evaluation.study import run_study
+from compoundrl.report.sections.holdings import contributions
+from compoundrl.report.sections.responses import responses
+from compoundrl.report.study import equity_figure, render, summary_html
+from compoundrl.report.trades import trades_frame
+
+SCRIPT, FORMULA = "<script>alert(1)</script>", "=1+1"
+
+
+@dataclass
+class Rule:
+    """An agent whose positions are a function of the observations."""
+
+    positions: object
+    learned: Fit = field(default_factory=lambda: Fit("rule"))
+
+    def fit(self, past, settings, seed):
+        return self.learned
+
+    def decide(self, fit, seen, start, holding, settings):
+        return np.broadcast_to(self.positions(seen), seen.close.shape)[start:]
+
+
+def walk(bars=600, assets=1, deviation=0.01):
+    return 100 * np.exp(np.random.default_rng(0).normal(0, deviation, (bars, assets)).cumsum(axis=0))
+
+
+def studied(close, agent, *, symbols=None, freq="D", columns=None, **settings):
+    close = np.asarray(close, float).reshape(len(close), -1)
+    prices = Prices(
+        time=pd.date_range("2000-01-01", periods=len(close), freq=freq)
+        if freq
+        else pd.RangeIndex(len(close)),
+        symbols=symbols or tuple(f"a{index}" for index in range(close.shape[1])),
+        close=close,
+        columns=columns or {},
+    )
+    return run_study(
+        prices, Settings(**{"folds": 2, "features": tuple(columns or ())} | settings), agent=agent
+    )
+
+
+def holding(weights):
+    return Rule(lambda _: weights)
+
+
+def text_of(report):
+    body = re.sub(r"<script.*?</script>", "", report[report.index("<body>") :], flags=re.S)
+    return " ".join(html.unescape(re.sub(r"<[^>]*>", " ", body)).split())
+
+
+def traces_of(report, title):
+    figure = re.search(rf'aria-label="{title}[^>]*></div>\s*<script[^>]*>(.*?)</script>', report)[1]
+    return json.loads(figure)["data"]
+
+
+def line(report, title, name="Strategy"):
+    return next(t for t in traces_of(report, title) if t["name"] == name and t["mode"] == "lines")
+
+
+@pytest.fixture(scope="module")
+def oddly_named():
+    rng = np.random.default_rng(1)
+    columns = {name: rng.normal(size=(600, 3)) for name in (SCRIPT, FORMULA)}
+    curves = {"loss": [3.0, 2.0, math.nan], "training_growth": [0.0, 1e-4], "validation_growth": [0.0, -1e-4]}
+    fit = Fit(SCRIPT, {"seeds/w": np.zeros(2)}, curves, ["The network is dead."])
+    agent = Rule(lambda seen: np.tanh(seen.features.own @ [1, 0.6]) / 3, fit)
+    return studied(walk(assets=3), agent, symbols=(SCRIPT, FORMULA, "NA"), columns=columns, short=True)
+
+
+@pytest.mark.parametrize("width", [1280, 375])
+def test_the_report_draws_offline_in_order_and_names_stay_text(browse, oddly_named, width):
+    tab = browse(render(oddly_named), width)
+    questions = ["Did it work?", "How sure is that?", "What could I lose?", "What did it learn?"]
+    assert tab.locator("h2").all_text_contents()[:4] == questions
+    assert tab.locator(".chart").count() == tab.locator(".js-plotly-plot").count() >= 10
+    for place in (".legendtext", ".ytick text", "h3", "tbody th"):
+        assert {SCRIPT, FORMULA} <= set(tab.locator(place).all_text_contents())
+    assert tab.evaluate("document.documentElement.scrollWidth") == width
+    with tab.expect_download() as saved:
+        tab.click(".download")
+    assert set(pd.read_csv(saved.value.path(), keep_default_na=False).symbol) == {SCRIPT, f"'{FORMULA}", "NA"}
+
+
+def test_training_trouble_and_the_ceiling_are_named(oddly_named):
+    text = text_of(render(oddly_named))
+    for words in (
+        "In every fit: The network is dead.",
+        "Log growth a bar",
+        "Each seed alone",
+        "Nobody could",
+    ):
+        assert words in text
+
+
+def test_the_features_that_drive_the_position_rank_first(oddly_named):
+    first, second, third, *_ = responses(oddly_named)
+    assert (first.feature, second.feature) == (SCRIPT, FORMULA)
+    assert (np.diff(first.positions) > 0).all()
+    assert third.explained < 0.05
+
+
+def test_a_position_that_differs_only_between_folds_follows_no_feature():
+    assert responses(studied(walk(), Rule(lambda seen: len(seen) / 600))) == []
+
+
+def test_contributions_add_up_to_log_growth_and_belong_to_the_asset_that_moved():
+    close = np.hstack([walk(), np.full((600, 1), 50.0)])
+    earned = contributions(studied(close, holding(0.5), fee_bps=0).strategy)
+    by_hand = np.log1p(0.5 * (close[302:, 0] / close[301:-1, 0] - 1)).sum()
+    np.testing.assert_allclose(earned, [by_hand, 0], atol=1e-12)
+
+
+def test_trades_replayed_in_cash_and_units_give_the_final_equity(oddly_named):
+    trades, cash, units = trades_frame(oddly_named), 1.0, dict.fromkeys(oddly_named.prices.symbols, 0.0)
+    for time, fills in trades.groupby("time"):
+        price = dict(zip(units, oddly_named.prices.close[oddly_named.prices.time.get_loc(time)], strict=True))
+        equity = cash + sum(units[symbol] * price[symbol] for symbol in units)
+        assert fills.equity.to_numpy() == pytest.approx(equity)
+        equity *= 1 - (fills.traded.abs() * fills.fee_bps).sum() / 1e4
+        units |= {fill.symbol: fill.position * equity / fill.price for fill in fills.itertuples()}
+        cash = equity - sum(units[symbol] * price[symbol] for symbol in units)
+    assert equity == pytest.approx(oddly_named.summary["strategy"]["final_equity"])
+    assert ((trades.side == "buy") == (trades.traded > 0)).all()
+
+
+def test_drawdowns_are_dated_from_peak_to_recovery():
+    close = np.full(600, 100.0)
+    close[400:] = 120
+    close[410:415] = [110, 90, 100, 100, 110]
+    close[590:] = 108
+    text = text_of(render(studied(close, holding(1.0), freq=None, fee_bps=0)))
+    assert "25.0% row 409 row 411 row 415 5 10.0% row 589 row 590 not yet 10 " in text
+    assert "Worst bar −18.2%" in text
+    assert "Growth in all +8.0%" in text
+
+
+def test_a_crash_of_one_bar_survives_the_thinning_of_a_long_file():
+    close = walk(200_000, deviation=1e-5)[:, 0]
+    close[150_001] *= 0.4
+    report = render(studied(close, holding(1.0), freq="min"))
+    equity, drawdown = line(report, "What 1 became"), line(report, "Drawdown")
+    assert len(equity["y"]) < 2000
+    assert min(equity["y"]) == pytest.approx(0.4, abs=0.01)
+    assert min(drawdown["y"]) == pytest.approx(-0.6, abs=0.01)
+    trough = pd.Timestamp(drawdown["x"][np.argmin(drawdown["y"])])
+    assert trough == pd.Timestamp("2000-01-01") + pd.Timedelta(minutes=150_001)
+    assert len(report.encode()) < 6e6
+
+
+def test_five_hundred_assets_with_long_names_stay_under_ten_megabytes():
+    weights = np.random.default_rng(0).normal(size=(400, 500)) / 500
+    names = tuple(f"{index}{'<é>' * 2000}" for index in range(500))
+    study = studied(walk(400, 500), Rule(lambda seen: weights[: len(seen)]), symbols=names, short=True)
+    report = render(study)
+    assert len(report.encode()) < 7e6
+    assert "trades.csv" in text_of(report)
+
+
+def test_ruin_ends_the_line_and_is_said_in_words(browse):
+    close = walk()
+    close[450:] *= 0.3
+    report = render(studied(close, holding(2.0), max_leverage=2))
+    tab = browse(report)
+    assert "ruined" in tab.text_content(".callout.bad")
+    assert "Ruin: equity 0" in tab.locator(".textpoint").all_text_contents()
+    assert line(report, "What 1 became")["x"][-1] == "2001-03-25"  # bar 449
+    assert min(line(report, "Drawdown")["y"]) == -1
+    assert not re.search(r"\b(nan|inf)\b", text_of(report))
+
+
+def test_equity_beyond_the_range_of_floats_is_drawn_as_a_power_of_ten(browse):
+    close = np.tile([1.0, 100.0], 400)
+    study = studied(close, Rule(lambda seen: seen.close > 1), freq=None, fee_bps=0)
+    report = render(study)
+    assert max(line(report, "What 1 became")["y"]) == pytest.approx(2 * 199)  # 199 hundredfold gains
+    assert browse(report).text_content(".value") == "1.0e398×"
+    assert not re.search(r"\b(nan|inf)\b", text_of(report))
+
+
+def test_a_strategy_that_never_traded_says_so():
+    study = studied(np.full(200, 100.0), holding(0.0))
+    assert trades_frame(study).empty
+    assert "The strategy never traded." in text_of(render(study))
+
+
+def test_same_close_fills_are_marked_beside_the_verdict():
+    assert "on optimistic fills" in summary_html(studied(walk(), holding(1.0), fill="same-close"))
+
+
+def test_a_notebook_gets_a_light_summary_and_a_plotly_figure(oddly_named):
+    summary = summary_html(oddly_named)
+    assert len(summary) < 5000
+    assert "<script" not in summary
+    figure = equity_figure(oddly_named)
+    assert figure.layout.yaxis.type == "log"
+    assert figure.data[-1].y[-1] == pytest.approx(oddly_named.summary["strategy"]["final_equity"])
