@@ -1,0 +1,120 @@
+"""Ranking studies of the same folds, and correcting their verdicts for having picked the best."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import stats
+
+from compoundrl.core.metrics import sharpe
+from compoundrl.core.record import strict
+from compoundrl.core.selection import corrected_p_values
+from compoundrl.core.sharpe import deflated_sharpe
+from compoundrl.evaluation.backtest import Backtest
+from compoundrl.evaluation.result import Study
+from compoundrl.evaluation.verdict import LEVEL, NAMES, rewards
+
+
+def ranked(studies: Mapping[str, Study]) -> dict[str, Any]:
+    """The comparison as JSON. The highest growth comes first, and its verdict is the whole's."""
+    names = sorted(studies, key=lambda name: -studies[name].strategy.account.log_equity[-1])
+    ordered = [studies[name] for name in names]
+    p_values = _corrected(ordered, [study.strategy for study in ordered])
+    late = _corrected(ordered, [study.delayed for study in ordered]) if min(p_values) <= LEVEL else p_values
+    ranking = [
+        {
+            "name": name,
+            "verdict": "no-edge" if p_value > LEVEL else "edge" if late_p_value <= LEVEL else "fragile",
+            "p_value": p_value,
+            "uncorrected_p_value": study.verdict.p_value,
+            "deflated_sharpe": confidence,
+            **{key: study.summary[key] for key in ("models", "strategy", "baselines")},
+            "settings": asdict(study.settings),
+        }
+        for name, study, p_value, late_p_value, confidence in zip(
+            names, ordered, p_values, late, _deflated(ordered), strict=True
+        )
+    ]
+    best, shared = ranking[0], ("baselines", "hindsight_ceiling", "optimistic", "data", "versions")
+    return strict(
+        {
+            "best": best["name"],
+            "verdict": best["verdict"],
+            "p_value": best["p_value"],
+            "sentence": _sentence(ranking, ordered[0]),
+            "ranking": ranking,
+            "notes": _notes(studies),
+            **{key: ordered[0].summary[key] for key in shared},
+        }
+    )
+
+
+def _corrected(studies: Sequence[Study], runs: Sequence[Backtest]) -> NDArray[np.float64]:
+    """As in a study, a run is only as good as its showing against its hardest baseline."""
+    pairs = list(zip(runs, studies, strict=True))
+    by_baseline = [
+        corrected_p_values([rewards(run) - rewards(study.baselines[name]) for run, study in pairs])
+        for name in studies[0].baselines
+    ]
+    return np.where([run.account.ruined for run in runs], 1.0, np.max(by_baseline, axis=0))
+
+
+def _deflated(studies: Sequence[Study]) -> list[float]:
+    """Each strategy's confidence of beating cash, allowing for the number and the spread of the trials."""
+    excess = [study.strategy.account.factors - study.baselines["cash"].account.factors for study in studies]
+    ratios = [sharpe(returns) for returns in excess]
+    variance = float(np.var([ratio or 0.0 for ratio in ratios], ddof=1)) if len(ratios) > 1 else 0.0
+    return [
+        math.nan
+        if ratio is None or study.strategy.account.ruined
+        else deflated_sharpe(
+            ratio,
+            len(returns),
+            stats.skew(returns),
+            stats.kurtosis(returns, fisher=False),
+            trials=len(studies),
+            variance=variance,
+        )
+        for study, returns, ratio in zip(studies, excess, ratios, strict=True)
+    ]
+
+
+def _sentence(ranking: Sequence[Mapping[str, Any]], study: Study) -> str:
+    best, *others = ranking
+    if not others:
+        return study.verdict.sentence
+    subject = f"{best['name']} grew most of the {len(ranking)}"
+    beat = "beat every baseline by more than luck explains, allowing for the choice"
+    if best["verdict"] == "edge":
+        return f"Edge: {subject}, and {beat}, also with fills one bar later."
+    if best["verdict"] == "fragile":
+        sentence = f"Fragile: {subject}, and {beat}, but not with fills one bar later."
+    elif study.strategy.account.ruined:
+        sentence = "No edge: every candidate was ruined."
+    elif behind := [NAMES[name] for name, lead in study.verdict.leads.items() if lead.value <= 1e-9]:
+        sentence = f"No edge: {subject}, but did not beat {behind[-1]}."
+    else:
+        sentence = f"No edge: {subject}, but the luckiest of {len(ranking)} could lead by as much."
+    edges = [other["name"] for other in others if other["verdict"] == "edge"]
+    return f"{sentence} With less growth, these show an edge: {', '.join(edges)}." if edges else sentence
+
+
+def _notes(studies: Mapping[str, Study]) -> list[str]:
+    """What holds for all once, and what holds for one under its name."""
+    found = {
+        name: dict.fromkeys([*study.summary["notes"], *study.final.fit.findings])
+        for name, study in studies.items()
+    }
+    notes = [
+        note if all(note in others for others in found.values()) else f"{name}: {note}"
+        for name, own in found.items()
+        for note in own
+    ]
+    if len({study.summary["baselines"]["constant"]["log_growth"] for study in studies.values()}) > 1:
+        notes.append(
+            "Limits differ, so each candidate met its own constant position. The best one's is shown."
+        )
+    return list(dict.fromkeys(notes))
