@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from threadpoolctl import threadpool_limits
 
 from compoundrl.agents import q
 from compoundrl.core.errors import InputError
@@ -14,8 +15,10 @@ CASH = np.zeros(1)
 
 
 @pytest.fixture(autouse=True)
-def fewer_sweeps(monkeypatch):
+def quickly(monkeypatch):
     monkeypatch.setattr(q, "ROUNDS", 10)
+    with threadpool_limits(1, "blas"):  # as in a study
+        yield
 
 
 def prices_of(returns):

@@ -1,5 +1,6 @@
 """A return-based MDP as an environment. The observation is the state's number."""
 
+from bisect import bisect
 from typing import Any
 
 import gymnasium
@@ -7,11 +8,10 @@ import numpy as np
 from gymnasium.spaces import Discrete
 
 from compoundrl.core.compounding import check_bet_and_discount
-from compoundrl.core.errors import InputError
 from compoundrl.core.objective import reward
 from compoundrl.core.settings import Objective
 from compoundrl.gym.batch import Batch, Stepped, checked_choices
-from compoundrl.gym.scalars import reset_needed
+from compoundrl.gym.scalars import chosen, reset_needed
 from compoundrl.markets.bonds import Yields, bonds
 from compoundrl.markets.mdp import ReturnMDP
 from compoundrl.markets.wheels import BET_FRACTION, wheels
@@ -37,8 +37,8 @@ class MDPVectorEnv(Batch):
     def step(self, actions: Any) -> Stepped:
         if self._ended is None:
             raise reset_needed()
-        chosen, playing = checked_choices(actions, self.num_envs, self.mdp.actions), ~self._ended
-        self._states, returns = self.mdp.sample(self._states, chosen, self.np_random)
+        choices, playing = checked_choices(actions, self.num_envs, self.mdp.actions), ~self._ended
+        self._states, returns = self.mdp.sample(self._states, choices, self.np_random)
         self._ages += 1
         self._begin(self._ended)
         returns *= playing
@@ -56,30 +56,33 @@ class MDPEnv(gymnasium.Env):
     """One episode of `mdp` at a time. `info["return"]` is the return on the amount bet."""
 
     def __init__(self, mdp: ReturnMDP, bet_fraction: float = 1.0, objective: Objective = "compound") -> None:
-        self._batch, self._running = MDPVectorEnv(1, mdp, bet_fraction, objective), False
-        self.mdp = mdp
-        self.observation_space = self._batch.single_observation_space
-        self.action_space = self._batch.single_action_space
+        check_bet_and_discount(bet_fraction, 1)
+        self.mdp, self.observation_space, self.action_space = mdp, Discrete(mdp.states), Discrete(mdp.actions)
+        # As lists, because NumPy is slow on one number at a time.
+        tables = (
+            mdp.probabilities.cumsum(axis=-1),
+            mdp.next_states,
+            mdp.returns,
+            mdp.rewards(bet_fraction, objective),
+        )
+        self._outcomes = [dict(enumerate(actions)) for actions in np.stack(tables, axis=2).tolist()]
+        self._state: int | None = None
+        self._age = 0
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[int, dict]:
         super().reset(seed=seed)
-        self._batch.np_random, self._running = self.np_random, True
-        return int(self._batch.reset()[0][0]), {}
+        self._state, self._age = int(self.np_random.choice(self.mdp.starts)), 0
+        return self._state, {}
 
     def step(self, action: Any) -> tuple[int, float, bool, bool, dict[str, Any]]:
-        if not self._running:
+        if self._state is None:
             raise reset_needed()
-        if action not in self.action_space:
-            raise InputError(f"The action is {action}. Give a whole number from 0 to {self.mdp.actions - 1}.")
-        states, rewards, terminated, truncated, info = self._batch.step([action])
-        self._running = not (terminated[0] or truncated[0])
-        return (
-            states.item(),
-            rewards.item(),
-            terminated.item(),
-            truncated.item(),
-            {"return": info["return"].item()},
-        )
+        bounds, next_states, returns, rewards = chosen(self._outcomes[self._state], action)
+        outcome = bisect(bounds, self.np_random.random() * bounds[-1])
+        state, self._age = int(next_states[outcome]), self._age + 1
+        terminated, truncated = bool(self.mdp.terminal[state]), self._age == self.mdp.horizon
+        self._state = None if terminated or truncated else state
+        return state, rewards[outcome], terminated, truncated, {"return": returns[outcome]}
 
 
 def wheels_env(bet_fraction: float = BET_FRACTION, objective: Objective = "compound") -> MDPEnv:

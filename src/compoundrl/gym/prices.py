@@ -8,10 +8,9 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from compoundrl.core.books import after_fees, alone
-from compoundrl.core.errors import InputError
 from compoundrl.core.objective import reward
 from compoundrl.gym.moves import Moves
-from compoundrl.gym.scalars import FLOATS, reset_needed
+from compoundrl.gym.scalars import FLOATS, chosen, reset_needed
 from compoundrl.gym.tape import Tape
 
 
@@ -77,12 +76,7 @@ class PriceEnv(gymnasium.Env):
         if not self._floats:
             self._floats = [table.data for table in self._moves or ()]
         levels, grown, holding, shown, fee = self._floats
-        try:
-            choice = self._numbers[action.item() if type(action) is np.ndarray else action]
-        except (KeyError, TypeError, ValueError):
-            raise InputError(
-                f"The action is {action}. Give a whole number from 0 to {len(levels) - 1}."
-            ) from None
+        choice = chosen(self._numbers, action)
         position, cell = levels[choice], bar * len(levels) + choice
         factor = after_fees(abs(position - self._holding), fee[bar], alone) * grown[cell]
         self._holding = holding[cell]
