@@ -145,7 +145,7 @@ def test_drawdowns_are_dated_from_peak_to_recovery():
     text = text_of(render(studied(close, holding(1.0), freq=None, fee_bps=0)))
     assert "25.0% row 409 row 411 row 415 5 10.0% row 589 row 590 not yet 10 " in text
     assert "Worst bar −18.2%" in text
-    assert "Growth in all +8.0%" in text
+    assert "Growth overall +8.0%" in text
 
 
 def test_a_crash_of_one_bar_survives_the_thinning_of_a_long_file():

@@ -40,4 +40,4 @@ def test_a_p_value_that_fails_never_rounds_to_one_that_passes():
 
 
 def test_a_few_weeks_are_not_scaled_up_to_a_year():
-    assert [pace(0.1), pace(None), pace(4)] == [(1, "in all"), (1, "in all"), (4, "a year")]
+    assert [pace(0.1), pace(None), pace(4)] == [(1, "overall"), (1, "overall"), (4, "a year")]

@@ -70,8 +70,8 @@ def equity_chart(study: Study) -> Figure:
         y, alive = shown / math.log(10) if powers else np.exp(shown), np.isfinite(logs)
         trace = _line(name, x[alive], y[alive]) | {"hovertemplate": hover}
         traces += [trace] if alive.all() else [trace, _fall(name, x[-2:], y[-2:])]
-    axis = {"tickprefix": "10^", "tickformat": ",~g"} if powers else {"type": "log", "tickformat": ",~g"}
-    return over_time(study, traces[::-1], axis | {"ticksuffix": "" if powers else "×"})
+    axis = {"tickprefix": "10^"} if powers else {"type": "log"}
+    return over_time(study, traces[::-1], axis | {"tickformat": ",~g"})
 
 
 def coinciding(study: Study) -> list[str]:

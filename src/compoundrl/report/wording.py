@@ -52,7 +52,7 @@ def change(log: float) -> str:
 
 def pace(years: float | None) -> tuple[float, str]:
     """What to divide a span's log growth by, and the words for it. Under a year is not scaled up to one."""
-    return (years, "a year") if years and years >= 0.99 else (1.0, "in all")
+    return (years, "a year") if years and years >= 0.99 else (1.0, "overall")
 
 
 def odds(p_value: float) -> str:

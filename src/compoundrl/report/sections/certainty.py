@@ -20,7 +20,7 @@ def blocks(study: Study) -> list[Block]:
     growth = {name: growth_by_fold(run, study.folds) for name, run in runs.items() if name != "cash"}
     if study.strategy.account.ruined:
         ruin = "The strategy lost everything, so there is no lead to test."
-        return [ruin, _folds_chart(study, growth), _folds_table(study, growth)]
+        return [ruin, _folds_table(study, growth)]
     doubts = Bullets([*_power(study), _fee(study), _delay(study)])
     charts = Columns([_leads_chart(study), _folds_chart(study, growth)])
     return [_leads_table(study), doubts, charts, _folds_table(study, growth)]
@@ -52,9 +52,9 @@ def _power(study: Study) -> list[str]:
         return []
     sharpe = verdict.detectable_sharpe
     return [
-        f"Data: this many bars would show a true lead of {change(verdict.detectable_lead / years)} {unit} "
-        "four times in five, and would often miss a smaller one."
-        + (f" That is a lead with a yearly Sharpe ratio of {number(sharpe, ',.1f')}." if sharpe else "")
+        "Data: four times in five, this many bars would show a true lead of "
+        f"{change(verdict.detectable_lead / years)} {unit}. They would often miss a smaller one."
+        + (f" That size of lead has a yearly Sharpe ratio of {number(sharpe, ',.1f')}." if sharpe else "")
     ]
 
 
@@ -67,8 +67,8 @@ def _fee(study: Study) -> str:
     if fee <= paid:
         return f"Fees: these trades paid {paid:g} bp, and would lead every baseline only below {fee:,.1f} bp."
     return (
-        f"Fees: these trades paid {paid:g} bp. At {fee:,.1f} bp their lead is gone, and it stops being "
-        "distinguishable from luck at a lower fee than that."
+        f"Fees: these trades paid {paid:g} bp. Their lead is gone at about {fee:,.1f} bp, and would "
+        "look like luck well before that."
         if study.verdict.p_value <= LEVEL
         else f"Fees: these trades paid {paid:g} bp. Their lead, which may be luck, is gone at {fee:,.1f} bp."
     )
@@ -140,7 +140,8 @@ def _folds_chart(study: Study, growth: Mapping[str, list[float]]) -> Chart:
 def _folds_table(study: Study, growth: Mapping[str, list[float]]) -> Table:
     rows = []
     for index, (bars, policy) in enumerate(zip(study.folds, study.policies, strict=True)):
-        row = [index + 1, *(change(one[index]) for one in growth.values())]
+        gains = (UNDEFINED if -np.inf in one[:index] else change(one[index]) for one in growth.values())
+        row = [index + 1, *gains]
         if alone := [seed[index] for seed in study.seed_growth]:
             row.append(f"{change(min(alone))} to {change(max(alone))}")
         rows.append([*row, clipped(policy.fit.model), span(study.prices, bars.start, bars.stop - 1)])
