@@ -4,7 +4,8 @@ import sys
 import pandas as pd
 import pytest
 
-TEXT = "Date,Last,rsi\n2020-01-01,10,1\n2020-01-02,null,2\n2020-01-03,11,3\n2020-01-04,12,4\n2020-01-05,12,5\n2020-01-15,13,6\n"
+TEXT = "Date,Last,rsi\n2020-01-01,10,1\n2020-01-02,null,2\n2020-01-03,11,3\n"
+TEXT += "2020-01-04,12,4\n2020-01-05,12,5\n2020-01-15,13,6\n"
 
 
 def test_json_describes_what_was_understood(cli_json, write):
@@ -34,5 +35,6 @@ def test_a_refusal_is_one_message_and_status_two(cli, write):
 
 
 def test_inspect_does_not_import_jax(write):
-    code = "import sys; from compoundrl.cli.app import main; sys.exit(main(sys.argv[1:]) or 'jax' in sys.modules)"
+    code = "import sys; from compoundrl.cli.app import main\n"
+    code += "sys.exit(main(sys.argv[1:]) or 'jax' in sys.modules)"
     subprocess.run([sys.executable, "-c", code, "inspect", write(TEXT)], check=True, capture_output=True)

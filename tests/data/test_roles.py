@@ -34,6 +34,8 @@ def table(header, letters):
         ("Datum,Open,Hoog,Laag,Slot,Volume", "tohlcv"),
         ("Date,Open (USD),High (USD),Low (USD),Close*,Volume BTC", "tohlcv"),
         ("Date,Open USD,High USD,Low USD,Close USD,Volume", "tohlcv"),
+        ("Datum,Eröffnung,Hoch,Tief,Schlusskurs in EUR,Stück", "tohlcv"),
+        ("time,volume,mid_o,mid_h,mid_l,mid_c", "tvohlc"),
         ("v,vw,o,c,h,l,t,n", "vpochlev"),
         ("Dates,PX_OPEN,PX_HIGH,PX_LOW,PX_LAST,PX_VOLUME", "tohlcv"),
         ("Date,Symbol,Prev Close,Open Price,High Price,Low Price,Last Price,Close Price,Volume", "tspohlpcv"),
@@ -72,6 +74,7 @@ def test_headerless_quotes_and_trades_are_told_apart(read):
         ("", "tca"),
         ("date,close,close", "tcp"),
         ("date,volume", "tv"),
+        ("Pvm,Päätös,Vaihto", "tcv"),
     ],
 )
 def test_columns_that_cannot_be_told_are_refused_with_the_option(refusal, header, letters):
@@ -140,6 +143,17 @@ def test_spellings_of_a_symbol_are_one_asset_unless_they_share_a_time(read):
     text = "date,symbol,close\n2020-01-01,acme.,1\n2020-01-02,ACME,2\n2020-01-03,ACME,3\n"
     assert read(text).close.tolist() == [[1], [2], [3]]
     assert read(text + "2020-01-01,ACME,9\n").symbols == ("acme.", "ACME")
+
+
+def test_an_adjusted_close_is_known_by_its_brackets_or_else_pointed_out(read):
+    assert read(table("date,Close,Close (dividend adjusted)", "tca")).close[0, 0] == COLUMNS["a"][0]
+    assert "adj_close=NAME" in read(table("date,Close,my_adj_px", "tca")).notes[0]
+
+
+def test_assets_that_take_turns_are_told_apart_or_pointed_out(read):
+    rows = "".join(f"{row},{'AB'[row % 2]},{(10.5, 99.5)[row % 2]}\n" for row in range(60))
+    assert read(f"time,name,close\n{rows}").symbols == ("A", "B")
+    assert "symbol=NAME" in read(f"time,which,close\n{rows}").notes[0]
 
 
 def test_an_unknown_feature_is_refused_with_the_choices(refusal):

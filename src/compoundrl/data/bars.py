@@ -1,5 +1,6 @@
 """One asset's rows as bars: positive, adjusted, in order, and each time once."""
 
+import re
 from dataclasses import dataclass, replace
 from typing import Any, Self, TypeAlias
 
@@ -14,7 +15,7 @@ from compoundrl.data.prices import Prices, counted, spoken
 from compoundrl.data.quality import quality_notes
 from compoundrl.data.roles import PRICES, Asset
 from compoundrl.data.tables.sheet import Sheet
-from compoundrl.data.vocabulary import key
+from compoundrl.data.vocabulary import ADJUSTED, folded, key
 
 Series: TypeAlias = dict[str, NDArray[np.float64]]
 RANGE = ("open", "high", "low")
@@ -85,7 +86,15 @@ def _usable_fields(rows: Rows) -> tuple[Rows, list[str]]:
         notes.append(
             "The spread column is not charged, since its unit is unknown. Add half of it to --fee-bps."
         )
+    if "adj_close" not in fields and (name := next(filter(_sounds_adjusted, rows.own), None)):
+        notes.append(
+            f"The column {name!r} was not used. If it holds adjusted closes, give --columns adj_close=NAME."
+        )
     return (rows if quoted else rows.without("bid", "ask")), notes
+
+
+def _sounds_adjusted(name: str) -> bool:
+    return bool(re.search(ADJUSTED, folded(name).replace("_", " ")))
 
 
 def _check_prices(rows: Rows) -> bool:
@@ -108,8 +117,8 @@ def _check_prices(rows: Rows) -> bool:
             raise rows.sheet.refusal(
                 rows.row(index),
                 rows.asset.fields[role],
-                f"at {spoken(rows.time[index])} {cause}. Correct or empty the cell, choose a span without it with "
-                f"--start and --end{ignore}.",
+                f"at {spoken(rows.time[index])} {cause}. Correct or empty the cell, choose a span without "
+                f"it with --start and --end{ignore}.",
             )
     return complete
 
@@ -128,8 +137,8 @@ def _check_short_rows(rows: Rows) -> None:
         wrong |= fields["adj_close"] > 10 * fields["close"]
     if (short & wrong).any():
         raise InputError(
-            f"{sheet.place(rows.row(int((short & wrong).argmax())))} has fewer cells than the header has names, and "
-            "its numbers do not fit their columns. Put in the missing cell."
+            f"{sheet.place(rows.row(int((short & wrong).argmax())))} has fewer cells than the header has "
+            "names, and its numbers do not fit their columns. Put in the missing cell."
         )
 
 
@@ -192,8 +201,9 @@ def _note_missing(prices: Prices, missing: NDArray[np.bool_], rows: Rows, beside
             raise rows.sheet.refusal(
                 rows.row(int(unadjusted.argmax())),
                 rows.asset.fields["adj_close"],
-                f"is empty, as on {unadjusted.sum():,} rows that have a close, and adjusted and plain prices cannot "
-                "be mixed. Give --columns adj_close=none, or choose a span with --start and --end.",
+                f"is empty, as on {unadjusted.sum():,} rows that have a close, and adjusted and plain "
+                "prices cannot be mixed. Give --columns adj_close=none, or choose a span with --start and "
+                "--end.",
             )
     if beside_others:
         return prices
@@ -249,7 +259,7 @@ def _note_disorder(prices: Prices, step: int) -> Prices:
 
 
 def _are_ticks(prices: Prices, later: NDArray[np.intp]) -> bool:
-    """Whether the rows come within the day at no steady pace, or are quotes, and those of one stamp are near."""
+    """Whether the rows are intraday quotes or come at no steady pace, and those of one stamp are near."""
     if prices.open is not None or not prices.dated:
         return False
     gaps = prices.gaps
@@ -265,7 +275,7 @@ def _conflict(prices: Prices, rows: Rows, places: NDArray[np.intp], second: int)
     one, other = (rows.row(places[index]) for index in pair)
     closes = " and ".join(f"{prices.close[index, 0]:.10g}" for index in pair)
     return InputError(
-        f"{sheet.place(one)} and {sheet.place(other).removeprefix(sheet.source + ', ')} are different bars with one "
-        f"time, {spoken(prices.time[second])} (closes {closes}). Remove one. If they are different assets, give "
-        "--columns symbol=NAME; if ticks, --ticks; if the clocks went back, --timezone."
+        f"{sheet.place(one)} and {sheet.place(other).removeprefix(sheet.source + ', ')} are different bars "
+        f"with one time, {spoken(prices.time[second])} (closes {closes}). Remove one. If they are different "
+        "assets, give --columns symbol=NAME; if ticks, --ticks; if the clocks went back, --timezone."
     )

@@ -64,7 +64,8 @@ def _check_clocks(assets: Sequence[Prices]) -> None:
         has = {bool(test(asset)): asset.symbols[0] for asset in reversed(assets)}
         require(
             len(has) == 1,
-            f"{has.get(True)} has {kind} and {has.get(False)} has not, so they cannot be joined by time. {remedy}",
+            f"{has.get(True)} has {kind} and {has.get(False)} has not, so they cannot be joined by time. "
+            f"{remedy}",
         )
 
 
@@ -79,8 +80,8 @@ def check_bar_lengths(assets: Sequence[Prices]) -> None:
     if paces and paces[slow] >= max(60, 1.9 * paces[fast]):
         raise InputError(
             f"{slow} has a bar every {pd.Timedelta(seconds=paces[slow])} and {fast} every "
-            f"{pd.Timedelta(seconds=paces[fast])}, so the longer bar's close would be seen before it happened. "
-            "Resample all to the longer one with --bar."
+            f"{pd.Timedelta(seconds=paces[fast])}, so the longer bar's close would be seen before it "
+            "happened. Resample all to the longer one with --bar."
         )
 
 
@@ -117,14 +118,14 @@ def _calendar_notes(prices: Prices, assets: Sequence[Prices]) -> tuple[str, ...]
     if partial := [asset.symbols[0] for asset in assets if len(asset) < len(prices)]:
         shared = int((~np.isnan(prices.close)).all(axis=1).sum())
         notes.append(
-            f"All assets have a price on {shared:,} of {counted(len(prices), 'bar')}; on the others nothing is "
-            f"filled in. Prices are missing for {listed(partial, 5)}."
+            f"All assets have a price on {shared:,} of {counted(len(prices), 'bar')}; on the others nothing "
+            f"is filled in. Prices are missing for {listed(partial, 5)}."
         )
     ended, late = min(assets, key=lambda asset: asset.time[-1]), max(assets, key=lambda asset: asset.time[0])
     if ended.time[-1] < late.time[0]:
         notes.append(
-            f"{ended.symbols[0]} ends at {spoken(ended.time[-1])}, before {late.symbols[0]} begins. If they are parts "
-            "of one series, put them in one file, without a symbol column."
+            f"{ended.symbols[0]} ends at {spoken(ended.time[-1])}, before {late.symbols[0]} begins. If they "
+            "are parts of one series, put them in one file, without a symbol column."
         )
     if prices.open is not None and (lacking := [asset.symbols[0] for asset in assets if asset.open is None]):
         notes.append(

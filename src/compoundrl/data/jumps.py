@@ -49,7 +49,7 @@ def _returns_into(close: NDArray[np.float64], bars: NDArray[np.intp]) -> NDArray
     return np.log(close.take(bars, mode="clip")) - np.log(close.take(bars - 1, mode="clip"))
 
 
-@np.errstate(over="ignore")
+@np.errstate(all="ignore")
 def with_jumps(prices: Prices) -> Prices:
     """One asset's prices, with its jumps from close to close listed and noted."""
     close = prices.close[:, 0]
@@ -87,7 +87,7 @@ def _note_stray_opens(prices: Prices, far: float) -> Prices:
     )
 
 
-@np.errstate(over="ignore")
+@np.errstate(all="ignore")
 def without_splits(prices: Prices, choice: str, source: str) -> Prices:
     """One asset's unadjusted prices, once `choice` (stop, adjust or accept) is applied to its splits."""
     if (
@@ -103,10 +103,10 @@ def without_splits(prices: Prices, choice: str, source: str) -> Prices:
         when = spoken(prices.time[bar])
         if choice == "stop":
             raise InputError(
-                f"{source}: {prices.symbols[0] or 'the price'} opens at {prices.open[bar, 0]:g} at {when} after a "
-                f"close of {prices.close[bar - 1, 0]:g}, which looks like an unadjusted split of {terms}. Give "
-                "--splits adjust to scale the earlier prices, --splits accept to trade the gap as a real return, or "
-                "a file with adjusted closes."
+                f"{source}: {prices.symbols[0] or 'the price'} opens at {prices.open[bar, 0]:g} at {when} "
+                f"after a close of {prices.close[bar - 1, 0]:g}, which looks like an unadjusted split of "
+                f"{terms}. Give --splits adjust to scale the earlier prices, --splits accept to trade the "
+                "gap as a real return, or a file with adjusted closes."
             )
         factor[:bar] *= ratio
         prices = prices.noted(f"Prices before {when} were adjusted for a split of {terms}.")

@@ -100,9 +100,9 @@ def _symbol_column(line: Timeline, chosen: Chosen) -> int | None:
     if named:
         return min(named, key=lambda index: role_of(columns[index].name)[1])
     labels = [index for index in sorted(words) if role_of(columns[index].name)[0] == "label"]
-    labels = labels if sheet.has_header else sorted(words)[:1]
-    # A name may change over the years, so it tells assets apart only where times repeat.
-    return labels[0] if labels and line.time.has_duplicates else None
+    labels = labels if sheet.has_header else [index for index in sorted(words)[:1] if index < 2]
+    # A column that says USD throughout names no asset.
+    return next((index for index in labels if len(columns[index].cells.unique()) > 1), None)
 
 
 def _is_code(sheet: Sheet, index: int) -> bool:
@@ -120,7 +120,7 @@ def _free_columns(line: Timeline, symbols: int | None, chosen: Chosen, features:
         asked = index in chosen.values() or is_wanted(column.name, features)
         # DATA and T are tickers too.
         other_time = role_of(column.name)[0] == "time" and not _has_decimals(column)
-        numbering = (line.sheet.has_header or index == 0) and is_counter(column)
+        numbering = (line.sheet.has_header or (index == 0 and line.columns)) and is_counter(column)
         unnamed_index = index == 0 and line.sheet.has_header and not column.name
         if index not in (*line.columns, symbols) and (
             asked or not (other_time or numbering or unnamed_index)
@@ -134,15 +134,16 @@ def _has_decimals(column: Column) -> bool:
 
 
 def _check_one_calendar(line: Timeline) -> None:
-    """Refuse assets that stand side by side with dates of their own: a row's prices would not be of one time."""
+    """Refuse assets that stand side by side with dates of their own."""
     sheet = line.sheet
     for index, column in enumerate(sheet.columns):
         if line.columns and index not in line.columns and is_dated(column):
             first = sheet.columns[line.columns[0]]
             require(
                 column.sample == first.sample,
-                f"{sheet.source}: columns {line.columns[0] + 1} and {index + 1} hold different dates, so the prices "
-                "on a row may not be of one time. Save each asset as a file of its own; files are joined by time.",
+                f"{sheet.source}: columns {line.columns[0] + 1} and {index + 1} hold different dates, so "
+                "the prices on a row may not be of one time. Save each asset as a file of its own; files "
+                "are joined by time.",
             )
 
 
@@ -165,9 +166,11 @@ def _rows_with_prices(
     if "close" not in asset.fields or "bid" in asset.fields:
         return rows
     close, text = numbers.parse(asset.fields["close"])
-    if text is None or np.isnan(close).all():
+    if text is None:
         return rows
-    return np.flatnonzero(~np.isnan(close)) if rows is None else rows[~np.isnan(close[rows])]
+    rows = np.arange(len(close)) if rows is None else rows
+    priced = ~np.isnan(close[rows])
+    return rows[priced] if priced.any() else rows
 
 
 def _load(

@@ -33,7 +33,7 @@ class ReadOptions:
     wide: bool | None = None
     """Whether each numeric column is an asset's close. Default: only if no column is named as a close."""
     ticks: bool | None = None
-    """Whether rows are ticks, which may share a time stamp. Default: if they are quotes, or come that fast."""
+    """Whether rows are ticks, which may share a time stamp. Default: by how fast they come."""
     separator: Literal[",", ";", "|", "tab", "space"] | None = None
     """What separates the cells of a row. Default: the one that gives the most numbers."""
     encoding: str | None = None

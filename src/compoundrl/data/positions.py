@@ -85,8 +85,9 @@ def _from_array(source: Any, prices: Prices) -> Table:
     table = positions[:, None] if positions.ndim == 1 else positions
     require(
         table.shape == prices.close.shape,
-        f"The positions have the shape {positions.shape}, but the prices have {counted(len(prices), 'bar')} of "
-        f"{counted(len(prices.symbols), 'asset')}. Give one row a bar, with NaN for no order, or give times.",
+        f"The positions have the shape {positions.shape}, but the prices have {counted(len(prices), 'bar')} "
+        f"of {counted(len(prices.symbols), 'asset')}. Give one row a bar, with NaN for no order, or give "
+        "times.",
     )
     if np.isinf(table).any():
         raise InputError(
@@ -105,16 +106,18 @@ def _orders(line: Timeline, prices: Prices) -> Orders:
     every: Bars | None = None
     for asset, column, rows in _assets(line, [index for index in free if index not in flags], prices):
         values = numbers.read(column, rows)
+        values = values if rows is None else values[rows]
         if np.isinf(values).any():
+            row = int(np.isinf(values).argmax())
             raise sheet.refusal(
-                int(np.isinf(values).argmax()), column, "is infinite. Give a fraction of equity."
+                row if rows is None else rows[row], column, "is infinite. Give a fraction of equity."
             )
         if rows is None:
             every = _bars(line, prices) if every is None else every
             positions[every, asset] = values
         else:
-            part = replace(line, sheet=sheet.kept(np.isin(np.arange(len(sheet)), rows)), time=line.time[rows])
-            positions[_bars(part, prices), asset] = values[rows]
+            part = replace(line, sheet=replace(sheet, rows=sheet.source_rows(rows)), time=line.time[rows])
+            positions[_bars(part, prices), asset] = values
     return Orders(positions, in_sample)
 
 
@@ -149,7 +152,7 @@ def _assets(
 
 
 class _Symbols:
-    """The assets of some prices by name, in any letter case and with or without a spreadsheet's apostrophe."""
+    """The assets of some prices by name, in any letter case and with or without an apostrophe."""
 
     def __init__(self, prices: Prices, source: str) -> None:
         exact = {symbol.strip().lstrip("'"): asset for asset, symbol in enumerate(prices.symbols)}
@@ -171,8 +174,8 @@ class _Symbols:
             asset = self._find(name)
             if asset is None:
                 raise InputError(
-                    f"{self.source} has positions for {quoted(name)}, which is no symbol of the prices. Give it a "
-                    f"column {self.remedy}."
+                    f"{self.source} has positions for {quoted(name)}, which is no symbol of the prices. "
+                    f"Give it a column {self.remedy}."
                 )
             require(asset not in found, f"{self.source} has positions for {quoted(name)} twice. Remove one.")
             found[asset] = name
@@ -185,8 +188,8 @@ def _bars(line: Timeline, prices: Prices) -> Bars:
     if not line.columns:
         require(
             len(time) == len(prices),
-            f"{sheet.source} has no time column, and {counted(len(time), 'row')} for {counted(len(prices), 'bar')}. "
-            "Give it a column called time.",
+            f"{sheet.source} has no time column, and {counted(len(time), 'row')} for "
+            f"{counted(len(prices), 'bar')}. Give it a column called time.",
         )
         return slice(None)
     _check_comparable(line, prices)
@@ -208,15 +211,15 @@ def _check_comparable(line: Timeline, prices: Prices) -> None:
     source, time = line.sheet.source, line.time
     if isinstance(time, pd.DatetimeIndex) != prices.dated:
         raise InputError(
-            f"{source} begins at {spoken(time[0])} and the prices at {spoken(prices.time[0])}: one has dates and "
-            "the other row numbers. Stamp each position with the time of its bar."
+            f"{source} begins at {spoken(time[0])} and the prices at {spoken(prices.time[0])}: one has "
+            "dates and the other row numbers. Stamp each position with the time of its bar."
         )
     if prices.dated and (time.tz is None) != (prices.time.tz is None):
         # Taking local times for UTC could place an order hours before it was decided. Dates are safe.
         require(
             (time == time.normalize()).all() and (prices.bar_seconds or 0) > 80_000,
-            f"{source} has times such as {spoken(time[0])} and the prices such as {spoken(prices.time[0])}: only "
-            "one has a time zone. Write the positions' times as the prices have them, with Z for UTC.",
+            f"{source} has times such as {spoken(time[0])} and the prices such as {spoken(prices.time[0])}: "
+            "only one has a time zone. Write the positions' times as the prices have them, with Z for UTC.",
         )
 
 
@@ -228,7 +231,7 @@ def _stray(
     if repeat[row] and stamps_of(line.time)[row] in prices.stamps:
         return InputError(f"{place} has a position already. Keep one row for each bar.")
     return InputError(
-        f"{place} is not a bar of the prices, which run from {spoken(prices.time[0])} to {spoken(prices.time[-1])} "
-        f"({counted(int(strays.sum()), 'such row')}). Stamp each position with the bar at whose close it was "
-        "decided, and give the same prices, --start, --end and --bar."
+        f"{place} is not a bar of the prices, which run from {spoken(prices.time[0])} to "
+        f"{spoken(prices.time[-1])} ({counted(int(strays.sum()), 'such row')}). Stamp each position with "
+        "the bar at whose close it was decided, and give the same prices, --start, --end and --bar."
     )

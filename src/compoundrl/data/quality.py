@@ -10,7 +10,7 @@ SLACK = 1e-3
 
 def quality_notes(prices: Prices) -> tuple[str, ...]:
     """A sentence for each oddity."""
-    notes = (_outside_range(prices), _missing_opens(prices), _copied_opens(prices))
+    notes = (_outside_range(prices), _missing_opens(prices), _copied_opens(prices), _interleaved(prices))
     return tuple(note for note in notes if note)
 
 
@@ -28,6 +28,15 @@ def _outside_range(prices: Prices) -> str:
     )
 
 
+def _interleaved(prices: Prices) -> str:
+    """Rows of several assets, taken for one, leap to and fro between their levels, which is easy to trade."""
+    levels = np.log(prices.close[:1000, 0])
+    steps = np.abs(np.diff(levels))
+    if len(steps) < 50 or not np.quantile(steps, 0.75) > max(0.1, levels.std()):
+        return ""
+    return "The close leaps to and fro, as if the rows were of several assets. See --columns symbol=NAME."
+
+
 def _missing_opens(prices: Prices) -> str:
     count = 0 if prices.open is None else np.count_nonzero(np.isnan(prices.open))
     return (
@@ -43,6 +52,6 @@ def _copied_opens(prices: Prices) -> str:
     if share < 0.3:
         return ""
     return (
-        f"The open equals the close before it on {share:.0%} of the bars. If it is a copy and not a traded price, "
-        "fills at it are optimistic; --columns open=none fills at the next close."
+        f"The open equals the close before it on {share:.0%} of the bars. If it is a copy and not a traded "
+        "price, fills at it are optimistic; --columns open=none fills at the next close."
     )

@@ -172,8 +172,8 @@ def _selected(offers: list[_Offer], symbols: Sequence[str]) -> list[_Offer]:
     twice = [symbol for symbol, count in Counter(offer.symbol for offer in offers).items() if count > 1]
     require(
         not twice,
-        f"{listed(twice)} is given twice. Give each asset once; to join parts of one series, put them in one file, "
-        "where headers and rows may repeat.",
+        f"{listed(twice)} is given twice. Give each asset once; to join parts of one series, put them in "
+        "one file, where headers and rows may repeat.",
     )
     return offers
 
@@ -188,13 +188,14 @@ def _loaded(offer: _Offer, options: ReadOptions) -> Prices:
 def _checked(prices: Prices, features: Sequence[str]) -> Prices:
     require(
         len(prices) >= 2,
-        f"{listed(list(prices.symbols))} has {counted(len(prices), 'row')} with a price, and at least 2 are needed. "
-        "Give a longer span.",
+        f"{listed(list(prices.symbols))} has {counted(len(prices), 'row')} with a price, and at least 2 are "
+        "needed. Give a longer span.",
     )
     names = [*prices.columns, *prices.tables()]
     for feature in features:
         require(
             any(is_wanted(name, [feature]) for name in names),
-            f"--features names {feature!r}, which is no column of these prices. Choose from: {listed(names, 30)}.",
+            f"--features names {feature!r}, which is no column of these prices. Choose from: "
+            f"{listed(names, 30)}.",
         )
     return prices

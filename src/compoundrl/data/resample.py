@@ -19,8 +19,8 @@ MONDAY = np.datetime64("1970-01-05")
 def resampled(prices: Prices, bar: str) -> Prices:
     """One asset's prices in bars of length `bar`.
 
-    A bar is stamped with its start, and holds the rows from then until just before the next bar's start. Its open
-    is its first price, so an order decided at one bar's close fills after everything that the bar has shown.
+    A bar is stamped with its start, and holds the rows until just before the next bar's start. Its open is
+    its first price, so an order decided at one bar's close fills after everything that the bar has shown.
     """
     require(
         prices.dated, "--bar needs times, but these are row numbers. Give a file with dates, or leave it out."
@@ -60,8 +60,8 @@ def _bar_starts(prices: Prices, bar: str) -> NDArray[np.datetime64]:
     shortest = gaps.min() if len(gaps) else 0
     require(
         shortest <= 1.5 * (seconds or months * 2.6e6) or (gaps % max(shortest, 1e-9) > 0).mean() > 0.5,
-        f"--bar {bar} is shorter than the file's own bars, which are {pd.Timedelta(seconds=shortest)} or more apart. "
-        "Give a longer bar, or a file with shorter ones.",
+        f"--bar {bar} is shorter than the file's own bars, which are {pd.Timedelta(seconds=shortest)} or "
+        "more apart. Give a longer bar, or a file with shorter ones.",
     )
     if months:
         return (stamps.astype("datetime64[M]").astype(np.int64) // months * months).astype("datetime64[M]")

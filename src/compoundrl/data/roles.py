@@ -85,8 +85,9 @@ def find_assets(
     if _is_priced(asset.fields):
         require(
             wide is False or chosen.keys() & FIELDS or not tickers or len(others) < 4,
-            f"{sheet.source}: {listed([sheet.title(index) for index in asset.fields.values()])} may be the price "
-            "of one asset, or a symbol like the other columns. Give --no-wide for one asset, or --wide.",
+            f"{sheet.source}: {listed([sheet.title(index) for index in asset.fields.values()])} may be the "
+            "price of one asset, or a symbol like the other columns. Give --no-wide for one asset, or "
+            "--wide.",
         )
         return [asset]
     if not sheet.has_header:
@@ -114,8 +115,8 @@ def is_wanted(name: str, features: Sequence[str]) -> bool:
 def _no_close(sheet: Sheet) -> InputError:
     names = listed([sheet.title(index) for index in range(len(sheet.columns))])
     return InputError(
-        f"{sheet.source} has no column of closing prices among: {names}. Name it with --columns close=NAME, or "
-        "give --wide if each column is an asset."
+        f"{sheet.source} has no column of closing prices among: {names}. Name it with --columns close=NAME, "
+        "or give --wide if each column is an asset."
     )
 
 
@@ -162,8 +163,9 @@ def _best(sheet: Sheet, role: str, found: list[tuple[int, int]], names: Mapping[
     for other in (index for each, index in others if each == rank and role in ("close", "adj_close")):
         require(
             sheet.columns[best].cells.equals(sheet.columns[other].cells),
-            f"{sheet.source}: columns {best + 1} ({names[best]!r}) and {other + 1} ({names[other]!r}) are both "
-            f"closes. Choose with --columns {role}={best + 1}, or give --wide if each column is an asset.",
+            f"{sheet.source}: columns {best + 1} ({names[best]!r}) and {other + 1} ({names[other]!r}) are "
+            f"both closes. Choose with --columns {role}={best + 1}, or give --wide if each column is an "
+            "asset.",
         )
     return best
 
@@ -188,7 +190,7 @@ def _grouped(sheet: Sheet, labels: Mapping[int, tuple[str, str]], chosen: Chosen
 
 
 def _affixed(numbers: Numbers, free: list[int]) -> dict[int, tuple[str, str]]:
-    """Symbol and field from names such as AAPL_Close, Close AAPL or SPY.Adjusted, if the header is like that."""
+    """The header's symbols and fields in names like AAPL_Close, Close AAPL or SPY.Adjusted, if it has such."""
     names = {index: numbers.sheet.columns[index].name for index in free if index in numbers.columns}
     split = {index: pair for index, name in names.items() if (pair := _split(name))}
     closes = {symbol for symbol, name in split.values() if role_of(name)[0] in ("close", "adj_close", "bid")}

@@ -6,7 +6,7 @@ from itertools import combinations
 import numpy as np
 from numpy.typing import NDArray
 
-from compoundrl.core.errors import InputError
+from compoundrl.core.errors import InputError, require
 from compoundrl.data.tables.numbers import Numbers
 from compoundrl.data.vocabulary import HEADERLESS
 
@@ -28,8 +28,8 @@ def fit_layout(numbers: Numbers, columns: list[int]) -> dict[str, int]:
                 if role != "average"
             }
     raise InputError(
-        f"{numbers.sheet.source} has no header, and its {len(columns)} numeric columns fit no known layout. Number "
-        "them with --columns, as time=1,open=2,close=5, or give --wide if each column is an asset."
+        f"{numbers.sheet.source} has no header, and its {len(columns)} numeric columns fit no known layout. "
+        "Number them with --columns, as time=1,open=2,close=5, or give --wide if each column is an asset."
     )
 
 
@@ -53,7 +53,9 @@ def _fits(named: Mapping[str, NDArray[np.float64]], width: int) -> bool:
         spread = named["ask"] / named["bid"] - 1
         return width <= 4 and _usually(np.abs(spread) < 0.02, spread) and float(np.mean(spread >= 0)) > 0.7
     if "size" in named:
-        return _steps(named["size"]) > max(0.1, 5 * _steps(named["close"]))
+        return bool((named["close"] % 1 > 0).any()) and _steps(named["size"]) > max(
+            0.1, 5 * _steps(named["close"])
+        )
     if "open" not in named:
         return True
     low, high, close = named["low"], named["high"], named["close"]
@@ -74,16 +76,32 @@ def _cross(first: NDArray, second: NDArray, share: float) -> bool:
 
 @np.errstate(all="ignore")
 def check_not_bars(numbers: Numbers, columns: list[int]) -> None:
-    """Refuse to take for several assets what is one asset's open, high, low and close under unknown names."""
-    if not 4 <= len(columns) <= 10 or len(numbers.sheet) < 8:
+    """Refuse to take for several assets what are one asset's prices and volume under unknown names."""
+    if not 2 <= len(columns) <= 10 or len(numbers.sheet) < 8:
         return
     values = {column: numbers.parse(column)[0][:200] for column in columns}
-    for four in combinations(columns, 4):
+    _check_not_ohlc(numbers, values)
+    calmest = min(map(_steps, values.values()))
+    for column, each in values.items():
+        require(
+            not (
+                np.nanmax(each, initial=0) > 1000
+                and np.nansum(each % 1) == 0
+                and np.inf > _steps(each) > 0.1 > 5 * calmest > 0
+            ),
+            f"{numbers.sheet.source}: column {numbers.sheet.title(column)} behaves like a volume, not a "
+            "price. Name the columns with --columns close=NAME,volume=NAME, or give --wide if each is an "
+            "asset.",
+        )
+
+
+def _check_not_ohlc(numbers: Numbers, values: Mapping[int, NDArray[np.float64]]) -> None:
+    for four in combinations(values, 4):
         low, first, second, high = sorted((values[column] for column in four), key=np.nansum)
         narrow = _usually(high < 1.25 * low, low)
         if narrow and _within(low, high, first, second) and _cross(first, second, 0.2):
             raise InputError(
-                f"{numbers.sheet.source}: the columns {', '.join(map(numbers.sheet.title, four))} behave like one "
-                "asset's open, high, low and close, but their names are unknown. Name them with --columns "
-                "open=NAME,high=NAME,low=NAME,close=NAME, or give --wide if each is an asset."
+                f"{numbers.sheet.source}: the columns {', '.join(map(numbers.sheet.title, four))} behave "
+                "like one asset's open, high, low and close, but their names are unknown. Name them with "
+                "--columns open=NAME,high=NAME,low=NAME,close=NAME, or give --wide if each is an asset."
             )

@@ -7,54 +7,58 @@ from functools import lru_cache
 NAMES = {
     # Within a role, the earlier name wins. Case, accents, spaces and punctuation are ignored.
     "time": """unix unixtime unixtimestamp epoch opentime timeopen starttime timeperiodstart start begin
-        timestamp datetime date dates time tradedate tradingdate tradingday pricedate navdate observationdate
-        gmttime localtime utctime timeutc dateutc datetimeutc exchangedate snappedat tsevent ts dt dtyyyymmdd
-        transacttime tradetime windowstart candlebegintime asofdate timeperiod datum data fecha dato tarih zeit
-        zeitstempel uhrzeit heure hora ora tijd czas godzina tid saat seance дата время 日期 交易日期 时间 日期时间
-        交易时间 時間 日付 日時 날짜 일자 day tag jour dia closetime timeclose endtime period t""",
+        timestamp datetime date dates time tradedate tradingdate tradingday quotedate handelstag pricedate
+        navdate observationdate gmttime localtime utctime timeutc dateutc datetimeutc exchangedate snappedat
+        tsevent ts dt dtyyyymmdd transacttime tradetime windowstart candlebegintime asofdate timeperiod datum
+        data fecha dato tarih zeit zeitstempel uhrzeit heure hora ora tijd czas godzina tid saat seance дата
+        время 日期 交易日期 时间 日期时间 交易时间 時間 日付 日時 날짜 일자 day tag jour dia closetime
+        timeclose endtime period t""",
     "symbol": """symbol ticker tic sym tscode code secid securityid instrument instrumentid pair currencypair
-        asset stock stockcode security ric isin permno symbole simbolo kurzel codigo тикер 股票代码 证券代码 代码
-        股票代碼 證券代號 銘柄コード""",
+        asset stock stockcode security ric isin permno symbole simbolo kurzel codigo тикер 股票代码 证券代码
+        代码 股票代碼 證券代號 銘柄コード""",
     "label": "name company coin currency market contract fund nom nombre nome nazwa 名称 股票名称",
-    "open": """open openprice opening openingprice priceopen pxopen midopen first eroffnung eroeffnung
+    "open": """open openprice opening openingprice priceopen pxopen midopen mido first eroffnung eroeffnung
         eroffnungskurs erster ersterkurs eroffn ouverture ouv ouvert premier apertura abertura otwarcie
-        kursotwarcia openingskoers oppning oppningskurs abning acilis открытие откр 开盘 开盘价 開盤 開盤價 今开
-        始値 시가""",
-    "high": """high highprice highest highestprice pricehigh pxhigh midhigh dayhigh max maximum hoch hochst
-        hochstkurs tageshoch haut plushaut maximo maxima massimo alto najwyzszy kursmaksymalny maks hoog hoogste
-        hogst hogsta hogstakurs yuksek максимум макс 最高 最高价 最高價 高値 고가""",
-    "low": """low lowprice lowest lowestprice pricelow pxlow midlow daylow min minimum tief tiefst tiefstkurs
-        tagestief bas plusbas minimo minima bajo najnizszy kursminimalny laag laagste lagst lagsta lagstakurs
-        dusuk минимум мин 最低 最低价 最低價 安値 저가""",
-    "close": """close closeprice closing closingprice closelast priceclose pxclose midclose schluss schlusskurs
-        cloture clot coursdecloture fermeture cierre preciodecierre fechamento fecho chiusura zamkniecie
-        kurszamkniecia slot slotkoers slutkurs stangning stangningskurs lukkekurs sluttkurs kapanis закрытие
-        收盘 收盘价 收盤 收盤價 終値 종가 settle settlement settlementprice settleprice last lastprice pxlast latest
-        ltp lasttradedprice zuletzt letzter letzterkurs dernier derniercours ultimo ultima ostatnio laatste
-        senaste simdi price tradeprice priceusd prc px mid midprice midpoint nav kurs preis cours prix precio
-        preco cotacao cotizacion prezzo koers prijs cena pris fiyat цена 价格 最新价 成交价 價格 单位净值""",
+        kursotwarcia openingskoers oppning oppningskurs abning acilis открытие откр 开盘 开盘价 開盤 開盤價
+        今开 始値 시가""",
+    "high": """high highprice highest highestprice pricehigh pxhigh midhigh midh dayhigh max maximum hoch
+        hochst hochstkurs tageshoch haut plushaut maximo maxima massimo alto najwyzszy kursmaksymalny maks
+        hoog hoogste hogst hogsta hogstakurs yuksek максимум макс 最高 最高价 最高價 高値 고가""",
+    "low": """low lowprice lowest lowestprice pricelow pxlow midlow midl daylow min minimum tief tiefst
+        tiefstkurs tagestief bas plusbas minimo minima bajo najnizszy kursminimalny laag laagste lagst lagsta
+        lagstakurs dusuk минимум мин 最低 最低价 最低價 安値 저가""",
+    "close": """close closeprice closing closingprice closelast priceclose pxclose midclose midc
+        closeclosepriceadjustedforsplits schluss schlusskurs cloture clot coursdecloture fermeture cierre
+        preciodecierre fechamento fecho chiusura zamkniecie kurszamkniecia slot slotkoers slutkurs stangning
+        stangningskurs lukkekurs sluttkurs kapanis закрытие 收盘 收盘价 收盤 收盤價 終値 종가 settle
+        settlement settlementprice settleprice last lastprice pxlast latest ltp lasttradedprice zuletzt
+        letzter letzterkurs dernier derniercours ultimo ultima ostatnio laatste senaste simdi price tradeprice
+        priceusd prc px mid midprice midpoint nav kurs preis cours prix precio preco cotacao cotizacion prezzo
+        koers prijs cena pris fiyat цена 价格 最新价 成交价 價格 单位净值""",
     "adj_close": """adjclose adjustedclose closeadj closeadjusted adjcloseprice adjustedcloseprice
-        adjustedclosingprice adjprice adjustedprice adjusted adjschluss adjschlusskurs berschluss
-        bereinigterschlusskurs schlusskursbereinigt clotureajustee coursdeclotureajuste cierreajustado
-        cierreajus fechamentoajustado fechajustado chiusuraaggiustata chiusuraagg chiusurarettificata
-        复权收盘价 调整后收盘价 后复权收盘价 前复权收盘价 調整後終値""",
+        adjustedclosingprice
+        adjcloseadjustedclosepriceadjustedforsplitsanddividendandorcapitalgaindistributions adjprice
+        adjustedprice adjusted adjschluss adjschlusskurs berschluss bereinigterschlusskurs
+        schlusskursbereinigt clotureajustee coursdeclotureajuste cierreajustado cierreajus fechamentoajustado
+        fechajustado chiusuraaggiustata chiusuraagg chiusurarettificata 复权收盘价 调整后收盘价 后复权收盘价
+        前复权收盘价 調整後終値""",
     "adj_open": "adjopen adjustedopen openadj",
     "adj_high": "adjhigh adjustedhigh highadj",
     "adj_low": "adjlow adjustedlow lowadj",
-    "volume": """volume vol totalvolume basevolume volumefrom pxvolume realvolume tickvol tickvolume sharestraded
-        totaltradedquantity tottrdqty noofshares size qty quantity volumen stuck stucke volumi wolumen wol
-        volym hacim hac объем 成交量 交易量 成交股數 出来高 거래량""",
-    "bid": "bid bidprice bestbid bestbidprice bidpx pxbid bidclose closebid geld geldkurs 买价 买一价",
-    "ask": """ask askprice bestask bestaskprice askpx pxask askclose closeask offer offerprice brief briefkurs
-        卖价 卖一价""",
+    "volume": """volume vol totalvolume basevolume volumefrom pxvolume realvolume tickvol tickvolume
+        sharestraded totaltradedquantity tottrdqty noofshares numberofshares size qty quantity volumen stuck
+        stucke volumi wolumen wol volym hacim hac объем 成交量 交易量 成交股數 出来高 거래량""",
+    "bid": "bid bidprice bestbid bestbidprice bidpx pxbid bidclose closebid bidc geld geldkurs 买价 买一价",
+    "ask": """ask askprice bestask bestaskprice askpx pxask askclose closeask askc offer offerprice brief
+        briefkurs 卖价 卖一价""",
     "year": "year jahr annee ano anno rok 年",
     "month": "month monat mois mes mese miesiac 月",
     "position": "position positions weight target targetweight targetposition exposure allocation",
     "in_sample": "insample",
     "derived": """change chg changepct pctchange pctchg percentchange return returns logreturn dailyreturn
-        marketcap turnover dividend dividends stocksplits openinterest veranderung variation variacion
-        variacao variazione zmiana 涨跌额 涨跌幅""",
-    "counter": "index id row no nr sno unnamed0 level0",
+        marketcap turnover dividend dividends stocksplits openinterest sharesoutstanding totalnetassets aum
+        veranderung variation variacion variacao variazione zmiana 涨跌额 涨跌幅""",
+    "counter": "index id row no nr sno step bar obs unnamed0 level0",
 }
 LETTERS = {"o": "open", "h": "high", "l": "low", "c": "close", "v": "volume"}
 """These are tickers too, so they count only together."""
@@ -62,6 +66,9 @@ TICKERS = {"low", "open", "max", "min", "bid", "alto", "bas", "wol", "px", "nav"
 """Names of fields that are also traded symbols."""
 NOT_SYMBOLS = {"prev", "previous", "pre", "prior", "next", "avg", "average", "change", "log", "pct", "lag"}
 """Words that make `prev close` something other than the close of an asset called prev."""
+UNITS = r"\s(?:in|en|em|per)\s.*|[ _](?:usdt?|eur|gbp|chf|jpy|inr|brl|pln|sek|cad|aud|cny)$|^(?:24h|daily) "
+"""What may stand beside a name without changing its meaning, as in `Schlusskurs in EUR`."""
+ADJUSTED = r"\b(?:adj|ajust|aggiust|bereinigt|rettific)|复权|調整"
 DAY_NAMES = {"day", "tag", "jour", "dia", "giorno", "dzien", "日"}
 CLOCK_NAMES = {"time", "hour", "zeit", "uhrzeit", "heure", "hora", "ora", "czas", "godzina", "时间", "時間"}
 COUNTING_TIMES = {"", "time", "t", "day", "period"}
@@ -124,8 +131,8 @@ MISSING = (
     ),
     *("n/d", "none", "nil", "nat", "<na>", "\\n", "#n/a", "#n/a n/a", "#na", "#nv", "#n/d", "k.a."),
 )
-CURRENCIES = r"""(?:US|AU|CA|HK|NZ|NT|MX|[ACRS])?\p{Sc} USDT? EUR GB[PXp] JPY CHF CNY RMB HKD CAD AUD NZD INR BRL
-    MXN PLN CZK HUF SEK NOK DKK RUB TRY TL ZAR KRW SGD Rs\.? kr\.? Fr\.? zł Kč Ft руб\.? 元 円"""
+CURRENCIES = r"""(?:US|AU|CA|HK|NZ|NT|MX|[ACRS])?\p{Sc} USDT? EUR GB[PXp] JPY CHF CNY RMB HKD CAD AUD NZD INR
+    BRL MXN PLN CZK HUF SEK NOK DKK RUB TRY TL ZAR KRW SGD Rs\.? kr\.? Fr\.? zł Kč Ft руб\.? 元 円"""
 POWERS = {"": 0, "%": -2, "k": 3, "m": 6, "mn": 6, "mio": 6, "mln": 6, "b": 9, "bn": 9, "md": 9, "mrd": 9}
 POWERS |= {"t": 12, "万": 4, "萬": 4, "亿": 8, "億": 8}
 ENCODINGS = ("cp1252", "gb18030", "cp1250", "cp1251", "big5", "cp932", "cp949", "cp1254", "mac_roman")
@@ -151,7 +158,9 @@ def role_of(name: str) -> tuple[str, int]:
     """What a column called `name` holds, or "", and its rank among such columns: the lowest is the best."""
     if found := _ROLES.get(key(name)):
         return found
-    role, rank = _ROLES.get(key(re.sub(r"[(\[][^()\[\]]*[)\]]", "", folded(name))), ("", 0))
+    bare = re.sub(r"[(\[][^()\[\]]*[)\]]", "", folded(name)).strip()
+    role, rank = _ROLES.get(key(re.sub(UNITS, "", bare)), ("", 0))
+    role = "adj_close" if role == "close" and re.search(ADJUSTED, folded(name)) else role
     return role, rank + len(_ROLES)
 
 

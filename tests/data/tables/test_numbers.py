@@ -79,6 +79,11 @@ def test_text_is_refused_only_in_a_column_that_is_wanted(read, refusal):
     assert "line 3, column 'signal': 'oops'" in refusal(text, features=["Signal"])
 
 
+def test_decimal_commas_in_a_lone_column_are_no_separator(read, refusal):
+    assert read("close\n100,5\n101,25\n").close[:, 0].tolist() == [100.5, 101.25]
+    assert "no header" in refusal("100,5\n101,25\n102,5\n")
+
+
 def test_floats_are_read_exactly(read):
     closes = np.random.default_rng(0).uniform(1e-9, 2e-9, 300)
     text = "close\n" + "\n".join(map(repr, closes.tolist()))

@@ -142,5 +142,17 @@ def test_spreadsheet_days_in_a_long_file_are_dates(read):
     assert read(f"time,symbol,close\n{rows}").time[-1] == pd.Timestamp("2020-01-06")
 
 
+def test_dates_are_found_under_an_unknown_name(read):
+    assert read(table([20200103, 20200102], "Päivä")).close[:, 0].tolist() == [11.5, 10.5]
+
+
+def test_a_time_of_day_alone_is_no_date(refusal):
+    assert "is not a time" in refusal(table(["09:30:00", "09:30:01"], "time"))
+
+
+def test_epochs_that_a_spreadsheet_has_rounded_are_refused(refusal):
+    assert "last digits" in refusal(table(["1.57792E+12"] * 2 + ["1.57793E+12"] * 2))
+
+
 def test_dates_in_an_unknown_form_are_not_taken_for_text(refusal):
     assert "is not a time" in refusal("when,close\nQ2 of 2020,1.5\nQ1 of 2020,1.6\n")

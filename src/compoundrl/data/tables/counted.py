@@ -24,7 +24,7 @@ def is_count(cell: str) -> bool:
 
 
 def as_counted(cells: pa.ChunkedArray) -> tuple[NDArray, NDArray[np.bool_]]:
-    """The numbers, as integers if all are whole, and which cells hold one. The others get the first number."""
+    """The numbers, as integers if all are whole, and which cells hold one. The rest get the first."""
     if pa.types.is_string(cells.type) or pa.types.is_large_string(cells.type):
         if not pc.all(pc.ascii_is_decimal(cells)).as_py():
             cells = pc.utf8_trim_whitespace(cells)
@@ -71,8 +71,9 @@ def counted_times(
         return index, () if options.time_unit else (note,)
     require(
         values.dtype.kind == "i",
-        f"The times in column {name!r}, such as {values[(values % 1 != 0).argmax()]}, are neither dates nor row "
-        "numbers. Say what they count with --time-unit, or name the time column with --columns time=NAME.",
+        f"The times in column {name!r}, such as {values[(values % 1 != 0).argmax()]}, are neither dates nor "
+        "row numbers. Say what they count with --time-unit, or name the time column with --columns "
+        "time=NAME.",
     )
     doubtful = name and not options.time_unit and 25_000 <= values.min() <= values.max() <= 50_000
     note = "The times were read as row numbers. --time-unit excel takes them as a spreadsheet's days."
@@ -138,6 +139,11 @@ def _epochs(values: NDArray, per_second: int, *, mixed: bool) -> pd.DatetimeInde
         own = 1000 ** np.clip(np.log10(values) // 3 - 3, 0, 3).astype(np.int64)
         scale = own if (np.abs(values / own - 2.5e9) <= 1.5e9).all() else scale
     require(np.abs(values / scale).max() < 9e9, "The times lie centuries away. Give another --time-unit.")
+    require(
+        len(values) < 4 or per_second == 1 or (values % (10_000 * per_second)).any(),
+        f"The times, such as {values[0]:.5E}, have lost their last digits, as a spreadsheet rounds them. "
+        "Use the file as it was exported.",
+    )
     if values.dtype.kind == "f":
         counts = np.round(values * (10**6 / scale)).astype(np.int64) * 1000
     else:

@@ -72,7 +72,7 @@ def likeliest(found: dict[str, Days], intraday: bool) -> str | None:
 
 
 def _parts(text: str) -> _Parts | None:
-    if len(text) > 60:
+    if len(text) > 60 or ":" in text:
         return None
     words = [word for word in re.findall(r"[0-9]+|[^\W\d_]+", folded(text)) if word not in _FILLERS]
     if len(words) == 1 and words[0].isdecimal() and len(words[0]) in (6, 8):

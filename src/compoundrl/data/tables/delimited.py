@@ -20,7 +20,7 @@ from compoundrl.data.tables.numbers import shows_point
 from compoundrl.data.tables.sheet import SAMPLE, Column, Sheet, check_size, quoted
 from compoundrl.data.tables.times import iso_times
 from compoundrl.data.tables.unpack import Bytes
-from compoundrl.data.vocabulary import role_of
+from compoundrl.data.vocabulary import is_word, role_of
 
 SEPARATORS = "\t;|,"
 HEAD_BYTES = 1 << 20
@@ -33,8 +33,8 @@ def read_delimited(data: Bytes, source: str, options: ReadOptions) -> Sheet:
     """The table in `data`, which is UTF-8."""
     require(
         not re.match(rb'\s*(?:<(?:!|\?xml|html)|[{\[]\s*[{\["\d]|%PDF)', data[:100], re.I),
-        f"{source} is not a table: it begins {quoted(data[:30].decode(errors='replace'))}. Give a CSV, Parquet "
-        "or Excel file.",
+        f"{source} is not a table: it begins {quoted(data[:30].decode(errors='replace'))}. Give a CSV, "
+        "Parquet or Excel file.",
     )
     data = _unwrapped(data, _head(data, source, options))
     separator = {"tab": "\t", "space": " ", **{mark: mark for mark in SEPARATORS}}.get(
@@ -70,8 +70,8 @@ def _head(data: Bytes, source: str, options: ReadOptions) -> list[bytes]:
     for found in islice(LINE.finditer(data), options.skip_rows + SAMPLE):
         require(
             found.end() - found.start() < HEAD_BYTES,
-            f"{source}, line {len(lines) + 1} is longer than the limit of 1 MiB. Give a table with one bar on "
-            "each line, and fewer columns.",
+            f"{source}, line {len(lines) + 1} is longer than the limit of 1 MiB. Give a table with one bar "
+            "on each line, and fewer columns.",
         )
         if lines and lines[-1].count(b'"') % 2 and OPEN_QUOTE.search(lines[-1]) and b'"' in found[0]:
             lines[-1] += found[0]  # A cell in quotes holds a line end.
@@ -84,7 +84,7 @@ def _head(data: Bytes, source: str, options: ReadOptions) -> list[bytes]:
 
 
 def _unwrapped(data: Bytes, lines: list[bytes]) -> Bytes:
-    """`data` without the quotes that a spreadsheet puts round each line when it has not split it into cells."""
+    """`data` without the quotes that a spreadsheet puts round each line that it has not split."""
     wrapped = re.compile(rb'"((?:[^"\r\n]|"")*[,;\t](?:[^"\r\n]|"")*)";*(?=[\r\n]|$)')
     filled = [line for line in lines if line.strip()]
     if not filled or not all(map(wrapped.match, filled)) or is_number(_cells(filled[0], ",")[0]):
@@ -102,6 +102,9 @@ def _cells(line: bytes | str, separator: str) -> list[str]:
 
 def _separator(lines: list[bytes]) -> str:
     """The separator that cuts the lines into the most numbers and dates."""
+    texts = [line[:1000].decode(errors="replace").strip() for line in lines if line.strip()]
+    if texts and is_word(texts[0]) and all(is_number(text) and "." not in text for text in texts[1:]):
+        return ";"  # One column, whose commas are its numbers' own.
     lines = [line[:1000] for line in lines if line.strip()][-40:]
 
     def values(separator: str) -> int:
@@ -118,7 +121,7 @@ def _separator(lines: list[bytes]) -> str:
 
 
 def _types(rows: list[list[str]], names: list[str], options: ReadOptions) -> list[pa.DataType]:
-    """Each column's type. Arrow parses as it reads those whose first rows leave no doubt; the rest are text."""
+    """Arrow parses, as it reads, the columns whose first rows leave no doubt. The rest are text."""
     columns = zip(*[row for row in rows if len(row) == len(names)] or [[""] * len(names)], strict=True)
     return [_type(cells, name, options) for cells, name in zip(columns, names, strict=True)]
 
@@ -178,14 +181,15 @@ class _Body:
             table = self._parse([pa.string()] * self.width, ragged)
         except pa.ArrowInvalid as error:
             raise InputError(
-                f"{self.source} is not a table of {self.width} columns ({quoted(error)}). Check its quotes, or "
-                "give --separator."
+                f"{self.source} is not a table of {self.width} columns ({quoted(error)}). Check its quotes, "
+                "or give --separator."
             ) from error
-        total, notes = table.num_rows + len(ragged), ()
+        total = table.num_rows + len(ragged)
+        notes: tuple[str, ...] = ()
         last = ragged[-1] if ragged and ragged[-1].number == total else None
         if last and last.actual_columns < self.width and self.data[-1:] not in b"\r\n" and is_date(last.text):
             ragged.pop()
-            notes = (f"The last line, {quoted(last.text)}, is cut off and was left out.",)  # type: ignore[assignment]
+            notes = (f"The last line, {quoted(last.text)}, is cut off and was left out.",)
         if not ragged:
             return table, [], notes
         padded = pa.table(list(map(list, zip(*map(self._padded, ragged), strict=True))), schema=table.schema)
@@ -201,7 +205,8 @@ class _Body:
         if swallows or (spills and any(is_number(cell) or is_date(cell) for cell in cells[: self.width])):
             raise InputError(
                 f"{self.source}, {_line(self, row.number - 1)}: {quoted(row.text)} has {row.actual_columns} "
-                f"cells where the other rows have {self.width}. Mend the row, and any quote that it leaves open."
+                f"cells where the other rows have {self.width}. Mend the row, and any quote that it leaves "
+                "open."
             )
         return (cells + [""] * self.width)[: self.width]
 
@@ -215,8 +220,8 @@ class _Body:
                 row = pc.index(pc.match_substring_regex(cells, row_inside), True).as_py()
                 if row >= 0:
                     raise InputError(
-                        f"{self.source}, {_line(self, row)}: a quote opens at {quoted(cells[row])} and runs on "
-                        "over the rows below. Close or remove it."
+                        f"{self.source}, {_line(self, row)}: a quote opens at {quoted(cells[row])} and runs "
+                        "on over the rows below. Close or remove it."
                     )
 
     def first_lines(self) -> Iterator[int]:

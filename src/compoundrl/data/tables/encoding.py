@@ -44,7 +44,7 @@ def _detected(data: Bytes) -> str:
 
 
 def _known_words(sample: bytes, encoding: str) -> int:
-    """How many columns' names make sense in `encoding`. Text that is valid UTF-8 is hardly ever anything else."""
+    """How many columns' names make sense in `encoding`. Valid UTF-8 is hardly ever anything else."""
     if encoding == "utf_8":
         return len(sample)
     return sum(map(is_word, re.split(r'[,;|\t\r\n"]', sample[:2000].decode(encoding, errors="replace"))))

@@ -8,6 +8,7 @@ from typing import TypeAlias
 
 from compoundrl.core.errors import InputError, require
 from compoundrl.data.options import ReadOptions
+from compoundrl.data.prices import counted
 from compoundrl.data.tables.cells import is_date, is_missing, is_number
 from compoundrl.data.tables.sheet import check_size, quoted
 from compoundrl.data.vocabulary import is_word, role_of
@@ -84,8 +85,8 @@ def _first_data(rows: Sequence[Row], source: str) -> tuple[int, int]:
     """The column that shows best where data is, which is the dates if there are any, and its first row."""
     require(
         any(map(_has_value, rows)),
-        f"{source} has 0 rows of data, and at least 2 are needed. Give a table with a time and a price on each "
-        "row; if many lines of other text come before it, give --skip-rows.",
+        f"{source} has 0 rows of data, and at least 2 are needed. Give a table with a time and a price on "
+        "each row; if many lines of other text come before it, give --skip-rows.",
     )
     anchor, fits = _anchor(rows)
     anchored = [index for index, row in enumerate(rows) if fits(_cell(row, anchor))]
@@ -151,12 +152,13 @@ def _fitted(names: list[str], body: Sequence[Row], width: int, anchor: int, sour
     # R writes no name above the row names.
     dated = is_date(usual[0][anchor])
     labels = [row[0].strip() for row in usual]
-    counted = labels == [str(number + 1) for number in range(len(labels))]
-    if len(names) == width - 1 and (dated or counted) and role_of(_cell(names, anchor))[0] != "time":
+    numbered = labels == [str(number + 1) for number in range(len(labels))]
+    if len(names) == width - 1 and (dated or numbered) and role_of(_cell(names, anchor))[0] != "time":
         return ["", *names]
     raise InputError(
-        f"{source}: the header names {len(names)} columns, but rows such as {quoted(' | '.join(usual[0]))} have "
-        f"{width}. Name every column, and put numbers that hold the separator in quotes or give --separator."
+        f"{source}: the header names {counted(len(names), 'column')}, but rows such as "
+        f"{quoted(' | '.join(usual[0]))} have {width}. Name every column, and put numbers that hold the "
+        "separator in quotes or give --separator."
     )
 
 

@@ -157,14 +157,19 @@ class Numbers:
     ) -> NDArray[np.float64]:
         """The numbers in `column`, NaN where it is empty. Text in any of `rows` is refused."""
         values, text = self.parse(column)
-        if price and text is not None and (power := self._text(column).power) is not None:
-            text = text | (power < 0)  # A percentage is no price.
-        if text is not None and (text if rows is None else text[rows]).any():
-            row = int(text.argmax() if rows is None else rows[text[rows].argmax()])
+        if text is None:
+            return values
+        pick = slice(None) if rows is None else rows
+        bad = text[pick]
+        if price and (power := self._text(column).power) is not None:
+            bad = bad | (power[pick] < 0)  # A percentage is no price.
+        if bad.any():
+            row = int(bad.argmax() if rows is None else rows[bad.argmax()])
             raise self.sheet.refusal(
                 row,
                 column,
-                f"is not a {'price' if price else 'number'}. Correct or empty the cell; --decimal sets the decimal mark.",
+                f"is not a {'price' if price else 'number'}. Correct or empty the cell; --decimal sets the "
+                "decimal mark.",
             )
         return values
 

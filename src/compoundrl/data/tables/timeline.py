@@ -1,5 +1,6 @@
 """Which columns of a sheet hold its times, and which of its rows are data."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
@@ -36,6 +37,9 @@ class Timeline:
 
 def read_timeline(sheet: Sheet, chosen: Mapping[str, int | None], options: ReadOptions) -> Timeline:
     """The times of `sheet`, without its blank rows, comments and footer. `chosen` names columns by role."""
+    require(
+        len(sheet), f"{sheet.source} has 0 whole rows of data, and at least 2 are needed. Export it again."
+    )
     free = [index for index in range(len(sheet.columns)) if index not in chosen.values()]
     column = chosen["time"] if "time" in chosen else _time_column(sheet, free)
     parts = [] if "time" in chosen else _date_parts(sheet, free, column)
@@ -129,22 +133,23 @@ def _counting_column(sheet: Sheet, free: list[int], named: list[int]) -> int | N
         return min(named)
     first = columns[0]
     if 0 in free and len(columns) > 1 and (is_counter(first) or (not first.name and is_numeric(first))):
-        return 0 if sheet.has_header or is_counter(first) or _is_large(first) else None
+        counts = is_counter(first) and first.sample[0] in ("0", "1")
+        return 0 if sheet.has_header or counts or _is_large(first) else None
     for index in free:
         cells = columns[index].sample
-        timelike = mostly(lambda cell: sum(map(str.isdigit, cell)) >= 4, cells) and 2 * len(set(cells)) > len(
-            cells
-        )
-        if timelike and (not is_numeric(columns[index]) or _runs_like_times(columns[index])):
+        timelike = mostly(lambda cell: sum(map(str.isdigit, cell)) >= 4, cells)
+        varied = 2 * len(set(cells)) > len(cells)
+        if timelike and (_runs_like_times(columns[index]) or (varied and not is_numeric(columns[index]))):
             return index
     return None
 
 
 def _runs_like_times(column: Column) -> bool:
     cells = column.sample
-    if len(cells) < 3 or not _is_large(column) or not all(map(str.isdecimal, cells)):
+    if not _is_large(column) or not all(map(str.isdecimal, cells)):
         return False
-    return cells in (sorted(cells), sorted(cells, reverse=True))
+    days = all(re.match(r"(19|20)\d\d(0[1-9]|1[0-2])[0-3]\d", cell) for cell in cells)
+    return days or (len(cells) > 2 and cells in (sorted(cells), sorted(cells, reverse=True)))
 
 
 def _date_parts(sheet: Sheet, free: list[int], column: int | None) -> list[int]:
@@ -175,8 +180,10 @@ def _clock_column(sheet: Sheet, free: list[int], column: int, parts: list[int]) 
             continue
         cells = other.sample
         packed = named and key(other.name) in CLOCK_NAMES and mostly(is_count, cells)
-        padded = beside and all(len(cell) == 6 and cell.isdecimal() and cell < "24" for cell in cells)
-        if mostly(is_clock, cells) or packed or (padded and any(cell[0] == "0" for cell in cells)):
+        padded = beside and all(re.fullmatch(r"[0-2]\d([0-5]\d){1,2}", cell) for cell in cells)
+        days = sheet.columns[column].sample
+        intraday = any(cell[0] == "0" for cell in cells) or 2 * len(set(days)) < len(days)
+        if mostly(is_clock, cells) or packed or (cells and padded and intraday):
             return index if _has_no_clock(sheet.columns[column]) else None
     return None
 

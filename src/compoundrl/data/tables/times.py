@@ -217,6 +217,6 @@ def _in_zone(index: pd.DatetimeIndex, zone: str, sheet: Sheet) -> pd.DatetimeInd
         return index[::step].tz_localize(zoneinfo.ZoneInfo(zone), ambiguous="infer").tz_convert("UTC")[::step]
     except (ValueError, KeyError, OSError) as error:
         raise InputError(
-            f"{sheet.source}: the times do not fit the zone {zone!r} ({error}). Give --timezone a name such as "
-            "UTC or America/New_York."
+            f"{sheet.source}: the times do not fit the zone {zone!r} ({error}). Give --timezone a name such "
+            "as UTC or America/New_York."
         ) from error

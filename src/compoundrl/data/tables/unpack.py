@@ -65,8 +65,8 @@ def decompressed(data: Bytes, name: str) -> Bytes:
                 _check(size, name)
                 require(
                     size <= MOST_RATIO * len(data),
-                    f"{name} unpacks to more than the limit of {MOST_RATIO} times its size, as no prices do. If it "
-                    "is a price file, unpack it first.",
+                    f"{name} unpacks to more than the limit of {MOST_RATIO} times its size, as no prices "
+                    "do. If it is a price file, unpack it first.",
                 )
         if size == len(held):
             return held
