@@ -1,1 +1,60 @@
-"""Reinforcement learning that maximises compound growth."""
+"""Reinforcement learning that maximises compound growth.
+
+Names are imported when they are first used, so that the command line starts quickly.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from compoundrl import markets as markets
+    from compoundrl.agents.agent import Agent as Agent
+    from compoundrl.agents.agent import Fit as Fit
+    from compoundrl.agents.planning import solve as solve
+    from compoundrl.agents.planning import state_values as state_values
+    from compoundrl.agents.tabular import q_learning as q_learning
+    from compoundrl.api.backtest import backtest as backtest
+    from compoundrl.api.compare import compare as compare
+    from compoundrl.api.kelly import kelly as kelly
+    from compoundrl.api.reproduction import reproduce as reproduce
+    from compoundrl.api.result import Result as Result
+    from compoundrl.api.result import load as load
+    from compoundrl.api.study import study as study
+    from compoundrl.core.errors import InputError as InputError
+    from compoundrl.data.prices import Prices as Prices
+    from compoundrl.data.reader import read_prices as read_prices
+    from compoundrl.markets.mdp import ReturnMDP as ReturnMDP
+
+_HOMES = {
+    "Agent": "agents.agent",
+    "Fit": "agents.agent",
+    "InputError": "core.errors",
+    "Prices": "data.prices",
+    "Result": "api.result",
+    "ReturnMDP": "markets.mdp",
+    "backtest": "api.backtest",
+    "compare": "api.compare",
+    "kelly": "api.kelly",
+    "load": "api.result",
+    "q_learning": "agents.tabular",
+    "read_prices": "data.reader",
+    "reproduce": "api.reproduction",
+    "solve": "agents.planning",
+    "state_values": "agents.planning",
+    "study": "api.study",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name in _HOMES:
+        return getattr(import_module(f"compoundrl.{_HOMES[name]}"), name)
+    if name == "markets":
+        return import_module("compoundrl.markets")
+    if name == "__version__":
+        return import_module("importlib.metadata").version("compoundrl")
+    raise AttributeError(f"module 'compoundrl' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*_HOMES, "markets"]

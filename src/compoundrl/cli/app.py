@@ -3,25 +3,62 @@
 import sys
 from collections.abc import Sequence
 
-from cyclopts import App, CycloptsError
+from cyclopts import App, CycloptsError, Parameter, config
 
 from compoundrl.core.errors import InputError
 
-app = App(name="compoundrl", help="Train agents for compound growth, and learn truthfully whether they work.")
-for name in ("demo", "inspect", "study", "compare", "signal", "backtest", "kelly", "reproduce"):
-    app.command(f"compoundrl.cli.{name}:{name}", name=name)
+COMMANDS = {
+    "demo": "Run two studies with no download.",
+    "inspect": "Show how a price file is understood.",
+    "study": "Train agents, backtest them out of sample, and give a verdict.",
+    "compare": "Rank several agents on the same folds, allowing for luck.",
+    "signal": "Give the next position from a saved study.",
+    "backtest": "Execute a positions file on prices, after costs.",
+    "kelly": "Find the constant bet that compounds fastest.",
+    "reproduce": "Run an experiment of the paper or the blog.",
+}
+
+
+def build() -> App:
+    """The application. A command's module is imported only when it runs."""
+    app = App(
+        name="compoundrl",
+        help="Train agents for compound growth, and learn truthfully whether they work.",
+        help_format="plaintext",
+        default_parameter=Parameter(negative_iterable=(), negative_none=()),
+    )
+    for place, (name, summary) in enumerate(COMMANDS.items()):
+        app.command(f"compoundrl.cli.{name}:{name}", name=name, help=summary, sort_key=place)
+    app.register_install_completion_command()
+    return app
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command. Bad input gives one message and the status 2."""
     try:
-        app(arguments, exit_on_error=False, print_error=False, result_action="return_value")
+        _run(arguments)
     except (InputError, CycloptsError, OSError) as error:
         from compoundrl.report.terminal import note
 
         note(f"error: {error}", style="red")
         return 2
     except KeyboardInterrupt:
-        print("Interrupted.", file=sys.stderr)
+        print(
+            "Interrupted. Nothing was lost: the same command resumes from the fits that had finished.",
+            file=sys.stderr,
+        )
         return 130
     return 0
+
+
+def _run(arguments: Sequence[str] | None) -> None:
+    app = build()
+    command, bound, _ = app.parse_args(arguments, exit_on_error=False, print_error=False)
+    if path := bound.arguments.get("config"):
+        from compoundrl.api.config import read_config
+
+        # Parsed again with the file's options beneath those on the command line.
+        options = {name.replace("_", "-"): value for name, value in read_config(path).items()}
+        app.config = config.Dict(options, use_commands_as_keys=False)
+        command, bound, _ = app.parse_args(arguments, exit_on_error=False, print_error=False)
+    command(*bound.args, **bound.kwargs)

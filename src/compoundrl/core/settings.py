@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
+from compoundrl.core.choices import hold_to_annotations
 from compoundrl.core.errors import require
 from compoundrl.core.learning import Learning
 
@@ -31,6 +32,7 @@ class Costs:
     """Bars in a year, for files that have row numbers for times. Default: what the time stamps show."""
 
     def __post_init__(self) -> None:
+        hold_to_annotations(self)
         for fee in (self.fee_bps, *(self.asset_fee_bps or {}).values()):
             require(
                 0 <= fee < 10_000, f"A fee of {fee} basis points is impossible. Give 0 to 9999; 5 is 0.05%."

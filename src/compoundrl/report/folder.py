@@ -1,43 +1,110 @@
-"""Writing results into a folder without destroying anything that is not ours."""
+"""Writing results into a folder: all of them or none, and never over anything that is not ours.
+
+New files are first written into a hidden folder. Renaming that folder is the moment at which they count as
+written; they are then moved into place, and whoever comes next finishes a move that was cut short.
+"""
 
 import hashlib
 import json
-from collections.abc import Mapping
+import os
+import shutil
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
-from compoundrl.core.errors import require
+from compoundrl.core.errors import InputError, require
 
 LEDGER = ".compoundrl-written.json"
 """Lists the hash of each file written, so that a later run can tell them from the user's, or from edits."""
+LOCK, WRITING, WRITTEN = ".compoundrl-lock", ".compoundrl-writing", ".compoundrl-written"
 
 
-def write_files(folder: Path, texts: Mapping[str, str], owner: str) -> None:
-    """Write each text under its name. Nothing is written if that would replace what `owner` did not write."""
-    require(folder.is_dir() or not folder.exists(), f"{folder} is a file. Give --out a folder.")
-    ledger = _ledger(folder)
-    ours = ledger.setdefault(owner, [])
-    for path in (folder / name for name in texts):
-        require(
-            not path.is_symlink()
-            and (not path.exists() or (path.is_file() and _hash(path.read_bytes()) in ours)),
-            f"{path} exists, and is not as `{owner}` left it. Move it away, or give --out another folder.",
-        )
-    contents = {name: text.encode() for name, text in texts.items()}
-    # Old and new hashes go on record before any file changes, so an interrupted run blocks no later one.
-    ledger[owner] = sorted({*ours, *map(_hash, contents.values())})
+def write_files(folder: Path, contents: Mapping[str, str | bytes], owner: str) -> None:
+    """Write each content under its name. Nothing is written if that would replace what `owner` did not write."""
+    check_writable(folder, contents, owner)
+    files = {name: text.encode() if isinstance(text, str) else text for name, text in contents.items()}
     folder.mkdir(parents=True, exist_ok=True)
-    for name, content in {LEDGER: json.dumps(ledger).encode(), **contents}.items():
-        partial = folder / f".{name}.partial"
-        partial.write_bytes(content)
-        partial.replace(folder / name)
+    with steady(folder, writing=True):
+        ledger = _ledger(folder)
+        ledger[owner] = ledger.get(owner, {}) | {name: sha256(content) for name, content in files.items()}
+        shutil.rmtree(folder / WRITING, ignore_errors=True)
+        try:
+            (folder / WRITING).mkdir()
+            for name, content in {**files, LEDGER: json.dumps(ledger).encode()}.items():
+                with (folder / WRITING / name).open("wb") as file:
+                    file.write(content)
+                    file.flush()
+                    os.fsync(file.fileno())
+            (folder / WRITING).rename(folder / WRITTEN)
+        except OSError as error:
+            raise InputError(
+                f"Cannot write to {folder}: {error.strerror}. What it held is unchanged. "
+                "Make room, or give --out another folder."
+            ) from error
+        finally:
+            shutil.rmtree(folder / WRITING, ignore_errors=True)
+        _move_into_place(folder)
 
 
-def _ledger(folder: Path) -> dict[str, list[str]]:
+def replace_file(path: Path, content: bytes) -> None:
+    """Write one file, whole or not at all."""
+    if path.exists() and not path.is_file():  # a pipe or a device cannot be replaced, only written to
+        path.write_bytes(content)
+        return
+    partial = path.with_name(f".{path.name}.{os.getpid()}")
     try:
-        return {owner: list(hashes) for owner, hashes in json.loads((folder / LEDGER).read_bytes()).items()}
+        partial.write_bytes(content)
+        partial.replace(path)
+    except OSError as error:
+        raise InputError(f"Cannot write {path}: {error.strerror}. Give another place.") from error
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def check_writable(folder: Path, names: Iterable[str], owner: str) -> None:
+    """Refuse a folder that `write_files` would refuse, before the work is done."""
+    nearest = next(path for path in (folder, *folder.absolute().parents) if path.exists())
+    require(nearest.is_dir(), f"{nearest} is a file. Give --out a folder.")
+    require(
+        os.access(nearest, os.W_OK | os.X_OK), f"{nearest} cannot be written to. Give --out another folder."
+    )
+    with steady(folder):
+        ours = _ledger(folder).get(owner, {})
+        for path in (folder / name for name in names):
+            require(
+                not path.is_symlink()
+                and (
+                    not path.exists() or (path.is_file() and sha256(path.read_bytes()) == ours.get(path.name))
+                ),
+                f"{path} exists, and is not as `{owner}` left it. Move it away, or give --out another folder.",
+            )
+
+
+@contextmanager
+def steady(folder: Path, *, writing: bool = False) -> Iterator[None]:
+    """While this lasts, the files in `folder` all come from one writing, and no other process changes them."""
+    from filelock import FileLock
+
+    in_use = any((folder / name).exists() for name in (LEDGER, WRITING, WRITTEN))
+    with FileLock(folder / LOCK) if writing or (in_use and os.access(folder, os.W_OK)) else nullcontext():
+        _move_into_place(folder)
+        yield
+
+
+def sha256(content: bytes) -> str:
+    """The hash by which a file is recognised."""
+    return hashlib.sha256(content).hexdigest()
+
+
+def _move_into_place(folder: Path) -> None:
+    if (written := folder / WRITTEN).is_dir():
+        for path in list(written.iterdir()):
+            path.replace(folder / path.name)
+        written.rmdir()
+
+
+def _ledger(folder: Path) -> dict[str, dict[str, str]]:
+    try:
+        return {owner: dict(hashes) for owner, hashes in json.loads((folder / LEDGER).read_bytes()).items()}
     except (OSError, ValueError, TypeError, AttributeError):
         return {}
-
-
-def _hash(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()

@@ -1,0 +1,159 @@
+"""A study's result, fresh or loaded."""
+
+import io
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+import pandas as pd
+
+from compoundrl.agents.agent import AGENTS, Agent, agent_named
+from compoundrl.api.saving import FORMAT_VERSION, POSITIONS, REPORT, TRADES, Saved, csv_bytes
+from compoundrl.api.signal import Signal
+from compoundrl.core.choices import sort_keywords
+from compoundrl.core.errors import InputError, require
+from compoundrl.core.record import strict
+from compoundrl.core.settings import Settings
+from compoundrl.data.options import ReadOptions
+from compoundrl.data.positions import positions_frame
+from compoundrl.data.reader import read_prices
+from compoundrl.evaluation.familiarity import Training
+from compoundrl.evaluation.result import Study
+from compoundrl.evaluation.signal import Decisions
+
+if TYPE_CHECKING:
+    from plotly.graph_objects import Figure
+
+KEPT_READING = ("symbols", "bar", "timezone")
+"""The reading options that say what was studied, and not how one file is spelled. `signal` repeats them."""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Result:
+    """The verdict, the out-of-sample positions, and the policy that was trained on all of the data."""
+
+    _saved: Saved
+    _agent: Agent | None = None
+    """The user's own."""
+    _study: Study | None = None
+    """Only a fresh result still has its prices."""
+
+    @classmethod
+    def of(cls, study: Study, reading: dict[str, Any], agent: Agent | None = None) -> Self:
+        """The result of `study`, whose prices were read with the options `reading`."""
+
+        def content(name: str) -> bytes:
+            from compoundrl.report.study import render
+            from compoundrl.report.trades import trades_frame
+
+            if name == REPORT:
+                return render(study).encode()
+            return csv_bytes(trades_frame(study) if name == TRADES else _positions(study))
+
+        defaults = asdict(ReadOptions())
+        chosen = {
+            name: value for name, value in reading.items() if value is not None and value != defaults[name]
+        }
+        chosen |= {name: str(chosen[name]) for name in ("start", "end") if name in chosen}
+        summary = {**study.summary, "reading": strict(chosen), "format_version": FORMAT_VERSION}
+        return cls(
+            Saved(summary, Training.of(study.prices, study.features), study.final, content), agent, study
+        )
+
+    @property
+    def summary(self) -> dict[str, Any]:
+        """What `compoundrl study --json` prints."""
+        return self._saved.summary
+
+    @property
+    def verdict(self) -> str:
+        """`edge`, `fragile` or `no-edge`."""
+        return self.summary["verdict"]
+
+    @cached_property
+    def positions(self) -> pd.DataFrame:
+        """The decision at each out-of-sample bar: `time` and `position`, or one column per symbol."""
+        if self._study:
+            return _positions(self._study)
+        symbols = self._saved.training.symbols
+        return self._table(POSITIONS).set_axis(
+            ["time", *(symbols if len(symbols) > 1 else ["position"])], axis=1
+        )
+
+    @cached_property
+    def trades(self) -> pd.DataFrame:
+        """Each out-of-sample fill."""
+        return self._table(TRADES)
+
+    def signal(
+        self, prices: Any, *, holding: Any = None, equity: float | None = None, **reading: Any
+    ) -> Signal:
+        """The position to take at the last bar of `prices`.
+
+        `holding` is the account now, as a fraction of equity or a mapping of them by symbol; without it the
+        policy's own is assumed. With `equity`, the signal holds the orders too.
+        """
+        (reading,), (given,) = (
+            sort_keywords(reading, ReadOptions),
+            sort_keywords(self.summary["settings"], Settings),
+        )
+        settings, training = Settings(**given), self._saved.training
+        require(
+            self._agent or settings.agent in AGENTS,
+            f"This study used the agent {settings.agent}, whose code is not saved. In Python, pass it: load(folder, agent=...).",
+        )
+        kept = {name: value for name, value in self.summary["reading"].items() if name in KEPT_READING}
+        reading = {name: value for name, value in reading.items() if name not in kept or value}
+        prices = training.matched(read_prices(prices, features=settings.features, **kept | reading))
+        decisions = Decisions(
+            self._agent or agent_named(settings.agent), self._saved.policy, settings, training, prices
+        )
+        return Signal.of(decisions, self.summary, holding, equity)
+
+    def save(self, folder: str | Path) -> None:
+        """Write the study's folder. An earlier study there is replaced whole; other files are never touched."""
+        self._saved.write(Path(folder).expanduser())
+
+    def to_frame(self) -> pd.DataFrame:
+        """The metrics of the strategy and of each baseline."""
+        return pd.DataFrame.from_dict(
+            {"strategy": self.summary["strategy"], **self.summary["baselines"]}, "index"
+        )
+
+    def plot(self) -> "Figure":
+        """Equity against the baselines, as a Plotly figure."""
+        from compoundrl.report.study import equity_figure
+
+        if not self._study:
+            raise InputError(f"A loaded study has no prices to plot. Open its {REPORT}.")
+        return equity_figure(self._study)
+
+    def __repr__(self) -> str:
+        return f"Result({self.summary['sentence']!r})"
+
+    def _repr_html_(self) -> str:
+        from compoundrl.report.page import fragment
+        from compoundrl.report.study import summary_html
+
+        return (
+            summary_html(self._study)
+            if self._study
+            else fragment([self.summary["sentence"]]) + self.to_frame().to_html()
+        )
+
+    def _table(self, name: str) -> pd.DataFrame:
+        content = io.BytesIO(self._saved.content(name))
+        frame = pd.read_csv(content, float_precision="round_trip", keep_default_na=False, na_values=[""])
+        if isinstance(self._saved.training.last_time, str):
+            frame["time"] = pd.to_datetime(frame["time"], format="ISO8601")
+        return frame.astype(dict.fromkeys(frame.columns[1:], float)) if name == POSITIONS else frame
+
+
+def load(folder: str | Path, *, agent: Agent | None = None) -> Result:
+    """The study saved in `folder`. One that used the user's own `agent` needs it again for `signal`."""
+    return Result(Saved.read(Path(folder).expanduser()), agent)
+
+
+def _positions(study: Study) -> pd.DataFrame:
+    return positions_frame(study.prices, study.first_bar, study.positions)

@@ -1,0 +1,90 @@
+"""The next position."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Self
+
+import pandas as pd
+from numpy.typing import NDArray
+
+from compoundrl.api.saving import csv_bytes
+from compoundrl.core.errors import require
+from compoundrl.core.record import strict
+from compoundrl.data.prices import stamp
+from compoundrl.evaluation.signal import Decisions, holding_of
+from compoundrl.report.folder import replace_file
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Signal:
+    """A saved policy's decision at the last bar's close."""
+
+    summary: dict[str, Any]
+    """What `compoundrl signal --json` prints."""
+    _decisions: Decisions
+
+    @classmethod
+    def of(cls, decisions: Decisions, study: Mapping[str, Any], holding: Any, equity: float | None) -> Self:
+        """The last of `decisions`, with the verdict from the summary of their `study`."""
+        prices = decisions.prices
+        position, held = decisions.last(None if holding is None else holding_of(holding, prices.symbols))
+
+        def shown(weights: NDArray) -> Any:
+            return weights[0] if len(weights) == 1 else dict(zip(prices.symbols, weights, strict=True))
+
+        summary = {
+            "time": stamp(prices.time[-1]),
+            "position": shown(position),
+            "holding": shown(held),
+            "holding_assumed": holding is None,
+            "trade": shown(position - held),
+            "orders": None if equity is None else decisions.orders(position, held, equity),
+            "symbols": prices.symbols,
+            "model": decisions.policy.fit.model,
+            **{key: study[key] for key in ("verdict", "sentence", "p_value", "optimistic")},
+            "notes": [*prices.notes, *decisions.training.surprises(prices, decisions.history.features)],
+        }
+        return cls(strict(summary), decisions)
+
+    @property
+    def time(self) -> pd.Timestamp | int:
+        """The last bar."""
+        return self._decisions.prices.time[-1]
+
+    @property
+    def position(self) -> float | dict[str, float]:
+        """The fraction of equity to hold; for several assets, by symbol."""
+        return self.summary["position"]
+
+    @cached_property
+    def positions(self) -> pd.DataFrame:
+        """The policy's decision for every bar that it can decide, with `in_sample` where it was trained."""
+        return self._decisions.frame()
+
+    def save_positions(self, path: str | Path) -> None:
+        """Write `positions` as CSV. Of existing files it replaces only one that was written this way."""
+        path, content = Path(path).expanduser(), csv_bytes(self.positions)
+        if path.exists() and path.stat().st_size:
+            with path.open("rb") as file:
+                header = file.readline(1 << 20).rstrip()
+            require(
+                header.startswith(b"time,") and header.endswith(b",in_sample"),
+                f"{path} exists, and is not a file that `signal` wrote. Move it away, or give --positions another name.",
+            )
+        replace_file(path, content)
+
+    def to_frame(self) -> pd.DataFrame:
+        """By symbol: the holding, the position and the trade between them; with `equity`, the order too."""
+        summary = self.summary
+        frame = pd.DataFrame(
+            {key: summary[key] for key in ("holding", "position", "trade")}, index=summary["symbols"]
+        )
+        return frame.join(pd.DataFrame(summary["orders"]).T) if summary["orders"] else frame
+
+    def __repr__(self) -> str:
+        return f"Signal(time={self.summary['time']}, position={self.position}, verdict={self.summary['verdict']})"
+
+    def _repr_html_(self) -> str:
+        return self.to_frame().to_html()

@@ -1,0 +1,40 @@
+"""`compoundrl signal`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from compoundrl.cli.options import Files, Json, Reading, keywords
+from compoundrl.core.record import to_json
+
+
+def signal(
+    folder: Annotated[Path, Parameter(name="DIR", help="A saved study.")],
+    files: Files,
+    /,
+    *,
+    holding: Annotated[str | None, Parameter(allow_leading_hyphen=True)] = None,
+    equity: float | None = None,
+    positions: Path | None = None,
+    reading: Reading = None,
+    json: Json = False,
+) -> None:
+    """Give the next position from a saved study and the latest prices.
+
+    Args:
+        holding: What you hold now, in fractions of equity: 0.5, or AAA=0.3,BBB=0.2. Default: the policy's own.
+        equity: The account's value in money, to get orders in money and units. Default: none.
+        positions: A CSV file to write the decision for every bar to. Default: none.
+    """
+    from compoundrl.api.result import load
+    from compoundrl.report.results import show_notes, show_signal
+
+    found = load(folder).signal(files, holding=holding, equity=equity, **keywords(reading))
+    if positions:
+        found.save_positions(positions)
+    show_notes(found.summary)
+    if json:
+        print(to_json(found.summary))
+    else:
+        show_signal(found.summary)

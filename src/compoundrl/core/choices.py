@@ -1,0 +1,64 @@
+"""Settings given as keywords: sorted to the dataclass that they belong to, and held to its annotations."""
+
+import difflib
+import numbers
+from collections.abc import Iterable, Mapping
+from dataclasses import fields
+from functools import cache
+from types import UnionType
+from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
+
+from compoundrl.core.errors import InputError
+
+
+def sort_keywords(keywords: Mapping[str, Any], *kinds: type) -> list[dict[str, Any]]:
+    """The `keywords` that are fields of each of the dataclasses `kinds`. Any other is refused."""
+    names = [[field.name for field in fields(kind)] for kind in kinds]
+    known = [name for group in names for name in group]
+    for name in sorted(keywords.keys() - set(known)):
+        near = difflib.get_close_matches(name, known, 1)
+        remedy = f"Did you mean {near[0]}?" if near else f"Choose from: {', '.join(known)}."
+        raise InputError(f"There is no option {name!r}. {remedy}")
+    return [{name: keywords[name] for name in group if name in keywords} for group in names]
+
+
+def hold_to_annotations(settings: Any) -> None:
+    """Give each field of a frozen dataclass its annotated type, such as a tuple for "a,b", or refuse it."""
+    for name, kind in _annotations(type(settings)).items():
+        value = getattr(settings, name)
+        try:
+            object.__setattr__(settings, name, _converted(value, kind))
+        except TypeError as wanted:
+            raise InputError(f"--{name.replace('_', '-')} is {value!r}. Give {wanted}.") from None
+
+
+_annotations = cache(get_type_hints)
+_PLAIN = {
+    int: (numbers.Integral, "a whole number"),
+    float: (numbers.Real, "a number"),
+    str: (str, "text"),
+    bool: (bool, "true or false"),
+}
+
+
+def _converted(value: Any, kind: Any) -> Any:
+    origin, arguments = get_origin(kind), get_args(kind)
+    if origin in (Union, UnionType):
+        return None if value is None else _converted(value, arguments[0])
+    if origin is Literal:
+        if value not in arguments:
+            raise TypeError(f"one of {', '.join(arguments)}")
+        return value
+    if origin is tuple:
+        if isinstance(value, str):
+            value = [part.strip() for part in value.split(",") if part.strip()]
+        items = () if value is None else value if isinstance(value, Iterable) else [value]
+        return tuple(_converted(item, arguments[0]) for item in items)
+    if origin is Mapping:
+        if not isinstance(value, Mapping):
+            raise TypeError("a mapping by symbol")
+        return {str(key): _converted(item, arguments[1]) for key, item in value.items()}
+    accepted, described = _PLAIN[kind]
+    if not isinstance(value, accepted):
+        raise TypeError(described)
+    return kind(value)

@@ -1,0 +1,139 @@
+"""What a policy was trained on, so that other prices can be recognised as unlike it."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from compoundrl.core.errors import require
+from compoundrl.data.features import Features
+from compoundrl.data.prices import Prices, stamp
+
+QUANTILES, TAIL = (0.001, 0.999), 32
+SETTLED = 1000
+"""Bars of history after which the slow averages among the features are near what a longer file would give."""
+
+
+@dataclass(frozen=True)
+class Training:
+    """The training data in brief, as JSON."""
+
+    symbols: list[str]
+    named: bool
+    rows: int
+    first_time: str | int
+    last_time: str | int
+    bar_seconds: float | None
+    regular: bool
+    """Whether most bars are that long. Ticks are not."""
+    features: list[str]
+    lowest: list[float | None]
+    highest: list[float | None]
+    """Each feature's range, without its rarest values."""
+    last_closes: list[float | None]
+    """Of the first symbol."""
+
+    @classmethod
+    def of(cls, prices: Prices, features: Features) -> Self:
+        """The description of `prices`, whose features are `features`."""
+        bars = np.unique(np.linspace(0, len(prices) - 1, max(20_000 // len(prices.symbols), 200)).astype(int))
+        lowest, highest = (
+            pd.DataFrame(features[bars][~np.isnan(prices.close[bars])]).quantile(QUANTILES).to_numpy()
+        )
+        return cls(
+            list(prices.symbols), prices.named, len(prices), stamp(prices.time[0]), stamp(prices.time[-1]),
+            prices.bar_seconds, _is_regular(prices), list(features.names), lowest.tolist(), highest.tolist(),
+            prices.close[-TAIL:, 0].tolist(),
+        )  # fmt: skip
+
+    def matched(self, prices: Prices) -> Prices:
+        """`prices` with their assets in the policy's order. Another symbol or bar length is refused."""
+        ours, theirs = self.bar_seconds, prices.bar_seconds
+        alike = (
+            ours is None
+            or theirs is None
+            or not (self.regular or _is_regular(prices))
+            or 0.8 <= (theirs + 1e-9) / (ours + 1e-9) <= 1.25
+        )
+        require(
+            alike,
+            f"The policy was trained on bars of {_length(ours)}, and these are of {_length(theirs)}. "
+            "Give bars of that length (--bar resamples shorter ones), or run a study on these.",
+        )
+        if len(self.symbols) == len(prices.symbols) == 1 and not (self.named and prices.named):
+            return prices
+        places = {symbol.casefold(): place for place, symbol in enumerate(prices.symbols)}
+        missing = [symbol for symbol in self.symbols if symbol.casefold() not in places]
+        require(
+            not missing,
+            f"The policy was trained on {', '.join(missing)}, but these prices are of {', '.join(prices.symbols)}. "
+            "Give prices of the study's symbols, or run a study on these.",
+        )
+        order = [places[symbol.casefold()] for symbol in self.symbols]
+        if order == list(range(len(prices.symbols))):
+            return prices
+        bars = np.flatnonzero(~np.isnan(prices.close[:, order]).all(axis=1))
+        tables, columns = (
+            {name: table[np.ix_(bars, order)] for name, table in group.items()}
+            for group in (prices.tables(), prices.columns)
+        )
+        symbols, jumps = tuple(prices.symbols[place] for place in order), ()
+        return replace(
+            prices, time=prices.time[bars], symbols=symbols, columns=columns, jumps=jumps, **tables
+        )  # type: ignore[arg-type]
+
+    def in_sample(self, prices: Prices) -> np.ndarray:
+        """Whether each bar lies in the span that was trained on."""
+        if prices.dated != isinstance(self.last_time, str):
+            return np.ones(len(prices), bool)  # the times cannot tell, so claim nothing
+        first, last = (self._time(time, prices) for time in (self.first_time, self.last_time))
+        return (prices.stamps >= first) & (prices.stamps <= last)
+
+    def surprises(self, prices: Prices, features: Features) -> list[str]:
+        """How `prices` are unlike the training data, as sentences."""
+        lowest, highest = np.array([self.lowest, self.highest], float)
+        now = features[-1][~np.isnan(prices.close[-1])]
+        margin = (highest - lowest) / 10 + 1e-6
+        outside = ((now < lowest - margin) | (now > highest + margin)).any(axis=0)
+        found = []
+        if outside.any():
+            names = ", ".join(np.array(self.features)[outside])
+            found.append(
+                f"The last bar is unlike the training data in {names}. The policy is untested there."
+            )
+        if len(prices) < min(SETTLED, self.rows // 2):
+            found.append(
+                f"The file has only {len(prices)} bars, so its slow averages are unlike those in training. "
+                "Give the study's history with the new bars added."
+            )
+        if self._disagrees(prices):
+            found.append(
+                "These prices are unlike the training data at the same times. Is this another asset?"
+            )
+        return found
+
+    def _disagrees(self, prices: Prices) -> bool:
+        if prices.dated != isinstance(self.last_time, str):
+            return False
+        last = self._time(self.last_time, prices)
+        stop = int(np.searchsorted(prices.stamps, last, side="right"))
+        if stop < TAIL or prices.stamps[stop - 1] != last:
+            return False
+        ours, theirs = np.diff(
+            np.log([np.array(self.last_closes, float), prices.close[stop - TAIL : stop, 0]])
+        )
+        return bool(np.nansum((ours - theirs) ** 2) > np.nansum(ours**2) / 2 + 1e-12)
+
+    @staticmethod
+    def _time(time: str | int, prices: Prices) -> np.datetime64 | int:
+        return pd.Timestamp(time).to_datetime64() if prices.dated else int(time)
+
+
+def _is_regular(prices: Prices) -> bool:
+    usual = prices.bar_seconds
+    return bool(usual and np.mean(abs(prices.gaps - usual) <= 0.1 * usual) >= 0.5)
+
+
+def _length(seconds: float | None) -> str:
+    return str(pd.Timedelta(seconds=seconds or 0)).removeprefix("0 days ").removesuffix(" 00:00:00")

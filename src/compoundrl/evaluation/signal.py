@@ -1,0 +1,107 @@
+"""A saved policy's decisions on prices that it is given later."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from compoundrl.agents.agent import Agent
+from compoundrl.core import books
+from compoundrl.core.errors import InputError, require
+from compoundrl.core.settings import Settings
+from compoundrl.data.features import WARM_UP
+from compoundrl.data.positions import positions_frame
+from compoundrl.data.prices import Prices
+from compoundrl.evaluation.familiarity import Training
+from compoundrl.evaluation.policy import Policy, drift
+from compoundrl.markets.history import History
+
+
+@dataclass(frozen=True, eq=False)
+class Decisions:
+    """A policy following some prices from their first bars to their last."""
+
+    agent: Agent
+    policy: Policy
+    settings: Settings
+    training: Training
+    prices: Prices
+
+    def __post_init__(self) -> None:
+        require(
+            len(self.prices) > WARM_UP,
+            f"There are {len(self.prices)} rows of prices, and a decision needs at least {WARM_UP + 1}. "
+            "Give the study's history with the new bars added.",
+        )
+
+    @cached_property
+    def history(self) -> History:
+        """The prices as the policy was trained to see them."""
+        return History.of(self.prices, self.settings, self.settings.features, self.training.features)
+
+    @cached_property
+    def positions(self) -> NDArray:
+        """From the first bar that can be decided, starting in cash."""
+        return self._decide(WARM_UP, None)
+
+    def frame(self) -> pd.DataFrame:
+        """`positions` as a positions file has them."""
+        frame = positions_frame(self.prices, WARM_UP, self.positions)
+        return frame.assign(in_sample=self.training.in_sample(self.prices)[WARM_UP:])
+
+    def last(self, holding: NDArray | None) -> tuple[NDArray, NDArray]:
+        """The last bar's decision and the holding that it trades from: `holding`, or else the policy's own."""
+        since_fill = self.history.since_fill[-1]
+        if holding is None:
+            ordered = self.positions[-2] if len(self.positions) > 1 else 0 * self.positions[-1]
+            return self.positions[-1], drift(ordered, since_fill)
+        return self._decide(len(self.prices) - 1, drift(holding, 1 / (1 + since_fill) - 1))[0], holding
+
+    def orders(self, position: NDArray, holding: NDArray, equity: float) -> dict[str, dict[str, float]]:
+        """What to trade of each asset, in money and in units at the last close, so as to hold `position`."""
+        require(0 < equity < math.inf, f"--equity is {equity}. Give the account's value, a positive number.")
+        kept = books.after_fees(abs(position - holding), self.history.quoted_fee[-1])
+        values = np.where(abs(position - holding) > 1e-6, equity * (position * kept - holding), 0.0)
+        return {
+            symbol: {"value": value, "units": value / price, "price": price}
+            for symbol, value, price in zip(self.prices.symbols, values, self.history.close[-1], strict=True)
+        }
+
+    def _decide(self, start: int, ordered: NDArray | None) -> NDArray:
+        return self.policy.decide(
+            self.agent, self.history.observed(len(self.prices)), start, ordered, self.settings
+        )
+
+
+def holding_of(given: Any, symbols: tuple[str, ...]) -> NDArray:
+    """A holding as a number, a sequence, a mapping by symbol, or text such as "0.5" or "AAA=0.3,BBB=0.2"."""
+    example = "0.5" if len(symbols) == 1 else f"{symbols[0]}=0.3,{symbols[1]}=0.2"
+    refusal = InputError(
+        f"--holding is {given!r}. Give fractions of equity, from -100 to 100, such as {example}."
+    )
+    if isinstance(given, str):
+        given = (
+            dict(part.rpartition("=")[::2] for part in given.split(",")) if "=" in given else given.split(",")
+        )
+    if isinstance(given, Mapping | pd.Series):
+        held = {str(symbol).strip().casefold(): fraction for symbol, fraction in given.items()}
+        unknown = held.keys() - {symbol.casefold() for symbol in symbols}
+        require(
+            not unknown,
+            f"--holding names {', '.join(sorted(unknown))}, but the symbols are {', '.join(symbols)}.",
+        )
+        given = [held.get(symbol.casefold(), 0) for symbol in symbols]
+    try:
+        holding = np.array(given, float).ravel()
+    except (TypeError, ValueError):
+        raise refusal from None
+    if holding.tolist() == [0]:
+        return np.zeros(len(symbols))
+    if len(holding) != len(symbols) or not (abs(holding) <= 100).all():
+        raise refusal
+    return holding
