@@ -1,9 +1,10 @@
 """A comparison's candidates, each written as an agent and its own settings: `ppo:network=lstm:seeds=2`."""
 
+from contextlib import suppress
 from dataclasses import fields, replace
-from types import UnionType
-from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
+from typing import Any
 
+from compoundrl.core.choices import sort_keywords
 from compoundrl.core.errors import InputError, require
 from compoundrl.core.settings import Costs, Settings
 
@@ -22,39 +23,23 @@ def variant(spec: str, shared: Settings) -> Settings:
 
 def _setting(part: str) -> tuple[str, Any]:
     option, has_value, text = (word.strip() for word in part.partition("="))
-    name, kinds = option.replace("-", "_"), get_type_hints(Settings)
-    own = [known.replace("_", "-") for known in kinds if known not in (*SHARED, "agent")]
+    name = option.removeprefix("--").replace("-", "_")
+    sort_keywords({name: text}, Settings)
+    require(name != "agent", "the agent's name comes first, as in ppo:seeds=2.")
     require(
         name not in SHARED, f"{option} must be the same for all. Give it once, as --{name.replace('_', '-')}."
     )
-    require(name.replace("_", "-") in own, f"there is no setting {option!r}. Choose from: {', '.join(own)}.")
-    require(has_value or kinds[name] is bool, f"{option} has no value. Write {option}=VALUE.")
-    try:
-        return name, _parsed(text if has_value else "true", kinds[name])
-    except ValueError:
-        raise InputError(f"{option} cannot be {text!r}. Give {_expected(kinds[name])}.") from None
+    default = getattr(Settings, name)
+    require(has_value or isinstance(default, bool), f"{option} has no value. Write {option}=VALUE.")
+    if isinstance(default, tuple):
+        # A column's name stays text even where it looks like a number.
+        return name, [item if name == "features" else _value(item) for item in text.split("+") if item]
+    return name, _value(text) if has_value else True
 
 
-def _parsed(text: str, kind: Any) -> Any:
-    origin, members = get_origin(kind), get_args(kind)
-    if origin in (Union, UnionType):
-        return None if text.lower() == "none" else _parsed(text, members[0])
-    if origin is tuple:
-        return tuple(_parsed(item, members[0]) for item in text.split("+") if item)
-    if kind in (int, float, str):
-        return kind(text)
-    if origin is Literal and text in members:
-        return text
-    if kind is bool and text.lower() in ("true", "false"):
-        return text.lower() == "true"
-    raise ValueError(text)
-
-
-def _expected(kind: Any) -> str:
-    if get_origin(kind) is Literal:
-        return f"one of {', '.join(get_args(kind))}"
-    if get_origin(kind) is tuple:
-        return f"{_expected(get_args(kind)[0])}, or several joined by +"
-    return {bool: "true or false", int: "a whole number", float: "a number"}.get(kind) or _expected(
-        get_args(kind)[0]
-    )
+def _value(text: str) -> Any:
+    """What `text` looks like. The settings refuse it if that is not what they take."""
+    for kind in (int, float):
+        with suppress(ValueError):
+            return kind(text)
+    return {"true": True, "false": False, "none": None}.get(text.lower(), text)

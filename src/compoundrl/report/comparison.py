@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from compoundrl.report.page import Bullets, Table, fragment
+from compoundrl.report.results import TONES
 from compoundrl.report.terminal import say, table
 from compoundrl.report.wording import RUNS, multiple, number, odds, percent
 
@@ -17,7 +18,7 @@ KEY = (
 
 def show_comparison(summary: Mapping[str, Any]) -> None:
     """Print the verdict and the ranking."""
-    say(summary["sentence"], "bold")
+    say(summary["sentence"], TONES[summary["verdict"]])
     table(HEADER, _rows(summary))
     say(KEY, "dim")
 
@@ -42,7 +43,7 @@ def _rows(summary: Mapping[str, Any]) -> list[list[str]]:
     ]
     rows += [[RUNS[name], *_cells(run), "", "", "baseline"] for name, run in summary["baselines"].items()]
     if ceiling := summary["hindsight_ceiling"]:
-        rows.append([RUNS["ceiling"], *_cells(ceiling), "", "", "unknowable"])
+        rows.append([RUNS["ceiling"], *_cells(ceiling), "", "", "ceiling"])
     return rows
 
 
