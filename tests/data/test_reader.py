@@ -1,3 +1,4 @@
+import io
 import json
 
 import numpy as np
@@ -136,6 +137,22 @@ def test_a_frame_without_times_keeps_its_row_numbers(index):
     assert read_prices(pd.DataFrame({"close": [1, 2, 3]}, index)).time.tolist() == list(index)
 
 
+@pytest.mark.parametrize("index_col", [None, 0])
+def test_a_header_that_pandas_left_among_the_data_is_put_together(index_col):
+    text = "Price,Close,Close\nTicker,A,B\nDate,,\n2020-01-01,1.5,2.5\n2020-01-02,1.6,2.6\n"
+    prices = read_prices(pd.read_csv(io.StringIO(text), index_col=index_col))
+    assert (prices.symbols, prices.close[0].tolist()) == (("A", "B"), [1.5, 2.5])
+
+
+def test_numbered_columns_are_a_bar_after_a_time_and_else_assets():
+    text = "1600000000,1.1,1.3,1.05,1.2\n1600000060,1.2,1.4,1.15,1.25\n"
+    frame = pd.read_csv(io.StringIO(text), header=None)
+    assert read_prices(frame).close.tolist() == [[1.2], [1.25]]
+    assert read_prices(pd.DataFrame(np.full((3, 2), 1.5))).symbols == ("0", "1")
+    with pytest.raises(InputError, match="taken for a header"):
+        read_prices(pd.read_csv(io.StringIO(text + text), index_col=0))
+
+
 def test_changing_the_frame_afterwards_changes_no_price():
     frame = pd.DataFrame({"close": [1.0, 2.0, 3.0]}, DAYS)
     prices = read_prices(frame)
@@ -154,7 +171,7 @@ def test_files_are_joined_by_time_and_nothing_is_filled_in(write):
 
 def test_symbols_pick_in_their_order_and_faults_in_the_others_do_not_matter(read, refusal):
     text = "date,A,B,C\n2020-01-01,1,-1,3\n2020-01-02,1,x,3\n2020-01-03,1,2,3\n"
-    assert read(text, symbols=["c", "A"]).symbols == ("C", "A")
+    assert read(text, symbols=["c", "A"]).symbols == read(text, symbols=["C,A"]).symbols == ("C", "A")
     assert "only: A, B, C" in refusal(text, symbols=["D"])
 
 

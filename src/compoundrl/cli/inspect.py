@@ -1,8 +1,6 @@
 """`compoundrl inspect`."""
 
-from dataclasses import asdict
-
-from compoundrl.cli.options import Files, Json, Reading
+from compoundrl.cli.options import Files, Json, Reading, keywords
 from compoundrl.core.record import to_json
 
 
@@ -11,7 +9,7 @@ def inspect(files: Files, /, *, reading: Reading = None, json: Json = False) -> 
     from compoundrl.data.inspection import inspect_prices
     from compoundrl.data.reader import read_prices
 
-    found = inspect_prices(read_prices(files, **(asdict(reading) if reading else {})))
+    found = inspect_prices(read_prices(files, **keywords(reading)))
     if json:
         print(to_json(found))
     else:

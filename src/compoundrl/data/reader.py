@@ -66,10 +66,13 @@ def read_prices(source: Any, *, features: Sequence[str] = (), **options: Any) ->
     earlier = [each for _, each in sources if isinstance(each, Prices)]
     shared = [each.copy(deep=False) for _, each in sources if isinstance(each, pd.DataFrame | pd.Series)]
     notes = dict.fromkeys((*(note for each in earlier for note in each.notes), *prices.notes))
-    return _checked(replace(prices, notes=tuple(notes), shared=shared), features)
+    return _checked(
+        replace(prices, notes=tuple(notes), shared=shared if len(priced) == 1 else None), features
+    )
 
 
 def _names(names: Any) -> tuple[str, ...]:
+    """A list of names from a list, from text with commas, or from a dict by role."""
     if isinstance(names, Mapping):
         return tuple(f"{role}={name}" for role, name in names.items())
     parts = names.split(",") if isinstance(names, str) else () if names is None else map(str, names)
@@ -80,7 +83,9 @@ def _options(given: dict[str, Any]) -> ReadOptions:
     known = [field.name for field in fields(ReadOptions)]
     unknown = [name for name in given if name not in known]
     require(not unknown, f"There is no reading option {listed(unknown)}. Choose from: {', '.join(known)}.")
-    lists: dict[str, Any] = {name: _names(given.get(name)) for name in ("symbols", "columns")}
+    lists: dict[str, Any] = {
+        name: _names(",".join(_names(given.get(name)))) for name in ("symbols", "columns")
+    }
     return ReadOptions(**given | lists)
 
 

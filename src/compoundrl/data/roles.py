@@ -8,6 +8,7 @@ from typing import TypeAlias
 
 from compoundrl.core.errors import InputError, require
 from compoundrl.data.shapes import check_not_bars, fit_layout
+from compoundrl.data.tables.cells import mostly
 from compoundrl.data.tables.numbers import Numbers, is_empty, is_numeric
 from compoundrl.data.tables.sheet import Sheet, listed
 from compoundrl.data.vocabulary import LETTERS, NOT_SYMBOLS, TICKERS, key, role_of
@@ -190,7 +191,7 @@ def _grouped(sheet: Sheet, labels: Mapping[int, tuple[str, str]], chosen: Chosen
 
 
 def _affixed(numbers: Numbers, free: list[int]) -> dict[int, tuple[str, str]]:
-    """The header's symbols and fields in names like AAPL_Close, Close AAPL or SPY.Adjusted, if it has such."""
+    """Symbols and fields from names like AAPL_Close, Close AAPL or SPY.Adjusted, if they are so."""
     names = {index: numbers.sheet.columns[index].name for index in free if index in numbers.columns}
     split = {index: pair for index, name in names.items() if (pair := _split(name))}
     closes = {symbol for symbol, name in split.values() if role_of(name)[0] in ("close", "adj_close", "bid")}
@@ -217,6 +218,11 @@ def _wide(numbers: Numbers, free: list[int], features: Sequence[str], *, checked
     if not closes:
         raise _no_close(sheet)
     if checked:
+        require(
+            not mostly(lambda name: re.fullmatch(r"\d+\.[\d.]+", name), [names[index] for index in closes]),
+            f"{sheet.source} has numbers for the names of its columns, as if its first row was taken for a "
+            "header. Load it without a header, or give --wide if they are symbols.",
+        )
         check_not_bars(numbers, closes)
     first: dict[str, int] = {}
     for index in closes:

@@ -105,7 +105,7 @@ def _separator(lines: list[bytes]) -> str:
     texts = [line[:1000].decode(errors="replace").strip() for line in lines if line.strip()]
     if texts and is_word(texts[0]) and all(is_number(text) and "." not in text for text in texts[1:]):
         return ";"  # One column, whose commas are its numbers' own.
-    lines = [line[:1000] for line in lines if line.strip()][-40:]
+    lines = [line[:1000] for line in lines if re.search(rb"\d", line)][-40:]
 
     def values(separator: str) -> int:
         rows = (_cells(line, separator) for line in lines)

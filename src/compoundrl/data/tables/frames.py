@@ -8,22 +8,52 @@ import pyarrow as pa
 
 from compoundrl.core.errors import require
 from compoundrl.data.tables.sheet import Column, Sheet, check_size
-from compoundrl.data.vocabulary import role_of
+from compoundrl.data.vocabulary import is_word, role_of
 
 
 def read_frame(frame: pd.DataFrame, source: str) -> Sheet:
     """The index and columns of `frame`. Numbers are shared with it, not copied."""
     check_size(source, 1, frame.shape[1])
-    require(not frame.empty, f"{source} has 0 rows of data, and at least 2 are needed. Check what loaded it.")
-    columns = [
-        Column(name, typed(frame.iloc[:, index]), symbol)
-        for index, (name, symbol) in enumerate(_labels(frame.columns, source))
-    ]
+    require(
+        frame.shape[1], f"{source} has an index and no columns. Check the separator that it was read with."
+    )
+    require(len(frame), f"{source} has 0 rows of data, and at least 2 are needed. Check what loaded it.")
     index = frame.index
-    if not (isinstance(index, pd.RangeIndex) and index.name is None and (index.start, index.step) == (0, 1)):
+    # As pandas reads a file without a header. Numbered columns of floats alone are assets.
+    headerless = (
+        _is_plain(index)
+        and list(frame.columns) == list(range(frame.shape[1]))
+        and frame.dtypes[0].kind != "f"
+    )
+    labels = [("", "")] * frame.shape[1] if headerless else _labels(frame.columns, source)
+    columns = [
+        Column(name, typed(frame.iloc[:, place]), symbol) for place, (name, symbol) in enumerate(labels)
+    ]
+    if not _is_plain(index):
         levels = (index.get_level_values(level) for level in range(index.nlevels))
         columns[:0] = [Column(_index_name(level, index.nlevels), typed(level)) for level in levels]
-    return Sheet(source=source, columns=tuple(columns), locate=lambda row: f"row {row} (counting from 0)")
+    return Sheet(
+        source=source,
+        columns=tuple(columns),
+        has_header=not headerless,
+        locate=lambda row: f"row {row} (counting from 0)",
+    )
+
+
+def _is_plain(index: pd.Index) -> bool:
+    return isinstance(index, pd.RangeIndex) and index.name is None and (index.start, index.step) == (0, 1)
+
+
+def text_with_header(frame: pd.DataFrame) -> bytes | None:
+    """The file that `frame` came from, if pandas left the lower rows of its header among the data."""
+    if frame.empty or frame.columns.nlevels > 1:
+        return None
+    corner = frame.iloc[0, 0] if _is_plain(frame.index) else frame.index[0]
+    if not isinstance(corner, str) or not is_word(corner) or any(kind.kind != "O" for kind in frame.dtypes):
+        return None
+    return frame.to_csv(header=list(map(_text, frame.columns)), index=not _is_plain(frame.index)).encode(
+        errors="replace"
+    )
 
 
 def typed(values: Any) -> pa.ChunkedArray:

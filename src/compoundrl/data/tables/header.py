@@ -1,5 +1,6 @@
 """Where a table begins among titles and comments, and what its columns are called."""
 
+import re
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -42,6 +43,8 @@ def find_header(rows: Sequence[Row], source: str, options: ReadOptions) -> Heade
         # A garbled first row of a file without a header is data to be refused, not a title.
         first = next((index for index in range(first) if _mostly_numbers(rows[index], width)), first)
         return Header(skipped + first, [""] * width, [""] * width)
+    if _is_stacked([rows[index] for index in above[1:]], anchor):
+        rows = [*map(_unnumbered, rows[:first]), *rows[first:]]
     top = max(above, key=lambda index: (*_merit(rows[index], anchor), index))
     first = next((index for index in range(top + 1, first) if _is_garbled(rows[index], width)), first)
     names = _fitted([cell.strip() for cell in rows[top]], body, width, anchor, source)
@@ -142,6 +145,12 @@ def _is_stacked(below: Sequence[Row], anchor: int) -> bool:
     return any(role_of(_cell(row, anchor))[0] in ("time", "symbol") for row in below)
 
 
+def _unnumbered(row: Row) -> list[str]:
+    """`row` without the .1, .2, ... that pandas puts after names that repeat."""
+    names = set(row)
+    return [stem if (stem := re.sub(r"\.\d+$", "", cell)) in names else cell for cell in row]
+
+
 def _fitted(names: list[str], body: Sequence[Row], width: int, anchor: int, source: str) -> list[str]:
     """`names`, one for each cell of a row."""
     while len(names) > width and not names[-1]:
@@ -162,6 +171,10 @@ def _fitted(names: list[str], body: Sequence[Row], width: int, anchor: int, sour
     )
 
 
+def _latest(before: str, cell: str) -> str:
+    return cell or before
+
+
 def _symbols(names: list[str], neighbours: Sequence[Row], anchor: int) -> list[str]:
     """Each column's asset, if another row of the header gives it."""
     fields = [name for name in _but(names, anchor) if role_of(name)[0] in ("close", "adj_close", "bid")]
@@ -172,7 +185,7 @@ def _symbols(names: list[str], neighbours: Sequence[Row], anchor: int) -> list[s
         if labelled or cells[0].lower() in ("symbols", "tickers"):
             cells[anchor] = ""
         # A merged cell spans the empty ones to its right.
-        spread: list[str] = list(accumulate(cells, lambda before, cell: cell or before))
+        spread = list(accumulate(cells, _latest))
         pairs = [pair for pair in zip(names, spread, strict=True) if pair[0] in fields]
         distinct = len(set(pairs)) == len(pairs) and all(symbol for _, symbol in pairs)
         if pairs and distinct and (repeats or (labelled and all(_but(cells, anchor)))):

@@ -10,7 +10,7 @@ from compoundrl.core.errors import InputError, require
 from compoundrl.data.options import ReadOptions
 from compoundrl.data.tables.delimited import read_delimited
 from compoundrl.data.tables.encoding import as_utf8
-from compoundrl.data.tables.frames import read_frame
+from compoundrl.data.tables.frames import read_frame, text_with_header
 from compoundrl.data.tables.sheet import MOST_BYTES, Sheet, check_size
 from compoundrl.data.tables.unpack import Bytes, decompressed, read_bytes
 
@@ -23,7 +23,8 @@ def is_path(source: Any) -> bool:
 def load_sheet(source: Any, options: ReadOptions) -> Sheet:
     """The table in a path, "-", an open file or a DataFrame."""
     if isinstance(source, pd.DataFrame):
-        return read_frame(source, "The DataFrame")
+        text = text_with_header(source)
+        return read_delimited(text, "The DataFrame", options) if text else read_frame(source, "The DataFrame")
     require(
         is_path(source) or hasattr(source, "read"),
         f"A {type(source).__name__} cannot be read as a table. Give a path, a DataFrame or a Series.",
