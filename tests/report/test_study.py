@@ -76,7 +76,13 @@ def oddly_named():
     rng = np.random.default_rng(1)
     columns = {name: rng.normal(size=(600, 3)) for name in (SCRIPT, FORMULA)}
     curves = {"loss": [3.0, 2.0, math.nan], "training_growth": [0.0, 1e-4], "validation_growth": [0.0, -1e-4]}
-    fit = Fit(SCRIPT, {"seeds/w": np.zeros(2)}, curves, ["The network is dead."])
+    fit = Fit(
+        SCRIPT,
+        {"seeds/w": np.zeros(2)},
+        curves,
+        ["The network is dead."],
+        {"rungs": {"linear": {"evidence": 3.21}}},
+    )
     agent = Rule(lambda seen: np.tanh(seen.features.own @ [1, 0.6]) / 3, fit)
     return studied(walk(assets=3), agent, symbols=(SCRIPT, FORMULA, "NA"), columns=columns, short=True)
 
@@ -97,6 +103,7 @@ def test_the_report_draws_offline_in_order_and_names_stay_text(browse, oddly_nam
 
 def test_training_trouble_and_the_ceiling_are_named(oddly_named):
     text = text_of(render(oddly_named))
+    assert f"Chosen Linear Fold 1 {SCRIPT} 3.2" in text
     for words in (
         "In every fit: The network is dead.",
         "Log growth a bar",

@@ -63,14 +63,15 @@ def equity_chart(study: Study) -> Figure:
     drawn = {name: _thinned(log_path(run)) for name, run in runs_of(study).items()}
     finite = np.concatenate([logs[np.isfinite(logs)] for _, logs in drawn.values()])
     floor, powers = finite.min() - max(0.2 * np.ptp(finite), 1.0), abs(finite).max() > WIDEST
-    hover = "10^%{y:,.2f}" if powers else "%{y:,.4~g}×"
+    hover = "10^%{y:,.2f}" if powers else "%{y:,.5~g}×"
     traces: list[dict[str, Any]] = []
     for name, (points, logs) in drawn.items():
         x, shown = times_of(study.strategy, points), np.maximum(logs, floor)
         y, alive = shown / math.log(10) if powers else np.exp(shown), np.isfinite(logs)
         trace = _line(name, x[alive], y[alive]) | {"hovertemplate": hover}
         traces += [trace] if alive.all() else [trace, _fall(name, x[-2:], y[-2:])]
-    axis = {"tickprefix": "10^"} if powers else {"type": "log"}
+    crowded = 0.85 < np.ptp(finite) / math.log(10) < 2.5  # Plotly would label each of 1 to 9 in every decade
+    axis = {"tickprefix": "10^"} if powers else {"type": "log", "nticks": 4 if crowded else 0}
     return over_time(study, traces[::-1], axis | {"tickformat": ",~g"})
 
 

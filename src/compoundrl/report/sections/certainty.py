@@ -21,7 +21,8 @@ def blocks(study: Study) -> list[Block]:
     if study.strategy.account.ruined:
         ruin = "The strategy lost everything, so there is no lead to test."
         return [ruin, _folds_table(study, growth)]
-    doubts = Bullets([*_power(study), _fee(study), _delay(study)])
+    costs = [_fee(study), _delay(study)] if study.strategy.metrics["trades"] else []
+    doubts = Bullets([*_power(study), *costs])
     charts = Columns([_leads_chart(study), _folds_chart(study, growth)])
     return [_leads_table(study), doubts, charts, _folds_table(study, growth)]
 

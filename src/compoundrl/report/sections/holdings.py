@@ -42,7 +42,7 @@ def _steps(study: Study, edges: NDArray, values: NDArray, **look: Any) -> dict[s
 
 def _position(study: Study) -> Chart:
     held = study.strategy.account.positions[:, 0]
-    edges = spans(len(held), 600)
+    edges = spans(len(held), 250)
     traces = [
         _steps(study, edges, averages(held, edges), name="Position", line={"color": BLUE, "width": 1.4})
     ]

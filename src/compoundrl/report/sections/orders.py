@@ -18,10 +18,11 @@ def blocks(study: Study) -> list[Block]:
     count = study.strategy.metrics["trades"]
     if not count:
         return ["The strategy never traded."]
+    several = len(study.prices.symbols) > 1
     rows = [
         [
             when(trade.time, study.prices),
-            clipped(trade.symbol),
+            *[clipped(trade.symbol)] * several,
             trade.side,
             number(trade.price, ",.6g"),
             percent(trade.traded, "+"),
@@ -29,7 +30,11 @@ def blocks(study: Study) -> list[Block]:
         ]
         for trade in trades_frame(study, SHOWN).itertuples()
     ]
-    table = Table(["Filled", "Asset", "Side", "Price", "Equity traded", "Position after"], rows, "The latest")
+    table = Table(
+        ["Filled", *["Asset"] * several, "Side", "Price", "Equity traded", "Position after"],
+        rows,
+        "The latest",
+    )
     lead = (
         f"The strategy made {counted(count, 'trade')}, counting each rebalancing of one asset however small. "
         "trades.csv in the study's folder lists them all."

@@ -47,6 +47,8 @@ def results(study: Study) -> Table:
         "The constant position is the Kelly bet estimated from each fold's past, rebalanced every bar. "
         "Turnover is in multiples of equity."
     )
+    if years == 1 and study.strategy.bars_per_year:
+        caption += " A yearly Sharpe ratio from so short a span is mostly luck."
     if study.ceiling:
         caption += (
             " The hindsight ceiling rebalances to the fixed weights that turned out best on these very bars. "

@@ -9,9 +9,9 @@ import numpy as np
 from compoundrl.agents.agent import Fit
 from compoundrl.evaluation.result import Study
 from compoundrl.report.figure import BLUE, ORANGE
-from compoundrl.report.page import Block, Bullets, Chart, Columns
+from compoundrl.report.page import Block, Bullets, Chart, Columns, Table
 from compoundrl.report.thinning import extremes
-from compoundrl.report.wording import clipped
+from compoundrl.report.wording import clipped, number
 
 SAVED = "the saved policy"
 MOST_FOLDS, MOST_CHARTS, MOST_FINDINGS = 5, 12, 20
@@ -25,9 +25,11 @@ def blocks(study: Study) -> list[Block]:
     final = study.final
     scaled = f", at {final.scale:.0%} of its learned bet" if final.scale != 1 else ""
     found: list[Block] = [
-        f"The saved policy, which the signal command trades, is: {clipped(final.fit.model)}{scaled}. "
+        f"The saved policy, which the signal command trades, is “{clipped(final.fit.model)}”{scaled}. "
         "It came from the same procedure on all of the bars, so no figure here tests that very policy."
     ]
+    if any(fit.details.get("rungs") for fit in fits.values()):
+        found.append(_ladder(fits | {SAVED: final.fit}))
     if findings := _findings(fits | {SAVED: final.fit}):
         found.append(Bullets(findings, "Warnings from training"))
     if charts := _charts(dict(list(fits.items())[-MOST_FOLDS:]) | {SAVED: final.fit}):
@@ -36,6 +38,25 @@ def blocks(study: Study) -> list[Block]:
         ]
         found += [Columns(charts)]
     return found
+
+
+def _ladder(fits: Mapping[str, Fit]) -> Table:
+    """Why the default agent chose each model."""
+    tried = {place: fit.details.get("rungs", {}) for place, fit in fits.items()}
+    names = list(dict.fromkeys(name for rungs in tried.values() for name in rungs))
+    rows = [
+        [
+            place.capitalize(),
+            fits[place].model,
+            *(number(rungs.get(name, {}).get("evidence"), ",.1f") for name in names),
+        ]
+        for place, rungs in tried.items()
+    ]
+    caption = (
+        "The evidence for each model's forecast in the training bars, in standard errors. A model replaces "
+        "the constant position only with strong evidence, and if trading on it also pays after costs."
+    )
+    return Table(["", "Chosen", *(name.capitalize() for name in names)], rows, "Why these models", caption)
 
 
 def _findings(fits: Mapping[str, Fit]) -> list[str]:
