@@ -138,8 +138,12 @@ def test_a_frame_without_times_keeps_its_row_numbers(index):
 
 
 @pytest.mark.parametrize("index_col", [None, 0])
-def test_a_header_that_pandas_left_among_the_data_is_put_together(index_col):
-    text = "Price,Close,Close\nTicker,A,B\nDate,,\n2020-01-01,1.5,2.5\n2020-01-02,1.6,2.6\n"
+@pytest.mark.parametrize(
+    "header", ["Price,Close,Close\nTicker,A,B", "Ticker,A,A,B,B\nPrice,Open,Close,Open,Close"]
+)
+def test_a_header_that_pandas_left_among_the_data_is_put_together(index_col, header):
+    cells = ",1.5,1.5,2.5,2.5" if "Open" in header else ",1.5,2.5"
+    text = f"{header}\nDate\n2020-01-01{cells}\n2020-01-02{cells}\n"
     prices = read_prices(pd.read_csv(io.StringIO(text), index_col=index_col))
     assert (prices.symbols, prices.close[0].tolist()) == (("A", "B"), [1.5, 2.5])
 

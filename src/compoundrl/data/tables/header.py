@@ -43,7 +43,7 @@ def find_header(rows: Sequence[Row], source: str, options: ReadOptions) -> Heade
         # A garbled first row of a file without a header is data to be refused, not a title.
         first = next((index for index in range(first) if _mostly_numbers(rows[index], width)), first)
         return Header(skipped + first, [""] * width, [""] * width)
-    if _is_stacked([rows[index] for index in above[1:]], anchor):
+    if _is_stacked(rows[above[0] + 1 : first], anchor):
         rows = [*map(_unnumbered, rows[:first]), *rows[first:]]
     top = max(above, key=lambda index: (*_merit(rows[index], anchor), index))
     first = next((index for index in range(top + 1, first) if _is_garbled(rows[index], width)), first)

@@ -127,6 +127,7 @@ class _Text:
         point, comma = (pc.sum(self.valid[name], min_count=0).as_py() for name in MARKS)
         return None if point == comma else "point" if point > comma else "comma"
 
+    @np.errstate(over="ignore")
     def read(self, mark: str) -> tuple[NDArray[np.float64], NDArray[np.bool_]]:
         """The numbers with this decimal mark, and the cells that are neither numbers nor empty."""
         cells = pc.if_else(self.valid[mark], self.cells, pa.scalar(None, self.cells.type))
