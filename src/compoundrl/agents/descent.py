@@ -8,7 +8,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PyTree
 
-from compoundrl.agents.networks import GATES, Network
+from compoundrl.agents.lstm import GATES
+from compoundrl.agents.networks import Network
 from compoundrl.agents.training import Statistics
 
 Loss: TypeAlias = Callable[[Network], tuple[Array, Statistics]]
@@ -58,7 +59,7 @@ class Descent(eqx.Module):
         )
         network = self._pruned(network, rate * jnp.minimum(done / RAMP, 1))
         # Two batches are independent draws, so half their squared difference estimates the variance.
-        changes = jax.tree.map(lambda new, old: ((new - old) ** 2).sum(), gradient, trainee.gradient)
+        changes = jax.tree.map(lambda new, old: jnp.vdot(new - old, new - old), gradient, trainee.gradient)
         statistics |= {"loss": value, "gradient_variance": sum(jax.tree.leaves(changes)) / 2}
         return Trainee(network, moments, gradient, trainee.steps + 1, trainee.target), statistics
 

@@ -19,19 +19,21 @@ DEAD, STUCK = 0.5, 0.99
 
 @eqx.filter_jit
 def dead_share(network: Network, inputs: Inputs) -> Array:
-    """The share of hidden units that no bar of `inputs` can move. An LSTM's gates are not counted."""
-    drives = network.run(inputs, network.blank(inputs.shape[1]))[2]
-    if not drives:
-        return jnp.zeros(())
-    slopes = jax.grad(lambda drive: ACTIVATIONS[network.activation](drive).sum())(jnp.hstack(drives))
-    return (slopes < FLAT).all(axis=0).mean()
+    """The share of units, in the worst hidden layer, that no bar of `inputs` can move. Gates do not count."""
+    slope = jax.grad(lambda drive: ACTIVATIONS[network.activation](drive).sum())
+    return jnp.array(
+        [0.0, *((slope(drive) < FLAT).all(axis=0).mean() for drive in network.run(inputs)[1])]
+    ).max()
 
 
-def findings(curves: Mapping[str, Sequence[float]], decisions: NDArray, one_decision: str) -> list[str]:
-    """What went wrong, from the training `curves` and the `decisions` made on training bars.
+def stuck_on(decisions: NDArray) -> float | None:
+    """The decision that nearly all of `decisions` are, if there is one."""
+    values, counts = np.unique(decisions, return_counts=True)
+    return float(values[counts.argmax()]) if counts.max() >= STUCK * decisions.size else None
 
-    `one_decision` is the format in which to name a decision.
-    """
+
+def findings(curves: Mapping[str, Sequence[float]], positions: NDArray) -> list[str]:
+    """What went wrong, from the training `curves` and the `positions` taken on training bars."""
     found = []
     noise = np.asarray(curves["gradient_variance"])
     if not np.isfinite([curves["loss"], noise]).all():
@@ -42,13 +44,12 @@ def findings(curves: Mapping[str, Sequence[float]], decisions: NDArray, one_deci
         )
     if (dead := curves["dead_units"][-1]) >= DEAD:
         found.append(
-            f"The network is dead: {dead:.0%} of its hidden units respond to no input. "
+            f"The network is dead: {dead:.0%} of a hidden layer's units respond to no input. "
             "Lower --learning-rate, or use --activation elu."
         )
-    values, counts = np.unique(decisions, return_counts=True)
-    if (share := counts.max() / decisions.size) >= STUCK:
+    if (position := stuck_on(positions)) is not None:
         found.append(
-            f"The agent is stuck on one action: it chose {one_decision.format(values[counts.argmax()])} on "
-            f"{share:.0%} of the training bars. That is right only if nothing in them can be predicted."
+            f"The agent is stuck on one action: it held the position {position:.2f} on nearly every training "
+            "bar. That is right only if nothing in them can be predicted."
         )
     return found

@@ -17,7 +17,7 @@ from compoundrl.agents.episodes import Episodes
 from compoundrl.agents.level_fitting import fit_on_levels, require_one_bar_reward
 from compoundrl.agents.level_trading import Head, at_best, decide_on_levels
 from compoundrl.agents.levels import Levels
-from compoundrl.agents.networks import Network, Outputs
+from compoundrl.agents.networks import Network, Outputs, apart
 from compoundrl.agents.practice import Practice
 from compoundrl.agents.training import Statistics
 from compoundrl.core import books
@@ -32,8 +32,8 @@ def level_values(levels: Levels, outputs: Outputs, volatility: Array) -> Array:
     Log growth is close to w·mean − w²·variance / 2, so the curvature's natural unit is half the volatility.
     """
     share = (levels.positions / levels.positions[-1])[:, None, None]
-    curvature = volatility / 2 * jnp.exp(jnp.minimum(outputs[2], 10))
-    return outputs[0] + share * (0.2 * outputs[1] - share * curvature)
+    in_cash, slope, bend = apart(outputs)
+    return in_cash + share * (0.2 * slope - share * volatility / 2 * jnp.exp(jnp.minimum(bend, 10)))
 
 
 def _q_values(levels: Levels, outputs: Outputs, fee: Array, volatility: Array) -> Array:
@@ -66,7 +66,7 @@ class DQN(eqx.Module):
     def update(self, state: Trainee, batch: Episodes, key: PRNGKeyArray) -> tuple[Trainee, Statistics]:
         """One step towards the targets of `batch`."""
         assert state.target is not None
-        slow = level_values(self.levels, state.target(batch.features[1:]), self.practice.volatility)
+        slow = level_values(self.levels, state.target(batch.features), self.practice.volatility)[:, 1:]
         state, statistics = self.practice.descent.step(state, partial(self._loss, episodes=batch, slow=slow))
         target = jax.tree.map(
             lambda old, new: old + self.target_rate * (new - old), state.target, state.network

@@ -6,8 +6,26 @@ import numpy as np
 from numpy.typing import NDArray
 
 from compoundrl.core.books import Values, alone, interest
+from compoundrl.data.features import SLOTS, Features
 from compoundrl.data.scaler import Scaler
 from compoundrl.markets.history import History
+
+HOURS = 3 * np.eye(24, dtype=np.float32)
+"""Row h marks the hour h. Sines of the time of day cannot single out an hour without many more weights."""
+
+
+def input_names(features: Features) -> tuple[str, ...]:
+    """What a network sees: the features and, where bars are shorter than a day, a mark for each hour."""
+    hours = range(len(HOURS) if "day_sin" in features.names else 0)
+    return *features.names, *(f"hour_{hour}" for hour in hours)
+
+
+def network_inputs(features: Features, scaler: Scaler, bars: NDArray[np.intp]) -> NDArray[np.float32]:
+    """The inputs at `bars`, on one more axis."""
+    scores = scaler(features[bars])[..., 0, :]
+    if len(input_names(features)) == len(features.names):
+        return scores
+    return np.concatenate([scores, HOURS[features.slot[bars] // (SLOTS // len(HOURS))]], axis=-1)
 
 
 class Episodes(NamedTuple):
@@ -33,7 +51,7 @@ class Episodes(NamedTuple):
         cash, borrowing = (
             column(table) if interest_paid else None for table in (history.cash, history.borrowing)
         )
-        features = scaler(history.features[bars])[..., 0, :]
+        features = network_inputs(history.features, scaler, bars)
         return cls(features, column(history.returns), column(history.fee), cash, borrowing)
 
     def earned(self, position: Values) -> Values:

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import replace
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from compoundrl.agents.agent import Fit
 from compoundrl.agents.descent import Descent, evidence_threshold
 from compoundrl.agents.diagnostics import dead_share, findings
-from compoundrl.agents.episodes import Episodes
+from compoundrl.agents.episodes import Episodes, input_names, network_inputs
 from compoundrl.agents.level_trading import CHUNK, Head, Trader, architecture_of
 from compoundrl.agents.levels import Levels
 from compoundrl.agents.practice import Practice
@@ -24,27 +24,30 @@ from compoundrl.core.settings import Settings
 from compoundrl.markets.history import History
 
 ROUND = 32
-"""Updates between one look at the training and the next."""
-LOOKS = 64
+"""The fewest updates in a compiled call."""
+LOOKS = 12
 """The most points on a training curve."""
 WATCHED = 2 * CHUNK
 """The most bars, of training and of validation, on which a curve's growth is measured."""
 SIZING = "volatility_20"
 """The one feature that needs no evidence: a Kelly bet is a mean over a variance, whatever the market."""
 
+
+class Reuse(NamedTuple):
+    """How a learner steps on one batch: in so many passes, of so many parts."""
+
+    passes: int
+    parts: int
+
+
+ONCE = Reuse(1, 1)
 Maker: TypeAlias = Callable[[Practice, Levels, Settings], Learner]
 
 
 def fit_on_levels(
-    name: str,
-    make: Maker,
-    head: Head,
-    past: History,
-    settings: Settings,
-    seed: int,
-    steps: tuple[int, int] = (1, 1),
+    name: str, make: Maker, head: Head, past: History, settings: Settings, seed: int, reuse: Reuse = ONCE
 ) -> Fit:
-    """Train the agent called `name`. Each update makes `steps[0]` passes over its batch in `steps[1]` parts."""
+    """Train the agent called `name` on all but the newest bars of `past`, and check it on those."""
     require(
         past.assets == 1,
         f"--agent {name} with --network {settings.network} trades one asset, and these prices have "
@@ -53,14 +56,21 @@ def fit_on_levels(
     split = len(past) - max(1, round(settings.validation_share * len(past)))
     require(split >= 2, f"{len(past)} bars are too few to train --agent {name} on. Give a longer file.")
     training = past.cut(slice(split))
-    rounds = -(-(settings.updates or min(max(split // 128, 128), 384)) // ROUND)
-    practice = practice_for(training, head, settings, rounds * ROUND, steps)
+    rounds, size = _rounds(settings, split, reuse)
+    practice = practice_for(training, head, settings, rounds * size, reuse)
     cost = float(np.mean(training.fee)) * settings.highest / float(practice.volatility)
-    trader = Trader([], head, Levels.of(settings, cost), training.scaler(), np.float32(practice.volatility))
+    trader = Trader(
+        [],
+        head,
+        Levels.of(settings, cost),
+        training.scaler(),
+        np.float32(practice.volatility),
+        settings.window,
+    )
     paid = bool(settings.cash_rate or settings.borrow_rate)
 
     def draw(rng: np.random.Generator) -> Episodes:
-        bars = windows(rng, split, ROUND, settings.window, settings.batch)
+        bars = windows(rng, split, size, settings.window, settings.batch)
         return Episodes.at(training, trader.scaler, bars, paid)
 
     curves: dict[str, list[float]] = defaultdict(list)
@@ -73,22 +83,31 @@ def fit_on_levels(
     return _record(name, trader, past, split, dict(curves), practice.architecture.kind)
 
 
+def _rounds(settings: Settings, bars: int, reuse: Reuse) -> tuple[int, int]:
+    """How many rounds to train for, and the updates in each. Small batches come in longer rounds."""
+    updates = settings.updates or min(max(bars // 128, 128), 384) // min(reuse.passes, 2)
+    rounds, size = -(-updates // ROUND), ROUND
+    while rounds % 2 == 0 and rounds > LOOKS and size * settings.window * settings.batch < 2**16:
+        rounds, size = rounds // 2, size * 2
+    return rounds, size
+
+
 def practice_for(
-    training: History, head: Head, settings: Settings, updates: int, steps: tuple[int, int] = (1, 1)
+    training: History, head: Head, settings: Settings, updates: int, reuse: Reuse = ONCE
 ) -> Practice:
     """What `settings` ask of a learner that makes `updates` updates on the bars of `training`."""
-    passes, parts = steps
+    passes, parts = reuse
     threshold = evidence_threshold(
         settings.sparsity, settings.window * settings.batch // parts, len(training)
     )
-    numbers = (settings.learning_rate, updates * passes * parts, settings.weight_decay)
-    thresholds = [threshold * (name != SIZING) for name in training.features.names]
-    volatility = settings.highest * max(float(np.sqrt(np.mean(training.returns**2))), 1e-6)
+    rate = settings.learning_rate or (0.004 if settings.network == "lstm" else 0.007)
+    numbers = (rate, updates * passes * parts, settings.weight_decay)
+    thresholds = [threshold * (name != SIZING) for name in input_names(training.features)]
     return Practice(
-        architecture_of(settings, len(training.features.names), head),
+        architecture_of(settings, len(thresholds), head),
         Descent(*np.array(numbers, np.float32), np.array(thresholds, np.float32)),
         settings.reward or settings.objective,
-        np.float32(volatility),
+        volatility_of(training, settings.highest),
         settings.discount,
         settings.entropy_bonus,
     )
@@ -103,13 +122,22 @@ def require_one_bar_reward(name: str, settings: Settings) -> None:
     )
 
 
-def _traded(trader: Trader, bars: History) -> tuple[NDArray, NDArray]:
-    """The positions and equity's factors on `bars`, from cash."""
-    positions = trader.positions(bars, 0, 0.0)
+def volatility_of(training: History, highest: float) -> np.float32:
+    """The unit of reward: the root mean square of a bar's return at the position `highest`."""
+    return np.float32(highest * max(np.sqrt(np.mean(training.returns**2)), 1e-6))
+
+
+def factors_of(positions: NDArray, bars: History) -> NDArray:
+    """Equity's factor at each of `bars`, (bars,), for `positions`, (bars, 1), from cash."""
     earned = books.interest(positions, bars.cash, bars.borrowing)
     drifted = books.drifted(positions, bars.returns, books.growth(positions, bars.returns, earned))
     holdings = np.pad(drifted[:-1], ((1, 0), (0, 0)))
-    return positions[:, 0], books.step(holdings, positions, bars.returns, bars.fee, earned)[0][:, 0]
+    return books.step(holdings, positions, bars.returns, bars.fee, earned)[0][:, 0]
+
+
+def _traded(trader: Trader, bars: History) -> tuple[NDArray, NDArray]:
+    positions = trader.positions(bars, 0, 0.0)
+    return positions[:, 0], factors_of(positions, bars)
 
 
 def _look(trader: Trader, past: History, split: int, practice: Practice) -> dict[str, float]:
@@ -121,7 +149,7 @@ def _look(trader: Trader, past: History, split: int, practice: Practice) -> dict
     positions, factors = _traded(trader, past.cut(slice(first, split + WATCHED)))
     trained, held_out = np.split(factors, [split - first])
     counts = np.unique(np.searchsorted(trader.borders, positions), return_counts=True)[1]
-    inputs = trader.scaler(past.features[np.linspace(0, split - 1, 512).astype(int)])
+    inputs = network_inputs(past.features, trader.scaler, np.linspace(0, split - 1, 512).astype(int)[:, None])
     return {
         "mean_reward": float(
             reward(trained, "simple" if practice.design == "simple" else "compound", np).mean()
@@ -142,7 +170,7 @@ def _record(name: str, trader: Trader, past: History, split: int, curves: dict, 
         tensors=tensors
         | {"volatility": np.array([trader.volatility]), "band": np.array([trader.levels.band])},
         curves=curves,
-        findings=findings(curves, positions[: split - first], "the position {:.2f}"),
+        findings=findings(curves, positions[: split - first]),
         details={"levels": np.asarray(trader.levels.positions).tolist(), "training_bars": split},
         validation=factors[split - first :] - 1,
     )

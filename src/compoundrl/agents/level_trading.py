@@ -12,8 +12,9 @@ from jaxtyping import Array
 from numpy.typing import NDArray
 
 from compoundrl.agents.agent import Fit
+from compoundrl.agents.episodes import network_inputs
 from compoundrl.agents.levels import POLICY_OUTPUTS, Levels
-from compoundrl.agents.networks import Architecture, Memory, Network, Outputs
+from compoundrl.agents.networks import Architecture, Network, Outputs
 from compoundrl.agents.tensors import from_tensors
 from compoundrl.core import books
 from compoundrl.core.settings import Settings
@@ -63,6 +64,7 @@ class Trader:
     levels: Levels
     scaler: Scaler
     volatility: np.float32
+    window: int
 
     @classmethod
     def restore(cls, fit: Fit, head: Head, settings: Settings) -> Self:
@@ -71,7 +73,7 @@ class Trader:
         like = _shape_of(architecture_of(settings, len(scaler.mean), head))
         volatility = np.float32(fit.tensors["volatility"][0])
         levels = replace(Levels.of(settings), band=np.float32(fit.tensors["band"][0]))
-        return cls(from_tensors(like, fit.tensors), head, levels, scaler, volatility)
+        return cls(from_tensors(like, fit.tensors), head, levels, scaler, volatility, settings.window)
 
     @property
     def borders(self) -> NDArray[np.float64]:
@@ -96,26 +98,31 @@ class Trader:
         return np.concatenate(decided)[:, None]
 
     def _moves(self, seen: Observations, start: int) -> Iterator[tuple[int, NDArray[np.float64]]]:
-        """Chunk by chunk from `start`: the first bar, and the position chosen from each level, (bars, levels)."""
-        remembers = self.networks[0].recurrent is not None
-        memories = [network.blank(1) for network in self.networks]
+        """Chunk by chunk from `start`: the first bar, and the mean move from each level, (bars, levels)."""
         # The last entry is for a network that has diverged, which stays in cash.
         positions = np.append(self.levels.positions, 0.0)
-        for first in range(0 if remembers else start - start % CHUNK, len(seen), CHUNK):
-            chunk = seen.cut(slice(first, first + CHUNK))
-            padding = ((0, CHUNK - len(chunk)), (0, 0))
-            features = np.pad(self.scaler(chunk.features[np.arange(len(chunk))]), (*padding, (0, 0)))
-            fee = np.pad(chunk.quoted_fee, padding).astype(np.float32)
-            results = [
-                _choose(network, memory, features, fee, self.head, self.levels, self.volatility)
-                for network, memory in zip(self.networks, memories, strict=True)
+        for first in range(start - start % CHUNK, len(seen), CHUNK):
+            bars = first + self._layout()
+            known = np.clip(bars, 0, len(seen) - 1)
+            inputs = network_inputs(seen.features, self.scaler, known) * (bars >= 0)[..., None]
+            fee = seen.quoted_fee[:, 0][known].astype(np.float32)
+            choices = [
+                _choose(one, inputs, fee, self.head, self.levels, self.volatility) for one in self.networks
             ]
-            memories = [memory for _, memory in results]
-            skipped = max(start - first, 0)
-            if skipped < len(chunk):
-                choices = np.stack([choice for choice, _ in results])[:, : len(chunk)]
-                moves = np.clip(positions[choices].mean(axis=0), positions[0], positions[-2]) * chunk.live
-                yield first + skipped, moves[skipped:]
+            wanted = slice(max(start - first, 0), len(seen) - first)
+            moves = np.clip(positions[np.stack(choices)[:, wanted]].mean(axis=0), positions[0], positions[-2])
+            yield first + wanted.start, moves * seen.live[first : first + CHUNK][wanted]
+
+    def _layout(self) -> NDArray[np.intp]:
+        """A chunk's bars as episodes, (bars, episodes), each of which decides its last bars.
+
+        An LSTM reads overlapping episodes as long as those it trained on. Left to run for longer, it can
+        latch into a state that training never reached.
+        """
+        if self.networks[0].recurrent is None:
+            return np.arange(CHUNK)[:, None]
+        stride = 2 ** int(np.log2(self.window // 2))
+        return np.arange(stride - self.window, stride)[:, None] + np.arange(0, CHUNK, stride)
 
 
 def decide_on_levels(
@@ -131,16 +138,11 @@ def _shape_of(architecture: Architecture) -> Network:
 
 @eqx.filter_jit
 def _choose(
-    network: Network,
-    memory: Memory,
-    features: Array,
-    fee: Array,
-    head: Head,
-    levels: Levels,
-    volatility: Array,
-) -> tuple[Array, Memory]:
-    outputs, memory, _ = network.run(features, memory)
-    chosen = at_best(head.scores(levels, outputs, fee, volatility), levels.every(4))
-    return jnp.where(jnp.isfinite(outputs).all(axis=0), chosen, len(levels))[..., 0].T.astype(
-        jnp.int8
-    ), memory
+    network: Network, inputs: Array, fee: Array, head: Head, levels: Levels, volatility: Array
+) -> Array:
+    """The level chosen at each bar of a chunk from each level, (bars, levels)."""
+    decided = CHUNK // inputs.shape[1]
+    outputs = network(inputs)[:, -decided:]
+    chosen = at_best(head.scores(levels, outputs, fee[-decided:], volatility), levels.every(4))
+    chosen = jnp.where(jnp.isfinite(outputs).all(axis=0), chosen, len(levels))
+    return chosen.T.reshape(CHUNK, -1).astype(jnp.int8)

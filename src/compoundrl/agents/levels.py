@@ -9,7 +9,7 @@ import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from compoundrl.agents.episodes import Episodes
-from compoundrl.agents.networks import Outputs
+from compoundrl.agents.networks import Outputs, apart
 from compoundrl.agents.rollouts import Rollouts, sample
 from compoundrl.core import books
 from compoundrl.core.errors import require
@@ -58,9 +58,8 @@ class Levels(eqx.Module):
         put inside the band, and otherwise goes to its edge, as the best policy under proportional fees does.
         """
         # All three are bounded, so that no policy gets too sure of itself to learn.
-        aim = self.prior + _limited(outputs[0])
-        band = self.band * jnp.exp(_limited(outputs[1]))
-        firmness = FIRMNESS * jnp.exp(_limited(outputs[2]))
+        aim, band, firmness = apart(2 * jnp.tanh(outputs / 2))[:POLICY_OUTPUTS]
+        aim, band, firmness = self.prior + aim, self.band * jnp.exp(band), FIRMNESS * jnp.exp(firmness)
         places = jnp.linspace(0, 1, len(self)).reshape(-1, *[1] * held.ndim)
         return firmness * (places * (aim - places / 2) - band * jnp.abs(places - held / (len(self) - 1)))
 
@@ -95,7 +94,3 @@ class Levels(eqx.Module):
         held = jnp.concatenate([first[:, None], chosen[:, :-1]], axis=1)
         before, position = (self.positions[levels.astype(int)] for levels in (held, chosen))
         return Rollouts(held, chosen, self.factors(episodes, before, position))
-
-
-def _limited(values: Array) -> Array:
-    return 2 * jnp.tanh(values / 2)

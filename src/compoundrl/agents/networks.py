@@ -1,24 +1,19 @@
 """The networks of the agents on position levels: linear, multilayer, or multilayer on an LSTM."""
 
 from dataclasses import dataclass
-from functools import partial
 from itertools import pairwise
 from typing import TypeAlias
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from compoundrl.core.books import Values
+from compoundrl.agents.lstm import GATES, lstm
 from compoundrl.core.learning import Activation
 
 Inputs: TypeAlias = Float[Array, "bars episodes features"]
 Outputs: TypeAlias = Float[Array, "outputs bars episodes"]
-Memory: TypeAlias = tuple[Values, Values] | None
-"""An LSTM's output and cell, (episodes, units) each."""
-GATES = 4
 
 
 @jax.custom_jvp
@@ -31,6 +26,38 @@ _elu.defjvps(lambda tangent, result, _: tangent * (jnp.minimum(result, 0) + 1))
 ACTIVATIONS = {"elu": _elu, "relu": jax.nn.relu, "tanh": jnp.tanh}
 
 
+@jax.custom_vjp
+def apart(outputs: Outputs) -> tuple[Array, ...]:
+    """Each output on its own."""
+    return jnp.unstack(outputs)
+
+
+def _together(_: None, slopes: tuple[Array, ...]) -> tuple[Array]:
+    """Stacks by selection: XLA would fuse a concatenation, and all that feeds it, into one scalar loop."""
+    places = jnp.arange(len(slopes)).reshape(-1, *[1] * slopes[0].ndim)
+    return (sum(jnp.where(places == index, slope, 0) for index, slope in enumerate(slopes)),)
+
+
+apart.defvjp(lambda outputs: (jnp.unstack(outputs), None), _together)
+
+
+@jax.custom_vjp
+def _product(rows: Array, weight: Array) -> Array:
+    return rows @ weight
+
+
+def _product_slopes(kept: tuple[Array, Array], slope: Array) -> tuple[Array, Array]:
+    """On a CPU, XLA sums over both operands' rows slowly. The barriers make it transpose the smaller first."""
+    rows, weight = kept
+    barrier = jax.lax.optimization_barrier
+    if rows.shape[1] > slope.shape[1]:
+        return slope @ weight.T, barrier(barrier(slope.T) @ rows).T
+    return slope @ barrier(weight.T), barrier(rows.T) @ slope
+
+
+_product.defvjp(lambda rows, weight: (rows @ weight, (rows, weight)), _product_slopes)
+
+
 class Layer(eqx.Module):
     """An affine map of rows."""
 
@@ -38,7 +65,7 @@ class Layer(eqx.Module):
     bias: Float[Array, " outputs"]
 
     def __call__(self, rows: Array) -> Array:
-        return rows @ self.weight + self.bias
+        return _product(rows, self.weight) + self.bias
 
 
 class Network(eqx.Module):
@@ -51,44 +78,21 @@ class Network(eqx.Module):
 
     def __call__(self, inputs: Inputs) -> Outputs:
         """The outputs of episodes that start with a blank memory."""
-        return self.run(inputs, self.blank(inputs.shape[1]))[0]
+        return self.run(inputs)[0]
 
-    def blank(self, episodes: int) -> Memory:
-        """The memory before any bar."""
-        if self.recurrent is None:
-            return None
-        zeros = np.zeros((episodes, len(self.recurrent)), np.float32)
-        return zeros, zeros
-
-    def run(self, inputs: Inputs, memory: Memory) -> tuple[Outputs, Memory, list[Array]]:
-        """The outputs, the memory after the last bar, and what went into each layer of activations."""
+    def run(self, inputs: Inputs) -> tuple[Outputs, list[Array]]:
+        """The outputs, and what went into each layer of activations."""
         bars, episodes, _ = inputs.shape
         rows = self.layers[0](inputs.reshape(bars * episodes, -1))
         later = self.layers[1:]
         if self.recurrent is not None:
-            memory, remembered = jax.lax.scan(
-                partial(_remember, self.recurrent), memory, rows.reshape(bars, episodes, -1)
-            )
+            remembered = lstm(self.recurrent, rows.reshape(bars, episodes, -1))
             rows, later = later[0](remembered.reshape(bars * episodes, -1)), later[1:]
         drives = []
         for layer in later:
             drives.append(rows)
             rows = layer(ACTIVATIONS[self.activation](rows))
-        return rows.T.reshape(-1, bars, episodes), memory, drives
-
-
-def _remember(recurrent: Array, memory: Memory, drive: Array) -> tuple[Memory, Array]:
-    assert memory is not None
-    output, cell = memory
-    write, keep, read, content = jnp.split(drive + output @ recurrent, GATES, axis=-1)
-    # The 1 makes a new network remember more than it forgets, so that gradients reach back.
-    cell = _gate(keep + 1) * cell + _gate(write) * jnp.tanh(content)
-    output = _gate(read) * jnp.tanh(cell)
-    return (output, cell), output
-
-
-def _gate(drive: Array) -> Array:
-    return 0.5 + 0.5 * jnp.tanh(drive / 2)
+        return rows.T.reshape(-1, bars, episodes), drives
 
 
 @dataclass(frozen=True)

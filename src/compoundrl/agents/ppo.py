@@ -11,10 +11,10 @@ from jaxtyping import Array, PRNGKeyArray
 from compoundrl.agents.agent import Fit
 from compoundrl.agents.descent import Trainee
 from compoundrl.agents.episodes import Episodes
-from compoundrl.agents.level_fitting import fit_on_levels
+from compoundrl.agents.level_fitting import Reuse, fit_on_levels
 from compoundrl.agents.level_trading import POLICY, decide_on_levels
 from compoundrl.agents.levels import Levels
-from compoundrl.agents.networks import Network, Outputs
+from compoundrl.agents.networks import Network, Outputs, apart
 from compoundrl.agents.practice import Practice
 from compoundrl.agents.rollouts import against_other_plays, likelihood
 from compoundrl.agents.training import Statistics
@@ -79,7 +79,8 @@ class PPO(eqx.Module):
 
     def value(self, outputs: Outputs, held: Array) -> Array:
         """The critic's estimate of the discounted rewards to come, from the levels `held`."""
-        return outputs[-2] + outputs[-1] * held / (len(self.levels) - 1)
+        *_, lowest, slope = apart(outputs)
+        return lowest + slope * held / (len(self.levels) - 1)
 
     def _experience(
         self, network: Network, episodes: Episodes, key: PRNGKeyArray
@@ -107,7 +108,9 @@ class PPO(eqx.Module):
 
 def fit(past: History, settings: Settings, seed: int) -> Fit:
     """Learn from `past`."""
-    return fit_on_levels("ppo", PPO.of, HEAD, past, settings, seed, (settings.passes, settings.minibatches))
+    return fit_on_levels(
+        "ppo", PPO.of, HEAD, past, settings, seed, Reuse(settings.passes, settings.minibatches)
+    )
 
 
 decide = partial(decide_on_levels, HEAD)

@@ -39,15 +39,15 @@ class Learning:
     """The hidden layers' activation."""
     levels: int | None = None
     """Number of positions to choose from, the limits and 0 among them. Default: 11, or 15 with --short."""
-    learning_rate: float = 0.007
-    """Adam's step size at the start. It falls to 0 by the last update."""
+    learning_rate: float | None = None
+    """Adam's step size at the start. It falls to 0 by the last update. Default: 0.007; LSTM 0.004."""
     updates: int | None = None
-    """Batches that each seed learns from, rounded up to a multiple of 32. Default: 128 to 384, by the data."""
+    """Batches that each seed learns from, rounded up to a multiple of 32. Default: 64 to 384, by the data."""
     window: int = 128
-    """Consecutive bars in a training episode."""
+    """Consecutive bars in a training episode, and the most that an LSTM remembers."""
     batch: int = 16
     """Episodes in a batch."""
-    sparsity: float = 2.5
+    sparsity: float = 2.25
     """Standard errors of evidence that a feature needs to keep its weights. 0 keeps every feature."""
     weight_decay: float = 0.3
     """The share of each weight that an update removes, as a multiple of the step size."""
@@ -84,7 +84,8 @@ class Learning:
         for name, (least, most) in _RANGES.items():
             self._check(name, least <= getattr(self, name) <= most, f"a number from {least} to {most}")
         for name, limit in _FRACTIONS.items():
-            self._check(name, 0 < getattr(self, name) <= limit, f"more than 0, up to {limit}")
+            value = getattr(self, name)
+            self._check(name, value is None or 0 < value <= limit, f"more than 0, up to {limit}")
         for name, choices in (("activation", get_args(Activation)), ("reward", get_args(Reward))):
             known = getattr(self, name) in choices or (name == "reward" and self.reward is None)
             self._check(name, known, f"one of {', '.join(choices)}")

@@ -33,7 +33,7 @@ def discounted(values: Values, discount: float, xp: Any) -> Values:
 
 def risk_free_discount(yearly_rate: float, bar_seconds: float) -> float:
     """The blog's discount: 1 less the interest that one bar earns."""
-    return 1 - yearly_rate * bar_seconds / SECONDS_A_YEAR
+    return max(1 - yearly_rate * bar_seconds / SECONDS_A_YEAR, 0.0)
 
 
 def _differential_sharpe(returns: Values, xp: Any) -> Values:

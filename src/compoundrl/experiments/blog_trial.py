@@ -1,0 +1,151 @@
+"""One rung on one market: many seeds train on the first half of the bars and trade the second."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Self
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array
+from numpy.typing import NDArray
+
+from compoundrl.agents import dqn
+from compoundrl.agents.descent import Descent
+from compoundrl.agents.diagnostics import dead_share, stuck_on
+from compoundrl.agents.episodes import Episodes
+from compoundrl.agents.exact_levels import Exact
+from compoundrl.agents.inventory import ACTIONS, Inventory
+from compoundrl.agents.level_fitting import factors_of, volatility_of
+from compoundrl.agents.level_trading import POLICY, Trader
+from compoundrl.agents.levels import Levels
+from compoundrl.agents.networks import Architecture, Network
+from compoundrl.agents.practice import Practice
+from compoundrl.agents.reinforce import Reinforce
+from compoundrl.agents.side_by_side import SideBySide
+from compoundrl.agents.training import Learner, train, windows
+from compoundrl.core.objective import reward
+from compoundrl.core.rewards import risk_free_discount
+from compoundrl.core.settings import Costs, Settings
+from compoundrl.data.prices import Prices
+from compoundrl.experiments.blog_rungs import EPISODE, RISK_FREE_RATE, Rung
+from compoundrl.markets.blog import seeing_prices, seeing_returns
+from compoundrl.markets.history import History
+
+ROUND = 64
+"""Episodes between the points of a training curve."""
+GROUP = 16
+"""Episodes traded in one compiled call."""
+
+
+@dataclass(frozen=True)
+class Ground:
+    """A market, as each kind of state shows it."""
+
+    seen: dict[str, History]
+    split: int
+    """The first bar out of sample."""
+    discount: float
+    """The post's, for this length of bar; for one minute where the bars have no times."""
+    growth: Callable[[NDArray], float]
+    """Log growth a bar, after fees, of positions, (bars, 1), on the bars out of sample."""
+
+    @classmethod
+    def of(cls, prices: Prices, costs: Costs) -> Self:
+        """The ground that `prices` make."""
+        history, split = History.of(prices, costs, wanted=()), len(prices) // 2
+
+        def growth(positions: NDArray) -> float:
+            return float(
+                reward(factors_of(positions, history.cut(slice(split, None))), "compound", np).mean()
+            )
+
+        seen = {"prices": seeing_prices(history, prices), "returns": seeing_returns(history)}
+        return cls(seen, split, risk_free_discount(RISK_FREE_RATE, prices.bar_seconds or 60), growth)
+
+
+@dataclass(frozen=True)
+class Trial:
+    """What came of a rung."""
+
+    growth: list[float]
+    """By seed: log growth a bar, out of sample."""
+    curves: dict[str, list[float]]
+    dead_units: float
+    stuck_seeds: int
+    """Seeds that took one action on nearly every bar out of sample."""
+
+
+def steady_rmsprop(rate: float, inputs: int) -> Descent:
+    """The post's optimiser: a constant rate, and no shrinking of any kind."""
+    return Descent(*np.array([rate, np.inf, 0], np.float32), np.zeros(inputs, np.float32), "rmsprop")
+
+
+def try_rung(rung: Rung, ground: Ground, episodes: int, seeds: int, seed: int) -> Trial:
+    """Train `seeds` seeds of `rung` for `episodes` episodes each, one update an episode, and trade them."""
+    history = ground.seen[rung.state]
+    past = history.past(ground.split)
+    scaler, levels, volatility = past.scaler(), Levels.of(Settings()), volatility_of(past, 1.0)
+
+    def draw(rng: np.random.Generator) -> Episodes:
+        bars = windows(rng, len(past), ROUND * seeds, EPISODE, 1)
+        return Episodes.at(past, scaler, bars.reshape(ROUND, seeds, EPISODE, 1))
+
+    learner = SideBySide(_learner(rung, len(past.features.names), levels, volatility, ground.discount), seeds)
+    curves: dict[str, list[float]] = defaultdict(list)
+    for states, statistics in train(learner, draw, -(-episodes // ROUND), 1, seed):
+        stacked = jax.device_get(states[0].network)
+        for name, value in statistics.items():
+            curves[name].append(value)
+    networks = [jax.tree.map(lambda leaf, i=index: leaf[i], stacked) for index in range(seeds)]
+    head = dqn.HEAD if rung.learner == "dqn" else POLICY
+    traders = [Trader([network], head, levels, scaler, volatility, EPISODE) for network in networks]
+    trade = _trade_units if rung.actions == "units" else _trade_levels
+    positions, decisions = zip(*(trade(trader, history, ground.split) for trader in traders), strict=True)
+    sample = Episodes.at(past, scaler, windows(np.random.default_rng(seed), len(past), 1, EPISODE, GROUP)[0])
+    return Trial(
+        [ground.growth(one) for one in positions],
+        dict(curves),
+        float(np.mean([dead_share(network, sample.features) for network in networks])),
+        sum(stuck_on(one) is not None for one in decisions),
+    )
+
+
+def _learner(rung: Rung, inputs: int, levels: Levels, volatility: np.float32, discount: float) -> Learner:
+    architecture = Architecture(
+        rung.network, inputs, rung.widths, len(ACTIONS), rung.activation, last_gain=1.0
+    )
+    descent = steady_rmsprop(rung.learning_rate, inputs)
+    practice = Practice(architecture, descent, rung.reward, volatility, rung.discount or discount)
+    if rung.learner == "exact":
+        return Exact(practice, levels)
+    if rung.learner == "dqn":
+        return dqn.DQN(practice, levels, Settings.target_rate)
+    return Reinforce(practice, Inventory() if rung.actions == "units" else levels, rung.rollouts)
+
+
+def _trade_levels(trader: Trader, history: History, start: int) -> tuple[NDArray, NDArray]:
+    positions = trader.positions(history, start, 0.0)
+    return positions, positions
+
+
+def _trade_units(trader: Trader, history: History, start: int) -> tuple[NDArray, NDArray]:
+    """The positions and actions from `start` on, in episodes that each begin in cash, as in training."""
+    layout = np.arange(GROUP * EPISODE).reshape(GROUP, EPISODE).T
+    groups = [
+        _likeliest(
+            trader.networks[0],
+            Episodes.at(history, trader.scaler, np.minimum(first + layout, len(history) - 1)),
+        )
+        for first in range(start, len(history), layout.size)
+    ]
+    positions, actions = np.concatenate(groups, axis=1, dtype=np.float64)[:, : len(history) - start]
+    return positions[:, None], actions
+
+
+@eqx.filter_jit
+def _likeliest(network: Network, episodes: Episodes) -> Array:
+    chosen = network(episodes.features).argmax(axis=0)[None].astype(jnp.float32)
+    return jnp.stack([Inventory().execute(chosen, episodes)[0][0].T.ravel(), chosen[0].T.ravel()])
