@@ -1,5 +1,7 @@
 """rejax's side of deep_speed.py."""
 
+import warnings
+
 import jax
 import jax.numpy as jnp
 import rejax
@@ -8,6 +10,7 @@ from flax import struct
 from gymnax.environments import environment, spaces
 from rejax.buffers import ReplayBuffer
 
+warnings.filterwarnings("ignore", "Explicitly requested dtype")  # gymnax asks for int64 actions
 work, features, returns = task()
 features, returns, positions = map(jnp.asarray, (features, returns, POSITIONS))
 EPISODE = 1024

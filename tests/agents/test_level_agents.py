@@ -1,4 +1,4 @@
-"""The agents on position levels. Every market here has the same 17 inputs, so that each agent compiles once."""
+"""The agents on position levels. Every market here has 17 inputs, so that each agent compiles once."""
 
 import json
 from dataclasses import asdict, replace
@@ -81,7 +81,7 @@ def coin():
 
 @pytest.mark.parametrize("agent", AGENTS)
 def test_the_compound_objective_bets_near_kelly_on_a_coin_and_grows(agent):
-    positions = traded(agent, coin(), 4000)[2]
+    positions = traded(agent, coin(), 4000, seeds=4)[2]
     assert positions.mean() == pytest.approx(0.4, abs=0.1)
     assert np.mean(0.6 * np.log1p(positions / 2) + 0.4 * np.log1p(-positions / 2)) > 0.9 * 0.020136
 
@@ -110,9 +110,8 @@ def test_an_agent_takes_most_of_the_gain_on_a_hidden_trend_with_fees(agent, netw
     fit, _, positions = on_trend(agent, network)
     assert trend()[0].gain_share(positions) > 0.6
     assert fit.findings == []
-    assert set(fit.curves) == {
-        "loss", "mean_reward", "entropy", "gradient_variance", "dead_units", "training_growth", "validation_growth",
-    }  # fmt: skip
+    assert {"loss", "mean_reward", "entropy", "gradient_variance", "dead_units"} < set(fit.curves)
+    assert len(fit.curves["training_growth"]) == len(fit.curves["validation_growth"]) > 1
 
 
 @pytest.mark.parametrize(("agent", "network"), [("dqn", "mlp"), ("ppo", "mlp"), ("exact_levels", "lstm")])
@@ -145,6 +144,13 @@ def test_the_same_seed_gives_the_same_fit_whatever_the_validation_bars_hold():
     returns[-200:] *= -3
     other = traded("reinforce", history_of(returns), 3000 - 1)[0]
     assert all(np.array_equal(tensor, other.tensors[name]) for name, tensor in fit.tensors.items())
+
+
+def test_a_feature_that_is_little_more_than_the_date_gets_no_weight():
+    # The later half happens to rise, which a slow feature would fit, and then carry into the future.
+    date = np.linspace(-1, 1, 4000)
+    fit = traded("exact_levels", history_of(0.01 * signs(4000) + 0.001 * date, date), 3900)[0]
+    assert not fit.tensors["seeds/layers/0/weight"][0, 0].any()
 
 
 def test_validation_holds_the_net_returns_of_the_newest_tenth():

@@ -48,11 +48,20 @@ def test_the_blogs_discount_follows_from_the_risk_free_rate_and_survives_float32
 @pytest.mark.parametrize(
     "bad",
     [
-        {"widths": ()}, {"widths": (16, 0)}, {"levels": 1}, {"updates": 0}, {"window": 2.5}, {"discount": 1.5},
-        {"learning_rate": 0}, {"learning_rate": float("nan")}, {"validation_share": 0.9}, {"minibatches": 5},
-        {"activation": "swish"}, {"reward": "profit"},
+        {"widths": ()},
+        {"widths": (16, 0)},
+        {"levels": 1},
+        {"updates": 0},
+        {"window": 2.5},
+        {"discount": 1.5},
+        {"learning_rate": 0},
+        {"learning_rate": float("nan")},
+        {"validation_share": 0.9},
+        {"minibatches": 5},
+        {"activation": "swish"},
+        {"reward": "profit"},
     ],
-)  # fmt: skip
+)
 def test_a_learning_setting_that_cannot_work_is_named(bad):
     with pytest.raises(InputError, match="--" + next(iter(bad)).replace("_", "-")):
         Settings(**bad)

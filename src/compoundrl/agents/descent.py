@@ -6,11 +6,12 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 import equinox as eqx
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float, PyTree
+from jaxtyping import Array, PyTree
 
 from compoundrl.agents.lstm import GATES
 from compoundrl.agents.networks import Network
 from compoundrl.agents.training import Statistics
+from compoundrl.core.books import Values
 
 Loss: TypeAlias = Callable[[Network], tuple[Array, Statistics]]
 RAMP = 0.25
@@ -30,13 +31,13 @@ class Trainee(NamedTuple):
 
 
 class Descent(eqx.Module):
-    """How a gradient changes a network."""
+    """How a gradient changes a network. Its numbers are NumPy's, so that changing them compiles nothing."""
 
-    rate: Float[Array, ""]
-    horizon: Float[Array, ""]
+    rate: Values
+    horizon: Values
     """The step at which the rate has fallen to 0; infinite for a constant rate."""
-    decay: Float[Array, ""]
-    thresholds: Float[Array, " features"]
+    decay: Values
+    thresholds: Values
     """The steadiness, from 0 to 1, that each feature's gradient needs for its weights to stay off zero."""
     rule: Literal["adam", "rmsprop"] = eqx.field(static=True, default="adam")
 
@@ -64,7 +65,7 @@ class Descent(eqx.Module):
         return Trainee(network, moments, gradient, trainee.steps + 1, trainee.target), statistics
 
     def _pruned(self, network: Network, pull: Array) -> Network:
-        """The group lasso's step: a feature's weights, to each gate if any, shrink as one and stop at zero."""
+        """The group lasso's step: a feature's weights to a layer or gate shrink as one, and stop at 0."""
         weight = network.layers[0].weight
         groups = weight.reshape(len(weight), 1 if network.recurrent is None else GATES, -1)
         size = jnp.sqrt((groups**2).mean(axis=-1, keepdims=True))
@@ -75,13 +76,3 @@ class Descent(eqx.Module):
         import optax  # slow to import, and deciding does not need it
 
         return optax.scale_by_adam(b2=0.99) if self.rule == "adam" else optax.scale_by_rms(eps=1e-10)
-
-
-def evidence_threshold(errors: float, batch_bars: int, training_bars: int) -> float:
-    """The threshold that a gradient passes if it is `errors` standard errors from 0 on all the bars.
-
-    Adam's mean step is a gradient's mean over its root mean square in batches, whatever the loss's scale. A
-    batch's noise is the whole sample's, times the root of the number of batches that the sample would fill.
-    """
-    in_batch = errors * (batch_bars / training_bars) ** 0.5
-    return in_batch / (1 + in_batch**2) ** 0.5

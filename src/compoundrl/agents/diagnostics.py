@@ -9,7 +9,8 @@ import numpy as np
 from jaxtyping import Array
 from numpy.typing import NDArray
 
-from compoundrl.agents.networks import ACTIVATIONS, Inputs, Network
+from compoundrl.agents.networks import ACTIVATIONS, Network
+from compoundrl.core.books import Values
 
 FLAT = 1e-3
 """A unit whose slope is below this on every bar passes no gradient on."""
@@ -18,7 +19,7 @@ DEAD, STUCK = 0.5, 0.99
 
 
 @eqx.filter_jit
-def dead_share(network: Network, inputs: Inputs) -> Array:
+def dead_share(network: Network, inputs: Values) -> Array:
     """The share of units, in the worst hidden layer, that no bar of `inputs` can move. Gates do not count."""
     slope = jax.grad(lambda drive: ACTIVATIONS[network.activation](drive).sum())
     return jnp.array(
@@ -36,7 +37,7 @@ def findings(curves: Mapping[str, Sequence[float]], positions: NDArray) -> list[
     """What went wrong, from the training `curves` and the `positions` taken on training bars."""
     found = []
     noise = np.asarray(curves["gradient_variance"])
-    if not np.isfinite([curves["loss"], noise]).all():
+    if not np.isfinite([*curves["loss"], *noise]).all():
         return ["Training diverged: the loss stopped being a number. Lower --learning-rate."]
     if noise[-1] > 1e3 * noise[0] > 0:
         found.append(

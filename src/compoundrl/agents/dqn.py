@@ -43,7 +43,7 @@ def _q_values(levels: Levels, outputs: Outputs, fee: Array, volatility: Array) -
 
 
 def _fees(levels: Levels, holdings: Array, fee: Array, volatility: Array) -> Array:
-    """The reward of each trade, (to, from, bars, episodes). Fees are small enough to be their own logarithm."""
+    """The reward of each trade, (to, from, bars, episodes). A fee is about its own logarithm."""
     traded = jnp.abs(levels.positions[:, None, None, None] - holdings)
     return (books.after_fees(traded, fee, books.alone) - 1) / volatility
 

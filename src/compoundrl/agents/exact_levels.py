@@ -52,7 +52,7 @@ class Exact(eqx.Module):
         return loss, {"mean_reward": mean_reward * self.practice.volatility, "entropy": entropy.mean()}
 
     def _follow(self, outputs: Outputs) -> tuple[Array, Array, Array, Array]:
-        """By bar: the chance of holding each level, the chance of each move, its logarithm, and the entropy."""
+        """By bar: the chance of holding each level, that of each move, its logarithm, and the entropy."""
 
         def forward(held: Array, bar: Array) -> tuple[Array, tuple[Array, Array, Array, Array]]:
             logs = jax.nn.log_softmax(self.levels.scores(bar, self.levels.every(2)), axis=0)

@@ -31,9 +31,7 @@ class Inventory(eqx.Module):
     def execute(self, chosen: Array, episodes: Episodes) -> tuple[Array, Array]:
         """The positions and equity's factors that the actions `chosen`, (plays, bars, episodes), lead to."""
 
-        def trade(
-            account: tuple[Array, ...], bar: tuple[Array, ...]
-        ) -> tuple[tuple[Array, ...], tuple[Array, Array]]:
+        def trade(account: tuple, bar: tuple) -> tuple[tuple, tuple[Array, Array]]:
             units, unit_share, holding = account
             action, price_return, fee = bar
             wanted = units + action - ACTIONS.index("hold")

@@ -9,9 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from compoundrl.agents.agent import Fit
-from compoundrl.agents.descent import Descent, evidence_threshold
+from compoundrl.agents.descent import Descent
 from compoundrl.agents.diagnostics import dead_share, findings
-from compoundrl.agents.episodes import Episodes, input_names, network_inputs
+from compoundrl.agents.episodes import Episodes, network_inputs
+from compoundrl.agents.evidence import thresholds
 from compoundrl.agents.level_trading import CHUNK, Head, Trader, architecture_of
 from compoundrl.agents.levels import Levels
 from compoundrl.agents.practice import Practice
@@ -29,8 +30,6 @@ LOOKS = 12
 """The most points on a training curve."""
 WATCHED = 2 * CHUNK
 """The most bars, of training and of validation, on which a curve's growth is measured."""
-SIZING = "volatility_20"
-"""The one feature that needs no evidence: a Kelly bet is a mean over a variance, whatever the market."""
 
 
 class Reuse(NamedTuple):
@@ -85,7 +84,7 @@ def fit_on_levels(
 
 def _rounds(settings: Settings, bars: int, reuse: Reuse) -> tuple[int, int]:
     """How many rounds to train for, and the updates in each. Small batches come in longer rounds."""
-    updates = settings.updates or min(max(bars // 128, 128), 384) // min(reuse.passes, 2)
+    updates = settings.updates or min(max(bars // 128, 192), 384) // min(reuse.passes, 2)
     rounds, size = -(-updates // ROUND), ROUND
     while rounds % 2 == 0 and rounds > LOOKS and size * settings.window * settings.batch < 2**16:
         rounds, size = rounds // 2, size * 2
@@ -97,15 +96,12 @@ def practice_for(
 ) -> Practice:
     """What `settings` ask of a learner that makes `updates` updates on the bars of `training`."""
     passes, parts = reuse
-    threshold = evidence_threshold(
-        settings.sparsity, settings.window * settings.batch // parts, len(training)
-    )
+    needed = thresholds(training, settings.sparsity, settings.window * settings.batch // parts)
     rate = settings.learning_rate or (0.004 if settings.network == "lstm" else 0.007)
-    numbers = (rate, updates * passes * parts, settings.weight_decay)
-    thresholds = [threshold * (name != SIZING) for name in input_names(training.features)]
+    steps = np.float32(updates * passes * parts)
     return Practice(
-        architecture_of(settings, len(thresholds), head),
-        Descent(*np.array(numbers, np.float32), np.array(thresholds, np.float32)),
+        architecture_of(settings, len(needed), head),
+        Descent(np.float32(rate), steps, np.float32(settings.weight_decay), needed),
         settings.reward or settings.objective,
         volatility_of(training, settings.highest),
         settings.discount,

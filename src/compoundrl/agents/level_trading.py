@@ -17,6 +17,7 @@ from compoundrl.agents.levels import POLICY_OUTPUTS, Levels
 from compoundrl.agents.networks import Architecture, Network, Outputs
 from compoundrl.agents.tensors import from_tensors
 from compoundrl.core import books
+from compoundrl.core.books import Values
 from compoundrl.core.settings import Settings
 from compoundrl.data.scaler import Scaler
 from compoundrl.markets.history import Observations
@@ -91,7 +92,8 @@ class Trader:
             drift[: len(following)] = following
             grown = books.growth(moves, drift, total=books.alone)
             path = []
-            for onward in np.searchsorted(borders, books.drifted(moves, drift, grown)).tolist():
+            # The next bar's level from each of this bar's, so that the loop only looks numbers up.
+            for onward in borders.searchsorted(np.asarray(books.drifted(moves, drift, grown))).tolist():
                 path.append(held)
                 held = onward[held]
             decided.append(moves[np.arange(len(moves)), path])
@@ -138,7 +140,7 @@ def _shape_of(architecture: Architecture) -> Network:
 
 @eqx.filter_jit
 def _choose(
-    network: Network, inputs: Array, fee: Array, head: Head, levels: Levels, volatility: Array
+    network: Network, inputs: Values, fee: Values, head: Head, levels: Levels, volatility: Values
 ) -> Array:
     """The level chosen at each bar of a chunk from each level, (bars, levels)."""
     decided = CHUNK // inputs.shape[1]

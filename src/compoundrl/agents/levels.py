@@ -24,9 +24,9 @@ class Levels(eqx.Module):
     """The positions that an agent chooses from. The state is the number of the level that it holds."""
 
     positions: Float[Array, " levels"]
-    prior: Float[Array, ""]
+    prior: books.Values
     """Where a new policy aims, from 0 at the lowest level to 1 at the highest."""
-    band: Float[Array, ""]
+    band: books.Values
     """Half the width of a new policy's no-trade band, on the same scale."""
 
     @classmethod

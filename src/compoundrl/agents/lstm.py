@@ -21,7 +21,7 @@ def lstm(
 
 
 def _gates(drive: Array) -> Array:
-    """Sigmoids and the content's tanh, in one pass. The keep gate starts open, so that gradients reach back."""
+    """Sigmoids and the content's tanh, in one pass. The keep gate starts open, to let gradients back."""
     units = drive.shape[-1] // GATES
     scale, shift, floor = (
         jnp.repeat(jnp.array(by_gate), units)

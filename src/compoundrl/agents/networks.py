@@ -1,5 +1,6 @@
 """The networks of the agents on position levels: linear, multilayer, or multilayer on an LSTM."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import TypeAlias
@@ -23,7 +24,7 @@ def _elu(values: Array) -> Array:
 
 # jax.nn.elu goes through expm1 and computes it again for the slope, which the result already gives.
 _elu.defjvps(lambda tangent, result, _: tangent * (jnp.minimum(result, 0) + 1))
-ACTIVATIONS = {"elu": _elu, "relu": jax.nn.relu, "tanh": jnp.tanh}
+ACTIVATIONS: dict[str, Callable[[Array], Array]] = {"elu": _elu, "relu": jax.nn.relu, "tanh": jnp.tanh}
 
 
 @jax.custom_vjp
@@ -35,7 +36,7 @@ def apart(outputs: Outputs) -> tuple[Array, ...]:
 def _together(_: None, slopes: tuple[Array, ...]) -> tuple[Array]:
     """Stacks by selection: XLA would fuse a concatenation, and all that feeds it, into one scalar loop."""
     places = jnp.arange(len(slopes)).reshape(-1, *[1] * slopes[0].ndim)
-    return (sum(jnp.where(places == index, slope, 0) for index, slope in enumerate(slopes)),)
+    return (jnp.asarray(sum(jnp.where(places == index, slope, 0) for index, slope in enumerate(slopes))),)
 
 
 apart.defvjp(lambda outputs: (jnp.unstack(outputs), None), _together)
@@ -47,7 +48,7 @@ def _product(rows: Array, weight: Array) -> Array:
 
 
 def _product_slopes(kept: tuple[Array, Array], slope: Array) -> tuple[Array, Array]:
-    """On a CPU, XLA sums over both operands' rows slowly. The barriers make it transpose the smaller first."""
+    """On a CPU, XLA sums over both operands' rows slowly. A barrier has it transpose the smaller first."""
     rows, weight = kept
     barrier = jax.lax.optimization_barrier
     if rows.shape[1] > slope.shape[1]:

@@ -2,10 +2,11 @@
 
 import equinox as eqx
 import jax.numpy as jnp
-from jaxtyping import Array, Float, PRNGKeyArray
+from jaxtyping import Array, PRNGKeyArray
 
 from compoundrl.agents.descent import Descent, Trainee
 from compoundrl.agents.networks import Architecture
+from compoundrl.core.books import Values
 from compoundrl.core.learning import Reward
 from compoundrl.core.rewards import rewards
 
@@ -16,7 +17,7 @@ class Practice(eqx.Module):
     architecture: Architecture = eqx.field(static=True)
     descent: Descent
     design: Reward = eqx.field(static=True)
-    volatility: Float[Array, ""]
+    volatility: Values
     """The unit of reward: the deviation of a bar's return at the highest position."""
     discount: float = eqx.field(static=True)
     entropy_bonus: float = eqx.field(static=True, default=0.0)

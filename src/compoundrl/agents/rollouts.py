@@ -35,7 +35,7 @@ def sample(scores: Array, chance: Array) -> Array:
     """The action that each uniform number `chance` picks from the logits on the first axis."""
     # Spelled out over the few actions, this compiles to one pass; a cumulative sum does not.
     *below, total = accumulate(jnp.exp(scores - scores.max(axis=0)))
-    return sum((chance * total >= bound).astype(scores.dtype) for bound in below)
+    return jnp.asarray(sum(chance * total >= bound for bound in below), scores.dtype)
 
 
 def likelihood(scores: Array, chosen: Array) -> tuple[Array, Array]:
@@ -48,10 +48,10 @@ def likelihood(scores: Array, chosen: Array) -> tuple[Array, Array]:
 
 
 def against_other_plays(values: Array) -> Array:
-    """Each play's values less the mean of the other plays', which met the same prices. One play is left as is.
+    """Each play's values less the mean of the others', which met the same prices. A lone play's stay.
 
-    Most of a return is the market's doing, and this removes it. No play's baseline depends on its own actions,
-    so the gradient stays unbiased.
+    Most of a return is the market's doing, and this removes it. No play's baseline depends on its own
+    actions, so the gradient stays unbiased.
     """
     plays = len(values)
     return values if plays == 1 else (values - values.mean(axis=0)) * plays / (plays - 1)

@@ -8,7 +8,7 @@ from compoundrl.agents.training import Learner, Statistics
 
 
 class SideBySide(eqx.Module):
-    """States and batches have a first axis of seeds. Where a batch is one episode, a seed alone idles a core."""
+    """States and batches have a first axis of seeds. One episode alone would leave a core idle."""
 
     learner: Learner
     seeds: int = eqx.field(static=True)

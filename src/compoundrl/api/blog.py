@@ -23,7 +23,7 @@ def reproduce_blog(
 ) -> Reproduction:
     """Climb the ladder on a simulated market, and on `prices` if given. The keywords are `BlogSettings`.
 
-    With `out`, write its page, its summary and its tables into that folder. `tell` hears of each rung that ends.
+    With `out`, write its page, summary and tables into that folder. `tell` hears of each rung that ends.
     """
     chosen = BlogSettings(**settings)
     if prices is not None and not isinstance(prices, Prices):

@@ -42,7 +42,7 @@ class Learning:
     learning_rate: float | None = None
     """Adam's step size at the start. It falls to 0 by the last update. Default: 0.007; LSTM 0.004."""
     updates: int | None = None
-    """Batches that each seed learns from, rounded up to a multiple of 32. Default: 64 to 384, by the data."""
+    """Batches that each seed learns from, rounded up to a multiple of 32. Default: 96 to 384, by the data."""
     window: int = 128
     """Consecutive bars in a training episode, and the most that an LSTM remembers."""
     batch: int = 16

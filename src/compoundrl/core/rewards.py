@@ -48,7 +48,7 @@ def _differential_sharpe(returns: Values, xp: Any) -> Values:
 
 
 def _powers(base: float, bars: int) -> Values:
-    """base ** (row − column) on and below the diagonal. In float64, as the blog's discount rounds in float32."""
+    """base ** (row − column) on and below the diagonal, in float64: float32 rounds the blog's discount."""
     lags = np.subtract.outer(np.arange(bars), np.arange(bars))
     powers = np.tril(base ** np.abs(lags).astype(np.float64))
     return powers * (powers > 1e-20)  # products with denormal numbers are slow

@@ -69,11 +69,13 @@ def run(
 def _require_usable(prices: Prices) -> None:
     require(
         len(prices.symbols) == 1,
-        f"The blog trades one asset, and this file has {', '.join(prices.symbols)}. Choose one with --symbols.",
+        f"The blog trades one asset, and this file has {', '.join(prices.symbols)}. "
+        "Choose one with --symbols.",
     )
     require(
         len(prices) >= EPISODE,
-        f"The file has {len(prices)} bars, and an episode alone has {EPISODE}. Give a longer file or a shorter --bar.",
+        f"The file has {len(prices)} bars, and an episode alone has {EPISODE}. "
+        "Give a longer file or a shorter --bar.",
     )
 
 

@@ -46,7 +46,7 @@ class OneBet(eqx.Module):
 
 
 def seventy(network: str, seeds: int, seed: int) -> dict[str, Any]:
-    """How often the seeds of a `network` buy at 70 in the rise and in the fall, and their log growth a visit."""
+    """How often the seeds of a `network` buy at 70 in the rise and the fall, and their log growth."""
     features = ((PATHS[:2] - PATHS[:2].mean()) / PATHS[:2].std())[..., None].astype(np.float32)
     both = Episodes(features, np.array([0 * RETURNS, RETURNS], np.float32), None, None, None)
     batches = jax.tree.map(lambda table: np.broadcast_to(table, (UPDATES, seeds, *table.shape)), both)

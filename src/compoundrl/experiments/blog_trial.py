@@ -80,7 +80,9 @@ class Trial:
 
 def steady_rmsprop(rate: float, inputs: int) -> Descent:
     """The post's optimiser: a constant rate, and no shrinking of any kind."""
-    return Descent(*np.array([rate, np.inf, 0], np.float32), np.zeros(inputs, np.float32), "rmsprop")
+    return Descent(
+        np.float32(rate), np.float32(np.inf), np.float32(0), np.zeros(inputs, np.float32), "rmsprop"
+    )
 
 
 def try_rung(rung: Rung, ground: Ground, episodes: int, seeds: int, seed: int) -> Trial:

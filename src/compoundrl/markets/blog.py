@@ -15,7 +15,7 @@ RISE, FALL = (65.0, 70.0, 75.0), (80.0, 70.0, 60.0)
 
 
 def seeing_prices(history: History, prices: Prices) -> History:
-    """`history` with the post's state: the bar's high, low and price. The close stands in for what is missing."""
+    """`history` with the post's state: high, low and price. The close stands in for what is missing."""
     close = history.close
     tables = [
         close if one is None else np.where(np.isnan(one), close, one) for one in (prices.high, prices.low)

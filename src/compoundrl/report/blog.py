@@ -16,10 +16,11 @@ def headline(summary: Mapping[str, Any]) -> tuple[str, list[Table]]:
     """The result in a sentence, and its tables."""
     market, fee = summary["markets"]["simulated"], summary["settings"]["fee_bps"]
     first, top = market["rungs"][0], max(market["rungs"], key=lambda rung: rung["growth"])
+    fees = f"a fee of {fee:g} basis points" if fee else "no fees, as in the post"
     sentence = (
-        f"On a simulated trend, {f'with a fee of {fee:g} basis points' if fee else 'with no fees, as in the post'}, "
-        f"the best possible policy grew {_bps(market['best'])} basis points a bar out of sample. The first rung "
-        f"grew {_bps(first['growth'])}, and the highest, “{top['name']}”, {_bps(top['growth'])}."
+        f"On a simulated trend with {fees}, the best possible policy grew {_bps(market['best'])} basis "
+        f"points a bar out of sample. The first rung grew {_bps(first['growth'])}, and the highest, "
+        f"“{top['name']}”, {_bps(top['growth'])}."
     )
     return sentence, [*(_ladder_table(summary, name) for name in summary["markets"]), _seventy_table(summary)]
 
@@ -35,8 +36,8 @@ def report(result: Reproduction) -> str:
             blocks.insert(0, Callout("Not a verdict", _warning(summary), "warning"))
         sections.append(Section(_title(summary, name), blocks))
     example = (
-        "The price is 70 on its way from 65 to 75, or from 80 to 60, equally often, and may be bought only there. "
-        "A policy without memory must do the same in both, and buying in both loses."
+        "The price is 70 on its way from 65 to 75, or from 80 to 60, equally often, and may be bought only "
+        "there. A policy without memory must do the same in both, and buying in both loses."
     )
     sections += [Section("A price of 70", [example, seventy]), downloads(result)]
     return page("The blog's trader", sections, subtitle="From the post's set-up, one change at a time")
@@ -52,16 +53,17 @@ def _title(summary: Mapping[str, Any], name: str) -> str:
 
 def _procedure(summary: Mapping[str, Any]) -> str:
     return (
-        "Each rung trains {seeds} seeds for {episodes:,} episodes on the first half of the bars, and takes its "
-        "likeliest actions on the second half. Orders fill at the next bar. A rung changes the one above it, "
-        "or the first where it says so. On the simulated market growth is the expected one, which luck does not move."
+        "Each rung trains {seeds} seeds for {episodes:,} episodes on the first half of the bars, and takes "
+        "its likeliest actions on the second half. Orders fill at the next bar. A rung changes the one above "
+        "it, or the first where it says so. On the simulated market, growth is the expected one, which the "
+        "luck of the path does not move."
     ).format(**summary["settings"])
 
 
 def _warning(summary: Mapping[str, Any]) -> str:
     fees = "" if summary["settings"]["fee_bps"] else " They are before fees, which can take all of a gain."
     return (
-        f"These figures compare learners on one path of prices, and the best of so many is partly luck.{fees} "
+        f"These figures compare learners on one path, and the best of so many is partly luck.{fees} "
         "To learn whether there is an edge, run compoundrl study."
     )
 
@@ -72,11 +74,16 @@ def _ladder_table(summary: Mapping[str, Any], name: str) -> Table:
     for index, (rung, found) in enumerate(zip(rungs, market["rungs"], strict=True)):
         follows = rung["parent"] in (None, rungs[index - 1]["name"])
         variance = found["gradient_variance"]
-        rows.append([
-            rung["name"] if follows else f"{rung['name']} (from the first)",
-            _bps(found["growth"]), _bps(found["spread"]), "diverged" if variance is None else f"{variance:.2g}",
-            f"{found['dead_units']:.0%}", f"{found['stuck_seeds']} of {summary['settings']['seeds']}",
-        ])  # fmt: skip
+        rows.append(
+            [
+                rung["name"] if follows else f"{rung['name']} (from the first)",
+                _bps(found["growth"]),
+                _bps(found["spread"]),
+                "diverged" if variance is None else f"{variance:.2g}",
+                f"{found['dead_units']:.0%}",
+                f"{found['stuck_seeds']} of {summary['settings']['seeds']}",
+            ]
+        )
     rows += [[label, _bps(market[key]), "", "", "", ""] for key, label in _references(market).items()]
     header = ["Rung", "Growth", "Spread", "Gradient variance", "Dead units", "Stuck seeds"]
     caption = (

@@ -1,0 +1,53 @@
+"""The variance of REINFORCE's gradient over the exact one's: the same policy, batches and expectation.
+
+python benchmarks/deep_variance.py
+"""
+
+import equinox as eqx
+import jax
+import numpy as np
+from jax.flatten_util import ravel_pytree
+
+from compoundrl.agents import exact_levels
+from compoundrl.agents.episodes import Episodes
+from compoundrl.agents.level_fitting import practice_for
+from compoundrl.agents.level_trading import POLICY, Trader
+from compoundrl.agents.reinforce import Reinforce
+from compoundrl.agents.training import windows
+from compoundrl.core.settings import Settings
+from compoundrl.markets.history import History
+from compoundrl.markets.simulated import simulate
+
+BATCHES = 1000
+
+
+@eqx.filter_jit
+def gradients(learner, network, batches):
+    def gradient(one):
+        arguments = one if isinstance(learner, Reinforce) else one[:1]
+        return ravel_pytree(jax.grad(lambda network: learner.loss(network, *arguments)[0])(network))[0]
+
+    return jax.lax.map(gradient, (batches, jax.random.split(jax.random.key(0), BATCHES)))
+
+
+settings = Settings(network="mlp", seeds=1, discount=1.0, entropy_bonus=0.0)
+prices = simulate("trend", 60_000, seed=0, strength=0.1, volatility=0.01).prices
+past = History.of(prices, settings).past(len(prices))
+trader = Trader.restore(exact_levels.fit(past, Settings(network="mlp", seeds=1), 0), POLICY, settings)
+practice = practice_for(past, POLICY, settings, 1)
+bars = windows(np.random.default_rng(0), len(past), BATCHES, settings.window, settings.batch)
+batches = Episodes.at(past, trader.scaler, bars)
+learners = {
+    "exact": exact_levels.Exact(practice, trader.levels),
+    "REINFORCE, one play, no baseline": Reinforce(practice, trader.levels, 1),
+    "REINFORCE, four plays as each other's baseline": Reinforce(practice, trader.levels, 4),
+}
+for stage, network in (
+    ("new", practice.architecture.build(jax.random.key(0))),
+    ("trained", trader.networks[0]),
+):
+    variance = {
+        name: float(gradients(one, network, batches).var(axis=0).sum()) for name, one in learners.items()
+    }
+    for name, value in variance.items():
+        print(f"{stage:<9}{name:<48}{value:10.3g}{value / variance['exact']:8.1f}×")
