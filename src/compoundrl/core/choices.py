@@ -50,9 +50,10 @@ def _converted(value: Any, kind: Any) -> Any:
             raise TypeError(f"one of {', '.join(arguments)}")
         return value
     if origin is tuple:
-        if isinstance(value, str):
-            value = [part.strip() for part in value.split(",") if part.strip()]
-        items = () if value is None else value if isinstance(value, Iterable) else [value]
+        several = isinstance(value, Iterable) and not isinstance(value, str)
+        items = () if value is None else value if several else [value]
+        if arguments[0] is str:
+            items = [part.strip() for item in items for part in str(item).split(",") if part.strip()]
         return tuple(_converted(item, arguments[0]) for item in items)
     if origin is Mapping:
         if not isinstance(value, Mapping):

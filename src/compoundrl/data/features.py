@@ -55,7 +55,7 @@ def compute_features(
     ones, and before its first price they are 0.
     """
     columns = dict(_own_column(prices, name) for name in own)
-    seconds = prices.time.values.astype("datetime64[s]").astype(np.int64) if prices.dated else None
+    seconds = prices.stamps.astype("datetime64[s]").astype(np.int64) if prices.dated else None
     names = _available(prices) if wanted is None else list(wanted[: len(wanted) - len(own)])
     missing = [name for name in names if name not in _available(prices)]
     require(

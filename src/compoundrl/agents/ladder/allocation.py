@@ -25,6 +25,14 @@ class Terms(NamedTuple):
     correlation: Values
 
 
+class Trades(NamedTuple):
+    """From which holdings to which positions, and what one more unit would have been worth."""
+
+    holdings: Array
+    positions: Array
+    worth: Array
+
+
 def allocate(
     holding: Float[Array, "... assets"], band: Band, live: Bool[Array, "... assets"], terms: Terms
 ) -> tuple[Array, Array]:
@@ -75,18 +83,16 @@ def allocate(
     return held, value - jnp.where(held < 0, -terms.short_rate - room, terms.long_rate + room) - risk * held
 
 
-def follow(
-    holding: Array, bands: Band, live: Array, moves: Array, terms: Terms
-) -> tuple[Array, tuple[Array, Array]]:
+def follow(holding: Array, bands: Band, live: Array, moves: Array, terms: Terms) -> tuple[Array, Trades]:
     """Trade bar after bar. `moves` are the price returns that drift each position until the next decision.
 
-    Gives the holding after the last, and each bar's positions and the holdings that they were traded from.
+    Gives the holding after the last bar, and what was done at each.
     """
 
-    def trade(holding: Array, bar: tuple[Band, Array, Array]) -> tuple[Array, tuple[Array, Array]]:
+    def trade(holding: Array, bar: tuple[Band, Array, Array]) -> tuple[Array, Trades]:
         band, live, move = bar
-        position, _ = allocate(holding, band, live, terms)
-        return books.drifted(position, move, books.growth(position, move)), (position, holding)
+        position, worth = allocate(holding, band, live, terms)
+        return books.drifted(position, move, books.growth(position, move)), Trades(holding, position, worth)
 
     return jax.lax.scan(trade, holding, (bands, live, moves))
 

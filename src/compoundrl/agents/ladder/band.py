@@ -7,6 +7,8 @@ trade must clear; the band is (value ± hurdle) / risk. It starts at what theory
 
 from typing import Any, NamedTuple, TypeAlias
 
+import jax.numpy as jnp
+
 from compoundrl.core.books import Values
 
 Network: TypeAlias = dict[str, Any]
@@ -49,31 +51,35 @@ class Band(NamedTuple):
     risk: Values
 
 
-def band_inputs(outlook: Outlook, scales: Scales, xp: Any) -> Values:
+def band_inputs(outlook: Outlook, scales: Scales) -> Values:
     """The signals, volatility, and how the asset's expected return stands against the mean and the best."""
     signals = outlook.signals / scales.signal
-    columns = [xp.log(outlook.volatility / scales.volatility)]
+    columns = [jnp.log(outlook.volatility / scales.volatility)]
     if outlook.live.shape[-1] > 1:
         mean = outlook.mean / (scales.volatility * scales.signal) * outlook.live
-        average = mean.sum(axis=-1, keepdims=True) / xp.maximum(outlook.live.sum(axis=-1, keepdims=True), 1)
+        average = mean.sum(axis=-1, keepdims=True) / jnp.maximum(outlook.live.sum(axis=-1, keepdims=True), 1)
         columns += [mean - average, mean - mean.max(axis=-1, keepdims=True)]
-    return xp.concatenate([signals, xp.stack(columns, axis=-1)], axis=-1).clip(-5, 5)
+    return jnp.concatenate([signals, jnp.stack(columns, axis=-1)], axis=-1).clip(-5, 5)
 
 
-def corrections(network: Network, inputs: Values, xp: Any) -> Values:
+def hidden_units(network: Network, inputs: Values) -> Values:
+    """The hidden layer, one row for each asset at each bar."""
+    return jnp.tanh(inputs.reshape(-1, inputs.shape[-1]) @ network["weight"] + network["bias"])
+
+
+def corrections(network: Network, inputs: Values) -> Values:
     """The network's corrections to theory's band, (..., assets, outputs)."""
-    rows = inputs.reshape(-1, inputs.shape[-1])
-    hidden = xp.tanh(rows @ network["weight"] + network["bias"])
-    outputs = hidden @ network["output"] + rows @ network["direct"] + network["offset"]
+    direct = inputs.reshape(-1, inputs.shape[-1]) @ network["direct"] + network["offset"]
+    outputs = hidden_units(network, inputs) @ network["output"] + direct
     return outputs.reshape(*inputs.shape[:-1], OUTPUTS)
 
 
-def band_of(outlook: Outlook, scales: Scales, corrected: Values, xp: Any) -> Band:
+def band_of(outlook: Outlook, scales: Scales, corrected: Values) -> Band:
     """The band. Theory's hurdle is the cube-root law for small fees, and never more than the fee itself."""
     volatility = outlook.volatility
-    hurdle = xp.minimum(outlook.fee, xp.cbrt(1.5 * outlook.fee * (scales.churn * volatility) ** 2))
+    hurdle = jnp.minimum(outlook.fee, jnp.cbrt(1.5 * outlook.fee * (scales.churn * volatility) ** 2))
     return Band(
         outlook.mean + volatility * scales.signal * corrected[..., 0],
-        hurdle * xp.exp(corrected[..., 1].clip(-3, 3)),
-        volatility**2 * scales.aversion * xp.exp(corrected[..., 2].clip(-3, 3)),
+        hurdle * jnp.exp(corrected[..., 1].clip(-3, 3)),
+        volatility**2 * scales.aversion * jnp.exp(corrected[..., 2].clip(-3, 3)),
     )

@@ -9,16 +9,19 @@ import numpy as np
 import optax
 from jaxtyping import Array, PRNGKeyArray, PyTree
 
-from compoundrl.agents.ladder.allocation import Terms, allocate, follow
+from compoundrl.agents.diagnostics import FLAT
+from compoundrl.agents.ladder.allocation import Terms, follow
 from compoundrl.agents.ladder.band import (
     OUTPUTS,
     UNITS,
+    Band,
     Network,
     Outlook,
     Scales,
     band_inputs,
     band_of,
     corrections,
+    hidden_units,
 )
 from compoundrl.agents.training import Statistics, train, windows
 from compoundrl.core import books
@@ -28,7 +31,7 @@ from compoundrl.core.settings import Objective, Settings
 from compoundrl.markets.history import History
 
 ROUNDS, UPDATES, WINDOW, ROWS = 4, 16, 96, 24
-RATE = 0.03
+RATE, BLUR = 0.05, 2.0
 
 
 class Stretches(NamedTuple):
@@ -65,10 +68,11 @@ class BandLearner(eqx.Module):
     def update(self, state: PyTree, batch: Stretches, key: PRNGKeyArray) -> tuple[PyTree, Statistics]:
         """One step on `batch`."""
         network, moments, previous = state
-        (loss, statistics), gradient = jax.value_and_grad(self.loss, has_aux=True)(network, batch)
+        left = 1 - moments.count / (ROUNDS * UPDATES)
+        (loss, statistics), gradient = jax.value_and_grad(self.loss, has_aux=True)(network, batch, left)
         # A bar on the edge of a narrow band has a steep gradient, and must not steer a whole run.
         gradient = jax.tree.map(lambda part: jnp.nan_to_num(part).clip(-1, 1), gradient)
-        rate = RATE * (1 - moments.count / (ROUNDS * UPDATES))
+        rate = RATE * left
         direction, moments = optax.scale_by_adam(b1=0.8, b2=0.95).update(gradient, moments)
         direction["output"] /= UNITS**0.5
         network = jax.tree.map(lambda weight, way: weight - rate * way, network, direction)
@@ -78,26 +82,55 @@ class BandLearner(eqx.Module):
             "gradient_variance": sum(jax.tree.leaves(changes)) / 2,
         }
 
-    def loss(self, network: Network, batch: Stretches) -> tuple[Array, Statistics]:
-        """Minus the mean reward, in units of a typical forecast."""
+    def loss(self, network: Network, batch: Stretches, left: Array) -> tuple[Array, Statistics]:
+        """Minus the mean reward, in units of a typical forecast, with the share `left` of training to go."""
         outlook, terms = batch.outlook, self.terms
-        inputs = band_inputs(outlook, self.scales, jnp)
-        bands = band_of(outlook, self.scales, corrections(network, inputs, jnp), jnp)
-        first, last = (jax.lax.stop_gradient(jax.tree.map(lambda part, i=i: part[i], bands)) for i in (0, -1))
-        opening, _ = allocate(jnp.zeros_like(first.value), first._replace(hurdle=0.0), outlook.live[0], terms)
-        _, (positions, holdings) = follow(opening, bands, outlook.live, batch.returns, terms)
+        inputs = band_inputs(outlook, self.scales)
+        bands = band_of(outlook, self.scales, corrections(network, inputs))
+        # A window opens, for free and beyond the gradient's reach, on the bet that no fee would hinder.
+        later = jnp.arange(len(batch.fee))[:, None, None] > 0
+        bands = self._blurred(bands, outlook.volatility, left)
+        bands = Band(*(jnp.where(later, part, jax.lax.stop_gradient(part)) for part in bands))
+        bands = bands._replace(hurdle=bands.hurdle * later)
+        _, (holdings, positions, worth) = follow(
+            0 * bands.value[0], bands, outlook.live, batch.returns, terms
+        )
 
         earned = books.interest(positions, batch.cash, batch.borrowing)
         images = jnp.stack([batch.returns, 2 * outlook.mean - batch.returns])
-        factors = books.after_fees(abs(positions - holdings), batch.fee) * books.growth(
-            positions, images, earned
-        )
+        kept = books.after_fees(abs(positions - holdings), batch.fee * later)
+        factors = kept * books.growth(positions, images, earned)
         rewards = reward(factors, self.objective, jnp)
-        # What is held when a window ends saves a later fee, in full at the band's edge. Else trades look too dear.
-        _, worth = allocate(jax.lax.stop_gradient(positions[-1]), last, outlook.live[-1], terms)
-        saved = outlook.fee[-1] * (worth / (last.hurdle + 1e-12)).clip(-1, 1) * positions[-1]
-        total = rewards.mean() + (saved - jax.lax.stop_gradient(saved)).sum(axis=-1).mean() / len(positions)
-        return -total / (self.scales.volatility * self.scales.signal), {"mean_reward": rewards[0].mean()}
+        # What is held when a window ends saves a later fee, in full at the band's edge. Without it, trades
+        # near the end would look too dear.
+        saving = jax.lax.stop_gradient(outlook.fee[-1] * (worth[-1] / (bands.hurdle[-1] + 1e-12)).clip(-1, 1))
+        saved = books.over_assets(saving * (positions[-1] - jax.lax.stop_gradient(positions[-1])))
+        loss = -(rewards.mean() + saved.mean() / len(positions)) / (
+            self.scales.volatility * self.scales.signal
+        )
+        signs = _signs(network, inputs, factors, (positions - terms.lowest) / (terms.highest - terms.lowest))
+        return loss, signs | {"mean_reward": rewards[0].mean()}
+
+    def _blurred(self, bands: Band, volatility: Array, left: Array) -> Band:
+        """Where Kelly's bet is far beyond the limits, a position is all or nothing, and has no gradient.
+
+        So early in training it is made to cross its range no faster than the forecast changes.
+        """
+        lowest, highest = self.terms.lowest, self.terms.highest
+        blur = jnp.maximum(BLUR * left * self.scales.churn * volatility / (highest - lowest) - bands.risk, 0)
+        return bands._replace(value=bands.value + blur * (lowest + highest) / 2, risk=bands.risk + blur)
+
+
+def _signs(network: Network, inputs: Array, factors: Array, places: Array) -> Statistics:
+    """Diagnostics. The band trains on mirrored returns, so the real ones, on held-out forecasts, validate it."""
+    growth = reward(factors, "compound", jnp)
+    shares = jnp.mean(jnp.round(places[::8, ..., None] * 10) == jnp.arange(11), axis=(0, 1, 2))
+    return {
+        "training_growth": growth.mean(),
+        "validation_growth": growth[0].mean(),
+        "entropy": jax.scipy.special.entr(shares).sum(),
+        "dead_units": (1 - hidden_units(network, inputs[::8]) ** 2 < FLAT).all(axis=0).mean(),
+    }
 
 
 def fit_bands(
@@ -108,7 +141,7 @@ def fit_bands(
         outlook,
         *(np.asarray(part, np.float32) for part in (past.returns, past.fee, past.cash, past.borrowing)),
     )
-    width = band_inputs(jax.tree.map(lambda part: part[:1], outlook), scales, np).shape[-1]
+    width = jax.eval_shape(band_inputs, jax.tree.map(lambda part: part[:1], outlook), scales).shape[-1]
 
     def draw(rng: np.random.Generator) -> Stretches:
         bars = windows(

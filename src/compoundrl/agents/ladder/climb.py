@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from compoundrl.agents.agent import Fit
 from compoundrl.agents.constant import all_in, constant_kelly
+from compoundrl.agents.diagnostics import findings
 from compoundrl.agents.ladder.allocation import Terms
 from compoundrl.agents.ladder.band import Scales
 from compoundrl.agents.ladder.band_training import fit_bands
@@ -24,7 +25,7 @@ EVIDENCE = {"volatility": 2.5, "linear": 2.5, "network": 3.0}
 NETWORK_ROWS = 2000
 """With fewer rows than this no network could show such evidence, so none is trained."""
 MATERIAL, PROVEN, SHORTFALL = 0.4, 1.0, 2.0
-"""In standard errors: the gain that a rung must promise; and the gain that it must deliver, or else come this near."""
+"""In standard errors: the gain that a rung must promise; then what it must deliver, or else how near to it."""
 
 
 def climb(past: History, settings: Settings, seed: int) -> Fit:
@@ -36,12 +37,9 @@ def climb(past: History, settings: Settings, seed: int) -> Fit:
         fit, positions = _trained(past, rung, settings, seed)
         promised, delivered = _gains(past, rung, positions, constant, settings)
         evidence[rung.name] |= {"promised_gain": promised.mean(), "delivered_gain": delivered.mean()}
-        recent = slice(-len(past) // 4, None)
-        if (
-            _errors(promised, delivered) > MATERIAL
-            and _kept(promised, delivered)
-            and _kept(promised[recent], delivered[recent])
-        ):
+        # For one asset, betting less in wild spells is right on theory, and too small a gain for luck to confirm.
+        on_theory = rung.name == "volatility" and past.assets == 1
+        if _pays(promised, delivered) and (on_theory or delivered.sum() > 0):
             return replace(fit, details={"rungs": evidence})
     return Fit(
         "constant", {"weights": weights}, details={"rungs": evidence}, validation=past.net_returns(constant)
@@ -93,7 +91,8 @@ def _trained(past: History, rung: Rung, settings: Settings, seed: int) -> tuple[
         lambda bars: jax.tree.map(lambda part: part[bars], rung.outlook), past, 0, np.zeros(past.assets)
     )
     tensors = rung.forecaster.tensors() | trader.tensors()
-    return Fit(rung.name, tensors, curves, validation=past.net_returns(positions)), positions
+    found = findings(curves, positions) if past.assets == 1 else []
+    return Fit(rung.name, tensors, curves, found, validation=past.net_returns(positions)), positions
 
 
 def _scales(rung: Rung, settings: Settings) -> Scales:
@@ -133,5 +132,11 @@ def _errors(gains: NDArray, delivered: NDArray) -> float:
     return float(gains.sum() / (sums.std() * np.sqrt(len(sums)) + 1e-12))
 
 
-def _kept(promised: NDArray, delivered: NDArray) -> bool:
-    return _errors(delivered, delivered) > min(PROVEN, _errors(promised, delivered) - SHORTFALL)
+def _pays(promised: NDArray, delivered: NDArray) -> bool:
+    """Whether a material gain was promised, and the promise kept: over all the bars, and in the latest quarter."""
+    kept = (
+        _errors(delivered[bars], delivered[bars])
+        > min(PROVEN, _errors(promised[bars], delivered[bars]) - SHORTFALL)
+        for bars in (slice(None), slice(-len(promised) // 4, None))
+    )
+    return _errors(promised, delivered) > MATERIAL and all(kept)

@@ -122,17 +122,12 @@ def linear_rung(past: History, below: Rung) -> Rung:
         signals[bars, :, :-1] = models[block](
             scaler(features[bars]), past.live[bars], features.slot[bars], features.weekday[bars]
         )
-    forecaster, outlook = (
-        replace(below.forecaster, linear=models[-1]),
-        below.outlook._replace(signals=signals),
-    )
-    return Rung(
-        "linear",
-        forecaster,
-        outlook,
-        np.sqrt(2 * max(log_odds, 0)),
-        (below.shocks - signals[..., 0]) * past.live,
-    )
+    # The odds take the noise to be independent. The held-out hits need no such faith.
+    hits = (signals[..., 0] * below.shocks).sum(axis=1, dtype=np.float64)
+    evidence = min(float(np.sqrt(2 * max(log_odds, 0))), t_statistic(hits))
+    forecaster = replace(below.forecaster, linear=models[-1])
+    unexplained = (below.shocks - signals[..., 0]) * past.live
+    return Rung("linear", forecaster, below.outlook._replace(signals=signals), evidence, unexplained)
 
 
 def network_rung(past: History, below: Rung, seed: int) -> Rung:

@@ -11,12 +11,18 @@ from numpy.typing import NDArray
 from compoundrl.agents.agent import BY_SEED
 from compoundrl.agents.compilation import keep_compiled_code
 from compoundrl.agents.ladder.allocation import Terms, follow
-from compoundrl.agents.ladder.band import Network, Outlook, Scales, band_inputs, band_of, corrections
+from compoundrl.agents.ladder.band import Band, Network, Outlook, Scales, band_inputs, band_of, corrections
 from compoundrl.agents.ladder.bars import chunk_bars
 from compoundrl.agents.progress import checkpoint
 from compoundrl.markets.history import Observations
 
 _follow = jax.jit(follow)
+
+
+@jax.jit
+def _bands(networks: list[Network], outlook: Outlook, scales: Scales) -> Band:
+    inputs = band_inputs(outlook, scales)
+    return band_of(outlook, scales, sum(corrections(network, inputs) for network in networks) / len(networks))
 
 
 @dataclass(frozen=True)
@@ -41,21 +47,15 @@ class Trader:
         """
         keep_compiled_code()
         size, last = chunk_bars(seen.assets), len(seen) - 1
+        networks, scales, terms = jax.device_put((self.networks, self.scales, self.terms))
         held, positions = holding.astype(np.float32), []
         for first in range(start, len(seen), size):
             checkpoint(0.0)
             bars = np.arange(first, first + size + 1).clip(max=last)
-            outlook = outlook_at(bars[:-1])
-            inputs = band_inputs(outlook, self.scales, np)
-            corrected = sum(corrections(network, inputs, np) for network in self.networks) / len(
-                self.networks
-            )
-            bands, moves = (
-                band_of(outlook, self.scales, corrected, np),
-                seen.since_fill[bars[1:]].astype(np.float32),
-            )
-            held, (decided, _) = _follow(held, bands, outlook.live, moves, self.terms)
-            positions.append(decided)
+            outlook, moves = outlook_at(bars[:-1]), seen.since_fill[bars[1:]].astype(np.float32)
+            bands = _bands(networks, outlook, scales)
+            held, trades = _follow(held, bands, outlook.live, moves, terms)
+            positions.append(trades.positions)
         return np.concatenate(positions)[: len(seen) - start].astype(np.float64)
 
     def tensors(self) -> dict[str, NDArray]:
