@@ -24,6 +24,7 @@ from compoundrl.markets.venue import Venue
 
 SETS = {"NYSE(O)": "nyse_o", "TSE": "tse", "SP500": "sp500", "MSCI": "msci", "DJIA": "djia"}
 RULES = ("eg", "ons", "pamr")
+BASELINES = {"buy_and_hold": "Buy and hold", "uniform": "Uniform", "constant": "Constant"}
 
 
 def best_asset(prices, costs, first):
@@ -62,22 +63,29 @@ def as_traded(prices):
     )
     ours, comparison = studies["exact"], ranked(studies)
     runs = {name: study.strategy for name, study in studies.items()}
-    runs |= {name: ours.baselines[name] for name in ("buy_and_hold", "uniform", "constant")}
-    runs |= {"Best asset": best_asset(prices, ours.settings, ours.first_bar), "Best rebalanced": ours.ceiling}
-    verdict = f"{comparison['best']}: {comparison['verdict']}, p {comparison['p_value']:.3f}"
-    return {name: run.metrics["final_equity"] for name, run in runs.items()} | {"Comparison": verdict}
+    runs |= {label: ours.baselines[name] for name, label in BASELINES.items()}
+    runs |= {"Best rebalanced": ours.ceiling, "Best asset": best_asset(prices, ours.settings, ours.first_bar)}
+    runs |= {"exact, fills a bar later": ours.delayed}
+    fee = ours.verdict.break_even_fee_bps
+    return {name: run.metrics["final_equity"] for name, run in runs.items()} | {
+        "exact leads below a fee of": f"{fee:.0f} bp" if fee else "–",
+        "Best agent": comparison["best"],
+        "Its verdict": comparison["verdict"],
+        "Its corrected p-value": f"{comparison['p_value']:.3f}",
+        "Days": f"{len(ours.positions):,}",
+    }
 
 
 def main(folder):
-    data = {name: read_prices(folder / f"olps_{stem}.csv.gz") for name, stem in SETS.items()}
-    for measure in (as_published, as_traded):
-        print(f"\n{measure.__doc__}\n")
-        for index, (name, prices) in enumerate(data.items()):
-            row = measure(prices)
-            if not index:
-                print("| Set |", " | ".join(row), "|\n" + "|---" * (len(row) + 1) + "|")
-            cells = (cell if isinstance(cell, str) else f"{cell:.6g}" for cell in row.values())
-            print(f"| {name} |", " | ".join(cells), "|", flush=True)
+    data = [read_prices(folder / f"olps_{stem}.csv.gz") for stem in SETS.values()]
+    for measure, digits in ((as_published, 6), (as_traded, 4)):
+        columns = [measure(prices) for prices in data]
+        print(f"\n{measure.__doc__}\n\n| | {' | '.join(SETS)} |\n|---|" + "--:|" * len(SETS))
+        for name in columns[0]:
+            cells = (
+                one[name] if isinstance(one[name], str) else f"{one[name]:#.{digits}g}" for one in columns
+            )
+            print(f"| {name} | {' | '.join(cells)} |", flush=True)
 
 
 if __name__ == "__main__":
