@@ -144,7 +144,7 @@ class Result:
 
     def _table(self, name: str) -> pd.DataFrame:
         content = io.BytesIO(self._saved.content(name))
-        frame = pd.read_csv(content, float_precision="round_trip", keep_default_na=False, na_values=[""])
+        frame = pd.read_csv(content, keep_default_na=False, na_values=[""])
         if isinstance(self._saved.training.last_time, str):
             frame["time"] = pd.to_datetime(frame["time"], format="ISO8601")
         return frame.astype(dict.fromkeys(frame.columns[1:], float)) if name == POSITIONS else frame

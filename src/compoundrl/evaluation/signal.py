@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from threadpoolctl import threadpool_limits
 
 from compoundrl.agents.agent import Agent
 from compoundrl.core import books
@@ -73,9 +74,9 @@ class Decisions:
         }
 
     def _decide(self, start: int, ordered: NDArray | None) -> NDArray:
-        return self.policy.decide(
-            self.agent, self.history.observed(len(self.prices)), start, ordered, self.settings
-        )
+        seen = self.history.observed(len(self.prices))
+        with threadpool_limits(1, "blas"):  # as in the study, so that sums are made in the same order
+            return self.policy.decide(self.agent, seen, start, ordered, self.settings)
 
 
 def holding_of(given: Any, symbols: tuple[str, ...]) -> NDArray:

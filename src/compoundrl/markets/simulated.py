@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
+from threadpoolctl import threadpool_limits
 
 from compoundrl.core.account import keep_books
 from compoundrl.core.errors import require
@@ -36,7 +37,8 @@ class SimulatedMarket:
         mean, variance, fee = self.process.mean, self.process.variance, self.fee_bps / 1e4
         if mean.shape[1] > 1:
             return best_switching(mean, fee)
-        return best_positions(self.process.state, mean[:, 0], variance[:, 0], fee, self.limits)
+        with threadpool_limits(1, "blas"):  # thousands of tiny products, which threads only hold up
+            return best_positions(self.process.state, mean[:, 0], variance[:, 0], fee, self.limits)
 
     @property
     def constant(self) -> NDArray:

@@ -76,7 +76,8 @@ def check_writable(folder: Path, names: Iterable[str], owner: str) -> None:
                 and (
                     not path.exists() or (path.is_file() and sha256(path.read_bytes()) == ours.get(path.name))
                 ),
-                f"{path} exists, and is not as `{owner}` left it. Move it away, or give --out another folder.",
+                f"{path} exists, and is not as `{owner}` left it. Move it away, or give --out another "
+                "folder.",
             )
 
 

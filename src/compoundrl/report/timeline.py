@@ -44,7 +44,7 @@ def bars_of(run: Backtest, points: Any) -> Any:
 
 def times_of(run: Backtest, points: NDArray) -> NDArray:
     """The same as times, for an axis."""
-    return run.prices.time.values[bars_of(run, points)]
+    return run.prices.stamps[bars_of(run, points)]
 
 
 def over_time(study: Study, traces: list[dict[str, Any]], axis: dict[str, Any]) -> Figure:

@@ -89,7 +89,7 @@ class BandLearner(eqx.Module):
         bands = band_of(outlook, self.scales, corrections(network, inputs))
         # A window opens, for free and beyond the gradient's reach, on the bet that no fee would hinder.
         later = jnp.arange(len(batch.fee))[:, None, None] > 0
-        bands = self._blurred(bands, outlook.volatility, left)
+        bands = self._blurred(bands, outlook.volatility, left) if batch.fee.shape[-1] == 1 else bands
         bands = Band(*(jnp.where(later, part, jax.lax.stop_gradient(part)) for part in bands))
         bands = bands._replace(hurdle=bands.hurdle * later)
         _, (holdings, positions, worth) = follow(

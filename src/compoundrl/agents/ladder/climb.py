@@ -133,10 +133,11 @@ def _errors(gains: NDArray, delivered: NDArray) -> float:
 
 
 def _pays(promised: NDArray, delivered: NDArray) -> bool:
-    """Whether a material gain was promised, and the promise kept: over all the bars, and in the latest quarter."""
-    kept = (
-        _errors(delivered[bars], delivered[bars])
-        > min(PROVEN, _errors(promised[bars], delivered[bars]) - SHORTFALL)
-        for bars in (slice(None), slice(-len(promised) // 4, None))
-    )
-    return _errors(promised, delivered) > MATERIAL and all(kept)
+    """Whether a material gain was promised and came, and has not turned into a telling loss of late."""
+
+    def came(bars: slice, enough: float) -> bool:
+        gain, promise = (_errors(gains[bars], delivered[bars]) for gains in (delivered, promised))
+        return gain > min(enough, promise - SHORTFALL)
+
+    latest = slice(-len(promised) // 4, None)
+    return _errors(promised, delivered) > MATERIAL and came(slice(None), PROVEN) and came(latest, 0)

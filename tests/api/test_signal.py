@@ -1,0 +1,62 @@
+import numpy as np
+import pytest
+
+import compoundrl as crl
+from compoundrl.markets import simulate
+
+
+@pytest.fixture(scope="module")
+def frame():
+    prices = simulate("trend", 3000, strength=0.4, volatility=0.02).prices
+    return prices.to_frame().assign(symbol="AAA")
+
+
+@pytest.fixture(scope="module")
+def result(frame):
+    return crl.study(frame[:2500], folds=1, seeds=2)
+
+
+def test_a_signal_repeats_the_verdict_and_marks_the_bars_that_were_trained_on(frame, result):
+    signal = result.signal(frame)
+    assert (signal.time, signal.summary["verdict"], signal.summary["notes"]) == (
+        frame.index[-1],
+        result.verdict,
+        [],
+    )
+    assert signal.positions.in_sample.tolist() == [True] * (2500 - 16) + [False] * 500
+    assert "2,484 of these positions are in sample" in crl.backtest(frame, signal.positions)["notes"][-1]
+
+
+def test_the_holding_decides_inside_the_band(frame, result):
+    pairs = [
+        [result.signal(frame[:bar], holding=held).position for held in (0, 1)] for bar in range(2900, 2960)
+    ]
+    assert all(low <= high for low, high in pairs)
+    assert any(low < high for low, high in pairs)
+
+
+def test_another_symbol_or_bar_length_is_an_error(frame, result):
+    with pytest.raises(crl.InputError, match="trained on AAA, but these prices are of BBB"):
+        result.signal(frame.assign(symbol="BBB"))
+    with pytest.raises(crl.InputError, match="bars of 01:00:00, and these are of 1 day"):
+        result.signal(frame[::24])
+
+
+def test_prices_unlike_the_training_data_are_called_so(frame, result):
+    other = simulate("trend", 3000, seed=1, volatility=0.001).prices.to_frame()
+    notes = " ".join(result.signal(other).summary["notes"])
+    assert "volatility_20" in notes
+    assert "another asset" in notes
+    assert "only 100 bars" in result.signal(frame[-100:]).summary["notes"][-1]
+
+
+def test_orders_reach_the_target_weights_whatever_the_order_of_the_columns():
+    closes = simulate("noise", 600, assets=3, volatility=0.01).prices.to_frame()["close"]
+    closes *= 1.005 ** np.arange(600)[:, None]
+    result = crl.study(closes, fee_bps=0)
+    signal = result.signal(closes.iloc[:, ::-1], holding="asset_1=0.9", equity=1000)
+    assert signal.position == pytest.approx(dict.fromkeys(closes, 1 / 3))
+    values = signal.to_frame().units * closes.iloc[-1]
+    assert values.tolist() == pytest.approx([1000 / 3 - 900, 1000 / 3, 1000 / 3])
+    with pytest.raises(crl.InputError, match="--holding"):
+        result.signal(closes, holding=0.5)
