@@ -49,6 +49,6 @@ def test_the_gradient_flows_through_drift_and_the_gross_limit():
         )
 
     way = rng.normal(size=(6, 3))
-    slope = (last_position(values + 1e-3 * way) - last_position(values - 1e-3 * way)) / 2e-3
+    slope = float(last_position(values + 1e-3 * way) - last_position(values - 1e-3 * way)) / 2e-3
     assert abs(slope) > 0.05
     assert np.sum(jax.grad(last_position)(values) * way) == pytest.approx(slope, rel=0.03)
