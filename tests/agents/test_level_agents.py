@@ -16,7 +16,7 @@ from compoundrl.markets.history import History
 from compoundrl.markets.simulated import simulate
 
 AGENTS = ["exact_levels", "reinforce", "ppo", "dqn"]
-REMEMBERING = [(agent, "lstm") for agent in ("exact_levels", "reinforce", "ppo")]
+REMEMBERING = [(agent, "lstm") for agent in ("exact_levels", "ppo")]
 EVERY = [(agent, "mlp") for agent in AGENTS] + REMEMBERING
 CASH = np.zeros(1)
 

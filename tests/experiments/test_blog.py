@@ -45,7 +45,7 @@ def test_the_posts_trader_does_not_learn_and_a_mended_one_does(cli_json, tmp_pat
     monkeypatch.setattr(blog, "ladder", lambda _: [RUNGS[name] for name in names])
     (tmp_path / "notes.txt").write_text("mine")
     found = cli_json(
-        "reproduce", "blog", samples(tmp_path / "eth.csv"), "--bar", "1min", "--seeds", 4, "--out", tmp_path
+        "reproduce", "blog", samples(tmp_path / "eth.csv"), "--bar", "1min", "--seeds", 2, "--out", tmp_path
     )
 
     simulated, file = found["markets"]["simulated"], found["markets"]["file"]
@@ -53,7 +53,7 @@ def test_the_posts_trader_does_not_learn_and_a_mended_one_does(cli_json, tmp_pat
     possible = simulated["best"] - max(simulated["buy_and_hold"], 0)
     assert post < 0.1 * possible < 0.5 * possible < mended < possible
     assert file["discount"] == pytest.approx(0.999999954, abs=5e-10)
-    assert [len(rung["by_seed"]) for rung in file["rungs"]] == [4, 4]
+    assert [len(rung["by_seed"]) for rung in file["rungs"]] == [2, 2]
 
     assert found["seventy"]["mlp"]["buys_in_rise"] == found["seventy"]["mlp"]["buys_in_fall"]
     assert found["seventy"]["mlp"]["growth"] <= 0

@@ -9,7 +9,8 @@ from compoundrl.report.page import Block, Callout, Chart, Columns, Folded, Secti
 from compoundrl.report.reproduction import downloads, lines
 
 BPS = 10_000
-CURVES = {"gradient_variance": "log", "entropy": "linear", "loss": "linear", "mean_reward": "linear"}
+CURVES = {"gradient_variance": "log", "entropy": "linear"}
+"""Loss and mean reward are in the CSV alone: rungs with different rewards share no scale."""
 
 
 def headline(summary: Mapping[str, Any]) -> tuple[str, list[Table]]:
@@ -43,12 +44,12 @@ def report(result: Reproduction) -> str:
     return page("The blog's trader", sections, subtitle="From the post's set-up, one change at a time")
 
 
-def _bps(growth: float) -> str:
-    return f"{BPS * growth:.2f}" if abs(BPS * growth) >= 0.1 else f"{BPS * growth:.4f}"
+def _bps(growth: float, digits: int = 2) -> str:
+    return f"{BPS * growth:.{digits}f}"
 
 
 def _title(summary: Mapping[str, Any], name: str) -> str:
-    return "A simulated trend" if name == "simulated" else f"Your file: {summary['symbol']}"
+    return "A simulated trend" if name == "simulated" else summary["symbol"]
 
 
 def _procedure(summary: Mapping[str, Any]) -> str:
@@ -70,6 +71,7 @@ def _warning(summary: Mapping[str, Any]) -> str:
 
 def _ladder_table(summary: Mapping[str, Any], name: str) -> Table:
     market, rungs = summary["markets"][name], summary["rungs"]
+    digits = 2 if max(abs(BPS * found["growth"]) for found in market["rungs"]) >= 0.5 else 4
     rows = []
     for index, (rung, found) in enumerate(zip(rungs, market["rungs"], strict=True)):
         follows = rung["parent"] in (None, rungs[index - 1]["name"])
@@ -77,14 +79,14 @@ def _ladder_table(summary: Mapping[str, Any], name: str) -> Table:
         rows.append(
             [
                 rung["name"] if follows else f"{rung['name']} (from the first)",
-                _bps(found["growth"]),
-                _bps(found["spread"]),
+                _bps(found["growth"], digits),
+                _bps(found["spread"], digits),
                 "diverged" if variance is None else f"{variance:.2g}",
                 f"{found['dead_units']:.0%}",
                 f"{found['stuck_seeds']} of {summary['settings']['seeds']}",
             ]
         )
-    rows += [[label, _bps(market[key]), "", "", "", ""] for key, label in _references(market).items()]
+    rows += [[label, _bps(market[key], digits), "", "", "", ""] for key, label in _references(market).items()]
     header = ["Rung", "Growth", "Spread", "Gradient variance", "Dead units", "Stuck seeds"]
     caption = (
         "Growth is the seeds' mean log growth in basis points a bar, and spread their standard deviation. "
@@ -151,4 +153,4 @@ def _training(result: Reproduction, name: str) -> Folded:
         figure = lines(traces, "Episodes", "", type=scale, exponentformat="power")
         figure["layout"]["showlegend"] = False
         charts.append(Chart(figure, curve.replace("_", " ").capitalize(), "Point at a line for its rung."))
-    return Folded("Training curves", [Columns(charts[:2]), Columns(charts[2:])])
+    return Folded("Training curves", [Columns(charts)])
