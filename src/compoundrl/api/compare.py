@@ -9,6 +9,7 @@ import pandas as pd
 
 from compoundrl.agents.agent import Agent
 from compoundrl.api.config import read_config
+from compoundrl.api.own_agent import OwnAgent
 from compoundrl.core.choices import sort_keywords
 from compoundrl.core.errors import require
 from compoundrl.core.settings import Settings
@@ -87,7 +88,10 @@ def compare(
     studies = run_studies(
         read_prices(prices, features=tuple(features), **reading),
         variants,
-        agents=[None if isinstance(one, str) else one for one in candidates.values()],
+        agents=[
+            None if isinstance(one, str) else OwnAgent(one, f"The candidate {name}")
+            for name, one in candidates.items()
+        ],
         progress=progress,
         workers=workers,
         cluster=cluster,
@@ -100,11 +104,6 @@ def _by_name(agents: Candidates) -> Mapping[str, str | Agent]:
         agents = [spec.strip() for spec in agents.split(",") if spec.strip()]
     require(len(agents), "--agents is empty. Name the candidates, as in --agents exact,eg.")
     if isinstance(agents, Mapping):
-        for name, one in agents.items():
-            usable = isinstance(one, str) or (hasattr(one, "fit") and hasattr(one, "decide"))
-            require(
-                usable, f"The candidate {name} is no agent. Give a name, or an object with fit and decide."
-            )
         return agents
     for place, spec in enumerate(agents):
         require(isinstance(spec, str), 'An agent of your own needs a name. Give agents={"mine": agent, ...}.')

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Self
 import pandas as pd
 
 from compoundrl.agents.agent import AGENTS, Agent, agent_named
+from compoundrl.api.own_agent import OwnAgent
 from compoundrl.api.saving import FORMAT_VERSION, POSITIONS, REPORT, TRADES, Saved, csv_bytes
 from compoundrl.api.signal import Signal
 from compoundrl.core.choices import sort_keywords
@@ -101,7 +102,8 @@ class Result:
         settings, training = Settings(**given), self._saved.training
         require(
             self._agent or settings.agent in AGENTS,
-            f"This study used the agent {settings.agent}, whose code is not saved. In Python, pass it: load(folder, agent=...).",
+            f"This study used the agent {settings.agent}, whose code is not saved. "
+            "In Python, pass it: load(folder, agent=...).",
         )
         kept = {name: value for name, value in self.summary["reading"].items() if name in KEPT_READING}
         reading = {name: value for name, value in reading.items() if name not in kept or value}
@@ -112,7 +114,7 @@ class Result:
         return Signal.of(decisions, self.summary, holding, equity)
 
     def save(self, folder: str | Path) -> None:
-        """Write the study's folder. An earlier study there is replaced whole; other files are never touched."""
+        """Write the study's folder. An earlier study there is replaced whole; other files stay."""
         self._saved.write(Path(folder).expanduser())
 
     def to_frame(self) -> pd.DataFrame:
@@ -152,7 +154,12 @@ class Result:
 
 def load(folder: str | Path, *, agent: Agent | None = None) -> Result:
     """The study saved in `folder`. One that used the user's own `agent` needs it again for `signal`."""
-    return Result(Saved.read(Path(folder).expanduser()), agent)
+    saved = Saved.read(Path(folder).expanduser())
+    used = saved.summary["settings"].get("agent")
+    require(
+        agent is None or used not in AGENTS, f"{folder} used the built-in agent {used}. Leave out agent=."
+    )
+    return Result(saved, None if agent is None else OwnAgent(agent))
 
 
 def _positions(study: Study) -> pd.DataFrame:

@@ -91,7 +91,8 @@ def read_summary(path: Path) -> dict[str, Any]:
         raise InputError(_damaged(path)) from error
     require(
         is_readable,
-        f"{path.parent} has format {found}, and this release reads up to {FORMAT_VERSION}. Upgrade compoundrl.",
+        f"{path.parent} has format {found}, and this release reads up to {FORMAT_VERSION}. "
+        "Upgrade compoundrl.",
     )
     require(
         summary.keys() >= {"settings", "reading", "verdict", "sentence", "p_value", "optimistic"},
@@ -113,4 +114,7 @@ def csv_bytes(frame: pd.DataFrame) -> bytes:
 
 
 def _damaged(path: Path) -> str:
-    return f"{path} is missing, cut short or changed. Restore it from a copy, or run the study again into another folder."
+    return (
+        f"{path} is missing, cut short or changed. "
+        "Restore it from a copy, or run the study again into another folder."
+    )

@@ -71,7 +71,8 @@ class Signal:
                 header = file.readline(1 << 20).rstrip()
             require(
                 header.startswith(b"time,") and header.endswith(b",in_sample"),
-                f"{path} exists, and is not a file that `signal` wrote. Move it away, or give --positions another name.",
+                f"{path} exists, and is not a file that `signal` wrote. "
+                "Move it away, or give --positions another name.",
             )
         replace_file(path, content)
 
@@ -84,7 +85,7 @@ class Signal:
         return frame.join(pd.DataFrame(summary["orders"]).T) if summary["orders"] else frame
 
     def __repr__(self) -> str:
-        return f"Signal(time={self.summary['time']}, position={self.position}, verdict={self.summary['verdict']})"
+        return "Signal(time={time}, position={position}, verdict={verdict})".format_map(self.summary)
 
     def _repr_html_(self) -> str:
         return self.to_frame().to_html()

@@ -4,15 +4,15 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from compoundrl.agents.agent import Agent
 from compoundrl.api.config import read_config
+from compoundrl.api.own_agent import OwnAgent
 from compoundrl.api.result import Result
 from compoundrl.api.saving import check_folder
 from compoundrl.core.choices import sort_keywords
-from compoundrl.core.errors import require
 from compoundrl.core.settings import Settings
 from compoundrl.data.options import ReadOptions
 from compoundrl.data.reader import read_prices
+from compoundrl.evaluation.job import Job
 from compoundrl.evaluation.study import run_study
 
 
@@ -39,23 +39,20 @@ def study(
             the user's with `fit` and `decide`: see `Agent`.
     """
     chosen, reading = sort_keywords((read_config(config) if config else {}) | options, Settings, ReadOptions)
-    own: Agent | None = None
-    if not isinstance(chosen.get("agent", ""), str):
-        own = chosen["agent"]
-        require(
-            hasattr(own, "fit") and hasattr(own, "decide"),
-            "An agent is a name, or an object with fit and decide.",
-        )
-        chosen["agent"] = f"user:{getattr(own, '__name__', type(own).__name__)}"
+    own = None if isinstance(chosen.get("agent", ""), str) else OwnAgent(chosen["agent"])
+    if own:
+        chosen["agent"] = f"user:{own.name}"
     settings = Settings(**chosen)
     if out is not None:
         check_folder(Path(out).expanduser())
     prices = read_prices(prices, features=settings.features, **reading)
-    result = Result.of(
-        run_study(prices, settings, agent=own, progress=progress, workers=workers, cluster=cluster),
-        reading,
-        own,
-    )
+    found = run_study(prices, settings, agent=own, progress=progress, workers=workers, cluster=cluster)
+    result = Result.of(found, reading, own)
     if out is not None:
+        # Until the study is safe in its folder, a full disk or Ctrl-C must not cost the training.
+        job = Job.of(prices, found.data_hash, settings, own)
+        for bar, policy in zip(job.bars, [*found.policies, found.final], strict=True):
+            job.keep_fit(bar, policy)
         result.save(out)
+        job.forget_fits()
     return result

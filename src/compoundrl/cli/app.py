@@ -1,11 +1,13 @@
 """The `compoundrl` command."""
 
-import sys
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
-from cyclopts import App, CycloptsError, Parameter, config
-
+from compoundrl.cli.endings import status_of, stop_at_once_on_ctrl_c
 from compoundrl.core.errors import InputError
+
+if TYPE_CHECKING:
+    from cyclopts import App
 
 COMMANDS = {
     "demo": "Run two studies with no download.",
@@ -19,12 +21,17 @@ COMMANDS = {
 }
 
 
-def build() -> App:
+def build() -> "App":
     """The application. A command's module is imported only when it runs."""
+    from cyclopts import App, Parameter
+
+    from compoundrl.cli.help import Layout
+
     app = App(
         name="compoundrl",
         help="Train agents for compound growth, and learn truthfully whether they work.",
         help_format="plaintext",
+        help_formatter=Layout(),
         default_parameter=Parameter(negative_iterable=(), negative_none=()),
     )
     for place, (name, summary) in enumerate(COMMANDS.items()):
@@ -34,31 +41,25 @@ def build() -> App:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    """Run a command. Bad input gives one message and the status 2."""
-    try:
-        _run(arguments)
-    except (InputError, CycloptsError, OSError) as error:
-        from compoundrl.report.terminal import note
-
-        note(f"error: {error}", style="red")
-        return 2
-    except KeyboardInterrupt:
-        print(
-            "Interrupted. Nothing was lost: the same command resumes from the fits that had finished.",
-            file=sys.stderr,
-        )
-        return 130
-    return 0
+    """Run a command, by default the process's own. Bad input gives one message and the status 2."""
+    if arguments is None:
+        stop_at_once_on_ctrl_c()
+    return status_of(lambda: _run(arguments))
 
 
 def _run(arguments: Sequence[str] | None) -> None:
-    app = build()
-    command, bound, _ = app.parse_args(arguments, exit_on_error=False, print_error=False)
-    if path := bound.arguments.get("config"):
-        from compoundrl.api.config import read_config
+    from cyclopts import CycloptsError, config
 
-        # Parsed again with the file's options beneath those on the command line.
-        options = {name.replace("_", "-"): value for name, value in read_config(path).items()}
-        app.config = config.Dict(options, use_commands_as_keys=False)
+    app = build()
+    try:
         command, bound, _ = app.parse_args(arguments, exit_on_error=False, print_error=False)
+        if path := bound.arguments.get("config"):
+            from compoundrl.api.config import read_config
+
+            # Parsed again with the file's options beneath those on the command line.
+            options = {name.replace("_", "-"): value for name, value in read_config(path).items()}
+            app.config = config.Dict(options, source=str(path), use_commands_as_keys=False)
+            command, bound, _ = app.parse_args(arguments, exit_on_error=False, print_error=False)
+    except CycloptsError as error:
+        raise InputError(str(error)) from error
     command(*bound.args, **bound.kwargs)

@@ -12,7 +12,7 @@ def backtest(
     """Execute a positions file on prices, after costs.
 
     Args:
-        positions: A file with the columns time and position, or time and one per symbol, in fractions of equity.
+        positions: A file of time and position, or time and a column per symbol, in fractions of equity.
     """
     from compoundrl.api.backtest import backtest as run
     from compoundrl.report.results import show_backtest, show_notes

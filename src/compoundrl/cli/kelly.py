@@ -4,7 +4,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
-from cyclopts import Parameter
+from cyclopts import Group, Parameter
 
 from compoundrl.cli.options import Json, Reading
 from compoundrl.core.record import to_json
@@ -16,10 +16,11 @@ Numbers = Annotated[str | None, Parameter(allow_leading_hyphen=True)]
 def kelly(
     *files: Annotated[Path, Parameter(name="FILE", help="Price files, or - for standard input.")],
     outcomes: Annotated[
-        Numbers, Parameter(help="In place of files: a bet's returns, such as 0.5,-0.4.")
+        Numbers,
+        Parameter(help="In place of files: a bet's returns as fractions, such as 0.5,-0.4. Default: none."),
     ] = None,
     probabilities: Annotated[Numbers, Parameter(help="Each outcome's chance. Default: all equal.")] = None,
-    sizing: Annotated[Sizing | None, Parameter(name="*", group="Size of the bet")] = None,
+    sizing: Annotated[Sizing | None, Parameter(name="*", group=Group("Size of the bet", sort_key=1))] = None,
     reading: Reading = None,
     json: Json = False,
 ) -> None:

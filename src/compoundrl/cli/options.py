@@ -4,16 +4,17 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Any
 
-from cyclopts import Parameter
+from cyclopts import Group, Parameter
 
+from compoundrl.cli.help import STUDY
 from compoundrl.core.settings import Costs, Settings
 from compoundrl.data.options import ReadOptions
 
 Files = Annotated[list[Path], Parameter(name="FILE", help="Price files, or - for standard input.")]
-Json = Annotated[bool, Parameter(name="--json", help="Print one JSON object and nothing else.")]
-Reading = Annotated[ReadOptions | None, Parameter(name="*", group="Reading files")]
-Trading = Annotated[Costs | None, Parameter(name="*", group="Costs")]
-Studying = Annotated[Settings | None, Parameter(name="*", group="Study")]
+Json = Annotated[bool, Parameter(name="--json", negative=(), help="Print one JSON object and nothing else.")]
+Reading = Annotated[ReadOptions | None, Parameter(name="*", group=Group("Reading files", sort_key=2))]
+Trading = Annotated[Costs | None, Parameter(name="*", group=Group("Costs", sort_key=1))]
+Studying = Annotated[Settings | None, Parameter(name="*", group=Group(STUDY, sort_key=1))]
 Workers = Annotated[
     int | None, Parameter(help="Threads to fit on. The result is the same. Default: one a core.")
 ]

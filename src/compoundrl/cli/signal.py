@@ -23,7 +23,7 @@ def signal(
     """Give the next position from a saved study and the latest prices.
 
     Args:
-        holding: What you hold now, in fractions of equity: 0.5, or AAA=0.3,BBB=0.2. Default: the policy's own.
+        holding: What you hold, in fractions of equity: 0.5, or AAA=0.3,BBB=0.2. Default: the policy's own.
         equity: The account's value in money, to get orders in money and units. Default: none.
         positions: A CSV file to write the decision for every bar to. Default: none.
     """

@@ -20,7 +20,7 @@ LOCK, WRITING, WRITTEN = ".compoundrl-lock", ".compoundrl-writing", ".compoundrl
 
 
 def write_files(folder: Path, contents: Mapping[str, str | bytes], owner: str) -> None:
-    """Write each content under its name. Nothing is written if that would replace what `owner` did not write."""
+    """Write each content under its name. Nothing is, if that would replace what `owner` did not write."""
     check_writable(folder, contents, owner)
     files = {name: text.encode() if isinstance(text, str) else text for name, text in contents.items()}
     folder.mkdir(parents=True, exist_ok=True)
@@ -83,7 +83,7 @@ def check_writable(folder: Path, names: Iterable[str], owner: str) -> None:
 
 @contextmanager
 def steady(folder: Path, *, writing: bool = False) -> Iterator[None]:
-    """While this lasts, the files in `folder` all come from one writing, and no other process changes them."""
+    """While this lasts, the files in `folder` all come from one writing, and nobody else changes them."""
     from filelock import FileLock
 
     in_use = any((folder / name).exists() for name in (LEDGER, WRITING, WRITTEN))

@@ -12,6 +12,12 @@ from rich.text import Text
 CONTROL = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
+class _Console(Console):
+    def on_broken_pipe(self) -> None:
+        """Rich would exit with 1, where the command line has a status of its own for this."""
+        raise BrokenPipeError
+
+
 def plain(text: object, style: str = "") -> Text:
     """`text` as text: neither Rich's markup nor a terminal's control codes act, whoever wrote it."""
     return Text(CONTROL.sub(lambda found: ascii(found[0])[1:-1], str(text)), style=style)
@@ -19,12 +25,12 @@ def plain(text: object, style: str = "") -> Text:
 
 def say(text: object, style: str = "") -> None:
     """Print a line of the result."""
-    Console(soft_wrap=True).print(plain(text, style))
+    _Console(soft_wrap=True).print(plain(text, style))
 
 
 def note(text: object, style: str = "dim") -> None:
     """Print a line on standard error."""
-    Console(stderr=True, soft_wrap=True).print(plain(text, style))
+    _Console(stderr=True, soft_wrap=True).print(plain(text, style))
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
@@ -34,7 +40,7 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
         drawn.add_column(plain(name), justify="right" if index and any(header) else "left", overflow="fold")
     for row in rows:
         drawn.add_row(*map(plain, row))
-    Console().print(drawn)
+    _Console().print(drawn)
 
 
 @contextmanager

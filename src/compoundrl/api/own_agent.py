@@ -1,0 +1,74 @@
+"""The user's own agent, held to the rules that the built-in ones are tested for."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from compoundrl.agents.agent import Agent, Fit
+from compoundrl.core.errors import InputError, require
+from compoundrl.core.settings import Settings
+from compoundrl.evaluation.policy import Policy
+from compoundrl.evaluation.policy_file import policy_bytes
+from compoundrl.markets.history import History, Observations
+
+TOLERANCE = 1e-3
+"""Of equity. Sums in float32 differ by less with the length of a batch."""
+
+
+@dataclass(frozen=True)
+class OwnAgent:
+    """An agent that stops the study if it looks ahead, or learns what cannot be saved."""
+
+    agent: Agent
+    label: str = "What was given as agent="
+
+    def __post_init__(self) -> None:
+        require(
+            hasattr(self.agent, "fit") and hasattr(self.agent, "decide"),
+            f"{self.label} is no agent. An agent is a name, or an object with fit and decide.",
+        )
+        require(
+            not isinstance(self.agent, type),
+            f"The agent {self.name} is a class. Give an instance: {self.name}().",
+        )
+
+    @property
+    def name(self) -> str:
+        """Its module's or its class's."""
+        return getattr(self.agent, "__name__", type(self.agent).__name__)
+
+    def fit(self, past: History, settings: Settings, seed: int) -> Fit:
+        """The agent's fit, once it is known that a study could be saved with it."""
+        fit: Any = self.agent.fit(past, settings, seed)
+        require(
+            isinstance(fit, Fit),
+            f"{self.name}.fit returned {type(fit).__name__}. Return compoundrl.Fit(model, tensors).",
+        )
+        try:
+            policy_bytes(Policy(fit, 1.0, []))
+        except Exception as error:
+            raise InputError(
+                f"What {self.name}.fit returned cannot be saved ({error}). "
+                "Put arrays of numbers in tensors, and JSON in details."
+            ) from error
+        return fit
+
+    def decide(
+        self, fit: Fit, seen: Observations, start: int, holding: NDArray, settings: Settings
+    ) -> NDArray:
+        """The agent's positions. It sees a whole fold, so some are decided again without the later bars."""
+        positions = np.array(self.agent.decide(fit, seen, start, holding.copy(), settings), float)
+        bars = len(seen) - start
+        if positions.shape != (bars, seen.assets):
+            return positions  # the policy refuses these, and says why
+        for kept in sorted({1, 2, bars // 4, bars // 2} - {0}):
+            if kept < bars:
+                early = self.agent.decide(fit, seen.cut(slice(start + kept)), start, holding.copy(), settings)
+                require(
+                    np.allclose(early, positions[:kept], rtol=0, atol=TOLERANCE, equal_nan=True),
+                    f"{self.name}.decide looks ahead: its positions up to bar {start + kept - 1} change when "
+                    "later bars are removed. Use only each bar's own past, and no unseeded chance.",
+                )
+        return positions

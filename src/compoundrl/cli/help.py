@@ -1,0 +1,46 @@
+"""The layout of `--help`: the most used options first, and each default once."""
+
+from dataclasses import fields
+from typing import TYPE_CHECKING
+
+from cyclopts.help import DefaultFormatter, HelpEntry, HelpPanel
+
+from compoundrl.core.learning import Learning
+from compoundrl.core.settings import Costs
+
+if TYPE_CHECKING:
+    from rich.console import Console, ConsoleOptions
+
+STUDY = "Study"
+FIRST = ("agent", "network", "fee_bps", "short", "max_leverage", "features", "folds", "seeds", "seed")
+"""The options that lead a study's help. Any other stands under the title of the class that declares it."""
+TITLES = {Costs: "Other costs, and fills", Learning: "Training of reinforce, ppo, dqn and a named --network"}
+REST = "Objective and size of the bet"
+
+
+class Layout(DefaultFormatter):
+    """Cyclopts' own, with a study's options, which are too many for one panel, split into several."""
+
+    def __call__(self, console: "Console", options: "ConsoleOptions", panel: HelpPanel) -> None:
+        entries = [_default_once(entry) for entry in panel.entries]
+        for title, part in (_split(entries) if panel.title == STUDY else {panel.title: entries}).items():
+            super().__call__(console, options, panel.copy(title=title, entries=part))
+
+
+def _split(entries: list[HelpEntry]) -> dict[str, list[HelpEntry]]:
+    left = {entry.names[0].removeprefix("--").replace("-", "_"): entry for entry in entries}
+    first = [left.pop(name) for name in FIRST]
+    later = {
+        title: [left.pop(field.name) for field in fields(kind) if field.name in left]
+        for kind, title in TITLES.items()
+    }
+    return {STUDY: first, REST: list(left.values()), **later}
+
+
+def _default_once(entry: HelpEntry) -> HelpEntry:
+    """Defaults as one would type them, unless the description has one in words."""
+    if entry.default is None or "Default:" in str(
+        getattr(entry.description, "primary_renderable", entry.description)
+    ):
+        return entry.copy(default=None)
+    return entry.copy(default={"False": "off", "()": "none"}.get(entry.default, entry.default.strip("()")))
