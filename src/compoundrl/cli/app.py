@@ -1,5 +1,7 @@
 """The `compoundrl` command."""
 
+import json
+import sys
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
@@ -44,20 +46,25 @@ def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command, by default the process's own. Bad input gives one message and the status 2."""
     if arguments is None:
         stop_at_once_on_ctrl_c()
-    return status_of(lambda: _run(arguments))
+    return status_of(lambda: _run(sys.argv[1:] if arguments is None else arguments))
 
 
-def _run(arguments: Sequence[str] | None) -> None:
+def _run(arguments: Sequence[str]) -> None:
     from cyclopts import CycloptsError, config
 
-    app = build()
+    from compoundrl.cli.options import with_fees_gathered
+
+    app, arguments = build(), with_fees_gathered(arguments)
     try:
         command, bound, _ = app.parse_args(arguments, exit_on_error=False, print_error=False)
         if path := bound.arguments.get("config"):
             from compoundrl.api.config import read_config
 
             # Parsed again with the file's options beneath those on the command line.
-            options = {name.replace("_", "-"): value for name, value in read_config(path).items()}
+            options = {
+                name.replace("_", "-"): json.dumps(value) if isinstance(value, dict) else value
+                for name, value in read_config(path).items()
+            }
             app.config = config.Dict(options, source=str(path), use_commands_as_keys=False)
             command, bound, _ = app.parse_args(arguments, exit_on_error=False, print_error=False)
     except CycloptsError as error:

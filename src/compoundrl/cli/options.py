@@ -1,5 +1,8 @@
 """The options that commands share. Nothing here imports NumPy, so that help is quick."""
 
+import json
+import re
+from collections.abc import Iterable
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Any
@@ -7,6 +10,7 @@ from typing import Annotated, Any
 from cyclopts import Group, Parameter
 
 from compoundrl.cli.help import STUDY
+from compoundrl.core.errors import InputError
 from compoundrl.core.settings import Costs, Settings
 from compoundrl.data.options import ReadOptions
 
@@ -21,6 +25,26 @@ Workers = Annotated[
 Cluster = Annotated[
     str | None, Parameter(help="A Dask scheduler to fit on, as tcp://HOST:8786. Default: this machine.")
 ]
+
+
+def with_fees_gathered(arguments: Iterable[str]) -> list[str]:
+    """`arguments` with every `--asset-fee-bps.SYMBOL FEE` gathered into one JSON value.
+
+    Cyclopts' own dotted keys would split a symbol such as BRK.B.
+    """
+    option, words, others, fees = "--asset-fee-bps", iter(arguments), [], {}
+    for word in words:
+        if not word.startswith(f"{option}."):
+            others.append(word)
+            continue
+        symbol = word.removeprefix(f"{option}.")
+        # EURUSD=X is a symbol, and AAA=10 a symbol with its fee.
+        symbol, fee = symbol.rsplit("=", 1) if re.search(r"=[-\d.]+$", symbol) else (symbol, next(words, ""))
+        try:
+            fees[symbol] = float(fee)
+        except ValueError:
+            raise InputError(f"{option}.{symbol} is {fee!r}. Give basis points, such as 10.") from None
+    return [*others, option, json.dumps(fees)] if fees else others
 
 
 def keywords(*groups: Any) -> dict[str, Any]:

@@ -1,0 +1,55 @@
+import re
+from pathlib import Path
+
+import pytest
+
+from compoundrl.markets import simulate
+
+
+@pytest.fixture
+def study(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    prices = simulate("noise", 300, assets=3).prices
+    lines = (f"{day},{a},{b},{c}" for day, (a, b, c) in zip(prices.time, prices.close, strict=True))
+    Path("three.csv").write_text("\n".join(["time,BRK.B,EURUSD=X,BTC-USD", *lines]))
+    return ["study", "three.csv", "--agent", "eg", "--folds", 1]
+
+
+def test_fees_by_asset_take_any_symbol_and_survive_a_rerun(study, cli_json):
+    fees = ["--asset-fee-bps.BRK.B", 1, "--asset-fee-bps.EURUSD=X", 2, "--asset-fee-bps.BTC-USD=30.5"]
+    summary = cli_json(*study, *fees, "--out", "first")
+    assert summary["settings"]["asset_fee_bps"] == {"BRK.B": 1, "EURUSD=X": 2, "BTC-USD": 30.5}
+    assert cli_json("study", "three.csv", "--config", "first", "--out", "again") == summary
+    changed = cli_json(*study, "--config", "first", "--asset-fee-bps.BRK.B", 7, "--out", "again")
+    assert changed["settings"]["asset_fee_bps"] == {"BRK.B": 7}
+
+
+@pytest.mark.parametrize("fee", [[], ["dear"], ["nan"], ["-1"]])
+def test_an_impossible_fee_by_asset_is_refused(study, cli, fee):
+    status, _, err = cli(*study, "--asset-fee-bps.BRK.B", *fee)
+    assert status == 2
+    assert "basis points" in err
+
+
+@pytest.fixture
+def help_of(cli, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "300")
+    return lambda command: cli(*command.split(), "--help")[1]
+
+
+@pytest.mark.parametrize(
+    "command", ["demo", "inspect", "study", "signal", "backtest", "reproduce wheels", "reproduce blog"]
+)
+def test_every_option_gives_its_default_once(help_of, command):
+    text = help_of(command)
+    options = re.findall(r"^\W+--.*", text, re.MULTILINE)
+    assert options
+    assert [line for line in options if len(re.findall(r"[Dd]efault:|\[required", line)) != 1] == []
+    assert "--no-json" not in text
+    assert "()" not in text
+
+
+def test_a_studys_help_leads_with_the_most_used_options(help_of):
+    names = re.findall(r"^\W+--([\w-]+)", help_of("study"), re.MULTILINE)
+    places = [names.index(name) for name in ("agent", "fee-bps", "short", "cash-rate", "widths", "symbols")]
+    assert places == sorted(places)
