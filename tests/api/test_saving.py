@@ -110,3 +110,10 @@ def test_a_newer_format_asks_for_an_upgrade(folder):
 def test_a_saved_study_runs_again_from_its_own_record(studies, prices, tmp_path):
     studies[1].save(tmp_path)
     assert crl.study(prices, config=tmp_path).summary == studies[1].summary
+
+
+@pytest.mark.parametrize("change", [{"settings": 3}, {"reading": []}, {"verdict": "sure"}])
+def test_a_summary_of_another_shape_is_named(folder, studies, change):
+    (folder / "summary.json").write_text(json.dumps(studies[0].summary | change))
+    with pytest.raises(crl.InputError, match=r"summary\.json is missing, cut short or changed"):
+        crl.load(folder)

@@ -53,3 +53,12 @@ def test_a_studys_help_leads_with_the_most_used_options(help_of):
     names = re.findall(r"^\W+--([\w-]+)", help_of("study"), re.MULTILINE)
     places = [names.index(name) for name in ("agent", "fee-bps", "short", "cash-rate", "widths", "symbols")]
     assert places == sorted(places)
+
+
+def test_a_holding_in_percent_or_units_gives_no_order(study, cli):
+    assert cli(*study, "--out", "~no-such-user")[0] == 0
+    signal = ["signal", "~no-such-user", "three.csv", "--equity", 1000, "--holding"]
+    assert cli(*signal, "BRK.B=1.2")[0] == 0
+    status, out, err = cli(*signal, "BRK.B=40")
+    assert (status, out) == (2, "")
+    assert "0.4 is 40%" in err

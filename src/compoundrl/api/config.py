@@ -4,6 +4,7 @@ import tomllib
 from pathlib import Path
 from typing import Any
 
+from compoundrl.api.saving import SUMMARY, path_of, read_summary
 from compoundrl.core.choices import sort_keywords
 from compoundrl.core.errors import InputError
 from compoundrl.core.settings import Settings
@@ -12,10 +13,8 @@ from compoundrl.data.options import ReadOptions
 
 def read_config(path: str | Path) -> dict[str, Any]:
     """The options in a TOML file, or those that a saved study ran with, as keywords."""
-    path = Path(path).expanduser()
+    path = path_of(path)
     if path.is_dir() or path.suffix == ".json":
-        from compoundrl.api.saving import SUMMARY, read_summary
-
         summary = read_summary(path / SUMMARY if path.is_dir() else path)
         found = summary["settings"] | summary["reading"]
     else:

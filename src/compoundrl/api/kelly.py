@@ -1,10 +1,11 @@
 """`compoundrl.kelly`."""
 
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass
 from typing import Any
 
 from numpy.typing import ArrayLike
 
+from compoundrl.core.choices import sort_keywords
 from compoundrl.core.errors import require
 from compoundrl.core.record import strict
 from compoundrl.core.settings import Settings
@@ -50,13 +51,8 @@ def kelly(
     require(
         outcomes is not None or probabilities is None, "--probabilities belong to --outcomes. Leave them out."
     )
-    reading = {
-        option.name: options.pop(option.name) for option in fields(ReadOptions) if option.name in options
-    }
-    defaults = asdict(Sizing())
-    for name in options:
-        require(name in defaults, f"There is no option {name!r}. Choose from: {', '.join(defaults)}.")
-    settings = Settings(**defaults | options)
+    sizing, reading = sort_keywords(options, Sizing, ReadOptions)
+    settings = Settings(**asdict(Sizing()) | sizing)
     if outcomes is not None:
         return Kelly(strict(kelly_of_outcomes(outcomes, probabilities, settings)))
     return Kelly(strict(kelly_of_prices(read_prices(prices, **reading), settings)))

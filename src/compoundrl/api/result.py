@@ -10,7 +10,7 @@ import pandas as pd
 
 from compoundrl.agents.agent import AGENTS, Agent, agent_named
 from compoundrl.api.own_agent import OwnAgent
-from compoundrl.api.saving import FORMAT_VERSION, POSITIONS, REPORT, TRADES, Saved, csv_bytes
+from compoundrl.api.saving import FORMAT_VERSION, POSITIONS, REPORT, TRADES, Saved, csv_bytes, path_of
 from compoundrl.api.signal import Signal
 from compoundrl.core.choices import sort_keywords
 from compoundrl.core.errors import InputError, require
@@ -115,7 +115,7 @@ class Result:
 
     def save(self, folder: str | Path) -> None:
         """Write the study's folder. An earlier study there is replaced whole; other files stay."""
-        self._saved.write(Path(folder).expanduser())
+        self._saved.write(path_of(folder))
 
     def to_frame(self) -> pd.DataFrame:
         """The metrics of the strategy and of each baseline."""
@@ -154,7 +154,7 @@ class Result:
 
 def load(folder: str | Path, *, agent: Agent | None = None) -> Result:
     """The study saved in `folder`. One that used the user's own `agent` needs it again for `signal`."""
-    saved = Saved.read(Path(folder).expanduser())
+    saved = Saved.read(path_of(folder))
     used = saved.summary["settings"].get("agent")
     require(
         agent is None or used not in AGENTS, f"{folder} used the built-in agent {used}. Leave out agent=."

@@ -2,6 +2,7 @@
 
 import io
 import json
+import os
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -95,10 +96,17 @@ def read_summary(path: Path) -> dict[str, Any]:
         "Upgrade compoundrl.",
     )
     require(
-        summary.keys() >= {"settings", "reading", "verdict", "sentence", "p_value", "optimistic"},
+        summary.keys() >= {"settings", "reading", "verdict", "sentence", "p_value", "optimistic"}
+        and all(isinstance(summary[key], dict) for key in ("settings", "reading"))
+        and summary["verdict"] in ("edge", "fragile", "no-edge"),
         _damaged(path),
     )
     return summary
+
+
+def path_of(given: str | Path) -> Path:
+    """`given` with ~ as the home folder. Unlike pathlib, it leaves an unknown ~name alone."""
+    return Path(os.path.expanduser(given))  # noqa: PTH111
 
 
 def check_folder(folder: Path) -> None:

@@ -9,12 +9,15 @@ from typing import Any, Self
 import pandas as pd
 from numpy.typing import NDArray
 
-from compoundrl.api.saving import csv_bytes
+from compoundrl.api.saving import csv_bytes, path_of
 from compoundrl.core.errors import require
 from compoundrl.core.record import strict
 from compoundrl.data.prices import stamp
 from compoundrl.evaluation.signal import Decisions, holding_of
 from compoundrl.report.folder import replace_file
+
+IMPLAUSIBLE = 5
+"""A holding of this many times the limit is a slip, and would give an order for several times the account."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -30,6 +33,12 @@ class Signal:
         """The last of `decisions`, with the verdict from the summary of their `study`."""
         prices = decisions.prices
         position, held = decisions.last(None if holding is None else holding_of(holding, prices.symbols))
+        gross, limit = float(abs(held).sum()), decisions.settings.gross_limit
+        require(
+            holding is None or gross <= IMPLAUSIBLE * max(limit, 1),
+            f"--holding comes to {gross:g} times equity, and the study's limit is {limit:g}. "
+            "Give fractions of equity, not units or percentages: 0.4 is 40%.",
+        )
 
         def shown(weights: NDArray) -> Any:
             return weights[0] if len(weights) == 1 else dict(zip(prices.symbols, weights, strict=True))
@@ -65,7 +74,7 @@ class Signal:
 
     def save_positions(self, path: str | Path) -> None:
         """Write `positions` as CSV. Of existing files it replaces only one that was written this way."""
-        path, content = Path(path).expanduser(), csv_bytes(self.positions)
+        path, content = path_of(path), csv_bytes(self.positions)
         if path.exists() and path.stat().st_size:
             with path.open("rb") as file:
                 header = file.readline(1 << 20).rstrip()

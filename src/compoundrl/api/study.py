@@ -7,7 +7,7 @@ from typing import Any
 from compoundrl.api.config import read_config
 from compoundrl.api.own_agent import OwnAgent
 from compoundrl.api.result import Result
-from compoundrl.api.saving import check_folder
+from compoundrl.api.saving import check_folder, path_of
 from compoundrl.core.choices import sort_keywords
 from compoundrl.core.settings import Settings
 from compoundrl.data.options import ReadOptions
@@ -44,7 +44,7 @@ def study(
         chosen["agent"] = f"user:{own.name}"
     settings = Settings(**chosen)
     if out is not None:
-        check_folder(Path(out).expanduser())
+        check_folder(path_of(out))
     prices = read_prices(prices, features=settings.features, **reading)
     found = run_study(prices, settings, agent=own, progress=progress, workers=workers, cluster=cluster)
     result = Result.of(found, reading, own)

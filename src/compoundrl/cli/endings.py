@@ -34,16 +34,16 @@ def status_of(command: Callable[[], None]) -> int:
     """Run `command`, and say why if it fails for a reason that is the user's to mend."""
     try:
         command()
-        sys.stdout.flush()  # here, so that a full disk or a closed pipe is met while it can be reported
+        print(end="", flush=True)  # so that a full disk or a closed pipe is met while it can be reported
     except BrokenPipeError:
         _drop_output()
         return CLOSED_PIPE
     except InputError as error:
         return _refuse(str(error))
     except OSError as error:
-        if not error.filename:
-            _drop_output()
-        return _refuse(f"Cannot use {error.filename or 'a file or the output'}: {error.strerror or error}.")
+        _drop_output()
+        place = error.filename or "a file or standard output"
+        return _refuse(f"Cannot use {place}: {error.strerror or error}. Mend that, or give another place.")
     except (MemoryError, RuntimeError) as error:
         if not isinstance(error, MemoryError) and "out of memory" not in str(error).lower():
             raise
@@ -64,6 +64,6 @@ def _refuse(message: str) -> int:
 def _drop_output() -> None:
     """Python would try again at exit to write what standard output did not take, and complain."""
     try:
-        sys.stdout.flush()
+        print(end="", flush=True)
     except OSError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
