@@ -23,7 +23,7 @@ class Account:
     traded: NDArray[np.float64]
     """(periods, assets): the signed fractions of equity that the fill traded."""
 
-    @cached_property
+    @property
     def log_returns(self) -> NDArray[np.float64]:
         """The compound rewards. They sum to the log of final equity; ruin's is minus infinity."""
         with np.errstate(divide="ignore"):
@@ -32,7 +32,8 @@ class Account:
     @cached_property
     def log_equity(self) -> NDArray[np.float64]:
         """Log equity at the end of each period, which stays in range where equity itself would overflow."""
-        return np.cumsum(self.log_returns)
+        log_returns = self.log_returns
+        return np.cumsum(log_returns, out=log_returns)
 
     @property
     def equity(self) -> NDArray[np.float64]:
@@ -40,10 +41,10 @@ class Account:
         with np.errstate(over="ignore"):
             return np.exp(self.log_equity)
 
-    @property
+    @cached_property
     def ruined(self) -> bool:
         """Whether equity reached zero."""
-        return not self.factors.all()
+        return bool(self.factors.min() == 0)
 
 
 def keep_books(
@@ -79,7 +80,7 @@ def keep_books(
         if has_gaps:
             trades[unordered[block]] = 0
         factors[block] = (books.after_fees(abs(trades), fee[block]) * grown)[:, 0]
-    if not factors.all():
+    if factors.min() == 0:
         after = int(factors.argmin()) + 1
         positions = positions.copy()
         factors[after:], positions[after:], traded[after:] = 1, 0, 0

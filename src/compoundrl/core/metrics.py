@@ -1,12 +1,13 @@
 """The figures that describe a run. An undefined one is None."""
 
 import math
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from compoundrl.core.account import Account
+from compoundrl.core.account import BLOCK, Account
 
 ROUNDING = 1e-12
 """A deviation or a trade smaller than this is floating-point noise."""
@@ -16,7 +17,7 @@ LARGEST_LOG = 709.0
 
 def drawdowns(log_equity: NDArray) -> NDArray[np.float64]:
     """How far equity is below its peak so far, as a positive fraction. The starting equity is the first peak."""
-    return -np.expm1(_below_peak(log_equity))
+    return -np.expm1(np.concatenate(list(_below_peak(log_equity))))
 
 
 def sharpe(returns: NDArray, periods_per_year: float | None = 1.0) -> float | None:
@@ -24,8 +25,7 @@ def sharpe(returns: NDArray, periods_per_year: float | None = 1.0) -> float | No
     if periods_per_year is None or len(returns) < 2:
         return None
     mean = float(returns.mean())
-    centred = returns - mean
-    deviation = math.sqrt(np.einsum("n,n->", centred, centred) / (len(returns) - 1))
+    deviation = math.sqrt(sum(np.square(part - mean).sum() for part in _parts(returns)) / (len(returns) - 1))
     return mean / deviation * math.sqrt(periods_per_year) if deviation > ROUNDING else None
 
 
@@ -34,21 +34,29 @@ def metrics(
 ) -> dict[str, Any]:
     """The metrics of `account`, which ran for `years` and earned `excess_returns` over cash, bar by bar."""
     log_growth = float(account.log_equity[-1])
-    sizes = abs(account.traded)
+    sizes = map(abs, _parts(account.traded.ravel()))
+    turnover, trades = np.sum([(size.sum(), np.count_nonzero(size > ROUNDING)) for size in sizes], axis=0)
     return {
         "final_equity": math.exp(log_growth) if log_growth < LARGEST_LOG else None,
         "log_growth": None if account.ruined else log_growth,
         "cagr": math.expm1(log_growth / years) if years and log_growth / years < LARGEST_LOG else None,
         "sharpe": None if account.ruined else sharpe(excess_returns, bars_per_year),
-        "max_drawdown": 0.0 - math.expm1(_below_peak(account.log_equity).min()),
-        "turnover": float(sizes.sum()),
-        "trades": int(np.count_nonzero(sizes > ROUNDING)),
+        "max_drawdown": 0.0 - math.expm1(min(part.min() for part in _below_peak(account.log_equity))),
+        "turnover": float(turnover),
+        "trades": int(trades),
         "ruined": account.ruined,
         "years": years,
     }
 
 
-def _below_peak(log_equity: NDArray) -> NDArray[np.float64]:
-    peaks = np.maximum(log_equity, 0.0)
-    np.fmax.accumulate(peaks, out=peaks)
-    return np.subtract(log_equity, peaks, out=peaks)
+def _below_peak(log_equity: NDArray) -> Iterator[NDArray[np.float64]]:
+    peak = 0.0
+    for part in _parts(log_equity):
+        peaks = np.maximum(np.fmax.accumulate(part), peak)
+        peak = peaks[-1]
+        yield part - peaks
+
+
+def _parts(values: NDArray) -> Iterator[NDArray]:
+    """Blocks of `values`. On a long run, new memory for whole arrays would cost more than the arithmetic."""
+    return (values[first : first + BLOCK] for first in range(0, len(values), BLOCK))

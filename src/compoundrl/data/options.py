@@ -1,8 +1,9 @@
 """The options that settle what the reader would otherwise guess. Imports nothing heavy."""
 
 from dataclasses import dataclass
-from typing import Literal, get_args, get_origin, get_type_hints
+from typing import Literal
 
+from compoundrl.core.choices import hold_to_annotations
 from compoundrl.core.errors import require
 
 
@@ -44,11 +45,8 @@ class ReadOptions:
     """The name of the sheet to read in a workbook. Default: the first that holds prices."""
 
     def __post_init__(self) -> None:
-        for name, kind in get_type_hints(ReadOptions).items():
-            literal = next((each for each in (kind, *get_args(kind)) if get_origin(each) is Literal), None)
-            value, choices = getattr(self, name), get_args(literal)
-            require(
-                not choices or value in choices or value == getattr(ReadOptions, name),
-                f"--{name.replace('_', '-')} is {value!r}. Give one of: {' '.join(choices)}.",
-            )
+        for name in ("start", "end"):  # Python and TOML have dates and row numbers of their own
+            if (time := getattr(self, name)) is not None:
+                object.__setattr__(self, name, str(time))
+        hold_to_annotations(self)
         require(0 <= self.skip_rows <= 100_000, f"--skip-rows is {self.skip_rows}. Give 0 to 100000.")
