@@ -30,11 +30,22 @@ def markets(kind, count, low=0.03, high=np.inf, strengths=None, **options):
     drawn = (
         (seed, chosen, simulate(kind, seed=seed, **chosen))
         for seed in itertools.count(FIRST)
-        for chosen in [
-            options | ({"strength": np.random.default_rng(seed).uniform(*strengths)} if strengths else {})
-        ]
+        for chosen in [options | ({"strength": np.random.default_rng(seed).uniform(*strengths)} if strengths else {})]
     )
     return itertools.islice((one for one in drawn if low <= one[2].best_sharpe < high), count)
+
+
+class Knowing:
+    """The best policy as an agent: no learner can be called an edge more often."""
+
+    def __init__(self, market):
+        self.best = market.best
+
+    def fit(self, past, settings, seed):
+        return crl.Fit("best")
+
+    def decide(self, fit, seen, start, holding, settings):
+        return self.best[start : len(seen)]
 
 
 def measured(kind, seed, options, market):
@@ -46,6 +57,7 @@ def measured(kind, seed, options, market):
         "study": market.gain_share(result.positions),
         "saved": fresh.gain_share(result.signal(fresh.prices).positions),
         "edge": result.verdict == "edge",
+        "best": crl.study(market.prices, agent=Knowing(market)).verdict == "edge",
         "fragile": result.verdict == "fragile",
     }
 
@@ -56,7 +68,8 @@ def show(rows, bands):
         for name, group in frame.groupby(by, sort=False, observed=True):
             print(
                 f"{name!s:14} study {group.study.mean():.0%} (least {group.study.min():.0%}), saved policy "
-                f"{group.saved.mean():.0%}, edge {rate(group.edge)}, fragile {group.fragile.sum()}",
+                f"{group.saved.mean():.0%}, edge {rate(group.edge)}, fragile {group.fragile.sum()}, "
+                f"best policy an edge {group.best.sum()}",
                 flush=True,
             )
 
@@ -85,9 +98,7 @@ def false_edges():
 
 def daily_noise(seed, drift):
     close = simulate("noise", 5000, seed, volatility=0.01 * (1 + seed % 3)).prices.close[:, 0]
-    return pd.DataFrame(
-        {"close": close * (1 + drift) ** np.arange(5000)}, pd.bdate_range("2000-01-03", periods=5000)
-    )
+    return pd.DataFrame({"close": close * (1 + drift) ** np.arange(5000)}, pd.bdate_range("2000-01-03", periods=5000))
 
 
 def turnover():
@@ -134,9 +145,7 @@ def portfolios():
 
 
 DRIFTS, VOLATILITIES, CASH, DAYS = np.array([0.124, 0.105, 0.072]), np.array([0.255, 0.209, 0.145]), 0.04, 256
-COVARIANCE = np.outer(VOLATILITIES, VOLATILITIES) * np.array(
-    [[1, 0.81, 0.12], [0.81, 1, 0.08], [0.12, 0.08, 1]]
-)
+COVARIANCE = np.outer(VOLATILITIES, VOLATILITIES) * np.array([[1, 0.81, 0.12], [0.81, 1, 0.08], [0.12, 0.08, 1]])
 THREE_ASSETS = {
     "fee_bps": 0,
     "max_leverage": 4,
@@ -167,9 +176,7 @@ def kelly_weights():
         for seed in range(FIRST, FIRST + 10):
             result = crl.study(three_assets(days, seed), folds=1, **THREE_ASSETS)
             shares.append(
-                share_of_optimal_growth(
-                    result.signal(three_assets(2000, seed + 500)).positions[["A", "B", "C"]]
-                )
+                share_of_optimal_growth(result.signal(three_assets(2000, seed + 500)).positions[["A", "B", "C"]])
             )
         print(
             f"{days:,} days: mean {np.mean(shares):.1%}, least {min(shares):.1%}, {(time.perf_counter() - start) / 10:.1f} s a study",

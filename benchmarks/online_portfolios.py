@@ -58,9 +58,7 @@ def as_published(prices):
 def as_traded(prices):
     """Final wealth over a study's out-of-sample span, with a 10 bp fee and fills at the next close."""
     names = ("exact", *RULES)
-    studies = dict(
-        zip(names, run_studies(prices, [Settings(agent=n, fee_bps=10) for n in names]), strict=True)
-    )
+    studies = dict(zip(names, run_studies(prices, [Settings(agent=n, fee_bps=10) for n in names]), strict=True))
     ours, comparison = studies["exact"], ranked(studies)
     runs = {name: study.strategy for name, study in studies.items()}
     runs |= {label: ours.baselines[name] for name, label in BASELINES.items()}
@@ -82,9 +80,7 @@ def main(folder):
         columns = [measure(prices) for prices in data]
         print(f"\n{measure.__doc__}\n\n| | {' | '.join(SETS)} |\n|---|" + "--:|" * len(SETS))
         for name in columns[0]:
-            cells = (
-                one[name] if isinstance(one[name], str) else f"{one[name]:#.{digits}g}" for one in columns
-            )
+            cells = (one[name] if isinstance(one[name], str) else f"{one[name]:#.{digits}g}" for one in columns)
             print(f"| {name} | {' | '.join(cells)} |", flush=True)
 
 

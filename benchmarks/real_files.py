@@ -10,9 +10,7 @@ import compoundrl as crl
 OPTIONS = {"wti_1d": {"end": "2020-04-17"}}  # the price was negative on the next day
 
 ratios = []
-print(
-    "| File | Verdict | p | Strategy | Constant | Buy-and-hold | Folds not constant |\n|---|---|--:|--:|--:|--:|---|"
-)
+print("| File | Verdict | p | Strategy | Constant | Buy-and-hold | Folds not constant |\n|---|---|--:|--:|--:|--:|---|")
 for path in sorted(Path(sys.argv[1]).glob("*.csv*")):
     name = path.name.split(".")[0]
     summary = crl.study(path, **OPTIONS.get(name, {})).summary
@@ -32,6 +30,4 @@ for path in sorted(Path(sys.argv[1]).glob("*.csv*")):
         f"| `{name}` | {summary['verdict']} | {summary['p_value']:.3f} | {' | '.join(f'{end:.3f}' for end in ends)} | {learned or 'none'} |",
         flush=True,
     )
-print(
-    f"Strategy over constant: median {np.median(ratios):.3f}, least {min(ratios):.3f}, most {max(ratios):.3f}"
-)
+print(f"Strategy over constant: median {np.median(ratios):.3f}, least {min(ratios):.3f}, most {max(ratios):.3f}")

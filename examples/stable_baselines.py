@@ -24,12 +24,8 @@ def make(**span):
 
 
 # A bar's reward is small, so it is scaled for training. `stop` keeps every later bar out of reach.
-training = VecNormalize(
-    DummyVecEnv([lambda: make(stop=SPLIT, episode_bars=512)] * 16), norm_obs=False, gamma=0.9
-)
-model = PPO(
-    "MlpPolicy", training, n_steps=128, batch_size=512, n_epochs=4, gamma=0.9, learning_rate=1e-3, seed=0
-)
+training = VecNormalize(DummyVecEnv([lambda: make(stop=SPLIT, episode_bars=512)] * 16), norm_obs=False, gamma=0.9)
+model = PPO("MlpPolicy", training, n_steps=128, batch_size=512, n_epochs=4, gamma=0.9, learning_rate=1e-3, seed=0)
 model.learn(100_000)
 
 test = make(start=SPLIT)
@@ -41,7 +37,4 @@ while not ended:
 
 positions = test.unwrapped.positions.reindex(market.prices.time[SPLIT:], method="ffill")
 print(f"Out of sample, equity grew by {math.expm1(log_equity / len(positions)):.4%} a bar, after fees.")
-print(
-    f"That policy takes {market.gain_share(positions):.0%} of the best possible gain over a constant "
-    f"position."
-)
+print(f"That policy takes {market.gain_share(positions):.0%} of the best possible gain over a constant position.")

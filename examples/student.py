@@ -9,9 +9,7 @@ from compoundrl.core.updates import Sarsa
 wheels = crl.reproduce("wheels").summary
 for objective in ("compound", "simple"):
     ending = wheels[objective]
-    print(
-        f"{objective:9} ends on {ending['choices']} and compounds at {ending['geometric_return']:+.1%} a play"
-    )
+    print(f"{objective:9} ends on {ending['choices']} and compounds at {ending['geometric_return']:+.1%} a play")
 
 # 2. Your own problem. A farm can insure its harvest, and a drought makes another more likely.
 # Each array is (states, actions, outcomes): last year was wet or dry; go bare or insure; rain or drought.

@@ -22,9 +22,7 @@ MARKET["open"] *= np.random.default_rng(0).lognormal(0, 0.001, len(MARKET))  # t
 def broker_export(path, until):
     """A German broker's file: a title, newest first, day first, semicolons and decimal commas."""
     table = MARKET[:until][::-1].rename(columns={"open": "Eröffnung", "close": "Schluss"})
-    text = table.to_csv(
-        sep=";", decimal=",", float_format="%.4f", date_format="%d.%m.%Y", index_label="Datum"
-    )
+    text = table.to_csv(sep=";", decimal=",", float_format="%.4f", date_format="%d.%m.%Y", index_label="Datum")
     path.write_text(f"Kursexport Musterfonds\n{text}", encoding="cp1252", newline="")
 
 

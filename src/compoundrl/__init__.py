@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from compoundrl.agents.planning import state_values as state_values
     from compoundrl.agents.tabular import q_learning as q_learning
     from compoundrl.api.backtest import backtest as backtest
+    from compoundrl.api.blog import reproduce_blog as reproduce_blog
     from compoundrl.api.compare import compare as compare
     from compoundrl.api.kelly import kelly as kelly
     from compoundrl.api.reproduction import reproduce as reproduce
@@ -39,6 +40,7 @@ _HOMES = {
     "q_learning": "agents.tabular",
     "read_prices": "data.reader",
     "reproduce": "api.reproduction",
+    "reproduce_blog": "api.blog",
     "solve": "agents.planning",
     "state_values": "agents.planning",
     "study": "api.study",

@@ -24,9 +24,7 @@ CASH = np.zeros(1)
 def history_of(returns, cue=None, **costs):
     """A history in which bar t's decision earns returns[t]; with a `cue`, that is all there is to see."""
     close = np.cumprod(np.r_[1, 1, 1 + returns[:-2]])[:, None]
-    history = History.of(
-        Prices(time=pd.RangeIndex(len(close)), symbols=("X",), close=close), Settings(**costs)
-    )
+    history = History.of(Prices(time=pd.RangeIndex(len(close)), symbols=("X",), close=close), Settings(**costs))
     if cue is None:
         return history
     built_in = np.zeros_like(history.features.built_in)
@@ -123,9 +121,7 @@ def test_a_cut_file_and_the_accounts_holding_give_the_batch_decision(agent, netw
     for bar in (*moved, 30_719, 30_720, 30_721, 39_999):  # a chunk starts at 30,720
         before, move = positions[bar - 30_001], history.since_fill[bar]
         holding = before * (1 + move) / (1 + before * move)
-        assert decide(fit, history.observed(bar + 1), bar, holding, restored).tolist() == [
-            [positions[bar - 30_000]]
-        ]
+        assert decide(fit, history.observed(bar + 1), bar, holding, restored).tolist() == [[positions[bar - 30_000]]]
 
 
 def test_seeds_are_averaged_and_each_can_trade_alone():
@@ -133,9 +129,7 @@ def test_seeds_are_averaged_and_each_can_trade_alone():
     decide = import_module("compoundrl.agents.exact_levels").decide
     for bar in range(30_000, 30_400, 20):
         now = seen.observed(bar + 1), bar, np.array([0.5]), settings
-        assert decide(fit, *now) == pytest.approx(
-            (decide(fit.alone(0), *now) + decide(fit.alone(1), *now)) / 2
-        )
+        assert decide(fit, *now) == pytest.approx((decide(fit.alone(0), *now) + decide(fit.alone(1), *now)) / 2)
 
 
 def test_the_same_seed_gives_the_same_fit_whatever_the_validation_bars_hold():

@@ -63,9 +63,7 @@ def expected_growth(weights):
 @pytest.fixture(scope="module")
 def exact():
     learner = Exact(practice(3, 1.0), levels())
-    (loss, _), gradient = jax.jit(jax.value_and_grad(lambda one: learner.loss(one, EPISODE), has_aux=True))(
-        network()
-    )
+    (loss, _), gradient = jax.jit(jax.value_and_grad(lambda one: learner.loss(one, EPISODE), has_aux=True))(network())
     return float(loss), np.asarray(gradient.layers[0].weight)
 
 
@@ -136,7 +134,5 @@ def test_a_move_pays_the_fee_on_the_drifted_holding_and_earns_interest_on_cash()
     rates = np.full((2, 1), 0.001)
     episodes = Episodes(None, np.array([[0.2], [0.0]]), np.full((2, 1), 0.01), rates, rates)
     half = np.full((2, 1), 0.5)
-    assert np.ravel(levels().factors(episodes._replace(cash=None), half, half)) == pytest.approx(
-        [1.1, 1 - 0.01 / 22]
-    )
+    assert np.ravel(levels().factors(episodes._replace(cash=None), half, half)) == pytest.approx([1.1, 1 - 0.01 / 22])
     assert levels().factors(episodes, half, half)[0, 0] == pytest.approx(1.1005)

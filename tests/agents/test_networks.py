@@ -19,9 +19,7 @@ def textbook(network, inputs):
     output = cell = jnp.zeros((inputs.shape[1], 4))
     outputs = []
     for bar in inputs:
-        write, keep, read, content = jnp.split(
-            bar @ first.weight + first.bias + output @ network.recurrent, 4, -1
-        )
+        write, keep, read, content = jnp.split(bar @ first.weight + first.bias + output @ network.recurrent, 4, -1)
         cell = jax.nn.sigmoid(keep + 1) * cell + jax.nn.sigmoid(write) * jnp.tanh(content)
         output = jax.nn.sigmoid(read) * jnp.tanh(cell)
         outputs.append(jax.nn.elu(output @ hidden.weight + hidden.bias) @ last.weight + last.bias)

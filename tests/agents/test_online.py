@@ -77,7 +77,7 @@ def test_only_live_assets_are_held_and_a_newcomer_starts_with_an_equal_share(nam
     assert not found[:WARM_UP].any()
     assert not found[: 30 + WARM_UP, 0].any()
     assert found[30 + WARM_UP, 0] == 0.25
-    assert not found[80:, 1].any()
+    assert not found[90:, 1].any()
     np.testing.assert_allclose(found[WARM_UP:].sum(axis=1), 1)
 
 

@@ -14,9 +14,7 @@ from compoundrl.markets.wheels import wheels
 def random_mdp(seed):
     rng, shape = np.random.default_rng(seed), (4, 2, 3)
     chances = rng.dirichlet(np.ones(3), shape[:2])
-    return ReturnMDP(
-        chances, rng.integers(4, size=shape), rng.uniform(-1, 1, shape), terminal=[3] * (seed % 2)
-    )
+    return ReturnMDP(chances, rng.integers(4, size=shape), rng.uniform(-1, 1, shape), terminal=[3] * (seed % 2))
 
 
 def iterated(mdp, value_of):

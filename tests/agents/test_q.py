@@ -23,9 +23,7 @@ def quickly(monkeypatch):
 
 def prices_of(returns):
     close = 100 * np.cumprod(np.r_[1, 1 + np.asarray(returns)])[:, None]
-    return Prices(
-        time=pd.RangeIndex(len(close)), symbols=("x",), open=np.vstack([close[:1], close[:-1]]), close=close
-    )
+    return Prices(time=pd.RangeIndex(len(close)), symbols=("x",), open=np.vstack([close[:1], close[:-1]]), close=close)
 
 
 def traded(prices, split, **options):
@@ -42,9 +40,7 @@ def test_it_takes_most_of_the_best_possible_gain(kind):
     assert market.gain_share(positions) > 0.6
 
 
-@pytest.mark.parametrize(
-    ("options", "bet"), [({}, 0.4), ({"objective": "simple"}, 1), ({"bet_fraction": 0.2}, 0.2)]
-)
+@pytest.mark.parametrize(("options", "bet"), [({}, 0.4), ({"objective": "simple"}, 1), ({"bet_fraction": 0.2}, 0.2)])
 def test_on_a_coin_only_the_compound_objective_bets_kellys_fraction(options, bet):
     flips = np.random.default_rng(0).permutation(np.repeat([0.5, -0.5], [1500, 1000]))
     _, positions = traded(prices_of(flips), 2480, **options)

@@ -63,9 +63,7 @@ def test_many_actions_are_learned_as_well_as_few():
 def test_sarsa_learns_the_value_of_the_policy_that_it_follows(trace_decay):
     mdp = random_mdp(7)
     learned = q_learning(mdp, 0.9, 0.7, rule=updates.Sarsa(trace_decay), epsilon=1, steps=100_000, runs=8)
-    assert learned.q.mean(axis=0) == pytest.approx(
-        solve(mdp, 0.9, 0.7, policy=np.full((5, 3), 1 / 3)), abs=0.02
-    )
+    assert learned.q.mean(axis=0) == pytest.approx(solve(mdp, 0.9, 0.7, policy=np.full((5, 3), 1 / 3)), abs=0.02)
 
 
 @pytest.mark.parametrize(

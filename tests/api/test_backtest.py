@@ -6,9 +6,7 @@ import compoundrl as crl
 
 
 def daily(**columns):
-    return pd.DataFrame(
-        columns, pd.date_range("2024-01-01", periods=len(next(iter(columns.values())))), dtype=float
-    )
+    return pd.DataFrame(columns, pd.date_range("2024-01-01", periods=len(next(iter(columns.values())))), dtype=float)
 
 
 def always(prices, position=1.0, **options):
@@ -30,9 +28,7 @@ def test_without_opens_an_order_fills_at_the_next_close():  # L2
 
 def test_a_rule_cannot_earn_the_bar_that_it_saw():  # L3
     prices = daily(open=[100, 100, 110], close=[100, 110, 110])
-    assert crl.backtest(prices, (prices.close > prices.open) * 1.0, fee_bps=0)[
-        "final_equity"
-    ] == pytest.approx(1)
+    assert crl.backtest(prices, (prices.close > prices.open) * 1.0, fee_bps=0)["final_equity"] == pytest.approx(1)
 
 
 def test_rows_that_come_newest_first_are_traded_oldest_first():  # D1
@@ -101,9 +97,7 @@ def test_cash_earns_and_borrowing_costs_by_the_calendar():
     prices = pd.DataFrame({"close": 100.0}, pd.date_range("2019-12-31", "2024-01-01"))
     once = pd.Series(2.0, prices.index[:1])
     assert always(prices, 0.0, cash_rate=0.04)["final_equity"] == pytest.approx(1.04**4)
-    assert crl.backtest(prices, once, fee_bps=0, borrow_rate=0.05)["final_equity"] == pytest.approx(
-        2 - 1.05**4
-    )
+    assert crl.backtest(prices, once, fee_bps=0, borrow_rate=0.05)["final_equity"] == pytest.approx(2 - 1.05**4)
     assert always(prices, -1.0, cash_rate=0.02, borrow_rate=0.02)["final_equity"] == pytest.approx(1)
 
 
@@ -132,3 +126,16 @@ def test_positions_that_can_never_fill_are_refused():
     prices = daily(close=[1, 2, 3])
     with pytest.raises(crl.InputError, match="before the last bar"):
         crl.backtest(prices, pd.Series([1.0], prices.index[-1:]))
+
+
+def test_an_order_waits_for_its_assets_next_price():
+    prices = daily(A=[100, 100, np.nan, np.nan, 100, 90, 70, 50], B=[1] * 8)
+    assert crl.backtest(prices, pd.DataFrame({"A": [1.0, 0]}, prices.index[:2]), fee_bps=0)["final_equity"] == 1
+
+
+def test_a_jump_before_the_first_order_is_not_counted():
+    closes = 100 * np.exp(np.random.default_rng(0).normal(0, 0.002, 300).cumsum())
+    closes[50:] *= 0.37
+    prices = daily(open=closes * 1.001, close=closes)
+    notes = crl.backtest(prices, pd.Series(1.0, prices.index[200:]), splits="accept")["notes"]
+    assert not any("changed equity" in note for note in notes)

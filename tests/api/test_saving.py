@@ -68,9 +68,7 @@ def failing(function, after, error):
 @pytest.mark.parametrize("after", [0, 3, 6])
 def test_a_full_disk_leaves_the_old_study_whole(folder, studies, prices, monkeypatch, after):
     before = sorted(folder.iterdir())
-    monkeypatch.setattr(
-        os, "fsync", failing(os.fsync, after, OSError(errno.ENOSPC, "No space left on device"))
-    )
+    monkeypatch.setattr(os, "fsync", failing(os.fsync, after, OSError(errno.ENOSPC, "No space left on device")))
     with pytest.raises(crl.InputError, match="No space left"):
         studies[1].save(folder)
     assert sorted(folder.iterdir()) == before

@@ -28,9 +28,7 @@ def test_a_signal_repeats_the_verdict_and_marks_the_bars_that_were_trained_on(fr
 
 
 def test_the_holding_decides_inside_the_band(frame, result):
-    pairs = [
-        [result.signal(frame[:bar], holding=held).position for held in (0, 1)] for bar in range(2900, 2960)
-    ]
+    pairs = [[result.signal(frame[:bar], holding=held).position for held in (0, 1)] for bar in range(2900, 2960)]
     assert all(low <= high for low, high in pairs)
     assert any(low < high for low, high in pairs)
 
@@ -60,3 +58,11 @@ def test_orders_reach_the_target_weights_whatever_the_order_of_the_columns():
     assert values.tolist() == pytest.approx([1000 / 3 - 900, 1000 / 3, 1000 / 3])
     with pytest.raises(crl.InputError, match="--holding"):
         result.signal(closes, holding=0.5)
+
+
+def test_a_column_that_has_gone_blank_is_named():
+    frame = simulate("column", 400).prices.to_frame()
+    result = crl.study(frame, features="x1", folds=1)
+    assert "x1 is blank after" in " ".join(result.signal(frame.assign(x1=frame.x1[:-5])).summary["notes"])
+    with pytest.raises(crl.InputError, match="x1"):
+        result.signal(frame.assign(x1=np.nan))

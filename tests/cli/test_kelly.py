@@ -13,9 +13,7 @@ def test_outcomes_give_the_fraction_and_its_growth(cli, cli_json):
 @pytest.mark.parametrize("columns", [["close"], ["AAA", "BBB"]])
 def test_a_file_shows_how_uncertain_the_estimate_is(cli, cli_json, tmp_path, columns):
     close = np.exp(np.random.default_rng(0).normal(0.001, 0.02, (300, len(columns))).cumsum(axis=0))
-    pd.DataFrame(close, pd.date_range("2020", periods=300, name="date"), columns).to_csv(
-        tmp_path / "prices.csv"
-    )
+    pd.DataFrame(close, pd.date_range("2020", periods=300, name="date"), columns).to_csv(tmp_path / "prices.csv")
     low, high = cli_json("kelly", tmp_path / "prices.csv")["uncertainty"]["growth"]
     status, out, err = cli("kelly", tmp_path / "prices.csv")
     assert low <= high

@@ -37,13 +37,9 @@ def test_from_a_file_to_a_verdict_a_backtest_and_the_next_position(file, cli, cl
 
 
 def test_the_command_line_wins_over_a_settings_file(file, cli_json):
-    Path("my.toml").write_text(
-        'fee-bps = 9\nfolds = 2\nshort = true\nfeatures = ["x1"]\nstart = 2015-01-05\n'
-    )
+    Path("my.toml").write_text('fee-bps = 9\nfolds = 2\nshort = true\nfeatures = ["x1"]\nstart = 2015-01-05\n')
     summary = cli_json("study", file, "--config", "my.toml", "--fee-bps", 5, "--out", "first")
-    assert (
-        summary["settings"].items() >= {"fee_bps": 5, "folds": 2, "short": True, "features": ["x1"]}.items()
-    )
+    assert summary["settings"].items() >= {"fee_bps": 5, "folds": 2, "short": True, "features": ["x1"]}.items()
     assert summary["data"]["first_time"] == "2015-01-05T00:00:00Z"
     assert cli_json("study", file, "--config", "first") == summary
 
@@ -107,9 +103,7 @@ def test_the_demo_finds_the_planted_edge_and_names_it_as_planted(tmp_path, cli_j
     assert studies["simulated"]["verdict"] == "edge"
     assert "planted" in (tmp_path / "simulated" / "report.html").read_text(encoding="utf-8")
     assert studies["sp500"]["data"]["rows"] == 5031
-    assert cli_json("signal", tmp_path / "sp500", tmp_path / "sp500" / "prices.csv")["time"].startswith(
-        "2018-12-31"
-    )
+    assert cli_json("signal", tmp_path / "sp500", tmp_path / "sp500" / "prices.csv")["time"].startswith("2018-12-31")
 
 
 def test_shell_completion_knows_the_commands_and_their_options():

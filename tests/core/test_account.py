@@ -67,12 +67,7 @@ def in_cash_and_units(path, orders, fee, lend, borrow):
         equity *= 1 - fee * abs(target - weights).sum()
         units = target * equity / price
         longs, shorts = (units * price).clip(min=0).sum(), -(units * price).clip(max=0).sum()
-        cash = (
-            equity
-            - units @ price
-            + lend * max(equity - longs, 0)
-            - borrow * (max(longs - equity, 0) + shorts)
-        )
+        cash = equity - units @ price + lend * max(equity - longs, 0) - borrow * (max(longs - equity, 0) + shorts)
         if cash + units @ later <= 0:
             cash, units = 0.0, 0 * units
         marks.append(cash + units @ later)

@@ -28,9 +28,7 @@ def test_the_discounted_compound_return_is_equation_7(returns, f, discount):
     product = math.prod((1 + f * r) ** discount**k for k, r in enumerate(returns))
     assert compounding.compound_return(returns, f, discount) == pytest.approx(product)
     assert compounding.log_compound_return(returns, f, discount) == pytest.approx(math.log(product), abs=1e-9)
-    assert np.prod(1 + compounding.double_exponential_discount(returns, f, discount)) == pytest.approx(
-        product
-    )
+    assert np.prod(1 + compounding.double_exponential_discount(returns, f, discount)) == pytest.approx(product)
 
 
 def test_the_returns_of_prices_compound_to_last_over_first():

@@ -28,7 +28,5 @@ def test_an_absurd_value_is_refused_by_its_option(name, value):
 
 
 def test_values_are_taken_as_python_users_give_them():
-    assert Settings(features="a, b", seed=np.int64(3), fee_bps=2) == Settings(
-        features=("a", "b"), seed=3, fee_bps=2.0
-    )
+    assert Settings(features="a, b", seed=np.int64(3), fee_bps=2) == Settings(features=("a", "b"), seed=3, fee_bps=2.0)
     assert Settings(features=["a,b", "c"]).features == ("a", "b", "c")

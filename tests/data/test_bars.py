@@ -39,9 +39,7 @@ def test_rows_that_repeat_count_once(read):
     assert prices.counts["repeated_rows"] == 1
 
 
-@pytest.mark.parametrize(
-    "stamps", [("02", "03", "03", "04"), ("02 10:00", "02 10:01", "02 10:01", "02 10:02")]
-)
+@pytest.mark.parametrize("stamps", [("02", "03", "03", "04"), ("02 10:00", "02 10:01", "02 10:01", "02 10:02")])
 def test_two_different_bars_with_one_time_are_refused(refusal, stamps):
     rows = "".join(f"2020-01-{stamp},100.{row}\n" for row, stamp in enumerate(stamps))
     assert "line 3 and line 4" in refusal(f"time,close\n{rows}")

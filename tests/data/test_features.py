@@ -40,9 +40,7 @@ def test_no_feature_knows_a_later_bar(seed, bar):
 
 def test_features_do_not_depend_on_the_unit_of_price_or_volume():
     frame = bars(0)
-    assert features(frame * [1e-9, 1e-9, 1e-9, 1e-9, 1e6, 1]) == pytest.approx(
-        features(frame), abs=1e-4, nan_ok=True
-    )
+    assert features(frame * [1e-9, 1e-9, 1e-9, 1e-9, 1e6, 1]) == pytest.approx(features(frame), abs=1e-4, nan_ok=True)
 
 
 def test_flat_prices_without_volume_have_finite_features():  # R5

@@ -10,9 +10,7 @@ def market(volatility=0.01):
     random = np.random.default_rng(0)
     close = 100 * np.exp(random.normal(0, volatility, 300).cumsum())
     opens = np.r_[100, close[:-1]] * np.exp(random.normal(0, 0.002, 300))
-    return pd.DataFrame(
-        {"open": opens, "close": close, "volume": 6.0}, pd.bdate_range("2020-01-01", periods=300)
-    )
+    return pd.DataFrame({"open": opens, "close": close, "volume": 6.0}, pd.bdate_range("2020-01-01", periods=300))
 
 
 def split(frame, ratio):
@@ -21,9 +19,7 @@ def split(frame, ratio):
     return before
 
 
-@pytest.mark.parametrize(
-    ("ratio", "terms"), [(2, "2 for 1"), (1.5, "3 for 2"), (7, "7 for 1"), (0.1, "1 for 10")]
-)
+@pytest.mark.parametrize(("ratio", "terms"), [(2, "2 for 1"), (1.5, "3 for 2"), (7, "7 for 1"), (0.1, "1 for 10")])
 def test_a_split_stops_until_it_is_adjusted_or_accepted(ratio, terms):
     frame = split(market(), ratio)
     with pytest.raises(InputError, match=f"2020-10-07.*{terms}.*--splits adjust.*--splits accept"):

@@ -91,16 +91,12 @@ def test_random_prices_in_a_random_layout_read_back(
 @settings(max_examples=150)
 @given(
     st.lists(
-        st.tuples(
-            st.integers(0, 150), st.integers(0, 9), st.text('0123456789,;.-:/"\n\r\t eTZ#\0é', max_size=6)
-        ),
+        st.tuples(st.integers(0, 150), st.integers(0, 9), st.text('0123456789,;.-:/"\n\r\t eTZ#\0é', max_size=6)),
         max_size=4,
     )
 )
 def test_a_damaged_file_gives_prices_or_a_refusal(tmp_path_factory, edits):
-    text = "time,symbol,open,close\n" + "".join(
-        f"2020-01-1{day} 10:00,A,1{day}.5,1{day}.25\n" for day in range(5)
-    )
+    text = "time,symbol,open,close\n" + "".join(f"2020-01-1{day} 10:00,A,1{day}.5,1{day}.25\n" for day in range(5))
     for start, length, insert in edits:
         text = text[:start] + insert + text[start + length :]
     path = tmp_path_factory.getbasetemp() / "damaged.csv"
@@ -138,9 +134,7 @@ def test_a_frame_without_times_keeps_its_row_numbers(index):
 
 
 @pytest.mark.parametrize("index_col", [None, 0])
-@pytest.mark.parametrize(
-    "header", ["Price,Close,Close\nTicker,A,B", "Ticker,A,A,B,B\nPrice,Open,Close,Open,Close"]
-)
+@pytest.mark.parametrize("header", ["Price,Close,Close\nTicker,A,B", "Ticker,A,A,B,B\nPrice,Open,Close,Open,Close"])
 def test_a_header_that_pandas_left_among_the_data_is_put_together(index_col, header):
     cells = ",1.5,1.5,2.5,2.5" if "Open" in header else ",1.5,2.5"
     text = f"{header}\nDate\n2020-01-01{cells}\n2020-01-02{cells}\n"

@@ -10,9 +10,7 @@ def ticks(pace):
     random = np.random.default_rng(0)
     time = pd.Timestamp("2020-01-01", tz="UTC") + pd.to_timedelta(random.integers(0, 30, 900).cumsum(), pace)
     price = 100 + random.normal(0, 0.1, 900).cumsum()
-    return pd.DataFrame(
-        {"price": price, "volume": random.integers(1, 9, 900), "rsi": random.random(900)}, time
-    )
+    return pd.DataFrame({"price": price, "volume": random.integers(1, 9, 900), "rsi": random.random(900)}, time)
 
 
 @pytest.mark.parametrize(

@@ -99,9 +99,7 @@ def test_a_feature_in_a_wide_file_is_seen_by_all_assets(read):
     assert prices.columns["vix"].tolist() == [[value, value] for value in COLUMNS["v"]]
 
 
-@pytest.mark.parametrize(
-    "symbols", [("NA", "NULL"), ("HD", "LOW"), ("C", "T"), ("7203", "0700"), ("=1+1", "V")]
-)
+@pytest.mark.parametrize("symbols", [("NA", "NULL"), ("HD", "LOW"), ("C", "T"), ("7203", "0700"), ("=1+1", "V")])
 def test_odd_symbols_stay_symbols(read, symbols):
     assert read(table(f"date,{','.join(symbols)}", "tca")).symbols == symbols
     rows = "".join(f"2020-01-0{day},{symbol},1.5\n" for day in (1, 2) for symbol in symbols)

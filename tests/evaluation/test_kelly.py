@@ -33,9 +33,7 @@ def test_known_bets_have_their_known_fraction_and_growth(outcomes, probabilities
 def test_two_outcomes_follow_kellys_formula_and_the_curve_peaks_there(win, loss, chance):
     found = kelly(outcomes=[win, -loss], probabilities=[chance, 1 - chance], short=True, max_leverage=100)
     assert found.fraction == pytest.approx(chance / loss - (1 - chance) / win, abs=1e-6)
-    assert all(
-        point["growth"] is None or point["growth"] <= found.growth + 1e-12 for point in found.summary["curve"]
-    )
+    assert all(point["growth"] is None or point["growth"] <= found.growth + 1e-12 for point in found.summary["curve"])
 
 
 def test_the_curve_stays_within_the_limits():

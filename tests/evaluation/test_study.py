@@ -29,9 +29,7 @@ def result(prices):
 @pytest.mark.parametrize("bar", [1500, 1999, 2000, 2600])
 def test_changing_the_future_changes_no_earlier_decision(prices, result, bar):  # L5
     shocks = np.exp(np.random.default_rng(bar).normal(0, 0.1, (BARS, 1)) * (np.arange(BARS) > bar)[:, None])
-    other = crl.study(
-        replace(prices, open=prices.open * shocks, close=prices.close / shocks), folds=3, seeds=2
-    )
+    other = crl.study(replace(prices, open=prices.open * shocks, close=prices.close / shocks), folds=3, seeds=2)
     known = bar + 1 - BARS // 2
     pd.testing.assert_frame_equal(other.positions[:known], result.positions[:known], check_exact=True)
     assert not other.positions.equals(result.positions)
@@ -54,18 +52,16 @@ def test_a_signal_on_a_cut_file_is_the_batch_decision(prices, result, bar):  # S
     batch = result.signal(prices).positions.set_index("time").position[prices.time[bar]]
     cut = result.signal(prices[: bar + 1])
     assert cut.position == batch
-    assert result.signal(prices[: bar + 1], holding=cut.summary["holding"]).position == pytest.approx(
-        batch, abs=1e-6
-    )
+    assert result.signal(prices[: bar + 1], holding=cut.summary["holding"]).position == pytest.approx(batch, abs=1e-6)
 
 
 def test_the_holding_carries_over_from_fold_to_fold(scripted):  # P1, S4
     close = np.r_[np.full(150, 100.0), np.full(50, 120.0)]
     frame = pd.DataFrame({"open": np.r_[100, close[:-1]], "close": close})
     half, whole = scripted(np.full(200, 0.5)), scripted(np.ones(200))
-    assert crl.study(frame, agent=whole, folds=2, fee_bps=100).summary["strategy"][
-        "final_equity"
-    ] == pytest.approx(0.99 * 1.2)
+    assert crl.study(frame, agent=whole, folds=2, fee_bps=100).summary["strategy"]["final_equity"] == pytest.approx(
+        0.99 * 1.2
+    )
     signal = crl.study(frame, agent=half, folds=2, fee_bps=100).signal(frame[:151], equity=1100)
     assert [*half.holdings[100], *half.holdings[150]] == pytest.approx([0, 6 / 11])
     assert signal.summary["trade"] == pytest.approx(-1 / 22)
@@ -78,9 +74,7 @@ def test_the_constant_baseline_is_kellys_bet_on_each_folds_past(scripted):
     frame = pd.DataFrame({"close": np.cumprod(1 + returns)})
     summary = crl.study(frame, agent=scripted(np.zeros(2000)), folds=1, fee_bps=0).summary
     assert summary["folds"][0]["constant"] == pytest.approx([0.25], abs=0.005)
-    assert summary["baselines"]["constant"]["log_growth"] == pytest.approx(
-        499 * np.log(1 - 0.125**2), rel=0.05
-    )
+    assert summary["baselines"]["constant"]["log_growth"] == pytest.approx(499 * np.log(1 - 0.125**2), rel=0.05)
     assert summary["baselines"]["buy_and_hold"]["log_growth"] == pytest.approx(
         np.log(frame.close.iloc[-1] / frame.close[1001])
     )
@@ -105,9 +99,7 @@ def test_a_drawdown_limit_scales_a_coin_bet_to_its_bound():
 
 
 def test_limits_bind_any_agent(prices, scripted):
-    positions = crl.study(
-        prices, agent=scripted(np.tile([5, -5], BARS // 2)), max_leverage=2
-    ).positions.position
+    positions = crl.study(prices, agent=scripted(np.tile([5, -5], BARS // 2)), max_leverage=2).positions.position
     assert set(positions) == {0, 2}
 
 
@@ -128,7 +120,7 @@ def test_assets_are_held_only_while_they_are_listed(scripted):
     result = crl.study(frame, agent=scripted(np.full((1000, 3), 0.3)))
     held = result.positions.set_index("time") > 0
     assert not held.asset_2[: frame.index[699]].any()
-    assert not held.asset_3[frame.index[800] :].any()
+    assert not held.asset_3[frame.index[810] :].any()
     assert held.asset_2.iloc[-1]
     priced = frame.stack().dropna().index
     assert result.trades.set_index(["time", "symbol"]).index.isin(priced).all()
@@ -149,3 +141,48 @@ def test_an_interrupted_study_resumes_from_its_finished_fits(prices, result, mon
     assert len(fitted) == 2
     crl.study(prices, folds=3, seeds=2)
     assert len(fitted) == 2 + 4
+
+
+def test_a_weekend_gap_is_neither_learned_as_a_signal_nor_bridged_with_borrowed_money(scripted):
+    rng = np.random.default_rng(2)
+    logs = rng.normal(0, 0.01, (4000, 1)) + rng.normal(0.0003, 0.004, (4000, 2))
+    frame = pd.DataFrame(np.exp(logs.cumsum(axis=0)), pd.date_range("2010", periods=4000), ["stock", "coin"])
+    frame.loc[frame.index.day_of_week > 4, "stock"] = np.nan
+    assert crl.study(frame, folds=1).summary["models"] == ["constant"]
+    trades = crl.study(frame, agent=scripted(np.eye(2)[np.arange(4000) // 3 % 2])).trades
+    held = trades.pivot(index="time", columns="symbol", values="position").ffill().sum(axis=1)
+    assert held.max() == pytest.approx(1)
+
+
+def test_whether_a_halted_asset_comes_back_changes_no_decision_before_then(scripted):  # L5
+    halted = simulate("noise", 400, assets=2, volatility=0.01).prices.to_frame()["close"]
+    halted.iloc[300:340, 0] = np.nan
+    ended = halted.assign(asset_1=halted.asset_1[:300])
+    one, other = (crl.study(frame, agent=scripted(np.full((400, 2), 0.5))).positions for frame in (halted, ended))
+    assert one[:140].equals(other[:140])
+
+
+@pytest.mark.parametrize("offset", ["1s", "30min"])
+def test_staggered_bars_neither_show_the_future_nor_absorb_the_delay(scripted, offset):
+    rng, time = np.random.default_rng(0), pd.date_range("2020", periods=600, freq="h")
+    walks = np.exp(rng.normal(0, 0.01, (2, 601)).cumsum(axis=1))
+    bars = {
+        symbol: pd.DataFrame({"open": walk[:-1], "close": walk[1:]}, time + pd.Timedelta(offset) * late)
+        for late, (symbol, walk) in enumerate(zip("AB", walks, strict=True))
+    }
+    # Every decision after a close of A's, which is seen before B's bar of that hour ends, knows how it ends.
+    rises = np.repeat(walks[1, 1:] > walks[1, :-1], 2)
+    summary = crl.study(bars, agent=scripted(np.c_[0 * rises, rises]), fee_bps=0).summary
+    assert abs(summary["strategy"]["log_growth"]) < 0.5
+    # A true foresight of B's next fill is worth nothing one fill later.
+    ahead = np.roll(rises, -2)
+    summary = crl.study(bars, agent=scripted(np.c_[0 * ahead, ahead]), fee_bps=0).summary
+    assert summary["strategy"]["log_growth"] > 0.8 > 0.5 > summary["delayed"]["log_growth"]
+    with pytest.raises(crl.InputError, match="start at different times"):
+        crl.read_prices(bars, bar="1h")
+
+
+def test_busy_trading_of_prices_in_coarse_steps_is_called_flattering(scripted):
+    frame = pd.DataFrame({"close": 50.0 + np.random.default_rng(0).integers(-1, 2, 400)})
+    notes = crl.study(frame, agent=scripted(np.arange(400) % 2)).summary["notes"]
+    assert any("coarse steps" in note for note in notes)

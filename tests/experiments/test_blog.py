@@ -72,8 +72,6 @@ def test_the_posts_trader_does_not_learn_and_a_mended_one_does(cli_json, tmp_pat
     ],
 )
 def test_what_the_ladder_cannot_use_is_refused(cli, tmp_path, file, options, words):
-    status, _, error = cli(
-        "reproduce", "blog", samples(tmp_path / "prices.csv", **file), *options, "--out", tmp_path
-    )
+    status, _, error = cli("reproduce", "blog", samples(tmp_path / "prices.csv", **file), *options, "--out", tmp_path)
     assert status == 2
     assert words in error

@@ -26,9 +26,7 @@ class Scripted(gymnasium.Env):
 
 
 @pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize(
-    ("name", "options"), [("Wheels", {}), ("Bonds", {}), ("ReturnMDP", {"mdp": risk_market()})]
-)
+@pytest.mark.parametrize(("name", "options"), [("Wheels", {}), ("Bonds", {}), ("ReturnMDP", {"mdp": risk_market()})])
 def test_each_environment_passes_gymnasiums_checks(name, options):
     check_env(gymnasium.make(f"compoundrl/{name}-v0", **options).unwrapped)
 
@@ -64,12 +62,8 @@ def test_the_wheels_pay_their_mean_logs_for_100_plays_and_then_begin_anew():
     envs = gymnasium.make_vec("compoundrl/Wheels-v0", 2000)
     envs.reset(seed=0)
     actions = np.arange(2000) % 2
-    _, rewards, terminated, truncated, _ = map(
-        np.array, zip(*(envs.step(actions) for _ in range(102)), strict=True)
-    )
-    assert [rewards[:100, actions == wheel].mean() for wheel in (0, 1)] == pytest.approx(
-        [-0.356, 0.135], abs=0.02
-    )
+    _, rewards, terminated, truncated, _ = map(np.array, zip(*(envs.step(actions) for _ in range(102)), strict=True))
+    assert [rewards[:100, actions == wheel].mean() for wheel in (0, 1)] == pytest.approx([-0.356, 0.135], abs=0.02)
     assert np.flatnonzero(truncated.any(axis=1)).tolist() == [99]
     assert not terminated.any()
     assert not rewards[100].any()

@@ -114,8 +114,7 @@ def test_a_later_span_sees_what_the_whole_file_sees_there():
 def test_the_vector_steps_as_gymnasiums_own_would(assets, gaps):
     options = {"prices": random_prices(assets=assets, gaps=gaps), "short": True, "max_leverage": 30}
     ours, theirs = (
-        gymnasium.make_vec("compoundrl/Prices-v0", 4, mode, **options)
-        for mode in ("vector_entry_point", "sync")
+        gymnasium.make_vec("compoundrl/Prices-v0", 4, mode, **options) for mode in ("vector_entry_point", "sync")
     )
     assert np.array_equal(ours.reset(seed=0)[0], theirs.reset(seed=0)[0])
     ours.action_space.seed(0)

@@ -12,9 +12,7 @@ from compoundrl.markets.history import History
 def quotes(seed, opens):
     rng = np.random.default_rng(seed)
     open_, close = np.exp(rng.normal(0, 0.01, 200).cumsum()).reshape(-1, 2).T
-    frame = pd.DataFrame(
-        {"open": open_, "close": close, "bid": close * (1 - rng.random(100) / 1000), "ask": close}
-    )
+    frame = pd.DataFrame({"open": open_, "close": close, "bid": close * (1 - rng.random(100) / 1000), "ask": close})
     return frame.set_index(pd.date_range("2024-01-01", periods=100)).iloc[:, int(not opens) :]
 
 
@@ -22,9 +20,7 @@ def quotes(seed, opens):
 @pytest.mark.parametrize("opens", [True, False])
 def test_not_even_the_last_training_reward_knows_the_fold(opens, fill):
     frames = quotes(0, opens), pd.concat([quotes(0, opens)[:60], quotes(1, opens)[60:]])
-    one, other = (
-        History.of(read_prices(frame, splits="accept"), Costs(fill=fill)).past(60) for frame in frames
-    )
+    one, other = (History.of(read_prices(frame, splits="accept"), Costs(fill=fill)).past(60) for frame in frames)
     assert len(one) == 58 - WARM_UP
     for name in ("returns", "fee", "since_fill", "close"):
         np.testing.assert_array_equal(getattr(one, name), getattr(other, name))

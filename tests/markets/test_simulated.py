@@ -8,9 +8,7 @@ KINDS = ["trend", "reversion", "time-of-day", "regimes", "column", "interaction"
 
 
 def market(kind, **options):
-    return simulate(
-        kind, 30_000, strength=0.2, volatility=0.01, assets=3 if kind == "rotation" else 1, **options
-    )
+    return simulate(kind, 30_000, strength=0.2, volatility=0.01, assets=3 if kind == "rotation" else 1, **options)
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -18,18 +16,14 @@ def test_the_best_policy_earns_in_the_books_what_is_expected_of_it(kind):
     drawn = market(kind)
     equity = crl.backtest(drawn.prices, drawn.best).equity.to_numpy()
     rewards = np.diff(np.log(equity))
-    assert rewards.mean() == pytest.approx(
-        drawn.growth(drawn.best), abs=3.5 * rewards.std() / len(rewards) ** 0.5
-    )
+    assert rewards.mean() == pytest.approx(drawn.growth(drawn.best), abs=3.5 * rewards.std() / len(rewards) ** 0.5)
     assert drawn.growth(drawn.best) > drawn.growth(drawn.constant)
     assert (drawn.gain_share(drawn.best), drawn.gain_share(drawn.constant)) == pytest.approx((1, 0))
 
 
 def test_without_fees_the_best_policy_is_kellys():
     drawn = simulate("trend", 20_000, strength=0.03, volatility=0.06, fee_bps=0)
-    assert drawn.gain_share((drawn.process.mean / drawn.process.variance).clip(0, 1)) == pytest.approx(
-        1, abs=0.01
-    )
+    assert drawn.gain_share((drawn.process.mean / drawn.process.variance).clip(0, 1)) == pytest.approx(1, abs=0.01)
 
 
 def test_no_threshold_rule_beats_the_best_policy_with_fees():

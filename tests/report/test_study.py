@@ -41,16 +41,12 @@ def walk(bars=600, assets=1, deviation=0.01):
 def studied(close, agent, *, symbols=None, freq="D", columns=None, **settings):
     close = np.asarray(close, float).reshape(len(close), -1)
     prices = Prices(
-        time=pd.date_range("2000-01-01", periods=len(close), freq=freq)
-        if freq
-        else pd.RangeIndex(len(close)),
+        time=pd.date_range("2000-01-01", periods=len(close), freq=freq) if freq else pd.RangeIndex(len(close)),
         symbols=symbols or tuple(f"a{index}" for index in range(close.shape[1])),
         close=close,
         columns=columns or {},
     )
-    return run_study(
-        prices, Settings(**{"folds": 2, "features": tuple(columns or ())} | settings), agent=agent
-    )
+    return run_study(prices, Settings(**{"folds": 2, "features": tuple(columns or ())} | settings), agent=agent)
 
 
 def holding(weights):

@@ -40,9 +40,7 @@ class Fit:
 
     def alone(self, seed: int) -> Self:
         """The fit as if only one seed had been trained."""
-        kept = {
-            name: t[seed : seed + 1] if name.startswith(BY_SEED) else t for name, t in self.tensors.items()
-        }
+        kept = {name: t[seed : seed + 1] if name.startswith(BY_SEED) else t for name, t in self.tensors.items()}
         return replace(self, tensors=kept)
 
 
@@ -52,9 +50,7 @@ class Agent(Protocol):
     def fit(self, past: History, settings: Settings, seed: int) -> Fit:
         """Learn from `past`, all of which may be used. Raise `InputError` for settings it cannot serve."""
 
-    def decide(
-        self, fit: Fit, seen: Observations, start: int, holding: NDArray, settings: Settings
-    ) -> NDArray:
+    def decide(self, fit: Fit, seen: Observations, start: int, holding: NDArray, settings: Settings) -> NDArray:
         """Positions, (bars, assets), for the bars of `seen` from `start` on.
 
         `holding`, (assets,), is the account at the close of bar `start`. A bar's decision may use the bars up

@@ -43,9 +43,7 @@ class Descent(eqx.Module):
 
     def start(self, network: Network) -> Trainee:
         """`network` before its first step."""
-        return Trainee(
-            network, self._scaling().init(network), jax.tree.map(jnp.zeros_like, network), jnp.zeros(())
-        )
+        return Trainee(network, self._scaling().init(network), jax.tree.map(jnp.zeros_like, network), jnp.zeros(()))
 
     def step(self, trainee: Trainee, loss: Loss) -> tuple[Trainee, Statistics]:
         """One step down `loss`, and its statistics with the loss and the gradient's variance added."""

@@ -22,9 +22,7 @@ DEAD, STUCK = 0.5, 0.99
 def dead_share(network: Network, inputs: Values) -> Array:
     """The share of units, in the worst hidden layer, that no bar of `inputs` can move. Gates do not count."""
     slope = jax.grad(lambda drive: ACTIVATIONS[network.activation](drive).sum())
-    return jnp.array(
-        [0.0, *((slope(drive) < FLAT).all(axis=0).mean() for drive in network.run(inputs)[1])]
-    ).max()
+    return jnp.array([0.0, *((slope(drive) < FLAT).all(axis=0).mean() for drive in network.run(inputs)[1])]).max()
 
 
 def stuck_on(decisions: NDArray) -> float | None:
@@ -40,9 +38,7 @@ def findings(curves: Mapping[str, Sequence[float]], positions: NDArray) -> list[
     if not np.isfinite([*curves["loss"], *noise]).all():
         return ["Training diverged: the loss stopped being a number. Lower --learning-rate."]
     if noise[-1] > 1e3 * noise[0] > 0:
-        found.append(
-            "Training is diverging: the gradient's variance grew over 1,000-fold. Lower --learning-rate."
-        )
+        found.append("Training is diverging: the gradient's variance grew over 1,000-fold. Lower --learning-rate.")
     if (dead := curves["dead_units"][-1]) >= DEAD:
         found.append(
             f"The network is dead: {dead:.0%} of a hidden layer's units respond to no input. "

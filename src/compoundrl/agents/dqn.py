@@ -68,9 +68,7 @@ class DQN(eqx.Module):
         assert state.target is not None
         slow = level_values(self.levels, state.target(batch.features), self.practice.volatility)[:, 1:]
         state, statistics = self.practice.descent.step(state, partial(self._loss, episodes=batch, slow=slow))
-        target = jax.tree.map(
-            lambda old, new: old + self.target_rate * (new - old), state.target, state.network
-        )
+        target = jax.tree.map(lambda old, new: old + self.target_rate * (new - old), state.target, state.network)
         return state._replace(target=target), statistics
 
     def _loss(self, network: Network, episodes: Episodes, slow: Array) -> tuple[Array, Statistics]:

@@ -40,17 +40,13 @@ class Episodes(NamedTuple):
     borrowing: Values
 
     @classmethod
-    def at(
-        cls, history: History, scaler: Scaler, bars: NDArray[np.intp], interest_paid: bool = False
-    ) -> Self:
+    def at(cls, history: History, scaler: Scaler, bars: NDArray[np.intp], interest_paid: bool = False) -> Self:
         """The episodes whose bar numbers are `bars`."""
 
         def column(table: NDArray) -> NDArray[np.float32]:
             return table[:, 0][bars].astype(np.float32)
 
-        cash, borrowing = (
-            column(table) if interest_paid else None for table in (history.cash, history.borrowing)
-        )
+        cash, borrowing = (column(table) if interest_paid else None for table in (history.cash, history.borrowing))
         features = network_inputs(history.features, scaler, bars)
         return cls(features, column(history.returns), column(history.fee), cash, borrowing)
 

@@ -25,9 +25,7 @@ def fit(past: History, settings: Settings, seed: int) -> Fit:
         return exact_levels.fit(past, settings, seed)
     from compoundrl.agents.ladder.climb import climb, fit_named
 
-    require(
-        settings.network != "lstm", "--network lstm takes one asset. Choose one with --symbols, or use auto."
-    )
+    require(settings.network != "lstm", "--network lstm takes one asset. Choose one with --symbols, or use auto.")
     for name, default in vars(Learning()).items():
         require(
             getattr(settings, name) == default,
@@ -48,9 +46,7 @@ def decide(fit: Fit, seen: Observations, start: int, holding: NDArray, settings:
     from compoundrl.agents.ladder.forecast import Forecaster
     from compoundrl.agents.ladder.trader import Trader
 
-    return Trader.restore(fit.tensors).trade(
-        partial(Forecaster.restore(fit.tensors), seen), seen, start, holding
-    )
+    return Trader.restore(fit.tensors).trade(partial(Forecaster.restore(fit.tensors), seen), seen, start, holding)
 
 
 def _on_levels(seen: Observations, settings: Settings) -> bool:

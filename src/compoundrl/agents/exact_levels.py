@@ -91,17 +91,13 @@ def _with_slopes(value: Array, scores: Array, slopes: Array) -> Array:
     return value
 
 
-_with_slopes.defvjp(
-    lambda value, _, slopes: (value, slopes), lambda slopes, seed: (None, seed * slopes, None)
-)
+_with_slopes.defvjp(lambda value, _, slopes: (value, slopes), lambda slopes, seed: (None, seed * slopes, None))
 
 
 def fit(past: History, settings: Settings, seed: int) -> Fit:
     """Learn from `past`."""
     require_one_bar_reward("exact", settings)
-    return fit_on_levels(
-        "exact", lambda practice, levels, _: Exact(practice, levels), POLICY, past, settings, seed
-    )
+    return fit_on_levels("exact", lambda practice, levels, _: Exact(practice, levels), POLICY, past, settings, seed)
 
 
 decide = partial(decide_on_levels, POLICY)

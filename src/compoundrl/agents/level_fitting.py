@@ -18,7 +18,6 @@ from compoundrl.agents.levels import Levels
 from compoundrl.agents.practice import Practice
 from compoundrl.agents.tensors import to_tensors
 from compoundrl.agents.training import Learner, train, windows
-from compoundrl.core import books
 from compoundrl.core.errors import require
 from compoundrl.core.objective import reward
 from compoundrl.core.settings import Settings
@@ -91,9 +90,7 @@ def _rounds(settings: Settings, bars: int, reuse: Reuse) -> tuple[int, int]:
     return rounds, size
 
 
-def practice_for(
-    training: History, head: Head, settings: Settings, updates: int, reuse: Reuse = ONCE
-) -> Practice:
+def practice_for(training: History, head: Head, settings: Settings, updates: int, reuse: Reuse = ONCE) -> Practice:
     """What `settings` ask of a learner that makes `updates` updates on the bars of `training`."""
     passes, parts = reuse
     needed = thresholds(training, settings.sparsity, settings.window * settings.batch // parts)
@@ -123,17 +120,9 @@ def volatility_of(training: History, highest: float) -> np.float32:
     return np.float32(highest * max(np.sqrt(np.mean(training.returns**2)), 1e-6))
 
 
-def factors_of(positions: NDArray, bars: History) -> NDArray:
-    """Equity's factor at each of `bars`, (bars,), for `positions`, (bars, 1), from cash."""
-    earned = books.interest(positions, bars.cash, bars.borrowing)
-    drifted = books.drifted(positions, bars.returns, books.growth(positions, bars.returns, earned))
-    holdings = np.pad(drifted[:-1], ((1, 0), (0, 0)))
-    return books.step(holdings, positions, bars.returns, bars.fee, earned)[0][:, 0]
-
-
 def _traded(trader: Trader, bars: History) -> tuple[NDArray, NDArray]:
     positions = trader.positions(bars, 0, 0.0)
-    return positions[:, 0], factors_of(positions, bars)
+    return positions[:, 0], 1 + bars.net_returns(positions)
 
 
 def _look(trader: Trader, past: History, split: int, practice: Practice) -> dict[str, float]:
@@ -147,9 +136,7 @@ def _look(trader: Trader, past: History, split: int, practice: Practice) -> dict
     counts = np.unique(np.searchsorted(trader.borders, positions), return_counts=True)[1]
     inputs = network_inputs(past.features, trader.scaler, np.linspace(0, split - 1, 512).astype(int)[:, None])
     return {
-        "mean_reward": float(
-            reward(trained, "simple" if practice.design == "simple" else "compound", np).mean()
-        ),
+        "mean_reward": float(reward(trained, "simple" if practice.design == "simple" else "compound", np).mean()),
         "entropy": float(np.sum(counts * np.log(counts.sum() / counts)) / counts.sum()),
         "dead_units": float(np.mean([dead_share(network, inputs) for network in trader.networks])),
         "training_growth": float(reward(trained, "compound", np).mean()),
@@ -163,8 +150,7 @@ def _record(name: str, trader: Trader, past: History, split: int, curves: dict, 
     tensors = to_tensors(trader.networks) | trader.scaler.tensors()
     return Fit(
         model=f"{name} {network}",
-        tensors=tensors
-        | {"volatility": np.array([trader.volatility]), "band": np.array([trader.levels.band])},
+        tensors=tensors | {"volatility": np.array([trader.volatility]), "band": np.array([trader.levels.band])},
         curves=curves,
         findings=findings(curves, positions[: split - first]),
         details={"levels": np.asarray(trader.levels.positions).tolist(), "training_bars": split},

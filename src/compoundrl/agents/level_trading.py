@@ -108,9 +108,7 @@ class Trader:
             known = np.clip(bars, 0, len(seen) - 1)
             inputs = network_inputs(seen.features, self.scaler, known) * (bars >= 0)[..., None]
             fee = seen.quoted_fee[:, 0][known].astype(np.float32)
-            choices = [
-                _choose(one, inputs, fee, self.head, self.levels, self.volatility) for one in self.networks
-            ]
+            choices = [_choose(one, inputs, fee, self.head, self.levels, self.volatility) for one in self.networks]
             wanted = slice(max(start - first, 0), len(seen) - first)
             moves = np.clip(positions[np.stack(choices)[:, wanted]].mean(axis=0), positions[0], positions[-2])
             yield first + wanted.start, moves * seen.live[first : first + CHUNK][wanted]
@@ -139,9 +137,7 @@ def _shape_of(architecture: Architecture) -> Network:
 
 
 @eqx.filter_jit
-def _choose(
-    network: Network, inputs: Values, fee: Values, head: Head, levels: Levels, volatility: Values
-) -> Array:
+def _choose(network: Network, inputs: Values, fee: Values, head: Head, levels: Levels, volatility: Values) -> Array:
     """The level chosen at each bar of a chunk from each level, (bars, levels)."""
     decided = CHUNK // inputs.shape[1]
     outputs = network(inputs)[:, -decided:]

@@ -72,9 +72,7 @@ class Levels(eqx.Module):
 
         Both broadcast against (bars, episodes). Nothing has drifted before an episode's first bar.
         """
-        previous = jax.tree.map(
-            lambda bars: jnp.pad(bars[:-1], ((1, 0), (0, 0))), episodes._replace(features=None)
-        )
+        previous = jax.tree.map(lambda bars: jnp.pad(bars[:-1], ((1, 0), (0, 0))), episodes._replace(features=None))
         grown = books.growth(before, previous.returns, previous.earned(before), books.alone)
         holding = books.drifted(before, previous.returns, grown)
         earned = episodes.earned(position)

@@ -24,8 +24,7 @@ def _gates(drive: Array) -> Array:
     """Sigmoids and the content's tanh, in one pass. The keep gate starts open, to let gradients back."""
     units = drive.shape[-1] // GATES
     scale, shift, floor = (
-        jnp.repeat(jnp.array(by_gate), units)
-        for by_gate in ([0.5, 0.5, 0.5, 1], [0, 0.5, 0, 0], [0.5, 0.5, 0.5, 0])
+        jnp.repeat(jnp.array(by_gate), units) for by_gate in ([0.5, 0.5, 0.5, 1], [0, 0.5, 0, 0], [0.5, 0.5, 0.5, 0])
     )
     return floor + scale * jnp.tanh(scale * drive + shift)
 
@@ -60,9 +59,7 @@ def _backward(kept: tuple[Array, ...], slopes: Array) -> tuple[Array, Array]:
         slope, through_output, keep, by_gate = bar
         output = slope + later[0]
         cell = output * through_output + later[1]
-        drive = jnp.concatenate(
-            [a * b for a, b in zip((cell, cell, output, cell), by_gate, strict=True)], axis=-1
-        )
+        drive = jnp.concatenate([a * b for a, b in zip((cell, cell, output, cell), by_gate, strict=True)], axis=-1)
         return (drive @ back, cell * keep), drive
 
     none, bars = jnp.zeros_like(slopes[0]), (slopes, read * (1 - shown**2), keep, by_gate)

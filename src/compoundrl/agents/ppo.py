@@ -82,9 +82,7 @@ class PPO(eqx.Module):
         *_, lowest, slope = apart(outputs)
         return lowest + slope * held / (len(self.levels) - 1)
 
-    def _experience(
-        self, network: Network, episodes: Episodes, key: PRNGKeyArray
-    ) -> tuple[Experience, Array]:
+    def _experience(self, network: Network, episodes: Episodes, key: PRNGKeyArray) -> tuple[Experience, Array]:
         outputs = network(episodes.features)
         held, chosen, factors = self.levels.play(outputs, episodes, key, self.plays)
         rewards, values = self.practice.rewards(factors), self.value(outputs, held)
@@ -108,9 +106,7 @@ class PPO(eqx.Module):
 
 def fit(past: History, settings: Settings, seed: int) -> Fit:
     """Learn from `past`."""
-    return fit_on_levels(
-        "ppo", PPO.of, HEAD, past, settings, seed, Reuse(settings.passes, settings.minibatches)
-    )
+    return fit_on_levels("ppo", PPO.of, HEAD, past, settings, seed, Reuse(settings.passes, settings.minibatches))
 
 
 decide = partial(decide_on_levels, HEAD)

@@ -75,9 +75,7 @@ def _levels(settings: Settings) -> NDArray[np.float64]:
     return np.asarray(Levels.of(settings).positions, float)
 
 
-def _sweeps(
-    past: History, binning: Binning, levels: NDArray, settings: Settings
-) -> Iterator[tuple[NDArray, float]]:
+def _sweeps(past: History, binning: Binning, levels: NDArray, settings: Settings) -> Iterator[tuple[NDArray, float]]:
     """After each round: Q, (bins, level held, level chosen), and the largest error left in it."""
     bins, returns = binning.experience(past)
     rewards = _mean_rewards(replace(past, returns=returns), bins, levels, settings)
@@ -103,9 +101,7 @@ def _mean_rewards(past: History, bins: NDArray, levels: NDArray, settings: Setti
     def held(level: float) -> NDArray:
         earned = books.interest(level, past.cash, past.borrowing, books.alone)
         factor, drifted = books.step(level, level, past.returns, past.fee, earned)
-        return by_bin(
-            reward(factor * books.after_fees(abs(drifted - level), past.fee), settings.objective, np)
-        )
+        return by_bin(reward(factor * books.after_fees(abs(drifted - level), past.fee), settings.objective, np))
 
     kept = books.after_fees(abs(levels[:, None] - levels), by_bin(past.fee)[:, None, None], books.alone)
     return np.column_stack([held(level) for level in levels])[:, None] + reward(kept, settings.objective, np)

@@ -39,9 +39,7 @@ class Forecast:
         size = _size(volatilities, size_weights)
         return_weights = _stepwise(inputs, returns, size)
         left = returns - _weighted(inputs, return_weights)
-        return cls(
-            scaler, size_weights, return_weights, credible_means(past.features.slot, left, size, SLOTS)
-        )
+        return cls(scaler, size_weights, return_weights, credible_means(past.features.slot, left, size, SLOTS))
 
     def __call__(self, features: Features) -> tuple[NDArray, NDArray]:
         """Each bar's forecast return, and forecast absolute return."""
@@ -57,9 +55,7 @@ class Forecast:
         names = features.names
         inputs = [*VOLATILITIES, *names, *(f"{names[a]} × sign of {names[b]}" for a, b in _pairs(features))]
         weights = [*self.size_weights[1:], *self.return_weights[1:], self.by_slot.any()]
-        return sorted(
-            {name for name, weight in zip([*inputs, "time of day"], weights, strict=True) if weight}
-        )
+        return sorted({name for name, weight in zip([*inputs, "time of day"], weights, strict=True) if weight})
 
     def tensors(self) -> dict[str, NDArray]:
         """The forecast as a fit stores it."""
@@ -91,9 +87,7 @@ def _inputs(features: Features, scaler: Scaler) -> tuple[NDArray, NDArray]:
     rows = features[:][:, 0]
     volatilities = np.exp(rows[:, [features.names.index(name) for name in VOLATILITIES]].astype(float))
     scores = scaler(rows)
-    return volatilities, np.column_stack(
-        [scores, *(scores[:, a] * np.sign(scores[:, b]) for a, b in _pairs(features))]
-    )
+    return volatilities, np.column_stack([scores, *(scores[:, a] * np.sign(scores[:, b]) for a, b in _pairs(features))])
 
 
 def _weighted(inputs: NDArray, weights: NDArray) -> NDArray[np.float64]:

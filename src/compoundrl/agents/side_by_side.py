@@ -19,6 +19,4 @@ class SideBySide(eqx.Module):
 
     def update(self, state: PyTree, batch: PyTree, key: PRNGKeyArray) -> tuple[PyTree, Statistics]:
         """Every seed's update on its own batch."""
-        return jax.vmap(lambda *one: self.learner.update(*one))(
-            state, batch, jax.random.split(key, self.seeds)
-        )
+        return jax.vmap(lambda *one: self.learner.update(*one))(state, batch, jax.random.split(key, self.seeds))

@@ -156,8 +156,7 @@ def q_learning(mdp: ReturnMDP, bet_fraction: float = 1.0, discount: float = 0.9,
     """Algorithm 1, or with `rule=` any of its relatives. The keywords are the fields of `Options`."""
     require(
         isinstance(mdp, ReturnMDP),
-        f"q_learning needs a ReturnMDP, not {type(mdp).__name__}. For an environment, use "
-        f"compoundrl.gym.learn.",
+        f"q_learning needs a ReturnMDP, not {type(mdp).__name__}. For an environment, use compoundrl.gym.learn.",
     )
     chosen = Options.of({"bet_fraction": bet_fraction, "discount": discount, **options})
     rewards = mdp.rewards(chosen.first_fraction, chosen.objective)

@@ -127,17 +127,13 @@ def _step(plan: Plan, world: World, run: Run) -> Run:
     memory, luck = run.memory, run.luck
     pair = memory.state, memory.action
     place = *pair, 2 * luck.column + (luck.share >= cell(world.kept, *pair, luck.column))
-    next_state, net_return, earned = (
-        cell(t, *place) for t in (world.next_states, world.returns, world.rewards)
-    )
+    next_state, net_return, earned = (cell(t, *place) for t in (world.next_states, world.returns, world.rewards))
     if memory.fractions is not None:
         earned = reward(1 + cell(memory.fractions, *pair) * net_return, "compound", jnp)
     terminated = False if world.terminal is None else cell(world.terminal, next_state)
     ended = terminated | (False if world.horizon is None else run.age + 1 >= world.horizon)
     resumed = jnp.where(ended, _start(world, luck), next_state)
-    memory = learn_from(
-        plan, memory, Outcome(earned, net_return, next_state, terminated, ended, resumed), luck.chance
-    )
+    memory = learn_from(plan, memory, Outcome(earned, net_return, next_state, terminated, ended, resumed), luck.chance)
     return Run(memory, _draw(world, luck.counter), jnp.where(ended, 0, run.age + 1))
 
 

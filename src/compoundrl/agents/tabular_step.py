@@ -102,9 +102,7 @@ def learn_from(plan: Plan, memory: Memory, outcome: Outcome, chance: Array) -> M
     # Algorithm 1 chooses from the updated table. Sarsa must take the action that its update assumed.
     memory = arrived(plan, memory, outcome.resumed, chance)
     return memory._replace(
-        action=jnp.where(outcome.ended, memory.action, drawn)
-        if isinstance(plan.rule, Sarsa)
-        else memory.action,
+        action=jnp.where(outcome.ended, memory.action, drawn) if isinstance(plan.rule, Sarsa) else memory.action,
         average=memory.average + update.average_change,
         traces=None if memory.traces is None else jnp.where(outcome.ended, 0.0, memory.traces),
     )

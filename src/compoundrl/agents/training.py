@@ -64,13 +64,11 @@ def _key_data(rng: np.random.Generator) -> NDArray[np.uint32]:
 
 
 @eqx.filter_jit
-def _start(learner: Learner, key_data: Array) -> PyTree:
+def _start(learner: Learner, key_data: Any) -> PyTree:
     return learner.start(jax.random.wrap_key_data(key_data, impl="threefry2x32"))
 
 
-def _one_round(
-    learner: Learner, state: PyTree, batches: PyTree, key_data: Array
-) -> tuple[PyTree, Statistics]:
+def _one_round(learner: Learner, state: PyTree, batches: PyTree, key_data: Any) -> tuple[PyTree, Statistics]:
     updates = len(jax.tree.leaves(batches)[0])
     keys = jax.random.split(jax.random.wrap_key_data(key_data, impl="threefry2x32"), updates)
     return jax.lax.scan(lambda state, one: learner.update(state, *one), state, (batches, keys))
@@ -81,6 +79,4 @@ _round = eqx.filter_jit(_one_round)
 
 @eqx.filter_jit
 def _rounds_together(learner: Learner, work: list[Any]) -> tuple[PyTree, Statistics]:
-    return jax.vmap(partial(_one_round, learner))(
-        *jax.tree.map(lambda *leaves: jax.numpy.stack(leaves), *work)
-    )
+    return jax.vmap(partial(_one_round, learner))(*jax.tree.map(lambda *leaves: jax.numpy.stack(leaves), *work))

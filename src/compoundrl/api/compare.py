@@ -43,9 +43,7 @@ class Comparison:
     def to_frame(self) -> pd.DataFrame:
         """One row a candidate, the best first."""
         tests = ("verdict", "p_value", "uncorrected_p_value", "deflated_sharpe")
-        rows = {
-            one["name"]: {key: one[key] for key in tests} | one["strategy"] for one in self.summary["ranking"]
-        }
+        rows = {one["name"]: {key: one[key] for key in tests} | one["strategy"] for one in self.summary["ranking"]}
         return pd.DataFrame.from_dict(rows, "index")
 
     def __repr__(self) -> str:
@@ -89,8 +87,7 @@ def compare(
         read_prices(prices, features=tuple(features), **reading),
         variants,
         agents=[
-            None if isinstance(one, str) else OwnAgent(one, f"The candidate {name}")
-            for name, one in candidates.items()
+            None if isinstance(one, str) else OwnAgent(one, f"The candidate {name}") for name, one in candidates.items()
         ],
         progress=progress,
         workers=workers,

@@ -21,9 +21,7 @@ def read_config(path: str | Path) -> dict[str, Any]:
         try:
             found = tomllib.loads(path.read_text(encoding="utf-8-sig"))
         except (OSError, ValueError) as error:
-            raise InputError(
-                f"Cannot read the options in {path}: {error}. Give lines such as fee_bps = 10."
-            ) from error
+            raise InputError(f"Cannot read the options in {path}: {error}. Give lines such as fee_bps = 10.") from error
     found = {name.replace("-", "_"): value for name, value in found.items() if value is not None}
     found |= {name: str(found[name]) for name in ("start", "end") if name in found}
     sort_keywords(found, Settings, ReadOptions)

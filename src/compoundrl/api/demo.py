@@ -28,9 +28,7 @@ def demo(folder: Path, progress: Callable[[float], None] | None = None) -> Itera
 
 def _simulated() -> Prices:
     prices = simulate("trend", 40_000, strength=0.15, volatility=0.003).prices
-    note = (
-        "This market is simulated, and its edge was planted: a hidden trend. Real markets are seldom so kind."
-    )
+    note = "This market is simulated, and its edge was planted: a hidden trend. Real markets are seldom so kind."
     return replace(prices, symbols=("a simulated market with a planted edge",), notes=(note,))
 
 
@@ -38,7 +36,5 @@ def _sp500() -> Prices:
     from arch.data import sp500
 
     prices = read_prices(sp500.load())
-    note = (
-        "These are real daily prices of the S&P 500 index, without dividends, as the arch package ships them."
-    )
+    note = "These are real daily prices of the S&P 500 index, without dividends, as the arch package ships them."
     return replace(prices, symbols=("the S&P 500",), notes=(note, *prices.notes))

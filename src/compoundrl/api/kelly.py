@@ -48,9 +48,7 @@ def kelly(
         (prices is None) != (outcomes is None),
         "Give either a price file or outcomes, as in --outcomes=0.5,-0.4.",
     )
-    require(
-        outcomes is not None or probabilities is None, "--probabilities belong to --outcomes. Leave them out."
-    )
+    require(outcomes is not None or probabilities is None, "--probabilities belong to --outcomes. Leave them out.")
     sizing, reading = sort_keywords(options, Sizing, ReadOptions)
     settings = Settings(**asdict(Sizing()) | sizing)
     if outcomes is not None:

@@ -55,9 +55,7 @@ class OwnAgent:
             ) from error
         return fit
 
-    def decide(
-        self, fit: Fit, seen: Observations, start: int, holding: NDArray, settings: Settings
-    ) -> NDArray:
+    def decide(self, fit: Fit, seen: Observations, start: int, holding: NDArray, settings: Settings) -> NDArray:
         """The agent's positions. It sees a whole fold, so some are decided again without the later bars."""
         positions = np.array(self.agent.decide(fit, seen, start, holding.copy(), settings), float)
         bars = len(seen) - start

@@ -53,14 +53,10 @@ class Result:
             return csv_bytes(trades_frame(study) if name == TRADES else _positions(study))
 
         defaults = asdict(ReadOptions())
-        chosen = {
-            name: value for name, value in reading.items() if value is not None and value != defaults[name]
-        }
+        chosen = {name: value for name, value in reading.items() if value is not None and value != defaults[name]}
         chosen |= {name: str(chosen[name]) for name in ("start", "end") if name in chosen}
         summary = {**study.summary, "reading": strict(chosen), "format_version": FORMAT_VERSION}
-        return cls(
-            Saved(summary, Training.of(study.prices, study.features), study.final, content), agent, study
-        )
+        return cls(Saved(summary, Training.of(study.prices, study.features), study.final, content), agent, study)
 
     @property
     def summary(self) -> dict[str, Any]:
@@ -78,18 +74,14 @@ class Result:
         if self._study:
             return _positions(self._study)
         symbols = self._saved.training.symbols
-        return self._table(POSITIONS).set_axis(
-            ["time", *(symbols if len(symbols) > 1 else ["position"])], axis=1
-        )
+        return self._table(POSITIONS).set_axis(["time", *(symbols if len(symbols) > 1 else ["position"])], axis=1)
 
     @cached_property
     def trades(self) -> pd.DataFrame:
         """Each out-of-sample fill."""
         return self._table(TRADES)
 
-    def signal(
-        self, prices: Any, *, holding: Any = None, equity: float | None = None, **reading: Any
-    ) -> Signal:
+    def signal(self, prices: Any, *, holding: Any = None, equity: float | None = None, **reading: Any) -> Signal:
         """The position to take at the last bar of `prices`.
 
         `holding` is the account now, as a fraction of equity or a mapping of them by symbol; without it the
@@ -119,9 +111,7 @@ class Result:
 
     def to_frame(self) -> pd.DataFrame:
         """The metrics of the strategy and of each baseline."""
-        return pd.DataFrame.from_dict(
-            {"strategy": self.summary["strategy"], **self.summary["baselines"]}, "index"
-        )
+        return pd.DataFrame.from_dict({"strategy": self.summary["strategy"], **self.summary["baselines"]}, "index")
 
     def plot(self) -> "Figure":
         """Equity against the baselines, as a Plotly figure."""
@@ -156,9 +146,7 @@ def load(folder: str | Path, *, agent: Agent | None = None) -> Result:
     """The study saved in `folder`. One that used the user's own `agent` needs it again for `signal`."""
     saved = Saved.read(path_of(folder))
     used = saved.summary["settings"].get("agent")
-    require(
-        agent is None or used not in AGENTS, f"{folder} used the built-in agent {used}. Leave out agent=."
-    )
+    require(agent is None or used not in AGENTS, f"{folder} used the built-in agent {used}. Leave out agent=.")
     return Result(saved, None if agent is None else OwnAgent(agent))
 
 

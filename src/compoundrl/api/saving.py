@@ -37,16 +37,12 @@ class Saved:
 
     def write(self, folder: Path) -> None:
         """Replace the study in `folder`, whole or not at all."""
-        files = {name: self.content(name) for name in (POSITIONS, TRADES, REPORT)} | {
-            POLICY: policy_bytes(self.policy)
-        }
+        files = {name: self.content(name) for name in (POSITIONS, TRADES, REPORT)} | {POLICY: policy_bytes(self.policy)}
         description = {
             "training": asdict(self.training),
             "sha256": {name: sha256(file) for name, file in files.items()},
         }
-        write_files(
-            folder, {**files, DESCRIPTION: to_json(description), SUMMARY: to_json(self.summary)}, OWNER
-        )
+        write_files(folder, {**files, DESCRIPTION: to_json(description), SUMMARY: to_json(self.summary)}, OWNER)
 
     @classmethod
     def read(cls, folder: Path) -> Self:
@@ -63,15 +59,11 @@ class Saved:
                 hashes = dict(description["sha256"])
 
                 def content(name: str) -> bytes:
-                    require(
-                        name in files and sha256(files[name]) == hashes.get(name), _damaged(folder / name)
-                    )
+                    require(name in files and sha256(files[name]) == hashes.get(name), _damaged(folder / name))
                     return files[name]
 
                 content(POLICY)
-                return cls(
-                    summary, Training(**description["training"]), read_policy(folder / POLICY), content
-                )
+                return cls(summary, Training(**description["training"]), read_policy(folder / POLICY), content)
         except InputError:
             raise
         except (FileNotFoundError, ValueError, KeyError, TypeError, SafetensorError) as error:
@@ -92,8 +84,7 @@ def read_summary(path: Path) -> dict[str, Any]:
         raise InputError(_damaged(path)) from error
     require(
         is_readable,
-        f"{path.parent} has format {found}, and this release reads up to {FORMAT_VERSION}. "
-        "Upgrade compoundrl.",
+        f"{path.parent} has format {found}, and this release reads up to {FORMAT_VERSION}. Upgrade compoundrl.",
     )
     require(
         summary.keys() >= {"settings", "reading", "verdict", "sentence", "p_value", "optimistic"}
@@ -123,6 +114,5 @@ def csv_bytes(frame: pd.DataFrame) -> bytes:
 
 def _damaged(path: Path) -> str:
     return (
-        f"{path} is missing, cut short or changed. "
-        "Restore it from a copy, or run the study again into another folder."
+        f"{path} is missing, cut short or changed. Restore it from a copy, or run the study again into another folder."
     )

@@ -88,9 +88,7 @@ class Signal:
     def to_frame(self) -> pd.DataFrame:
         """By symbol: the holding, the position and the trade between them; with `equity`, the order too."""
         summary = self.summary
-        frame = pd.DataFrame(
-            {key: summary[key] for key in ("holding", "position", "trade")}, index=summary["symbols"]
-        )
+        frame = pd.DataFrame({key: summary[key] for key in ("holding", "position", "trade")}, index=summary["symbols"])
         return frame.join(pd.DataFrame(summary["orders"]).T) if summary["orders"] else frame
 
     def __repr__(self) -> str:

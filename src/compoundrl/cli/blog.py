@@ -15,9 +15,7 @@ def blog(
     file: Annotated[Path | None, Parameter(help="Prices of one asset, to try the ladder on as well.")] = None,
     /,
     *,
-    out: Annotated[Path, Parameter(help="The folder for the page and the numbers.")] = Path(
-        "reproduced/blog"
-    ),
+    out: Annotated[Path, Parameter(help="The folder for the page and the numbers.")] = Path("reproduced/blog"),
     settings: Annotated[BlogSettings | None, Parameter(name="*", group="The ladder")] = None,
     reading: Reading = None,
     json: Json = False,

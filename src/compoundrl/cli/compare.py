@@ -32,9 +32,7 @@ def compare(
 
     options = keywords(settings, reading)
     with progress_bar("Training") as progress:
-        result = run(
-            files, agents, config=config, workers=workers, cluster=cluster, progress=progress, **options
-        )
+        result = run(files, agents, config=config, workers=workers, cluster=cluster, progress=progress, **options)
     show_notes(result.summary)
     if json:
         print(to_json(result.summary))

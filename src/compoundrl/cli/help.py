@@ -31,16 +31,13 @@ def _split(entries: list[HelpEntry]) -> dict[str, list[HelpEntry]]:
     left = {entry.names[0].removeprefix("--").replace("-", "_"): entry for entry in entries}
     first = [left.pop(name) for name in FIRST]
     later = {
-        title: [left.pop(field.name) for field in fields(kind) if field.name in left]
-        for kind, title in TITLES.items()
+        title: [left.pop(field.name) for field in fields(kind) if field.name in left] for kind, title in TITLES.items()
     }
     return {STUDY: first, REST: list(left.values()), **later}
 
 
 def _default_once(entry: HelpEntry) -> HelpEntry:
     """Defaults as one would type them, unless the description has one in words."""
-    if entry.default is None or "Default:" in str(
-        getattr(entry.description, "primary_renderable", entry.description)
-    ):
+    if entry.default is None or "Default:" in str(getattr(entry.description, "primary_renderable", entry.description)):
         return entry.copy(default=None)
     return entry.copy(default={"False": "off", "()": "none"}.get(entry.default, entry.default.strip("()")))

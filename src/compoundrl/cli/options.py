@@ -19,9 +19,7 @@ Json = Annotated[bool, Parameter(name="--json", negative=(), help="Print one JSO
 Reading = Annotated[ReadOptions | None, Parameter(name="*", group=Group("Reading files", sort_key=2))]
 Trading = Annotated[Costs | None, Parameter(name="*", group=Group("Costs", sort_key=1))]
 Studying = Annotated[Settings | None, Parameter(name="*", group=Group(STUDY, sort_key=1))]
-Workers = Annotated[
-    int | None, Parameter(help="Threads to fit on. The result is the same. Default: one a core.")
-]
+Workers = Annotated[int | None, Parameter(help="Threads to fit on. The result is the same. Default: one a core.")]
 Cluster = Annotated[
     str | None, Parameter(help="A Dask scheduler to fit on, as tcp://HOST:8786. Default: this machine.")
 ]

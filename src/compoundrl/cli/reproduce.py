@@ -33,9 +33,7 @@ def risk(*, seed: Seed = 0, out: Out = Path("reproduced/risk"), json: Json = Fal
     _run("risk", seed, out, json)
 
 
-reproduce.command(
-    "compoundrl.cli.blog:blog", name="blog", help="The blog's trader, mended one step at a time."
-)
+reproduce.command("compoundrl.cli.blog:blog", name="blog", help="The blog's trader, mended one step at a time.")
 
 
 def _run(name: str, seed: int, out: Path, json: bool) -> None:

@@ -30,9 +30,7 @@ def study(
 
     out = out or Path(f"{files[0].name.split('.')[0].strip('-') or 'prices'}-study")
     with progress_bar("Training") as progress:
-        result = run(
-            files, out=out, workers=workers, cluster=cluster, progress=progress, **keywords(settings, reading)
-        )
+        result = run(files, out=out, workers=workers, cluster=cluster, progress=progress, **keywords(settings, reading))
     show_notes(result.summary)
     if json:
         print(to_json(result.summary))

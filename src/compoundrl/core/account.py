@@ -70,9 +70,7 @@ def keep_books(
         block, marks = slice(first, first + rows), slice(first, first + rows + 1)
         held, trades, moves = positions[block], traded[block], _returns(path[marks])
         earned = (
-            0.0
-            if cash is None or debt is None
-            else books.interest(held, _returns(cash[marks]), _returns(debt[marks]))
+            0.0 if cash is None or debt is None else books.interest(held, _returns(cash[marks]), _returns(debt[marks]))
         )
         grown = books.growth(held, moves, earned)
         drifted = books.drifted(held, moves, grown)
@@ -97,23 +95,21 @@ def _with_drift(
     """`orders` with each gap filled by what the holding has drifted to."""
 
     def left_alone(position: NDArray, since: NDArray | int, until: NDArray | int) -> NDArray:
-        # books.drifted over many periods, in values: as a return, a fall to 1e-17 of the price rounds to ruin.
+        # books.drifted over many periods, in values: as a return, a fall to 1e-17 would round to ruin.
         values = position * (path[until] / path[since])
         equity = books.over_assets(values) + (1 - books.over_assets(position))
         if cash is not None and debt is not None:
-            equity = equity + books.interest(
-                position, cash[until] / cash[since] - 1, debt[until] / debt[since] - 1
-            )
+            equity = equity + books.interest(position, cash[until] / cash[since] - 1, debt[until] / debt[since] - 1)
         return np.divide(values, equity, out=np.zeros_like(values), where=equity > 0)
 
-    anchored = ~unordered.all(axis=1)
+    anchored = np.atleast_1d(~unordered.all(axis=1))
     if cash is not None and (orders < 0).any():  # a short's interest follows its price, period by period
         anchored[:] = True
     anchored[0] = True
     rows = np.arange(len(orders))
     anchor = np.maximum.accumulate(rows * anchored)
     positions = np.where(unordered, 0.0, orders)
-    for row in np.flatnonzero(anchored & unordered.any(axis=1) & (rows > 0)):
+    for row in np.flatnonzero(anchored & unordered.any(axis=1) & (rows > 0)).tolist():
         since = anchor[row - 1]
         positions[row] = np.where(unordered[row], left_alone(positions[since], since, row), orders[row])
     free = rows[~anchored]

@@ -37,9 +37,7 @@ def interest(position: Values, cash: Values, borrowing: Values, total: Total = o
     return cash * positive(1 - longs) - borrowing * (positive(longs - 1) + shorts)
 
 
-def growth(
-    position: Values, price_return: Values, earned: Values = 0.0, total: Total = over_assets
-) -> Values:
+def growth(position: Values, price_return: Values, earned: Values = 0.0, total: Total = over_assets) -> Values:
     """What equity is multiplied by from one fill to the next, with `earned` interest. Zero is ruin."""
     return positive(total(position * price_return) + (1 + earned))
 

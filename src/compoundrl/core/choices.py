@@ -2,7 +2,7 @@
 
 import difflib
 import numbers
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import fields
 from functools import cache
 from types import UnionType
@@ -32,7 +32,7 @@ def hold_to_annotations(settings: Any) -> None:
             raise InputError(f"--{name.replace('_', '-')} is {value!r}. Give {wanted}.") from None
 
 
-_annotations = cache(get_type_hints)
+_annotations: Callable[[Any], dict[str, Any]] = cache(get_type_hints)
 _PLAIN = {
     int: (numbers.Integral, "a whole number"),
     float: (numbers.Real, "a number"),

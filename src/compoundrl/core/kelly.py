@@ -21,7 +21,7 @@ class Limits:
 def kelly_weights(
     returns: NDArray,
     probabilities: NDArray | None = None,
-    limits: Limits = Limits(),  # noqa: B008 (frozen)
+    limits: Limits = Limits(),
     cash: float = 0.0,
     borrowing: float = 0.0,
 ) -> NDArray[np.float64]:
@@ -62,23 +62,24 @@ def log_growth(
     return float(np.average(np.log(factors[possible]), weights=chances))
 
 
-def drawdown_scale(
-    returns: NDArray, probabilities: NDArray | None, limit: float, probability: float
-) -> float:
+def risk_aversion(limit: float, probability: float) -> float:
+    """The λ of a drawdown limit. A small bet keeps to the limit at 2 / (1 + λ) of Kelly's."""
+    return math.log(probability) / math.log1p(-limit)
+
+
+def drawdown_scale(returns: NDArray, probabilities: NDArray | None, limit: float, probability: float) -> float:
     """The largest share, up to 1, of a bet with these `returns` that keeps to a drawdown limit.
 
     Wealth then ever falls `limit` below its start with at most `probability`, because
     E (1 + share·R)^−λ ≤ 1 with λ = ln(probability) / ln(1 − limit) (Busseti, Ryu and Boyd, 2016).
     """
-    aversion = math.log(probability) / math.log1p(-limit)
+    aversion = risk_aversion(limit, probability)
 
     def is_safe(share: float) -> bool:
         if share * returns.min() <= -1:
             return False
         with np.errstate(over="ignore"):
-            return bool(
-                np.average(np.expm1(-aversion * np.log1p(share * returns)), weights=probabilities) <= 0
-            )
+            return bool(np.average(np.expm1(-aversion * np.log1p(share * returns)), weights=probabilities) <= 0)
 
     if probabilities is not None:
         returns, probabilities = returns[probabilities > 0], probabilities[probabilities > 0]

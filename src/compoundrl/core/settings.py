@@ -34,13 +34,9 @@ class Costs:
     def __post_init__(self) -> None:
         hold_to_annotations(self)
         for fee in (self.fee_bps, *(self.asset_fee_bps or {}).values()):
-            require(
-                0 <= fee < 10_000, f"A fee of {fee} basis points is impossible. Give 0 to 9999; 5 is 0.05%."
-            )
+            require(0 <= fee < 10_000, f"A fee of {fee} basis points is impossible. Give 0 to 9999; 5 is 0.05%.")
         for name, rate in (("--cash-rate", self.cash_rate), ("--borrow-rate", self.borrow_rate)):
-            require(
-                -0.5 <= rate < 1, f"{name} is {rate}. Give a fraction a year below 1, such as 0.04 for 4%."
-            )
+            require(-0.5 <= rate < 1, f"{name} is {rate}. Give a fraction a year below 1, such as 0.04 for 4%.")
         require(
             self.bars_per_year is None or 0 < self.bars_per_year < math.inf,
             f"--bars-per-year is {self.bars_per_year}. Give a positive number, such as 252.",
@@ -68,7 +64,8 @@ class Settings(Learning, Costs):
     kelly_fraction: float = 1.0
     """Fractional Kelly: the share, in (0, 1], of the learned bet that is traded."""
     drawdown_limit: float | None = None
-    """Scale the bet so that equity is unlikely ever to fall this fraction below its start. Default: none."""
+    """Scale the bet so that, with losses like past ones, equity is unlikely to fall this fraction below its
+    start. Default: none."""
     drawdown_probability: float = 0.1
     """The chance, in (0, 1), that is allowed for breaking the drawdown limit."""
     features: tuple[str, ...] = ()

@@ -28,8 +28,6 @@ def luckiest_sharpe(trials: int, variance: float) -> float:
     return math.sqrt(variance) * ((1 - EULER) * quantiles[0] + EULER * quantiles[1])
 
 
-def deflated_sharpe(
-    sharpe: float, bars: int, skew: float, kurtosis: float, *, trials: int, variance: float
-) -> float:
+def deflated_sharpe(sharpe: float, bars: int, skew: float, kurtosis: float, *, trials: int, variance: float) -> float:
     """The confidence that the true ratio is positive, given that it was picked as the best of `trials`."""
     return probabilistic_sharpe(sharpe, bars, skew, kurtosis, luckiest_sharpe(trials, variance))

@@ -41,9 +41,7 @@ class Rows:
 
     def without(self, *roles: str) -> Self:
         """The same rows, lacking some fields."""
-        return replace(
-            self, fields={role: values for role, values in self.fields.items() if role not in roles}
-        )
+        return replace(self, fields={role: values for role, values in self.fields.items() if role not in roles})
 
 
 def to_bars(rows: Rows, options: ReadOptions, beside_others: bool) -> Prices:
@@ -71,25 +69,17 @@ def _usable_fields(rows: Rows) -> tuple[Rows, list[str]]:
         if role in PRICES and role != "close" and not values[0] > 0 and not (np.abs(values) > 0).any():
             rows = rows.without(role)
             if not np.isnan(values).all():
-                notes.append(
-                    f"The column {rows.sheet.title(rows.asset.fields[role])} is all 0, and was left out."
-                )
+                notes.append(f"The column {rows.sheet.title(rows.asset.fields[role])} is all 0, and was left out.")
     fields = rows.fields
     quoted = {"bid", "ask"} <= fields.keys()
     if "close" in fields and (quoted or "adj_close" in fields) and not fields["close"][0] > 0:
         rows = rows if (np.abs(fields["close"]) > 0).any() else rows.without("close")
     if "spread" in fields and (quoted or ((fields["spread"] < 0) | (fields["spread"] >= 0.2)).any()):
-        rows = replace(
-            rows.without("spread"), own=rows.own | ({} if quoted else {"spread": fields["spread"]})
-        )
+        rows = replace(rows.without("spread"), own=rows.own | ({} if quoted else {"spread": fields["spread"]}))
     if not quoted and any(key(name) == "spread" for name in rows.own):
-        notes.append(
-            "The spread column is not charged, since its unit is unknown. Add half of it to --fee-bps."
-        )
+        notes.append("The spread column is not charged, since its unit is unknown. Add half of it to --fee-bps.")
     if "adj_close" not in fields and (name := next(filter(_sounds_adjusted, rows.own), None)):
-        notes.append(
-            f"The column {name!r} was not used. If it holds adjusted closes, give --columns adj_close=NAME."
-        )
+        notes.append(f"The column {name!r} was not used. If it holds adjusted closes, give --columns adj_close=NAME.")
     return (rows if quoted else rows.without("bid", "ask")), notes
 
 
@@ -108,11 +98,7 @@ def _check_prices(rows: Rows) -> bool:
         complete = False
         if (bad := (values <= floor) | np.isinf(values)).any():
             index = int(bad.argmax())
-            cause = (
-                "is not finite"
-                if np.isinf(values[index])
-                else "is a price at or below zero, which has no return"
-            )
+            cause = "is not finite" if np.isinf(values[index]) else "is a price at or below zero, which has no return"
             ignore = "" if role == "close" else f", or ignore the column with --columns {role}=none"
             raise rows.sheet.refusal(
                 rows.row(index),
@@ -154,9 +140,7 @@ def _priced(rows: Rows, notes: tuple[str, ...]) -> Prices:
             counts["crossed_quotes"] = crossed
             notes += (f"{counted(crossed, 'quote')} with the bid above the ask taken to have no spread.",)
     elif "spread" in fields:
-        notes += (
-            "The column 'spread' was taken as a fraction of the price. --columns spread=none ignores it.",
-        )
+        notes += ("The column 'spread' was taken as a fraction of the price. --columns spread=none ignores it.",)
     if "adj_close" in fields:
         fields, note = _adjusted(fields)
         notes += (note,)
@@ -208,9 +192,7 @@ def _note_missing(prices: Prices, missing: NDArray[np.bool_], rows: Rows, beside
     if beside_others:
         return prices
     count, first = int(missing.sum()), spoken(prices.time[missing].min())
-    return prices.noted(
-        f"{counted(count, 'row')} without a price left out, the first at {first}.", dropped_rows=count
-    )
+    return prices.noted(f"{counted(count, 'row')} without a price left out, the first at {first}.", dropped_rows=count)
 
 
 def _in_order(prices: Prices, rows: Rows, places: NDArray[np.intp], ticks: bool | None) -> Prices:
@@ -225,11 +207,7 @@ def _in_order(prices: Prices, rows: Rows, places: NDArray[np.intp], ticks: bool 
     if not len(later):
         return prices
     ticks = _are_ticks(prices, later) if ticks is None else ticks
-    own = (
-        prices.columns
-        if ticks
-        else {name: prices.columns[name] for name in rows.wanted if name in prices.columns}
-    )
+    own = prices.columns if ticks else {name: prices.columns[name] for name in rows.wanted if name in prices.columns}
     same = np.ones(len(later), bool)
     for table in (*prices.tables().values(), *own.values()):
         first, second = table[later - 1, 0], table[later, 0]
@@ -238,9 +216,7 @@ def _in_order(prices: Prices, rows: Rows, places: NDArray[np.intp], ticks: bool 
         raise _conflict(prices, rows, places, int(later[same.argmin()]))
     if same.any():
         note = f"{counted(int(same.sum()), 'row')} that only repeated another left out."
-        prices = prices.noted(note, repeated_rows=int(same.sum())).taken(
-            np.delete(np.arange(len(prices)), later[same])
-        )
+        prices = prices.noted(note, repeated_rows=int(same.sum())).taken(np.delete(np.arange(len(prices)), later[same]))
     if not same.all():
         prices = prices.noted(f"{counted(int((~same).sum()), 'tick')} had the time stamp of the one before.")
     return prices

@@ -46,9 +46,7 @@ class Features:
         return replace(self, **arrays)
 
 
-def compute_features(
-    prices: Prices, own: Sequence[str] = (), wanted: Sequence[str] | None = None
-) -> Features:
+def compute_features(prices: Prices, own: Sequence[str] = (), wanted: Sequence[str] | None = None) -> Features:
     """The features of `prices` with the user's columns `own`; a saved policy asks for its `wanted` names.
 
     An asset's features come from its own bars alone. On a bar where it has no price they repeat the last

@@ -1,5 +1,7 @@
 """Walk-forward folds."""
 
+from itertools import pairwise
+
 import numpy as np
 import pandas as pd
 
@@ -29,4 +31,4 @@ def walk_forward(time: pd.Index, folds: int) -> list[range]:
         edges[0] >= LEAST_BARS // 2,
         "Too many rows share one time stamp to split them by time. Check the time column.",
     )
-    return [range(start, stop) for start, stop in zip(edges, edges[1:], strict=False)]
+    return [range(start, stop) for start, stop in pairwise(edges)]

@@ -23,9 +23,7 @@ def inspect_prices(prices: Prices) -> dict[str, Any]:
         "bars_per_year": prices.bars_per_year,
         "gaps": _gaps(prices),
         **{name: prices.counts.get(name, 0) for name in ("dropped_rows", "repeated_rows", "crossed_quotes")},
-        "jumps": [
-            {"time": stamp(jump.time), "symbol": jump.symbol, "ratio": jump.ratio} for jump in prices.jumps
-        ],
+        "jumps": [{"time": stamp(jump.time), "symbol": jump.symbol, "ratio": jump.ratio} for jump in prices.jumps],
         "assets": assets,
         "notes": list(prices.notes),
     }

@@ -64,8 +64,7 @@ def _check_clocks(assets: Sequence[Prices]) -> None:
         has = {bool(test(asset)): asset.symbols[0] for asset in reversed(assets)}
         require(
             len(has) == 1,
-            f"{has.get(True)} has {kind} and {has.get(False)} has not, so they cannot be joined by time. "
-            f"{remedy}",
+            f"{has.get(True)} has {kind} and {has.get(False)} has not, so they cannot be joined by time. {remedy}",
         )
 
 
@@ -88,11 +87,7 @@ def check_bar_lengths(assets: Sequence[Prices]) -> None:
 def _one_per_stamp(asset: Prices) -> Prices:
     stamps = asset.stamps
     last = np.r_[stamps[1:] != stamps[:-1], True]
-    return (
-        asset
-        if last.all()
-        else asset.taken(last).noted("Of ticks that share a time stamp, the last was kept.")
-    )
+    return asset if last.all() else asset.taken(last).noted("Of ticks that share a time stamp, the last was kept.")
 
 
 def _merged_notes(assets: Sequence[Prices]) -> tuple[str, ...]:
@@ -128,7 +123,5 @@ def _calendar_notes(prices: Prices, assets: Sequence[Prices]) -> tuple[str, ...]
             "are parts of one series, put them in one file, without a symbol column."
         )
     if prices.open is not None and (lacking := [asset.symbols[0] for asset in assets if asset.open is None]):
-        notes.append(
-            f"There are no opens for {listed(lacking, 5)}, so orders in them fill at the next close."
-        )
+        notes.append(f"There are no opens for {listed(lacking, 5)}, so orders in them fill at the next close.")
     return tuple(notes)

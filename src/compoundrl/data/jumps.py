@@ -59,9 +59,7 @@ def with_jumps(prices: Prices) -> Prices:
     before, move, after = (_returns_into(close, bars + shift) for shift in (-1, 0, 1))
     bars = bars[(np.abs(move) >= large) | _undone(move, after) | _undone(move, before)]
     ratios = (close[bars] / close[bars - 1]).tolist()
-    jumps = tuple(
-        Jump(time, prices.symbols[0], ratio) for time, ratio in zip(prices.time[bars], ratios, strict=True)
-    )
+    jumps = tuple(Jump(time, prices.symbols[0], ratio) for time, ratio in zip(prices.time[bars], ratios, strict=True))
     prices = _note_stray_opens(replace(prices, jumps=jumps), min(large, spike))
     if not jumps:
         return prices
@@ -90,11 +88,7 @@ def _note_stray_opens(prices: Prices, far: float) -> Prices:
 @np.errstate(all="ignore")
 def without_splits(prices: Prices, choice: str, source: str) -> Prices:
     """One asset's unadjusted prices, once `choice` (stop, adjust or accept) is applied to its splits."""
-    if (
-        prices.open is None
-        or choice == "accept"
-        or not (splits := _splits(prices.open[:, 0], prices.close[:, 0]))
-    ):
+    if prices.open is None or choice == "accept" or not (splits := _splits(prices.open[:, 0], prices.close[:, 0])):
         return prices
     factor = np.ones((len(prices), 1))
     for bar, ratio in splits:

@@ -107,9 +107,7 @@ def _symbol_column(line: Timeline, chosen: Chosen) -> int | None:
 
 def _is_code(sheet: Sheet, index: int) -> bool:
     cells = sheet.columns[index].sample
-    codes = all(
-        cell.removesuffix(".0").isdecimal() or not cell[-1].isdigit() or cell[0] == "'" for cell in cells
-    )
+    codes = all(cell.removesuffix(".0").isdecimal() or not cell[-1].isdigit() or cell[0] == "'" for cell in cells)
     return bool(cells) and codes and len(sheet.columns) > 2
 
 
@@ -122,9 +120,7 @@ def _free_columns(line: Timeline, symbols: int | None, chosen: Chosen, features:
         other_time = role_of(column.name)[0] == "time" and not _has_decimals(column)
         numbering = (line.sheet.has_header or (index == 0 and line.columns)) and is_counter(column)
         unnamed_index = index == 0 and line.sheet.has_header and not column.name
-        if index not in (*line.columns, symbols) and (
-            asked or not (other_time or numbering or unnamed_index)
-        ):
+        if index not in (*line.columns, symbols) and (asked or not (other_time or numbering or unnamed_index)):
             free.append(index)
     return free
 
@@ -159,9 +155,7 @@ def _layout_notes(sheet: Sheet, free: list[int], assets: list[Asset]) -> tuple[s
     return tuple(notes)
 
 
-def _rows_with_prices(
-    numbers: Numbers, asset: Asset, rows: NDArray[np.intp] | None
-) -> NDArray[np.intp] | None:
+def _rows_with_prices(numbers: Numbers, asset: Asset, rows: NDArray[np.intp] | None) -> NDArray[np.intp] | None:
     """Those of `rows` in which text is a fault. A row without a close may well say Holiday or Dividend."""
     if "close" not in asset.fields or "bid" in asset.fields:
         return rows
@@ -193,17 +187,11 @@ def _load(
     for name, index in (asset.own | {sheet.columns[i].name: i for i in asset.fields.values()}).items():
         if is_wanted(name, features) and name.lower() not in FIELDS:
             own[name] = numbers.read(index, checked)[pick]
-        elif (
-            name in asset.own and index in numbers.columns and (values := numbers.optional(index)) is not None
-        ):
+        elif name in asset.own and index in numbers.columns and (values := numbers.optional(index)) is not None:
             own[name] = values[pick]
-    found = Rows(
-        sheet, asset, rows, line.time[pick], fields, own, [name for name in own if is_wanted(name, features)]
-    )
+    found = Rows(sheet, asset, rows, line.time[pick], fields, own, [name for name in own if is_wanted(name, features)])
     prices = to_bars(found, options, beside_others)
     names = {"time": " and ".join(map(sheet.title, line.columns))} if line.columns else {}
     if numbers.assumed & set(asset.fields.values()):
-        prices = prices.noted(
-            "Every point has three digits after it, and was taken as a decimal point. See --decimal."
-        )
+        prices = prices.noted("Every point has three digits after it, and was taken as a decimal point. See --decimal.")
     return replace(prices, read_from=names | dict(prices.read_from))

@@ -37,6 +37,8 @@ class Orders:
 def positions_frame(prices: Prices, first_bar: int, positions: Table) -> pd.DataFrame:
     """`positions`, the first of them decided at `first_bar`, in the columns of a positions file."""
     names = ["position"] if len(prices.symbols) == 1 else list(prices.symbols)
+    taken = [name for name in names if name.strip().casefold() in ("time", "in_sample")]
+    require(not taken, f"A positions file needs the name {listed(taken)} for itself. Rename that asset.")
     frame = pd.DataFrame(np.asarray(positions, np.float64).reshape(-1, len(names)), columns=names)
     frame.insert(0, "time", prices.time[first_bar : first_bar + len(frame)], allow_duplicates=True)
     return frame
@@ -79,9 +81,7 @@ def _from_array(source: Any, prices: Prices) -> Table:
     try:
         positions = np.asarray(source, np.float64)
     except (TypeError, ValueError) as error:
-        raise InputError(
-            f"The positions are not numbers ({error}). Give a file, DataFrame or array."
-        ) from error
+        raise InputError(f"The positions are not numbers ({error}). Give a file, DataFrame or array.") from error
     table = positions[:, None] if positions.ndim == 1 else positions
     require(
         table.shape == prices.close.shape,
@@ -90,9 +90,7 @@ def _from_array(source: Any, prices: Prices) -> Table:
         "times.",
     )
     if np.isinf(table).any():
-        raise InputError(
-            f"The position in row {np.isinf(table).any(axis=1).argmax()} is infinite. Give a number."
-        )
+        raise InputError(f"The position in row {np.isinf(table).any(axis=1).argmax()} is infinite. Give a number.")
     return table
 
 
@@ -109,9 +107,7 @@ def _orders(line: Timeline, prices: Prices) -> Orders:
         values = values if rows is None else values[rows]
         if np.isinf(values).any():
             row = int(np.isinf(values).argmax())
-            raise sheet.refusal(
-                row if rows is None else rows[row], column, "is infinite. Give a fraction of equity."
-            )
+            raise sheet.refusal(row if rows is None else rows[row], column, "is infinite. Give a fraction of equity.")
         if rows is None:
             every = _bars(line, prices) if every is None else every
             positions[every, asset] = values
@@ -121,17 +117,13 @@ def _orders(line: Timeline, prices: Prices) -> Orders:
     return Orders(positions, in_sample)
 
 
-def _assets(
-    line: Timeline, free: list[int], prices: Prices
-) -> list[tuple[int, int, NDArray[np.intp] | None]]:
+def _assets(line: Timeline, free: list[int], prices: Prices) -> list[tuple[int, int, NDArray[np.intp] | None]]:
     """Each asset that has orders, with their column, and their rows unless that is all of them."""
     sheet = line.sheet
     symbols = _Symbols(prices, sheet.source)
     columns = {index: sheet.columns[index] for index in free}
     roles = {index: role_of(column.name) for index, column in columns.items() if column.name not in symbols}
-    held = sorted(
-        (index for index, (role, _) in roles.items() if role == "position"), key=lambda i: roles[i][1]
-    )
+    held = sorted((index for index, (role, _) in roles.items() if role == "position"), key=lambda i: roles[i][1])
     labels = [index for index, (role, _) in roles.items() if role == "symbol"]
     if held and labels:
         groups = rows_by_symbol(line, labels[0])
@@ -143,9 +135,7 @@ def _assets(
         return [(0, (held or free)[0], None)]
     # A remark or a row count beside the positions is no asset.
     strange = [index for index in roles if is_numeric(columns[index]) and not is_counter(columns[index])]
-    named = [
-        index for index in free if index not in roles or (index in strange and not is_empty(columns[index]))
-    ]
+    named = [index for index in free if index not in roles or (index in strange and not is_empty(columns[index]))]
     require(named, f"{sheet.source} has no positions. Give it a column {symbols.remedy}.")
     assets = symbols.places([columns[index].name for index in named])
     return [(asset, index, None) for asset, index in zip(assets, named, strict=True)]
@@ -223,9 +213,7 @@ def _check_comparable(line: Timeline, prices: Prices) -> None:
         )
 
 
-def _stray(
-    line: Timeline, prices: Prices, strays: NDArray[np.bool_], repeat: NDArray[np.int64]
-) -> InputError:
+def _stray(line: Timeline, prices: Prices, strays: NDArray[np.bool_], repeat: NDArray[np.int64]) -> InputError:
     row = int(strays.argmax())
     place = f"{line.sheet.place(row)}: {spoken(line.time[row])}"
     if repeat[row] and stamps_of(line.time)[row] in prices.stamps:

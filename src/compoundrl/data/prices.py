@@ -87,11 +87,16 @@ class Prices:
             return frame
         return pd.concat({name: pd.DataFrame(t, time, self.symbols) for name, t in tables.items()}, axis=1)
 
-    def taken(self, rows: NDArray[np.intp] | NDArray[np.bool_], assets: slice = slice(None)) -> Self:
+    def taken(self, rows: NDArray[np.intp] | NDArray[np.bool_], assets: slice | list[int] = slice(None)) -> Self:
         """The same prices at some of the bars, for some of the assets."""
-        cut = {name: table[rows, assets] for name, table in self.tables().items()}
-        columns = {name: table[rows, assets] for name, table in self.columns.items()}
-        return replace(self, time=self.time[rows], symbols=self.symbols[assets], columns=columns, **cut)  # type: ignore[arg-type]
+        cut = {name: table[:, assets][rows] for name, table in self.tables().items()}
+        columns = {name: table[:, assets][rows] for name, table in self.columns.items()}
+        symbols = tuple(np.array(self.symbols, object)[assets])
+        return replace(self, time=self.time[rows], symbols=symbols, columns=columns, **cut)  # type: ignore[arg-type]
+
+    def last_time(self, asset: int | np.intp) -> pd.Timestamp | int:
+        """The time of an asset's last price."""
+        return self.time[-1 - np.isnan(self.close[::-1, asset]).argmin()]
 
     def noted(self, note: str, **counts: int) -> Self:
         """The same prices with one more note."""
@@ -130,9 +135,7 @@ class Prices:
 
 def stamps_of(time: pd.Index) -> NDArray:
     """Times without their zone, which is UTC if there is one, or row numbers. Nothing is copied."""
-    return (
-        time.asi8.view(f"datetime64[{time.unit}]") if isinstance(time, pd.DatetimeIndex) else time.to_numpy()
-    )
+    return time.asi8.view(f"datetime64[{time.unit}]") if isinstance(time, pd.DatetimeIndex) else time.to_numpy()
 
 
 def stamp(time: pd.Timestamp | int) -> str | int:

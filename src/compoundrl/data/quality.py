@@ -39,9 +39,7 @@ def _interleaved(prices: Prices) -> str:
 
 def _missing_opens(prices: Prices) -> str:
     count = 0 if prices.open is None else np.count_nonzero(np.isnan(prices.open))
-    return (
-        f"There is no open on {counted(int(count), 'bar')}, where orders fill at the close." if count else ""
-    )
+    return f"There is no open on {counted(int(count), 'bar')}, where orders fill at the close." if count else ""
 
 
 def _copied_opens(prices: Prices) -> str:

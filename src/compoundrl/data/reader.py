@@ -17,7 +17,7 @@ from compoundrl.data.jumps import with_jumps
 from compoundrl.data.listing import Listing, list_assets
 from compoundrl.data.options import ReadOptions
 from compoundrl.data.prices import Prices, counted
-from compoundrl.data.resample import resampled
+from compoundrl.data.resample import check_phases, resampled
 from compoundrl.data.roles import is_wanted
 from compoundrl.data.span import in_span
 from compoundrl.data.tables.load import is_path, load_sheet
@@ -51,13 +51,14 @@ def read_prices(source: Any, *, features: Sequence[str] = (), **options: Any) ->
     if len(sources) == 1 and isinstance(first, Prices) and not sources[0][0] and not _selects(chosen):
         return _checked(first, features)
     offers = _selected(_offers(sources, chosen, features), chosen.symbols)
-    assets = [_loaded(offer, chosen) for offer in offers]
+    assets = [replace(offer.listing.load(), symbols=(offer.symbol,), named=offer.named) for offer in offers]
+    if chosen.bar is not None and len(assets) > 1:
+        check_phases(assets, chosen.bar)
+    assets = [_in_bars(asset, chosen) for asset in assets]
     priced = [asset for asset in assets if len(asset)]
     empty = [asset.symbols[0] for asset in assets if not len(asset)]
     if not priced or (empty and chosen.symbols):
-        raise InputError(
-            f"{listed(empty)} has 0 rows with a price, and at least 2 are needed. Check the export."
-        )
+        raise InputError(f"{listed(empty)} has 0 rows with a price, and at least 2 are needed. Check the export.")
     if len({offer.source for offer in offers}) > 1 and chosen.bar is None:
         check_bar_lengths(priced)
     prices = joined(priced)
@@ -66,9 +67,7 @@ def read_prices(source: Any, *, features: Sequence[str] = (), **options: Any) ->
     earlier = [each for _, each in sources if isinstance(each, Prices)]
     shared = [each.copy(deep=False) for _, each in sources if isinstance(each, pd.DataFrame | pd.Series)]
     notes = dict.fromkeys((*(note for each in earlier for note in each.notes), *prices.notes))
-    return _checked(
-        replace(prices, notes=tuple(notes), shared=shared if len(priced) == 1 else None), features
-    )
+    return _checked(replace(prices, notes=tuple(notes), shared=shared if len(priced) == 1 else None), features)
 
 
 def _names(names: Any) -> tuple[str, ...]:
@@ -83,16 +82,12 @@ def _options(given: dict[str, Any]) -> ReadOptions:
     known = [field.name for field in fields(ReadOptions)]
     unknown = [name for name in given if name not in known]
     require(not unknown, f"There is no reading option {listed(unknown)}. Choose from: {', '.join(known)}.")
-    lists: dict[str, Any] = {
-        name: _names(",".join(_names(given.get(name)))) for name in ("symbols", "columns")
-    }
+    lists: dict[str, Any] = {name: _names(",".join(_names(given.get(name)))) for name in ("symbols", "columns")}
     return ReadOptions(**given | lists)
 
 
 def _selects(options: ReadOptions) -> bool:
-    return bool(options.symbols) or any(
-        value is not None for value in (options.start, options.end, options.bar)
-    )
+    return bool(options.symbols) or any(value is not None for value in (options.start, options.end, options.bar))
 
 
 def _sources(source: Any) -> list[tuple[str, Any]]:
@@ -106,9 +101,7 @@ def _sources(source: Any) -> list[tuple[str, Any]]:
 
 
 def _offers(sources: list[tuple[str, Any]], options: ReadOptions, features: Sequence[str]) -> list[_Offer]:
-    stems = [
-        _stem(source, number if len(sources) > 1 else None) for number, (_, source) in enumerate(sources)
-    ]
+    stems = [_stem(source, number if len(sources) > 1 else None) for number, (_, source) in enumerate(sources)]
     offers = []
     for number, (given, source) in enumerate(sources):
         listings = _listings(source, options, features)
@@ -146,10 +139,7 @@ def _stem(source: Any, number: int | None) -> tuple[str, bool]:
 def _listings(source: Any, options: ReadOptions, features: Sequence[str]) -> list[Listing]:
     if isinstance(source, Prices):
         keep = in_span(source.time, options, "The table of prices")
-        return [
-            Listing(symbol, partial(_one_of, source, keep, index))
-            for index, symbol in enumerate(source.symbols)
-        ]
+        return [Listing(symbol, partial(_one_of, source, keep, index)) for index, symbol in enumerate(source.symbols)]
     if isinstance(source, pd.Series):
         source = source.to_frame("close" if source.name is None else source.name)
     return list_assets(load_sheet(source, options), options, features)
@@ -157,9 +147,7 @@ def _listings(source: Any, options: ReadOptions, features: Sequence[str]) -> lis
 
 def _one_of(prices: Prices, keep: np.ndarray, asset: int) -> Prices:
     rows = keep & ~np.isnan(prices.close[:, asset])
-    return replace(
-        prices.taken(rows, slice(asset, asset + 1)), notes=(), counts={} if asset else prices.counts
-    )
+    return replace(prices.taken(rows, slice(asset, asset + 1)), notes=(), counts={} if asset else prices.counts)
 
 
 def _selected(offers: list[_Offer], symbols: Sequence[str]) -> list[_Offer]:
@@ -183,8 +171,7 @@ def _selected(offers: list[_Offer], symbols: Sequence[str]) -> list[_Offer]:
     return offers
 
 
-def _loaded(offer: _Offer, options: ReadOptions) -> Prices:
-    prices = replace(offer.listing.load(), symbols=(offer.symbol,), named=offer.named)
+def _in_bars(prices: Prices, options: ReadOptions) -> Prices:
     if not len(prices):
         return prices
     return with_jumps(prices if options.bar is None else resampled(prices, options.bar))
@@ -200,7 +187,6 @@ def _checked(prices: Prices, features: Sequence[str]) -> Prices:
     for feature in features:
         require(
             any(is_wanted(name, [feature]) for name in names),
-            f"--features names {feature!r}, which is no column of these prices. Choose from: "
-            f"{listed(names, 30)}.",
+            f"--features names {feature!r}, which is no column of these prices. Choose from: {listed(names, 30)}.",
         )
     return prices

@@ -1,6 +1,7 @@
 """Ticks or short bars as longer bars."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -22,9 +23,7 @@ def resampled(prices: Prices, bar: str) -> Prices:
     A bar is stamped with its start, and holds the rows until just before the next bar's start. Its open is
     its first price, so an order decided at one bar's close fills after everything that the bar has shown.
     """
-    require(
-        prices.dated, "--bar needs times, but these are row numbers. Give a file with dates, or leave it out."
-    )
+    require(prices.dated, "--bar needs times, but these are row numbers. Give a file with dates, or leave it out.")
     starts = _bar_starts(prices, bar)
     first = np.flatnonzero(np.r_[True, starts[1:] != starts[:-1]])
     close = prices.close
@@ -44,6 +43,26 @@ def resampled(prices: Prices, bar: str) -> Prices:
         spread=None if prices.spread is None else prices.spread[first],
         columns={name: _last(table, first) for name, table in prices.columns.items()},
     )
+
+
+def check_phases(assets: Sequence[Prices], bar: str) -> None:
+    """Refuse to resample assets of which some have bars that reach over the end of a new bar, and some not."""
+    overhangs = {_overhang(asset, bar): asset.symbols[0] for asset in assets if asset.dated and len(asset) > 10}
+    require(
+        len(overhangs) < 2,
+        f"The bars of {' and '.join(overhangs.values())} start at different times, so in bars of {bar} the one's "
+        "close would come after the other's next open. Choose a longer --bar, or leave it out.",
+    )
+
+
+def _overhang(prices: Prices, bar: str) -> float:
+    """The seconds by which regular bars are out of step with bars of `bar`, if they often straddle two."""
+    length = prices.bar_seconds or 0
+    if length < 1 or np.mean(prices.gaps % length == 0) < 0.9:
+        return 0
+    ends = replace(prices, time=prices.time + pd.Timedelta(seconds=length - 0.001))
+    straddles = np.mean(_bar_starts(ends, bar) != _bar_starts(prices, bar)) > 0.1
+    return (prices.stamps[0] - MONDAY) / np.timedelta64(1, "s") % length if straddles else 0
 
 
 def _bar_starts(prices: Prices, bar: str) -> NDArray[np.datetime64]:
@@ -76,6 +95,4 @@ def _last(table: Table, first: NDArray[np.intp]) -> Table:
 
 def _sum(table: Table, first: NDArray[np.intp]) -> Table:
     known = table >= 0
-    return np.where(
-        np.logical_or.reduceat(known, first), np.add.reduceat(np.where(known, table, 0), first), np.nan
-    )
+    return np.where(np.logical_or.reduceat(known, first), np.add.reduceat(np.where(known, table, 0), first), np.nan)

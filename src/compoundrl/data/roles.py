@@ -79,9 +79,7 @@ def find_assets(
             sheet, {index: (sheet.columns[index].symbol, sheet.columns[index].name) for index in free}, chosen
         )
     asset = _asset(sheet, "", {index: sheet.columns[index].name for index in free}, chosen)
-    others = [
-        index for name, index in asset.own.items() if index in numbers.columns and not _is_own(name, features)
-    ]
+    others = [index for name, index in asset.own.items() if index in numbers.columns and not _is_own(name, features)]
     tickers = all(key(sheet.columns[index].name) in TICKERS for index in asset.fields.values())
     if _is_priced(asset.fields):
         require(
@@ -133,9 +131,7 @@ def _asset(sheet: Sheet, symbol: str, names: Mapping[int, str], chosen: Chosen) 
         role, rank = (LETTERS[key(name)], 0) if letters and key(name) in LETTERS else _role(name)
         if role in FIELDS and index not in chosen.values():
             ranked[role].append((rank, index))
-    fields = {
-        role: _best(sheet, role, sorted(found), names) for role, found in ranked.items() if role not in chosen
-    }
+    fields = {role: _best(sheet, role, sorted(found), names) for role, found in ranked.items() if role not in chosen}
     fields |= {role: index for role, index in chosen.items() if role in FIELDS and index is not None}
     if chosen.get("close") is not None and "adj_close" not in chosen:
         fields.pop("adj_close", None)
@@ -181,8 +177,7 @@ def _grouped(sheet: Sheet, labels: Mapping[int, tuple[str, str]], chosen: Chosen
     for symbol, names in groups.items():
         by_name = {name: index for index, name in names.items()}
         alike = {
-            role: None if index is None else by_name.get(sheet.columns[index].name)
-            for role, index in chosen.items()
+            role: None if index is None else by_name.get(sheet.columns[index].name) for role, index in chosen.items()
         }
         assets.append(_asset(sheet, symbol, names | common, alike))
     if not any(_is_priced(asset.fields) for asset in assets):

@@ -17,9 +17,7 @@ def fit_layout(numbers: Numbers, columns: list[int]) -> dict[str, int]:
     """The roles of the numeric `columns` of a file without a header."""
     values = [numbers.parse(column)[0][:ROWS] for column in columns[:6]]
     for layout in map(str.split, HEADERLESS):
-        roomy = len(columns) == len(layout) or (
-            len(columns) > len(layout) and ("open" in layout or "bid" in layout)
-        )
+        roomy = len(columns) == len(layout) or (len(columns) > len(layout) and ("open" in layout or "bid" in layout))
         if roomy and _fits(dict(zip(layout, values, strict=False)), len(columns)):
             roles = {"size": "volume", "average": ""}
             return {
@@ -53,9 +51,7 @@ def _fits(named: Mapping[str, NDArray[np.float64]], width: int) -> bool:
         spread = named["ask"] / named["bid"] - 1
         return width <= 4 and _usually(np.abs(spread) < 0.02, spread) and float(np.mean(spread >= 0)) > 0.7
     if "size" in named:
-        return bool((named["close"] % 1 > 0).any()) and _steps(named["size"]) > max(
-            0.1, 5 * _steps(named["close"])
-        )
+        return bool((named["close"] % 1 > 0).any()) and _steps(named["size"]) > max(0.1, 5 * _steps(named["close"]))
     if "open" not in named:
         return True
     low, high, close = named["low"], named["high"], named["close"]

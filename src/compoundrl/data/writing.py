@@ -60,9 +60,7 @@ def _typed(column: pd.Series) -> pa.Array:
         stamps = stamps_of(pd.DatetimeIndex(column))
         known = stamps[~np.isnat(stamps)]
         unit = next(unit for unit in ("s", "ms", "us", "ns") if (known.astype(f"M8[{unit}]") == known).all())
-        return pa.array(
-            stamps.astype(f"M8[{unit}]"), pa.timestamp(unit, column.dt.tz and "UTC"), from_pandas=True
-        )
+        return pa.array(stamps.astype(f"M8[{unit}]"), pa.timestamp(unit, column.dt.tz and "UTC"), from_pandas=True)
     if column.dtype.kind in "fiub":
         return pa.array(column, pa.float64() if column.dtype.kind == "f" else None, from_pandas=True)
     return _inert(pa.array(column.astype("str"), pa.string(), from_pandas=True))

@@ -13,7 +13,8 @@ from compoundrl.core.errors import require
 from compoundrl.core.metrics import metrics
 from compoundrl.core.settings import Costs
 from compoundrl.data.prices import YEAR, Prices, stamp
-from compoundrl.markets.venue import Venue, last_bars
+from compoundrl.markets.calendars import last_bars
+from compoundrl.markets.venue import Venue
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,11 +57,9 @@ class Backtest:
         elif self.prices.dated:
             years = (time[-1] - time[self.first_bar]) / YEAR
         factors, cash = self.account.factors, self.venue.cash
-        excess = factors - (
-            1 if cash is None else cash[self.first_bar + 1 :, 0] / cash[self.first_bar : -1, 0]
-        )
+        excess = factors - (1 if cash is None else cash[self.first_bar + 1 :, 0] / cash[self.first_bar : -1, 0])
         if self.venue.fills_at_close and len(excess) > 1:
-            # The last fill is at the last close. Its period has no length, so its fee joins the period before.
+            # The last fill is at the last close. Its period has no length, so its fee joins the one before.
             excess = excess[:-1]
             excess[-1] += factors[-2] * (factors[-1] - 1)
         return metrics(self.account, excess, years, self.bars_per_year)
@@ -69,27 +68,23 @@ class Backtest:
         """What a reader of these figures must know."""
         notes = list(self.prices.notes)
         if self.costs.fill == "same-close":
-            notes.append(
-                "Optimistic: orders fill at the very close that they were decided on, which no trader can do."
-            )
+            notes.append("Optimistic: orders fill at the very close that they were decided on, which no trader can do.")
         if not self.bars_per_year:
-            notes.append(
-                "The times do not show how long a year is, so yearly figures are null. Give --bars-per-year."
-            )
+            notes.append("The times do not show how long a year is, so yearly figures are null. Give --bars-per-year.")
         return notes + self._ended() + self._jumps()
 
     def _ended(self) -> list[str]:
         last, held = last_bars(self.prices), self.account.positions
         return [
-            f"The prices of {self.prices.symbols[asset]} end at {stamp(self.prices.time[int(last[asset])])}; "
-            "what was held of it then was closed at that last price."
-            for asset in np.flatnonzero(np.isfinite(last))
+            f"The prices of {self.prices.symbols[asset]} end at {stamp(self.prices.last_time(asset))}; what was "
+            f"held of it then was {'closed' if np.isfinite(last[asset]) else 'valued'} at that last price."
+            for asset in np.flatnonzero(np.isnan(self.prices.close[-1]))
             if held[:, asset].any()
         ]
 
     def _jumps(self) -> list[str]:
         notes, total = [], self.metrics["log_growth"]
-        for jump in self.prices.jumps:
+        for jump in (jump for jump in self.prices.jumps if jump.time >= self.fill_times[0]):
             # With opens, a move from close to close spreads over the periods on both sides of the bar's open.
             end = int(self.fill_times.searchsorted(jump.time)) + (not self.venue.fills_at_close)
             periods = slice(max(end - 1 - (not self.venue.fills_at_close), 0), end)
@@ -99,16 +94,19 @@ class Backtest:
             if gain != 1:
                 share = f", {np.log(gain) / total:.0%} of the whole log growth" if total and gain else ""
                 notes.append(
-                    f"The jump of {jump.symbol} at {stamp(jump.time)} (price ×{jump.ratio:.3g}) may be a split or "
-                    f"a bad print. It changed equity by {gain - 1:+.1%}{share}."
+                    f"The jump of {jump.symbol} at {stamp(jump.time)} (price ×{jump.ratio:.3g}) may be "
+                    f"a split or a bad print. It changed equity by {gain - 1:+.1%}{share}."
                 )
         return notes
 
 
-def backtest(prices: Prices, positions: NDArray, costs: Costs, venue: Venue | None = None) -> Backtest:
+def backtest(
+    prices: Prices, positions: NDArray, costs: Costs, venue: Venue | None = None, late: bool = False
+) -> Backtest:
     """Execute `positions`, (bars, assets) and NaN for no order, on the last bars of `prices`.
 
-    The run starts at the first order. Runs on the same prices and costs can share their `venue`.
+    The run starts at the first order. Runs on the same prices and costs can share their `venue`. If
+    `late`, each order fills at its asset's second price after the decision, not its first.
     """
     venue = venue or Venue.of(prices, costs)
     skipped = int(np.isnan(positions).all(axis=1).argmin()) if np.isnan(positions[0]).all() else 0
@@ -119,5 +117,5 @@ def backtest(prices: Prices, positions: NDArray, costs: Costs, venue: Venue | No
         "No position can be filled: an order fills at the bar after its own. Give one before the last bar.",
     )
     cash, debt = (None if column is None else column[first:] for column in (venue.cash, venue.debt))
-    account = keep_books(venue.path[first:], venue.executable(orders), venue.fee[first:], cash, debt)
+    account = keep_books(venue.path[first:], venue.executable(orders, late), venue.fee[first:], cash, debt)
     return Backtest(prices, costs, venue, first, account)

@@ -3,16 +3,11 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from compoundrl.markets.venue import Venue
 
-
-def buy_and_hold(venue: Venue, live: NDArray[np.bool_], first: int) -> NDArray:
+def buy_and_hold(live: NDArray[np.bool_], first: int) -> NDArray:
     """Equal weights in the assets that are live at `first`, each bought at its first fill and left alone."""
     positions = np.full(live[first:].shape, np.nan)
-    positions[0] = 0
-    positions[venue.tradable[first:].argmax(axis=0), np.arange(live.shape[1])] = live[first] / max(
-        live[first].sum(), 1
-    )
+    positions[0] = uniform(live[: first + 1], first)
     return positions
 
 

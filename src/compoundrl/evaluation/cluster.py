@@ -1,7 +1,7 @@
 """The same fits on a Dask cluster."""
 
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Sequence
 from inspect import ismodule
 
 from threadpoolctl import threadpool_limits
@@ -18,7 +18,7 @@ PATIENCE = 3
 """Seconds to wait for the scheduler; ten times that for its first worker."""
 
 
-def on_cluster(tasks: Sequence[tuple[Job, int]], address: str) -> Iterator[tuple[tuple[Job, int], Policy]]:
+def on_cluster(tasks: Sequence[tuple[Job, int]], address: str) -> Generator[tuple[tuple[Job, int], Policy]]:
     """Each task's policy as it is finished. The tasks share their prices."""
     try:
         import distributed
@@ -34,17 +34,14 @@ def on_cluster(tasks: Sequence[tuple[Job, int]], address: str) -> Iterator[tuple
         try:
             client.wait_for_workers(1, timeout=10 * PATIENCE)
         except TimeoutError:
-            raise InputError(
-                f"The scheduler at {address} has no workers. Start one: dask worker {address}"
-            ) from None
-        # Scattered data dies with its worker. As a task the prices are sent once too, and the scheduler keeps them.
+            raise InputError(f"The scheduler at {address} has no workers. Start one: dask worker {address}") from None
+        # Scattered data dies with its worker. As a task the prices are sent once, and the scheduler has them.
         warnings.filterwarnings("ignore", "Sending large graph")
         prices = {job.data_hash: job.prices for job, _ in tasks}
         sent = {key: client.submit(_same, [table], key=f"prices-{key}") for key, table in prices.items()}
         jobs = {job.history_key: job for job, _ in tasks}
         histories = {
-            key: client.submit(_history, sent[job.data_hash], job.settings, pure=False)
-            for key, job in jobs.items()
+            key: client.submit(_history, sent[job.data_hash], job.settings, pure=False) for key, job in jobs.items()
         }
         running = {
             client.submit(

@@ -105,8 +105,7 @@ def _sentence(ranking: Sequence[Mapping[str, Any]], study: Study) -> str:
 def _notes(studies: Mapping[str, Study]) -> list[str]:
     """What holds for all once, and what holds for one under its name."""
     found = {
-        name: dict.fromkeys([*study.summary["notes"], *study.final.fit.findings])
-        for name, study in studies.items()
+        name: dict.fromkeys([*study.summary["notes"], *study.final.fit.findings]) for name, study in studies.items()
     }
     notes = [
         note if all(note in others for others in found.values()) else f"{name}: {note}"
@@ -114,7 +113,5 @@ def _notes(studies: Mapping[str, Study]) -> list[str]:
         for note in own
     ]
     if len({study.summary["baselines"]["constant"]["log_growth"] for study in studies.values()}) > 1:
-        notes.append(
-            "Limits differ, so each candidate met its own constant position. The best one's is shown."
-        )
+        notes.append("Limits differ, so each candidate met its own constant position. The best one's is shown.")
     return list(dict.fromkeys(notes))

@@ -1,6 +1,7 @@
 """What a policy was trained on, so that other prices can be recognised as unlike it."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
@@ -40,9 +41,7 @@ class Training:
     def of(cls, prices: Prices, features: Features) -> Self:
         """The description of `prices`, whose features are `features`."""
         bars = np.unique(np.linspace(0, len(prices) - 1, max(20_000 // len(prices.symbols), 200)).astype(int))
-        lowest, highest = (
-            pd.DataFrame(features[bars][~np.isnan(prices.close[bars])]).quantile(QUANTILES).to_numpy()
-        )
+        lowest, highest = pd.DataFrame(features[bars][~np.isnan(prices.close[bars])]).quantile(QUANTILES).to_numpy()
         return cls(
             list(prices.symbols), prices.named, len(prices), stamp(prices.time[0]), stamp(prices.time[-1]),
             prices.bar_seconds, _is_regular(prices), list(features.names), lowest.tolist(), highest.tolist(),
@@ -69,21 +68,13 @@ class Training:
         missing = [symbol for symbol in self.symbols if symbol.casefold() not in places]
         require(
             not missing,
-            f"The policy was trained on {', '.join(missing)}, but these prices are of {', '.join(prices.symbols)}. "
-            "Give prices of the study's symbols, or run a study on these.",
+            f"The policy was trained on {', '.join(missing)}, but these prices are of "
+            f"{', '.join(prices.symbols)}. Give prices of the study's symbols, or run a study on these.",
         )
         order = [places[symbol.casefold()] for symbol in self.symbols]
         if order == list(range(len(prices.symbols))):
             return prices
-        bars = np.flatnonzero(~np.isnan(prices.close[:, order]).all(axis=1))
-        tables, columns = (
-            {name: table[np.ix_(bars, order)] for name, table in group.items()}
-            for group in (prices.tables(), prices.columns)
-        )
-        symbols, jumps = tuple(prices.symbols[place] for place in order), ()
-        return replace(
-            prices, time=prices.time[bars], symbols=symbols, columns=columns, jumps=jumps, **tables
-        )  # type: ignore[arg-type]
+        return prices.taken(np.flatnonzero(~np.isnan(prices.close[:, order]).all(axis=1)), order)
 
     def in_sample(self, prices: Prices) -> np.ndarray:
         """Whether each bar lies in the span that was trained on."""
@@ -102,18 +93,15 @@ class Training:
         found = []
         if outside.any():
             names = ", ".join(np.array(self.features)[outside])
-            found.append(
-                f"The last bar is unlike the training data in {names}. The policy is untested there."
-            )
+            found.append(f"The last bar is unlike the training data in {names}. The policy is untested there.")
         if len(prices) < min(SETTLED, self.rows // 2):
             found.append(
                 f"The file has only {len(prices)} bars, so its slow averages are unlike those in training. "
                 "Give the study's history with the new bars added."
             )
+        found += _stale(prices, features.names[features.built_in.shape[-1] :])
         if self._disagrees(prices):
-            found.append(
-                "These prices are unlike the training data at the same times. Is this another asset?"
-            )
+            found.append("These prices are unlike the training data at the same times. Is this another asset?")
         return found
 
     def _disagrees(self, prices: Prices) -> bool:
@@ -123,14 +111,30 @@ class Training:
         stop = int(np.searchsorted(prices.stamps, last, side="right"))
         if stop < TAIL or prices.stamps[stop - 1] != last:
             return False
-        ours, theirs = np.diff(
-            np.log([np.array(self.last_closes, float), prices.close[stop - TAIL : stop, 0]])
-        )
+        ours, theirs = np.diff(np.log([np.array(self.last_closes, float), prices.close[stop - TAIL : stop, 0]]))
         return bool(np.nansum((ours - theirs) ** 2) > np.nansum(ours**2) / 2 + 1e-12)
 
     @staticmethod
     def _time(time: str | int, prices: Prices) -> np.datetime64 | int:
         return pd.Timestamp(time).to_datetime64() if prices.dated else int(time)
+
+
+def _stale(prices: Prices, own: Sequence[str]) -> list[str]:
+    """The closes and the user's columns that the last bar lacks."""
+    found = [
+        f"{prices.symbols[asset]} has had no price since {stamp(prices.last_time(asset))}. Check that it "
+        "still trades before you order it."
+        for asset in np.flatnonzero(np.isnan(prices.close[-1]))
+    ]
+    for name in own:
+        rows = np.flatnonzero(~np.isnan((dict(prices.columns) | prices.tables())[name]).all(axis=1))
+        require(len(rows), f"The column {name}, which the policy was trained on, is empty. Fill it in.")
+        if len(prices) - rows[-1] > np.diff(rows).max(initial=1):
+            found.append(
+                f"The column {name} is blank after {stamp(prices.time[rows[-1]])}, so this position rests on "
+                "that old value."
+            )
+    return found
 
 
 def _is_regular(prices: Prices) -> bool:

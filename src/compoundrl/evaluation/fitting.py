@@ -1,7 +1,7 @@
 """Running every fold's fit: on threads, or on a Dask cluster."""
 
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Mapping, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor, as_completed
 from contextlib import closing
 from dataclasses import dataclass
@@ -54,13 +54,13 @@ def fit_all(
         finished = on_cluster(tasks, cluster)
     else:
         finished = _on_threads(tasks, histories, advance, workers or _cores())
-    with closing(finished):  # type: ignore[type-var]
+    with closing(finished):
         for (job, bar), policy in finished:
             policies[job, bar] = policy
             job.keep_fit(bar, policy)
             advance((job, bar), 1.0)
     device = "cluster" if cluster else _device()
-    return [Fitted([policy for bar in job.bars if (policy := policies[job, bar])], device) for job in jobs]
+    return [Fitted([kept for bar in job.bars if (kept := policies[job, bar])], device) for job in jobs]
 
 
 def _on_threads(
@@ -68,7 +68,7 @@ def _on_threads(
     histories: Mapping[str, History],
     advance: Callable[[Task, float], None],
     workers: int,
-) -> Iterator[tuple[Task, Policy]]:
+) -> Generator[tuple[Task, Policy]]:
     stopped = Event()
 
     def learn(job: Job, bar: int) -> Policy:

@@ -59,7 +59,7 @@ class Job:
     def finished_fit(self, bar: int) -> Policy | None:
         """The policy that an interrupted run left, if it is there and whole."""
         with suppress(OSError, SafetensorError):
-            return self.stem and read_policy(self._file(bar))
+            return read_policy(self._file(bar)) if self.stem else None
         return None
 
     def keep_fit(self, bar: int, policy: Policy) -> None:
@@ -84,5 +84,5 @@ def digest(prices: Prices) -> str:
     symbols = prices.symbols if len(prices.symbols) > 1 else ()  # a lone one may be just a file's name
     found = hashlib.sha256(repr((list(tables), symbols)).encode())
     for table in (time, *tables.values()):
-        found.update(np.ascontiguousarray(table))
+        found.update(np.ascontiguousarray(table).data)
     return found.hexdigest()

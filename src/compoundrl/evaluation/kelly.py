@@ -12,7 +12,7 @@ from compoundrl.core.errors import InputError, require
 from compoundrl.core.kelly import Limits, drawdown_scale, kelly_weights, log_growth
 from compoundrl.core.settings import Settings
 from compoundrl.data.prices import Prices, stamp
-from compoundrl.markets.venue import last_bars, last_known
+from compoundrl.markets.calendars import last_bars, last_known
 
 LEVEL = 0.9
 """The share of resampled histories that an interval holds."""
@@ -49,9 +49,7 @@ class Gamble:
         return {"fraction": self.named(weights), "growth": self.growth(weights)}
 
 
-def kelly_of_outcomes(
-    outcomes: ArrayLike, probabilities: ArrayLike | None, settings: Settings
-) -> dict[str, Any]:
+def kelly_of_outcomes(outcomes: ArrayLike, probabilities: ArrayLike | None, settings: Settings) -> dict[str, Any]:
     """For returns, (outcomes,) or (outcomes, assets), that are equally likely unless `probabilities` say."""
     returns = _checked_outcomes(outcomes)
     chances = _checked_probabilities(probabilities, len(returns))
@@ -85,11 +83,7 @@ def kelly_of_prices(prices: Prices, settings: Settings) -> dict[str, Any]:
     if len(close) < len(prices):
         notes.append("Only {first_time} to {last_time} is used, when every asset has prices.".format(**span))
     uncertainty = _uncertainty(gamble, weights, settings)
-    return (
-        summary
-        | span
-        | {"periods": len(returns), "bars_per_year": year, "uncertainty": uncertainty, "notes": notes}
-    )
+    return summary | span | {"periods": len(returns), "bars_per_year": year, "uncertainty": uncertainty, "notes": notes}
 
 
 def _sized(gamble: Gamble, settings: Settings) -> tuple[NDArray, dict[str, Any]]:
@@ -119,10 +113,7 @@ def _sized(gamble: Gamble, settings: Settings) -> tuple[NDArray, dict[str, Any]]
 def _uncertainty(gamble: Gamble, weights: NDArray, settings: Settings) -> dict[str, Any]:
     """How the best bet, and the growth of the one found, vary between histories that might have been."""
     resamples = int(np.clip(4e7 / gamble.returns.size, 40, 400))
-    others = (
-        replace(gamble, chances=chances)
-        for chances in _resampled(len(gamble.returns), resamples, settings.seed)
-    )
+    others = (replace(gamble, chances=chances) for chances in _resampled(len(gamble.returns), resamples, settings.seed))
     bets, growths = zip(*((other.best(settings), other.growth(weights)) for other in others), strict=True)
     ends = (1 - LEVEL) / 2, (1 + LEVEL) / 2
     return {
@@ -146,9 +137,7 @@ def _rates(settings: Settings, bars_per_year: float | None) -> tuple[float, floa
         bars_per_year or not (settings.cash_rate or settings.borrow_rate),
         "Interest needs to know how long a period is. Give --bars-per-year, such as 1 for yearly outcomes.",
     )
-    cash, borrowing = (1 + np.array([settings.cash_rate, settings.borrow_rate])) ** (
-        1 / (bars_per_year or 1)
-    ) - 1
+    cash, borrowing = (1 + np.array([settings.cash_rate, settings.borrow_rate])) ** (1 / (bars_per_year or 1)) - 1
     return float(cash), float(borrowing)
 
 

@@ -10,7 +10,7 @@ from compoundrl.agents.agent import Agent, Fit
 from compoundrl.agents.constant import constant_kelly
 from compoundrl.core import books
 from compoundrl.core.errors import require
-from compoundrl.core.kelly import drawdown_scale
+from compoundrl.core.kelly import drawdown_scale, risk_aversion
 from compoundrl.core.settings import Settings
 from compoundrl.markets.history import History, Observations
 
@@ -38,9 +38,11 @@ class Policy:
                 returns = past.net_returns(policy.decide(agent, past.observed(len(past)), 0, None, settings))
             # The limit holds for the true mean. Assume that the estimate was a standard error too kind.
             returns = returns - returns.std() / np.sqrt(len(returns))
-            scale = min(
-                scale, drawdown_scale(returns, None, settings.drawdown_limit, settings.drawdown_probability)
-            )
+            limit = settings.drawdown_limit, settings.drawdown_probability
+            scale = min(scale, drawdown_scale(returns, None, *limit))
+            if fit.model != "constant":
+                # A bet that varies must keep to the limit in its weak spells too, not only on average.
+                scale = min(scale, 2 / (1 + risk_aversion(*limit)))
         return replace(policy, scale=scale)
 
     def decide(
@@ -54,9 +56,7 @@ class Policy:
         positions = np.asarray(
             agent.decide(self.fit, seen, start, drift(ordered, seen.since_fill[start]), settings), float
         )
-        require(
-            positions.shape == shape, f"The agent's positions have the shape {positions.shape}, not {shape}."
-        )
+        require(positions.shape == shape, f"The agent's positions have the shape {positions.shape}, not {shape}.")
         require(
             np.isfinite(positions).all(),
             "The agent's positions are not all finite. Its training may have diverged.",

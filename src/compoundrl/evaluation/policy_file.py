@@ -18,9 +18,7 @@ def policy_bytes(policy: Policy) -> bytes:
     described = {"model": fit.model, "curves": fit.curves, "findings": fit.findings, "details": fit.details}
     header = json.dumps(strict({"fit": described, "scale": policy.scale, "constant": policy.constant}))
     # safetensors writes an array's memory as it lies, which scrambles one that is not in C order.
-    return save(
-        {name: np.array(tensor, order="C") for name, tensor in fit.tensors.items()}, {"policy": header}
-    )
+    return save({name: np.array(tensor, order="C") for name, tensor in fit.tensors.items()}, {"policy": header})
 
 
 def read_policy(path: Path) -> Policy:

@@ -18,6 +18,9 @@ from compoundrl.evaluation.verdict import Verdict
 
 LIBRARIES = ("compoundrl", "jax", "equinox", "optax", "numpy", "pandas")
 
+BUSY = 10
+"""The turnover in an asset from which its spread matters."""
+
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Study:
@@ -58,8 +61,7 @@ class Study:
         """The study as JSON."""
         verdict, time = self.verdict, self.prices.time
         growth = {
-            name: growth_by_fold(run, self.folds)
-            for name, run in {"strategy": self.strategy, **self.baselines}.items()
+            name: growth_by_fold(run, self.folds) for name, run in {"strategy": self.strategy, **self.baselines}.items()
         }
         folds = [
             {
@@ -83,14 +85,12 @@ class Study:
                 "delayed": self.delayed.metrics,
                 "hindsight_ceiling": self.ceiling and self.ceiling.metrics,
                 "evidence": {
-                    key: value
-                    for key, value in asdict(verdict).items()
-                    if key not in ("name", "sentence", "p_value")
+                    key: value for key, value in asdict(verdict).items() if key not in ("name", "sentence", "p_value")
                 },
                 "optimistic": self.settings.fill == "same-close",
                 "folds": folds,
                 "policy": _described(self.final),
-                "notes": self.strategy.notes(),
+                "notes": [*self.strategy.notes(), *self._coarse_prices()],
                 "data": {
                     "rows": len(time),
                     "first_time": stamp(time[0]),
@@ -107,13 +107,30 @@ class Study:
             }
         )
 
+    def _coarse_prices(self) -> list[str]:
+        """A spread is at least one price step, so where steps are large the fee understates the costs."""
+        coarse, traded = [], abs(self.strategy.account.traded).sum(axis=0)
+        for asset in np.flatnonzero(traded > BUSY):
+            closes = self.prices.close[self.first_bar :, asset]
+            moves = abs(np.diff(np.log(closes[~np.isnan(closes)])))
+            fee = self.strategy.venue.fee[self.first_bar :, asset].mean()
+            if 0.1 < np.mean(moves == 0) < 1 and (half := np.quantile(moves[moves > 0], 0.1) / 2) > 2 * fee:
+                coarse.append((half, self.prices.symbols[asset]))
+        if not coarse:
+            return []
+        half, symbol = max(coarse)
+        others = f" and of {len(coarse) - 1} more" if coarse[1:] else ""
+        return [
+            f"The prices of {symbol}{others} move in coarse steps. Half a step, about {1e4 * half:.1f} basis "
+            "points, is the least that a spread costs, and more than the fee. These figures flatter the "
+            "strategy: raise --fee-bps."
+        ]
+
 
 def growth_by_fold(run: Backtest, folds: list[range]) -> list[float]:
     """The log growth that each fold's decisions earned in `run`."""
     log_returns = run.account.log_returns
-    return [
-        float(log_returns[bars.start - run.first_bar : bars.stop - run.first_bar].sum()) for bars in folds
-    ]
+    return [float(log_returns[bars.start - run.first_bar : bars.stop - run.first_bar].sum()) for bars in folds]
 
 
 def _described(policy: Policy) -> dict[str, Any]:

@@ -82,13 +82,9 @@ class Decisions:
 def holding_of(given: Any, symbols: tuple[str, ...]) -> NDArray:
     """A holding as a number, a sequence, a mapping by symbol, or text such as "0.5" or "AAA=0.3,BBB=0.2"."""
     example = "0.5" if len(symbols) == 1 else f"{symbols[0]}=0.3,{symbols[1]}=0.2"
-    refusal = InputError(
-        f"--holding is {given!r}. Give fractions of equity, from -100 to 100, such as {example}."
-    )
+    refusal = InputError(f"--holding is {given!r}. Give fractions of equity, from -100 to 100, such as {example}.")
     if isinstance(given, str):
-        given = (
-            dict(part.rpartition("=")[::2] for part in given.split(",")) if "=" in given else given.split(",")
-        )
+        given = dict(part.rpartition("=")[::2] for part in given.split(",")) if "=" in given else given.split(",")
     if isinstance(given, Mapping | pd.Series):
         held = {str(symbol).strip().casefold(): fraction for symbol, fraction in given.items()}
         unknown = held.keys() - {symbol.casefold() for symbol in symbols}

@@ -39,21 +39,13 @@ def run_studies(
     `agents` are the user's own, in place of those that the settings name. `progress` hears the share done.
     """
     data_hash = digest(prices)
-    jobs = [
-        Job.of(prices, data_hash, *pair)
-        for pair in zip(variants, agents or [None] * len(variants), strict=True)
-    ]
+    jobs = [Job.of(prices, data_hash, *pair) for pair in zip(variants, agents or [None] * len(variants), strict=True)]
     # Threads go to folds. BLAS on one thread also sums in one order, whatever the machine's cores.
     with threadpool_limits(1, "blas"):
         histories = {job.history_key: job for job in jobs}
-        built = {
-            key: History.of(prices, job.settings, job.settings.features) for key, job in histories.items()
-        }
+        built = {key: History.of(prices, job.settings, job.settings.features) for key, job in histories.items()}
         fitted = fit_all(jobs, built, progress, workers, cluster)
-        studies = [
-            _judged(job, built[job.history_key], done, workers)
-            for job, done in zip(jobs, fitted, strict=True)
-        ]
+        studies = [_judged(job, built[job.history_key], done, workers) for job, done in zip(jobs, fitted, strict=True)]
     for job in jobs:
         job.forget_fits()
     return studies
@@ -69,9 +61,7 @@ def run_study(
     cluster: str | None = None,
 ) -> Study:
     """The study of `prices` under `settings`."""
-    return run_studies(
-        prices, [settings], agents=[agent], progress=progress, workers=workers, cluster=cluster
-    )[0]
+    return run_studies(prices, [settings], agents=[agent], progress=progress, workers=workers, cluster=cluster)[0]
 
 
 def _judged(job: Job, history: History, fitted: Fitted, workers: int | None) -> Study:
@@ -87,8 +77,8 @@ def _judged(job: Job, history: History, fitted: Fitted, workers: int | None) -> 
     positions = _walk(job, history, policies)
     with ThreadPoolExecutor(workers or 2) as threads:
         seed_growth = list(threads.map(growth_alone, range(max(policy.fit.seeds for policy in policies))))
-    strategy, delayed = run(positions), run(np.pad(positions[:-1], ((1, 0), (0, 0))))
-    baselines = {name: run(held) for name, held in _baselines(job, history, venue, policies)}
+    strategy, delayed = run(positions), run(positions, late=True)
+    baselines = {name: run(held) for name, held in _baselines(job, history, policies)}
     ceiling = None
     if history.assets > 1:
         best = kelly_weights(strategy.price_returns, None, limits_of(settings))
@@ -107,7 +97,7 @@ def _judged(job: Job, history: History, fitted: Fitted, workers: int | None) -> 
         baselines=baselines,
         ceiling=ceiling,
         seed_growth=seed_growth,
-        verdict=judge(strategy, delayed, baselines),
+        verdict=judge(strategy, delayed, baselines, {policy.fit.model for policy in policies} == {"constant"}),
         device=fitted.device,
     )
 
@@ -117,18 +107,14 @@ def _walk(job: Job, history: History, policies: Sequence[Policy]) -> NDArray:
     decided: list[NDArray] = []
     for bars, policy in zip(job.folds, policies, strict=True):
         ordered = decided[-1][-1] if decided else None
-        decided.append(
-            policy.decide(job.agent, history.observed(bars.stop), bars.start, ordered, job.settings)
-        )
+        decided.append(policy.decide(job.agent, history.observed(bars.stop), bars.start, ordered, job.settings))
     return np.concatenate(decided)
 
 
-def _baselines(
-    job: Job, history: History, venue: Venue, policies: Sequence[Policy]
-) -> Iterator[tuple[str, NDArray]]:
+def _baselines(job: Job, history: History, policies: Sequence[Policy]) -> Iterator[tuple[str, NDArray]]:
     first = job.folds[0].start
     yield "cash", np.zeros(history.live[first:].shape)
-    yield "buy_and_hold", buy_and_hold(venue, history.live, first)
+    yield "buy_and_hold", buy_and_hold(history.live, first)
     if history.assets > 1:
         yield "uniform", uniform(history.live, first)
     constant = np.repeat([policy.constant for policy in policies], [len(bars) for bars in job.folds], axis=0)

@@ -26,9 +26,7 @@ def _setting(part: str) -> tuple[str, Any]:
     name = option.removeprefix("--").replace("-", "_")
     sort_keywords({name: text}, Settings)
     require(name != "agent", "the agent's name comes first, as in ppo:seeds=2.")
-    require(
-        name not in SHARED, f"{option} must be the same for all. Give it once, as --{name.replace('_', '-')}."
-    )
+    require(name not in SHARED, f"{option} must be the same for all. Give it once, as --{name.replace('_', '-')}.")
     default = getattr(Settings, name)
     require(has_value or isinstance(default, bool), f"{option} has no value. Write {option}=VALUE.")
     if isinstance(default, tuple):

@@ -42,11 +42,11 @@ class Verdict:
     detectable_sharpe: float | None
     """The same as a yearly Sharpe ratio of the lead, which depends on the span alone."""
     break_even_fee_bps: float | None
-    """The fee at which the lead over some baseline is gone; None if no fee gives a lead, or none removes it."""
+    """The fee at which the lead over some baseline is gone; None if no fee gives a lead or removes it."""
 
 
-def judge(strategy: Backtest, delayed: Backtest, baselines: Mapping[str, Backtest]) -> Verdict:
-    """The verdict on `strategy`. All runs cover the same bars."""
+def judge(strategy: Backtest, delayed: Backtest, baselines: Mapping[str, Backtest], settled: bool) -> Verdict:
+    """The verdict on `strategy`. It may have `settled` on the constant position in every fold."""
     leads, delayed_leads = (
         {name: bootstrap_total(rewards(run) - rewards(baseline)) for name, baseline in baselines.items()}
         for run in (strategy, delayed)
@@ -54,15 +54,13 @@ def judge(strategy: Backtest, delayed: Backtest, baselines: Mapping[str, Backtes
     hardest = max(leads, key=lambda name: (leads[name].p_value, -leads[name].value))
     ruined, years = strategy.account.ruined, strategy.metrics["years"]
     p_value = 1.0 if ruined else leads[hardest].p_value
-    survives_delay = not delayed.account.ruined and all(
-        lead.p_value <= LEVEL for lead in delayed_leads.values()
-    )
+    survives_delay = not delayed.account.ruined and all(lead.p_value <= LEVEL for lead in delayed_leads.values())
     name: Literal["edge", "fragile", "no-edge"] = (
         "no-edge" if p_value > LEVEL else "edge" if survives_delay else "fragile"
     )
     return Verdict(
         name,
-        _sentence(name, strategy, hardest, leads, p_value),
+        _sentence(name, strategy, hardest, leads, p_value, settled),
         p_value,
         None if ruined else bootstrap_total(rewards(strategy)),
         leads,
@@ -79,7 +77,9 @@ def rewards(run: Backtest) -> NDArray[np.float64]:
     return np.maximum(log_returns, math.log(RUIN)) if run.account.ruined else log_returns
 
 
-def _sentence(name: str, strategy: Backtest, hardest: str, leads: Mapping[str, Total], p_value: float) -> str:
+def _sentence(
+    name: str, strategy: Backtest, hardest: str, leads: Mapping[str, Total], p_value: float, settled: bool
+) -> str:
     odds = "p < 0.001" if p_value < 0.001 else f"p = {p_value:.2g}"
     *others, last = (NAMES[baseline] for baseline in leads)
     beat = f"beat {', '.join(others)} and {last} by more than luck explains ({odds})"
@@ -94,21 +94,17 @@ def _sentence(name: str, strategy: Backtest, hardest: str, leads: Mapping[str, T
         return "No edge: the strategy was ruined out of sample. Its equity reached zero."
     if not strategy.metrics["trades"]:
         return "No edge: the agent found nothing worth its costs, stayed in cash and never traded."
-    if abs(leads["constant"].value) + leads["constant"].error < 1e-9:
-        return "No edge: the agent found nothing learnable that is worth its costs, and settled on the constant position."
+    if settled:
+        return "No edge: the agent found nothing worth its costs, and settled on the constant position."
     if leads[hardest].value > 0:
         return f"No edge: the strategy's lead over {NAMES[hardest]} is within what luck gives ({odds})."
     return f"No edge: out of sample and after costs, the strategy did not beat {NAMES[hardest]} ({odds})."
 
 
-def _break_even(
-    strategy: Backtest, baselines: Mapping[str, Backtest], leads: Mapping[str, Total]
-) -> float | None:
+def _break_even(strategy: Backtest, baselines: Mapping[str, Backtest], leads: Mapping[str, Total]) -> float | None:
     """Each further basis point costs a run its turnover in basis points of log growth."""
     extra = {name: strategy.metrics["turnover"] - run.metrics["turnover"] for name, run in baselines.items()}
     if any(leads[name].value <= 0 for name in extra if extra[name] <= 0):
         return None
-    fees = [
-        strategy.costs.fee_bps + 1e4 * leads[name].value / extra[name] for name in extra if extra[name] > 0
-    ]
-    return min(fees) if fees and min(fees) > 0 else None
+    fees = [strategy.costs.fee_bps + 1e4 * leads[name].value / extra[name] for name in extra if extra[name] > 0]
+    return min(fees) if fees and 0 < min(fees) < 10_000 else None

@@ -24,9 +24,7 @@ def learning_curves(mdp: ReturnMDP, bet_fraction: float, seed: int, **options: A
         greedy = [untrained, *learned.history[:, :, 0].argmax(axis=-1)]
         for step, actions in zip([0, *learned.steps], greedy, strict=True):
             shares = {name: np.mean(actions == number) for number, name in enumerate(mdp.action_names)}
-            rows.append(
-                {"objective": objective, "step": step, **_trials(mdp, actions, bet_fraction, rng), **shares}
-            )
+            rows.append({"objective": objective, "step": step, **_trials(mdp, actions, bet_fraction, rng), **shares})
     return pd.DataFrame(rows)
 
 

@@ -24,9 +24,7 @@ from compoundrl.markets.simulated import simulate
 BARS, STRENGTH, VOLATILITY = 40_000, 0.15, 0.005
 
 
-def run(
-    prices: Prices | None, settings: BlogSettings, tell: Callable[[str], None] | None = None
-) -> Reproduction:
+def run(prices: Prices | None, settings: BlogSettings, tell: Callable[[str], None] | None = None) -> Reproduction:
     """Climb the ladder on the simulated market and on `prices`; `tell` hears of each rung that ends."""
     seed, seeds, episodes, fee_bps = settings.seed, settings.seeds, settings.episodes, settings.fee_bps
     rungs = ladder(settings)
@@ -46,13 +44,10 @@ def run(
             tell(rung.name)
         return found
 
-    jobs = [partial(trials, rung) for rung in rungs] + [
-        partial(seventy, kind, seeds, seed) for kind in ("mlp", "lstm")
-    ]
+    jobs = [partial(trials, rung) for rung in rungs] + [partial(seventy, kind, seeds, seed) for kind in ("mlp", "lstm")]
     *tried, without, with_memory = Parallel(n_jobs=-1, backend="threading")(delayed(job)() for job in jobs)
     markets = {
-        name: _market(ground)
-        | {"rungs": [_row(rung, one[name]) for rung, one in zip(rungs, tried, strict=True)]}
+        name: _market(ground) | {"rungs": [_row(rung, one[name]) for rung, one in zip(rungs, tried, strict=True)]}
         for name, ground in grounds.items()
     }
     markets["simulated"]["best"] = grounds["simulated"].growth(market.best[grounds["simulated"].split :])
@@ -69,13 +64,11 @@ def run(
 def _require_usable(prices: Prices) -> None:
     require(
         len(prices.symbols) == 1,
-        f"The blog trades one asset, and this file has {', '.join(prices.symbols)}. "
-        "Choose one with --symbols.",
+        f"The blog trades one asset, and this file has {', '.join(prices.symbols)}. Choose one with --symbols.",
     )
     require(
         len(prices) >= EPISODE,
-        f"The file has {len(prices)} bars, and an episode alone has {EPISODE}. "
-        "Give a longer file or a shorter --bar.",
+        f"The file has {len(prices)} bars, and an episode alone has {EPISODE}. Give a longer file or a shorter --bar.",
     )
 
 

@@ -39,9 +39,7 @@ def ladder(settings: BlogSettings) -> list[Rung]:
     """The first rung, three side steps that try the post's own findings on it, then the climb."""
     own = ("activation", "widths", "learning_rate", "reward")
     faithful = all(getattr(settings, name) == getattr(BlogSettings, name) for name in own)
-    post = Rung(
-        "The post's set-up" if faithful else "Your set-up", *(getattr(settings, name) for name in own)
-    )
+    post = Rung("The post's set-up" if faithful else "Your set-up", *(getattr(settings, name) for name in own))
     hasty = post.but("Learning rate 0.1", learning_rate=0.1)
     aside = [
         hasty,

@@ -40,9 +40,7 @@ class OneBet(eqx.Module):
     def play(self, outputs: Outputs, episodes: Episodes, key: PRNGKeyArray, plays: int) -> Rollouts:
         """Sample the policy `plays` times on each episode."""
         chosen = sample(outputs[:, None], jax.random.uniform(key, (plays, *episodes.returns.shape)))
-        return Rollouts(
-            jnp.zeros_like(chosen), chosen, books.growth(chosen, episodes.returns, total=books.alone)
-        )
+        return Rollouts(jnp.zeros_like(chosen), chosen, books.growth(chosen, episodes.returns, total=books.alone))
 
 
 def seventy(network: str, seeds: int, seed: int) -> dict[str, Any]:
@@ -51,9 +49,7 @@ def seventy(network: str, seeds: int, seed: int) -> dict[str, Any]:
     both = Episodes(features, np.array([0 * RETURNS, RETURNS], np.float32), None, None, None)
     batches = jax.tree.map(lambda table: np.broadcast_to(table, (UPDATES, seeds, *table.shape)), both)
     architecture = Architecture(network, 1, BlogSettings.widths, 2, BlogSettings.activation)
-    practice = Practice(
-        architecture, steady_rmsprop(3e-3, 1), "compound", np.float32(RETURNS.std()), 0.0, 0.1
-    )
+    practice = Practice(architecture, steady_rmsprop(3e-3, 1), "compound", np.float32(RETURNS.std()), 0.0, 0.1)
     [([state], _)] = train(SideBySide(Reinforce(practice, OneBet(), 8), seeds), lambda _: batches, 1, 1, seed)
     buys = np.asarray(_buys(state.network, features))
     growth = reward(books.growth(buys, RETURNS, total=books.alone), "compound", np)

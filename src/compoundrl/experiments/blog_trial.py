@@ -18,7 +18,7 @@ from compoundrl.agents.diagnostics import dead_share, stuck_on
 from compoundrl.agents.episodes import Episodes
 from compoundrl.agents.exact_levels import Exact
 from compoundrl.agents.inventory import ACTIONS, Inventory
-from compoundrl.agents.level_fitting import factors_of, volatility_of
+from compoundrl.agents.level_fitting import volatility_of
 from compoundrl.agents.level_trading import POLICY, Trader
 from compoundrl.agents.levels import Levels
 from compoundrl.agents.networks import Architecture, Network
@@ -58,9 +58,7 @@ class Ground:
         history, split = History.of(prices, costs, wanted=()), len(prices) // 2
 
         def growth(positions: NDArray) -> float:
-            return float(
-                reward(factors_of(positions, history.cut(slice(split, None))), "compound", np).mean()
-            )
+            return float(reward(1 + history.cut(slice(split, None)).net_returns(positions), "compound", np).mean())
 
         seen = {"prices": seeing_prices(history, prices), "returns": seeing_returns(history)}
         return cls(seen, split, risk_free_discount(RISK_FREE_RATE, prices.bar_seconds or 60), growth)
@@ -80,9 +78,7 @@ class Trial:
 
 def steady_rmsprop(rate: float, inputs: int) -> Descent:
     """The post's optimiser: a constant rate, and no shrinking of any kind."""
-    return Descent(
-        np.float32(rate), np.float32(np.inf), np.float32(0), np.zeros(inputs, np.float32), "rmsprop"
-    )
+    return Descent(np.float32(rate), np.float32(np.inf), np.float32(0), np.zeros(inputs, np.float32), "rmsprop")
 
 
 def try_rung(rung: Rung, ground: Ground, episodes: int, seeds: int, seed: int) -> Trial:
@@ -116,9 +112,7 @@ def try_rung(rung: Rung, ground: Ground, episodes: int, seeds: int, seed: int) -
 
 
 def _learner(rung: Rung, inputs: int, levels: Levels, volatility: np.float32, discount: float) -> Learner:
-    architecture = Architecture(
-        rung.network, inputs, rung.widths, len(ACTIONS), rung.activation, last_gain=1.0
-    )
+    architecture = Architecture(rung.network, inputs, rung.widths, len(ACTIONS), rung.activation, last_gain=1.0)
     descent = steady_rmsprop(rung.learning_rate, inputs)
     practice = Practice(architecture, descent, rung.reward, volatility, rung.discount or discount)
     if rung.learner == "exact":

@@ -20,9 +20,7 @@ SETTINGS: dict[str, Any] = {
 
 def run(seed: int = 0) -> Reproduction:
     """Section 5.2. The headline is on the matched yields; `market_yields` has the same on the market's."""
-    curves = {
-        name: learning_curves(bonds(name), seed=seed, snapshots=25, **SETTINGS) for name in get_args(Yields)
-    }
+    curves = {name: learning_curves(bonds(name), seed=seed, snapshots=25, **SETTINGS) for name in get_args(Yields)}
     summary = {
         "experiment": "bonds",
         "yields": "matched",
@@ -31,9 +29,7 @@ def run(seed: int = 0) -> Reproduction:
         "settings": {**SETTINGS, "runs": RUNS, "trials": TRIALS, "plays": PLAYS, "seed": seed},
     }
     tables = {"table1_bonds": pd.concat(map(_table, get_args(Yields)))}
-    return Reproduction(
-        summary, tables | {f"figures6_7_{name}_yields": table for name, table in curves.items()}
-    )
+    return Reproduction(summary, tables | {f"figures6_7_{name}_yields": table for name, table in curves.items()})
 
 
 def _table(yields: Yields) -> pd.DataFrame:

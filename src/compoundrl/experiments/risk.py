@@ -46,9 +46,7 @@ def run(seed: int = 0) -> Reproduction:
     for row in tuning[tuning["chosen"]].itertuples():
         result = results[row.learner]
         behind = best["geometric_return"] - result["geometric_return"]
-        margin = max(
-            2 * np.hypot(best["standard_error"], result["standard_error"]), TIE * best["geometric_return"]
-        )
+        margin = max(2 * np.hypot(best["standard_error"], result["standard_error"]), TIE * best["geometric_return"])
         result |= {"parameters": row.parameters, "ties_for_best": bool(behind <= margin)}
     settings = {
         "steps": STEPS,
@@ -115,8 +113,5 @@ def _log_wealth(mdp: ReturnMDP, policies: NDArray, rng: np.random.Generator) -> 
 
 def _positions(policies: dict[str, NDArray]) -> pd.DataFrame:
     """The position taken in each regime, averaged over the runs and over what was held before."""
-    sizes = [
-        POSITIONS[chosen].reshape(len(chosen), len(REGIMES), -1).mean(axis=(0, 2))
-        for chosen in policies.values()
-    ]
+    sizes = [POSITIONS[chosen].reshape(len(chosen), len(REGIMES), -1).mean(axis=(0, 2)) for chosen in policies.values()]
     return pd.DataFrame(sizes, pd.Index(policies, name="learner"), REGIMES).reset_index()

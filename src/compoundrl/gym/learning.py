@@ -29,8 +29,7 @@ def learn(env: gymnasium.Env, bet_fraction: float = 1.0, discount: float = 0.9, 
     chosen = Options.of({"bet_fraction": bet_fraction, "discount": discount, **options})
     require(
         isinstance(env.action_space, spaces.Discrete),
-        f"The actions are {env.action_space}, but a table needs Discrete ones. Wrap the environment to bin "
-        f"them.",
+        f"The actions are {env.action_space}, but a table needs Discrete ones. Wrap the environment to bin them.",
     )
     require(
         chosen.initial is not None or not isinstance(chosen.rule, WorstCase),

@@ -90,9 +90,7 @@ def wheels_env(bet_fraction: float = BET_FRACTION, objective: Objective = "compo
     return MDPEnv(wheels(), bet_fraction, objective)
 
 
-def wheels_vector(
-    num_envs: int, bet_fraction: float = BET_FRACTION, objective: Objective = "compound"
-) -> MDPVectorEnv:
+def wheels_vector(num_envs: int, bet_fraction: float = BET_FRACTION, objective: Objective = "compound") -> MDPVectorEnv:
     """The same, many at once."""
     return MDPVectorEnv(num_envs, wheels(), bet_fraction, objective)
 

@@ -22,9 +22,7 @@ class PriceVectorEnv(Batch):
         self._bars, self._ends = np.zeros((2, num_envs), np.intp)
         self._holding, self._shown = np.zeros((2, num_envs, tape.assets))
 
-    def reset(
-        self, *, seed: int | None = None, options: dict[str, Any] | None = None
-    ) -> tuple[NDArray, dict]:
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[NDArray, dict]:
         super().reset(seed=seed)
         self._begin(self._to_reset(options))
         return self.tape.observe(self._bars, self._shown), {}
@@ -51,10 +49,8 @@ class PriceVectorEnv(Batch):
     def _trade(self, actions: Any) -> tuple[NDArray, NDArray, NDArray]:
         tape, bars, holding = self.tape, self._bars, self._holding
         if self._moves is None:
-            return tape.step(bars, holding, tape.positions(actions, holding.shape))
-        return self._moves.step(
-            bars, holding, checked_choices(actions, self.num_envs, len(self._moves.levels))
-        )
+            return tape.step(bars, holding, tape.orders(bars, holding, actions))
+        return self._moves.step(bars, holding, checked_choices(actions, self.num_envs, len(self._moves.levels)))
 
     def _begin(self, which: NDArray[np.bool_]) -> None:
         self._bars[which], self._ends[which] = self.tape.episodes(self.np_random, int(which.sum()))

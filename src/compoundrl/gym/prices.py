@@ -38,9 +38,7 @@ class PriceEnv(gymnasium.Env):
         columns = prices.symbols if self.tape.assets > 1 else ["position"]
         return pd.DataFrame(table, prices.time[bars].rename("time"), columns)
 
-    def reset(
-        self, *, seed: int | None = None, options: dict[str, Any] | None = None
-    ) -> tuple[NDArray, dict]:
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[NDArray, dict]:
         super().reset(seed=seed)
         self._first, self._end = (int(bars[0]) for bars in self.tape.episodes(self.np_random, 1))
         self._bar, self._holding, self._ordered = self._first, 0.0, []
@@ -66,7 +64,7 @@ class PriceEnv(gymnasium.Env):
         return self.__dict__ | {"_floats": []}  # a memoryview cannot be copied; the next step makes new ones
 
     def _on_weights(self, bar: int, action: Any) -> tuple[float, NDArray[np.float32]]:
-        position = self.tape.positions(action, (self.tape.assets,))
+        position = self.tape.orders(bar, self._holding, action)
         factor, self._holding, shown = self.tape.step(bar, self._holding, position)
         self._ordered.append(position)
         return float(factor), self.tape.observe(bar + 1, shown)

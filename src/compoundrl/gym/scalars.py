@@ -18,9 +18,7 @@ def chosen(by_action: dict[int, Any], action: Any) -> Any:
     try:
         return by_action[action.item() if type(action) is ndarray else action]
     except (KeyError, TypeError, ValueError):
-        raise InputError(
-            f"The action is {action}. Give a whole number from 0 to {len(by_action) - 1}."
-        ) from None
+        raise InputError(f"The action is {action}. Give a whole number from 0 to {len(by_action) - 1}.") from None
 
 
 def reset_needed() -> ResetNeeded:

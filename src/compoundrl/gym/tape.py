@@ -74,26 +74,29 @@ class Tape:
         first = rng.integers(self.start, self.end - length + 1, count)
         return first, first + length
 
-    def positions(self, actions: Any, shape: tuple[int, ...]) -> NDArray[np.float64]:
-        """What continuous `actions` ask for. Beyond the limits they are clipped, then scaled down."""
-        shares = np.asarray(actions, float)
+    def orders(self, bars: Any, holding: NDArray, actions: Any) -> NDArray[np.float64]:
+        """What continuous `actions` ask for. Beyond the limits they are clipped, then scaled down.
+
+        An asset without a price takes no order, which is NaN, and its holding counts against the limit.
+        """
+        shares, shape = np.asarray(actions, float), holding.shape
         if shares.size != math.prod(shape) or not np.isfinite(shares).all():
             raise InputError(f"The action is {actions}. Give finite numbers of the shape {shape}.")
         wanted = shares.reshape(shape).clip(self.least_share, 1.0) * self.settings.highest
-        return wanted / np.maximum(books.over_assets(np.abs(wanted)) / self.settings.gross_limit, 1.0)
+        if not self.has_gaps:
+            return wanted / np.maximum(books.over_assets(np.abs(wanted)) / self.settings.gross_limit, 1.0)
+        tradable, listed = self.tradable[bars], self.listed[bars]
+        wanted *= tradable & listed & self.history.live[bars]
+        frozen = listed & ~tradable
+        room = (self.settings.gross_limit - books.over_assets(np.abs(holding) * frozen)).clip(min=1e-300)
+        return np.where(frozen, np.nan, wanted * room / np.maximum(books.over_assets(np.abs(wanted)), room))
 
     def step(self, bars: Any, holding: NDArray, position: NDArray) -> tuple[NDArray, NDArray, NDArray]:
         """Equity's factor, the holding at the next fill, and the holding that the next observation shows."""
         history = self.history
         if self.has_gaps:
-            position = (
-                np.where(self.tradable[bars], position * history.live[bars], holding) * self.listed[bars]
-            )
-        earned = (
-            books.interest(position, history.cash[bars], history.borrowing[bars])
-            if self.has_interest
-            else 0.0
-        )
+            position = np.where(np.isnan(position), holding, position)
+        earned = books.interest(position, history.cash[bars], history.borrowing[bars]) if self.has_interest else 0.0
         factor, holding = books.step(holding, position, history.returns[bars], history.fee[bars], earned)
         # The holding at the next fill would give away a price that comes after the next decision.
         moved = history.since_fill[bars + 1]

@@ -12,7 +12,8 @@ from compoundrl.core.settings import Costs
 from compoundrl.data.features import WARM_UP, Features, compute_features
 from compoundrl.data.prices import Prices, Table
 from compoundrl.data.scaler import Scaler
-from compoundrl.markets.venue import Venue, fees, last_bars, last_known
+from compoundrl.markets.calendars import fill_to_fill, is_current, last_known
+from compoundrl.markets.venue import Venue, fees
 
 SAMPLE = 50_000
 """Rows that are enough to estimate a feature's mean and deviation."""
@@ -24,9 +25,9 @@ class Observations:
 
     features: Features
     close: Table
-    """Each asset's latest close."""
+    """Each asset's latest close; 1 before its first."""
     since_fill: Table
-    """The price return from the fill of the previous decision to this close, which has drifted the holding."""
+    """The price return from the previous decision's fill to this close, which has drifted the holding."""
     quoted_fee: Table
     """The cost of each fraction traded, at this bar's spread."""
     live: NDArray[np.bool_]
@@ -58,16 +59,16 @@ class History(Observations):
     """The return on cash over the same period, as a column."""
     borrowing: NDArray[np.float64]
     """The cost of borrowing over the same period, as a column."""
+    tradable: NDArray[np.bool_]
+    """Whether the asset has a price at that fill."""
 
     @classmethod
-    def of(
-        cls, prices: Prices, costs: Costs, own: Sequence[str] = (), wanted: Sequence[str] | None = None
-    ) -> Self:
+    def of(cls, prices: Prices, costs: Costs, own: Sequence[str] = (), wanted: Sequence[str] | None = None) -> Self:
         """The history of `prices`; `own` and `wanted` choose the features."""
         venue = Venue.of(prices, costs)
         close = last_known(prices.close)
-        bars = np.arange(len(prices))[:, None]
-        live = (np.cumsum(~np.isnan(prices.close), axis=0) > WARM_UP) & (bars <= last_bars(prices))
+        counts = np.cumsum(~np.isnan(prices.close), axis=0, dtype=np.int32)
+        live = (counts > WARM_UP) & is_current(prices)
 
         def per_bar(path: NDArray | None) -> NDArray:
             if path is None:
@@ -78,16 +79,19 @@ class History(Observations):
         fee = np.pad(venue.fee, ((0, venue.delay), (0, 0)), mode="edge")
         features = compute_features(prices, own, wanted)
         return cls(
-            features, close, since_fill, fees(prices, costs), live,
+            features, np.where(counts > 0, close, 1.0), since_fill, fees(prices, costs), live,
             per_bar(venue.path), fee, per_bar(venue.cash), per_bar(venue.debt),
+            np.pad(venue.tradable, ((0, venue.delay), (0, 0)), constant_values=True),
         )  # fmt: skip
 
     def past(self, bar: int) -> Self:
         """The decisions whose outcome the bars before `bar` show.
 
-        A decision at t fills at t + 1 and is held to t + 2, so the last two before `bar` are left out.
+        A decision at t fills at t + 1 and is held to t + 2, so the last two before `bar` are left out. What an
+        asset does while it has no price belongs to its last fill, or stale prices would look predictable.
         """
-        return self.cut(slice(WARM_UP, bar - 2))
+        past = self.cut(slice(WARM_UP, bar - 2))
+        return past if past.tradable.all() else replace(past, returns=fill_to_fill(past.returns, past.tradable))
 
     def observed(self, stop: int) -> Observations:
         """The observations before bar `stop`, without their outcomes."""

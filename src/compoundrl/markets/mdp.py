@@ -45,9 +45,7 @@ class ReturnMDP:
         targets[self.terminal] = np.flatnonzero(self.terminal)[:, None, None]
         self.probabilities = _checked_probabilities(chances)
         self.next_states = _checked_next_states(targets)
-        _refuse(
-            "returns", gains, ~np.isfinite(gains) | (gains < -1), "Give fractions of at least -1 (-100%)."
-        )
+        _refuse("returns", gains, ~np.isfinite(gains) | (gains < -1), "Give fractions of at least -1 (-100%).")
         self.returns = np.where(chances > 0, gains, 0.0)
         self.starts = _starts(start, self.terminal)
         require(
@@ -92,9 +90,7 @@ def _same_shape(*arrays: ArrayLike) -> list[NDArray[np.float64]]:
     try:
         tables = [np.array(array, float) for array in arrays]
     except (TypeError, ValueError):
-        raise InputError(
-            f"probabilities, next_states and returns are not all arrays of numbers. {remedy}"
-        ) from None
+        raise InputError(f"probabilities, next_states and returns are not all arrays of numbers. {remedy}") from None
     shapes = [table.shape for table in tables]
     require(
         len(set(shapes)) == 1 and len(shapes[0]) == 3 and math.prod(shapes[0]),
@@ -112,9 +108,7 @@ def _refuse(name: str, table: NDArray, wrong: NDArray, remedy: str) -> None:
 def _checked_probabilities(chances: NDArray) -> NDArray[np.float64]:
     _refuse("probabilities", chances, ~(chances >= 0), "Give numbers from 0 to 1.")
     sums = chances.sum(axis=-1)
-    _refuse(
-        "The sum of probabilities", sums, np.abs(sums - 1) > 1e-6, "Make each action's outcomes sum to 1."
-    )
+    _refuse("The sum of probabilities", sums, np.abs(sums - 1) > 1e-6, "Make each action's outcomes sum to 1.")
     return chances / sums[..., None]
 
 

@@ -20,9 +20,7 @@ def best_positions(state: NDArray, mean: NDArray, variance: NDArray, fee: float,
     np.add.at(moves, (bins, np.roll(bins, -1)), 1)
     visits = moves.sum(axis=1, keepdims=True)
     levels = np.linspace(limits.lowest, limits.highest, LEVELS)
-    gains = (
-        np.bincount(bins, mean)[:, None] * levels - np.bincount(bins, variance)[:, None] * levels**2 / 2
-    ) / visits
+    gains = (np.bincount(bins, mean)[:, None] * levels - np.bincount(bins, variance)[:, None] * levels**2 / 2) / visits
     moves /= visits
 
     value = np.zeros_like(gains)

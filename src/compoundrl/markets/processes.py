@@ -81,9 +81,7 @@ def column(draw: Draw) -> Process:
 def interaction(draw: Draw) -> Process:
     """One column says which way another one points, so that no linear forecast sees anything."""
     series = _wandering(draw)
-    return _forecastable(
-        draw, np.sign(series[0]) * series[1], draw.shocks(), columns=_disguised(draw, series)
-    )
+    return _forecastable(draw, np.sign(series[0]) * series[1], draw.shocks(), columns=_disguised(draw, series))
 
 
 def regimes(draw: Draw) -> Process:
@@ -111,9 +109,7 @@ def rotation(draw: Draw) -> Process:
     turns = np.cumsum(draw.luck.random(draw.bars) < switch)
     leader = draw.luck.integers(draw.assets, size=turns[-1] + 1)[turns]
     returns = lead * (np.eye(draw.assets)[leader] - 1 / draw.assets) + volatility * draw.shocks(correlation)
-    likelihoods = np.exp(
-        lead * (returns - returns.mean(axis=1, keepdims=True)) / ((1 - correlation) * volatility**2)
-    )
+    likelihoods = np.exp(lead * (returns - returns.mean(axis=1, keepdims=True)) / ((1 - correlation) * volatility**2))
     chances = np.full_like(returns, 1 / draw.assets)
     for bar in range(draw.bars - 1):
         belief = chances[bar] * likelihoods[bar]
@@ -176,9 +172,7 @@ def _echo(shocks: NDArray, half_life: float) -> NDArray:
     """The fading sum of the shocks before each bar, scaled to unit variance."""
     decay = 0.5 ** (1 / half_life)
     earlier = pd.DataFrame(np.pad(shocks[:-1], ((1, 0), (0, 0))))
-    return earlier.ewm(halflife=half_life, adjust=False).mean().to_numpy() * np.sqrt(
-        (1 + decay) / (1 - decay)
-    )
+    return earlier.ewm(halflife=half_life, adjust=False).mean().to_numpy() * np.sqrt((1 + decay) / (1 - decay))
 
 
 def _wandering(draw: Draw) -> list[NDArray]:

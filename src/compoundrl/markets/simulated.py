@@ -16,7 +16,7 @@ from compoundrl.markets.optimum import best_positions, best_switching
 from compoundrl.markets.processes import PROCESSES, Draw, Process
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class SimulatedMarket:
     """Hourly prices, and the truth about them. Orders fill at the next open, which is the last close."""
 
@@ -26,6 +26,9 @@ class SimulatedMarket:
     fee_bps: float
     limits: Limits
 
+    def __repr__(self) -> str:
+        return f"SimulatedMarket({self.kind}, {self.prices!r})"
+
     @property
     def features(self) -> tuple[str, ...]:
         """The columns to give a study as `features`."""
@@ -33,7 +36,7 @@ class SimulatedMarket:
 
     @cached_property
     def best(self) -> NDArray:
-        """(bars, assets): the positions of the best policy that knows the market's law, but not its future."""
+        """(bars, assets): the best policy's positions. It knows the market's law, but not its future."""
         mean, variance, fee = self.process.mean, self.process.variance, self.fee_bps / 1e4
         if mean.shape[1] > 1:
             return best_switching(mean, fee)
@@ -46,9 +49,7 @@ class SimulatedMarket:
         mean, variance = self.process.mean, self.process.variance
         if mean.shape[1] > 1:
             return np.full(mean.shape, 1 / mean.shape[1])
-        return np.full(
-            mean.shape, np.clip(mean.mean() / variance.mean(), self.limits.lowest, self.limits.highest)
-        )
+        return np.full(mean.shape, np.clip(mean.mean() / variance.mean(), self.limits.lowest, self.limits.highest))
 
     @property
     def best_sharpe(self) -> float:
@@ -115,7 +116,7 @@ def simulate(
     process = PROCESSES[kind](Draw(law, luck, bars, assets, *chosen))
 
     # Row t of the process is the return after bar t's close.
-    close = 100 * np.cumprod(np.vstack([np.ones(assets), 1 + process.returns[:-1]]), axis=0)
+    close: NDArray = 100 * np.cumprod(np.vstack([np.ones(assets), 1 + process.returns[:-1]]), axis=0)
     prices = Prices(
         time=pd.date_range("2015-01-01", periods=bars, freq="h", tz="UTC"),
         symbols=(kind,) if assets == 1 else tuple(f"asset_{index + 1}" for index in range(assets)),

@@ -10,14 +10,12 @@ from numpy.typing import NDArray
 from compoundrl.core.errors import require
 from compoundrl.core.settings import Costs
 from compoundrl.data.prices import YEAR, Prices, Table
-
-HOLIDAY = 10
-"""An asset whose prices stop at most this many bars before the file does has not ended, only paused."""
+from compoundrl.markets import calendars
 
 
 @dataclass(frozen=True)
 class Venue:
-    """Row t describes the fill of the order decided at bar t's close. An order with no row is never filled."""
+    """Row t is about the fill of the order decided at bar t's close. An order with no row never fills."""
 
     path: Table
     """Each order's fill price, then the last close. An asset with no price there stands at its last one."""
@@ -40,15 +38,15 @@ class Venue:
         """The venue that `costs` make of `prices`."""
         delay = int(costs.fill == "next")
         opens = prices.open if delay else None
-        close = last_known(prices.close)
+        close = calendars.last_known(prices.close)
         priced = ~np.isnan(prices.close)
         fills = close if opens is None else opens
         listed = priced
         if opens is not None and np.isnan(opens).any():
-            fills = np.where(np.isnan(opens), close, opens)
+            fills = np.where(np.isnan(opens) | calendars.opens_too_early(prices), close, opens)
         if not priced.all():
             # An ended asset is sold at its last close: with opens that is the mark of the bar after.
-            sold = last_bars(prices) + (opens is not None)
+            sold = calendars.last_bars(prices) + (opens is not None)
             listed = np.maximum.accumulate(priced) & (np.arange(len(prices))[:, None] < sold)
         cash, debt = _interest(prices, costs, delay)
         path = np.concatenate([fills[delay:], close[-1:]])
@@ -63,28 +61,17 @@ class Venue:
             opens is None,
         )
 
-    def executable(self, orders: Table) -> Table:
-        """What happens of the last `orders`: none fills where there is no price, and an ended asset is sold."""
+    def executable(self, orders: Table, late: bool = False) -> Table:
+        """The last `orders` as they fill, or each one fill `late`. An ended asset is sold."""
         tradable, listed = self.tradable[-len(orders) :], self.listed[-len(orders) :]
         if tradable.all() and listed.all():
-            return orders
-        orders = np.where(tradable, orders, np.nan)
-        acting = ~np.isnan(orders).all(axis=1, keepdims=True)
-        acting[1:] |= (listed[:-1] & ~listed[1:]).any(axis=1, keepdims=True)
-        return np.where(acting & ~listed, 0.0, orders)
-
-
-def last_known(table: Table) -> Table:
-    """Each asset's latest value. Before its first it is that one, so that nothing moves until it is listed."""
-    return pd.DataFrame(table).ffill().bfill().fillna(1.0).to_numpy() if np.isnan(table).any() else table
-
-
-def last_bars(prices: Prices) -> NDArray[np.float64]:
-    """The bar of each asset's last price if its prices have ended, else infinity."""
-    priced = ~np.isnan(prices.close)
-    last = len(prices) - 1 - priced[::-1].argmax(axis=0)
-    usual_gap = (last - priced.argmax(axis=0) + 1) / np.maximum(priced.sum(axis=0), 1)
-    return np.where(len(prices) - 1 - last > HOLIDAY * usual_gap, last, np.inf)
+            return np.pad(orders[:-1], ((1, 0), (0, 0))) if late else orders
+        orders = calendars.waiting_for_prices(np.where(listed, orders, 0.0), tradable | ~listed)
+        if late:
+            orders = calendars.one_fill_later(orders, tradable)
+        acting = np.atleast_1d((listed & ~np.isnan(orders)).any(axis=1))
+        acting[1:] |= (listed[:-1] & ~listed[1:]).any(axis=1)
+        return np.where(listed, orders, np.where(acting, 0.0, np.nan)[:, None])
 
 
 def fees(prices: Prices, costs: Costs) -> Table:

@@ -15,6 +15,4 @@ BET_FRACTION = 0.99
 def wheels() -> ReturnMDP:
     """One state, and a choice of two wheels with six equally likely paybacks on each $1 bet."""
     returns = np.array([list(PAYBACKS.values())]) - 1
-    return ReturnMDP(
-        np.full(returns.shape, 1 / 6), np.zeros(returns.shape), returns, action_names=list(PAYBACKS)
-    )
+    return ReturnMDP(np.full(returns.shape, 1 / 6), np.zeros(returns.shape), returns, action_names=list(PAYBACKS))

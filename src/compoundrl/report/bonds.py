@@ -27,9 +27,7 @@ INPUTS = (
 def headline(summary: dict[str, Any]) -> tuple[str, list[Table]]:
     """The result in a sentence, and a table for each set of yields."""
     market = summary["market_yields"]
-    shares = [
-        f"{one[name]['choices']['USA']:.0%}" for one in (summary, market) for name in ("compound", "simple")
-    ]
+    shares = [f"{one[name]['choices']['USA']:.0%}" for one in (summary, market) for name in ("compound", "simple")]
     sentence = (
         "With yields constructed to make the mean returns equal, {} of compound runs and {} of simple runs "
         "end on the USA, which compounds best. With the market's yields, {} and {} do."
@@ -58,8 +56,7 @@ def _table(bonds: pd.DataFrame) -> Table:
         "mean_log_return": ("Mean log return", ".5f"),
     }
     rows = [
-        [row["bond"], *(format(row[key], form) for key, (_, form) in columns.items())]
-        for _, row in bonds.iterrows()
+        [row["bond"], *(format(row[key], form) for key, (_, form) in columns.items())] for _, row in bonds.iterrows()
     ]
     return Table(["Bond", *(label for label, _ in columns.values())], rows, "Table 1. Five-year bonds")
 

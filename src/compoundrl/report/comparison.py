@@ -25,9 +25,7 @@ def show_comparison(summary: Mapping[str, Any]) -> None:
 
 def comparison_html(summary: Mapping[str, Any]) -> str:
     """The same with the notes, for a notebook."""
-    return fragment(
-        [summary["sentence"], Table(HEADER, _rows(summary), caption=KEY), Bullets(summary["notes"])]
-    )
+    return fragment([summary["sentence"], Table(HEADER, _rows(summary), caption=KEY), Bullets(summary["notes"])])
 
 
 def _rows(summary: Mapping[str, Any]) -> list[list[str]]:

@@ -65,19 +65,14 @@ def check_writable(folder: Path, names: Iterable[str], owner: str) -> None:
     """Refuse a folder that `write_files` would refuse, before the work is done."""
     nearest = next(path for path in (folder, *folder.absolute().parents) if path.exists())
     require(nearest.is_dir(), f"{nearest} is a file. Give --out a folder.")
-    require(
-        os.access(nearest, os.W_OK | os.X_OK), f"{nearest} cannot be written to. Give --out another folder."
-    )
+    require(os.access(nearest, os.W_OK | os.X_OK), f"{nearest} cannot be written to. Give --out another folder.")
     with steady(folder):
         ours = _ledger(folder).get(owner, {})
         for path in (folder / name for name in names):
             require(
                 not path.is_symlink()
-                and (
-                    not path.exists() or (path.is_file() and sha256(path.read_bytes()) == ours.get(path.name))
-                ),
-                f"{path} exists, and is not as `{owner}` left it. Move it away, or give --out another "
-                "folder.",
+                and (not path.exists() or (path.is_file() and sha256(path.read_bytes()) == ours.get(path.name))),
+                f"{path} exists, and is not as `{owner}` left it. Move it away, or give --out another folder.",
             )
 
 

@@ -10,8 +10,7 @@ def show_kelly(summary: dict[str, Any]) -> None:
     """The bet, how sure it is, its cautious versions, and growth against the size of the bet."""
     fraction, uncertainty, year = summary["fraction"], summary["uncertainty"], summary.get("bars_per_year")
     say(
-        f"The growth-optimal bet is {_total(fraction)} of wealth. It grows by "
-        f"{_growth(summary['growth'], year)}.",
+        f"The growth-optimal bet is {_total(fraction)} of wealth. It grows by {_growth(summary['growth'], year)}.",
         "bold",
     )
     if uncertainty:
@@ -20,9 +19,7 @@ def show_kelly(summary: dict[str, Any]) -> None:
         table(["Asset", "Fraction"], [[symbol, f"{weight:.4f}"] for symbol, weight in fraction.items()])
     bets = {f"{one['share']:g} × Kelly": one for one in (*summary["curve"], summary["fractional"])}
     if limited := summary["drawdown_limited"]:
-        bets[f"Falls {limited['limit']:.0%} below its start with chance ≤ {limited['probability']:.3g}"] = (
-            limited
-        )
+        bets[f"Falls {limited['limit']:.0%} below its start with chance ≤ {limited['probability']:.3g}"] = limited
     if _total(fraction) != _total(0.0):
         ordered = sorted(bets.items(), key=lambda item: item[1]["share"])
         table(
@@ -35,9 +32,7 @@ def _show_uncertainty(fraction: Any, uncertainty: dict[str, Any], year: float | 
     level, (low, high) = f"{uncertainty['level']:.0%}", (_growth(end, year) for end in uncertainty["growth"])
     say(f"In {level} of resampled histories this bet grows by between {low} and {high}.")
     if not isinstance(fraction, dict):
-        say(
-            "In {} of them the best bet is between {:.3f} and {:.3f}.".format(level, *uncertainty["fraction"])
-        )
+        say("In {} of them the best bet is between {:.3f} and {:.3f}.".format(level, *uncertainty["fraction"]))
         return
     rows = [
         [symbol, f"{fraction[symbol]:.4f}", f"{low:.3f} to {high:.3f}"]

@@ -10,9 +10,7 @@ from compoundrl.experiments.reproduction import Reproduction
 from compoundrl.report.figure import BLUE, ORANGE, Figure
 from compoundrl.report.page import Chart, Columns, Download, Folded, Section, Table
 
-PAPER = (
-    "Matsui, Goto, Izumi and Chen, “Compound Reinforcement Learning: Theory and An Application to Finance”"
-)
+PAPER = "Matsui, Goto, Izumi and Chen, “Compound Reinforcement Learning: Theory and An Application to Finance”"
 OBJECTIVES = {"compound": BLUE, "simple": ORANGE}
 
 
@@ -75,6 +73,4 @@ def procedure(settings: Mapping[str, Any]) -> str:
 
 
 def _csv(result: Reproduction) -> dict[str, str]:
-    return {
-        f"{name}.csv": table.to_csv(index=False, lineterminator="\n") for name, table in result.tables.items()
-    }
+    return {f"{name}.csv": table.to_csv(index=False, lineterminator="\n") for name, table in result.tables.items()}

@@ -14,9 +14,7 @@ TONES = {"edge": "bold green", "fragile": "bold yellow", "no-edge": "bold"}
 def show_study(summary: Mapping[str, Any], folder: Path, files: Sequence[Path]) -> None:
     """The verdict, one table, and what to run next."""
     say(summary["sentence"], TONES[summary["verdict"]])
-    _metrics(
-        {RUNS[name]: run for name, run in {"strategy": summary["strategy"], **summary["baselines"]}.items()}
-    )
+    _metrics({RUNS[name]: run for name, run in {"strategy": summary["strategy"], **summary["baselines"]}.items()})
     say(f"Traded by fold: {', '.join(summary['models'])}")
     say(f"Report:         {folder / 'report.html'}")
     say(f"Next position:  {shlex.join(['compoundrl', 'signal', str(folder), *map(str, files)])}")
@@ -38,11 +36,7 @@ def show_signal(summary: Mapping[str, Any]) -> None:
             summary[key][symbol] if len(summary["symbols"]) > 1 else summary[key]
             for key in ("holding", "position", "trade")
         ]
-        order = (
-            [number(orders[symbol]["value"], "+,.2f"), number(orders[symbol]["units"], "+,.6g")]
-            if orders
-            else []
-        )
+        order = [number(orders[symbol]["value"], "+,.2f"), number(orders[symbol]["units"], "+,.6g")] if orders else []
         rows.append([symbol, percent(weights[0]), percent(weights[1]), percent(weights[2], "+"), *order])
     table(["", "Holding", "Position", "Trade", *(["Order", "Units"] if orders else [])], rows)
     if summary["holding_assumed"]:

@@ -20,17 +20,14 @@ METHOD = (
     "{tie:.0%} of the best growth, or within two standard errors.",
     "Drawdown and ruin come from {trials} trials of {plays} steps for each run. Ruin is wealth ever below "
     "{ruin:.0%} of the start.",
-    "The market is ours, not the paper's. The rivals' rules are recalled from their papers, not checked "
-    "against them.",
+    "The market is ours, not the paper's. The rivals' rules are recalled from their papers, not checked against them.",
 )
 
 
 def headline(summary: dict[str, Any]) -> tuple[str, list[Table]]:
     """The result in a sentence and a table."""
     learners = dict(sorted(summary["learners"].items(), key=lambda item: -item[1]["geometric_return"]))
-    best = [
-        f"{name} ({one['geometric_return']:.2%})" for name, one in learners.items() if one["ties_for_best"]
-    ]
+    best = [f"{name} ({one['geometric_return']:.2%})" for name, one in learners.items() if one["ties_for_best"]]
     sentence = (
         f"{'Tied for the' if len(best) > 1 else 'The'} fastest growth a step: {' and '.join(best)}. "
         f"The exact optimum is {summary['optimum']['geometric_return']:.2%}."
@@ -90,9 +87,7 @@ def _bars(judged: pd.DataFrame, column: str, title: str) -> Chart:
 
 def _positions(table: pd.DataFrame) -> Table:
     rows = [[name, *(f"{size:.2f}" for size in sizes)] for name, *sizes in table.itertuples(index=False)]
-    caption = (
-        "The position in each regime, as a multiple of wealth, averaged over the runs and the prior holdings."
-    )
+    caption = "The position in each regime, as a multiple of wealth, averaged over the runs and the prior holdings."
     return Table(["Learner", *map(str.title, REGIMES)], rows, caption=caption)
 
 
@@ -100,10 +95,7 @@ def _market() -> Table:
     rows = [
         [
             name.title(),
-            *(
-                f"{move:+.0%} with chance {chance:.0%}"
-                for move, chance in zip(MOVES[at], CHANCES[at], strict=True)
-            ),
+            *(f"{move:+.0%} with chance {chance:.0%}" for move, chance in zip(MOVES[at], CHANCES[at], strict=True)),
             " / ".join(f"{chance:.0%}" for chance in SWITCHES[at]),
         ]
         for at, name in enumerate(REGIMES)

@@ -29,9 +29,7 @@ def render(study: Study) -> str:
         Section("Did it work?", outcome.blocks(study)),
         Section("How sure is that?", certainty.blocks(study)),
         Section("What could I lose?", losses.blocks(study)),
-        Section(
-            "What did it learn?", [*holdings.blocks(study), *responses.blocks(study), *training.blocks(study)]
-        ),
+        Section("What did it learn?", [*holdings.blocks(study), *responses.blocks(study), *training.blocks(study)]),
         Section("Trades", orders.blocks(study)),
         Section("Assumptions", assumptions.blocks(study)),
     ]

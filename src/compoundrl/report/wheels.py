@@ -31,14 +31,10 @@ def report(result: Reproduction) -> str:
     """Figures 1 to 5 and 8."""
     summary, tables = result.summary, result.tables
     sentence, endings = headline(summary)
-    paybacks = [
-        _wheel(name, tables["figure1_paybacks"][name], one) for name, one in summary["wheels"].items()
-    ]
+    paybacks = [_wheel(name, tables["figure1_paybacks"][name], one) for name, one in summary["wheels"].items()]
     wealth = [
         _wealth(tables["figure2_betting_one_dollar"], "Figure 2. Betting $1 on each play", "linear"),
-        _wealth(
-            tables["figure3_betting_everything"], "Figure 3. Betting everything, until it is lost", "log"
-        ),
+        _wealth(tables["figure3_betting_everything"], "Figure 3. Betting everything, until it is lost", "log"),
     ]
     logarithm = [_discounting(tables["figure4_discounting"]), _reinforcement(tables["figure8_reinforcement"])]
     means = " The geometric return stakes f of wealth; the arithmetic one is per $1 bet."

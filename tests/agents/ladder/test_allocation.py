@@ -29,9 +29,7 @@ def test_several_assets_get_the_best_trade_off_of_value_risk_and_fee(seed, corre
 
     band, terms = Band(value, np.full(4, 0.1), np.ones(4)), LONG_ONLY._replace(correlation=correlation)
     ours = np.asarray(compiled(holding, band, np.full(4, True), terms)[0])
-    theirs = minimize(
-        cost, holding, bounds=[(0, 1)] * 4, constraints={"type": "ineq", "fun": lambda w: 1 - w.sum()}
-    )
+    theirs = minimize(cost, holding, bounds=[(0, 1)] * 4, constraints={"type": "ineq", "fun": lambda w: 1 - w.sum()})
     assert ours.min() >= 0
     assert ours.sum() <= 1 + 1e-6
     assert cost(ours) <= theirs.fun + 1e-4
@@ -44,9 +42,7 @@ def test_the_gradient_flows_through_drift_and_the_gross_limit():
     @jax.jit
     def last_position(values):
         bands = Band(values, np.full((6, 3), 0.3), np.ones((6, 3)))
-        return follow(np.zeros(3, np.float32), bands, np.full((6, 3), True), moves, LONG_ONLY)[0] @ np.arange(
-            3.0
-        )
+        return follow(np.zeros(3, np.float32), bands, np.full((6, 3), True), moves, LONG_ONLY)[0] @ np.arange(3.0)
 
     way = rng.normal(size=(6, 3))
     slope = float(last_position(values + 1e-3 * way) - last_position(values - 1e-3 * way)) / 2e-3

@@ -53,9 +53,7 @@ def test_assets_that_take_turns_are_followed_within_the_limits():
 
 def test_on_noise_it_settles_on_the_constant_position_and_hardly_trades():
     summaries = [
-        crl.study(
-            from_returns(simulate("noise", 3000, seed, volatility=0.01).process.returns[:, 0] + 3e-4)
-        ).summary
+        crl.study(from_returns(simulate("noise", 3000, seed, volatility=0.01).process.returns[:, 0] + 3e-4)).summary
         for seed in range(6)
     ]
     assert np.mean([model == "constant" for summary in summaries for model in summary["models"]]) > 0.9
@@ -65,9 +63,7 @@ def test_on_noise_it_settles_on_the_constant_position_and_hardly_trades():
 
 
 def test_on_a_coin_compound_bets_kelly_and_grows_while_simple_bets_all_and_shrinks():  # A2
-    prices = from_returns(
-        np.random.default_rng(0).permuted([[0.5] * 300 + [-0.5] * 200] * 10, axis=1).ravel()
-    )
+    prices = from_returns(np.random.default_rng(0).permuted([[0.5] * 300 + [-0.5] * 200] * 10, axis=1).ravel())
     compound, simple = (crl.study(prices, objective=objective) for objective in ("compound", "simple"))
     assert compound.positions.position.mean() == pytest.approx(0.4, abs=0.02)
     assert compound.summary["strategy"]["log_growth"] > 25

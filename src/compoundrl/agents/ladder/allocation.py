@@ -53,11 +53,7 @@ def allocate(
     value, room = band.value, jnp.zeros(())
     if holding.shape[-1] > 1:
         deviation = jnp.sqrt(band.risk)
-        most = (
-            terms.gross
-            * jnp.sum(deviation * live, -1, keepdims=True)
-            / jnp.maximum(live.sum(-1, keepdims=True), 1)
-        )
+        most = terms.gross * jnp.sum(deviation * live, -1, keepdims=True) / jnp.maximum(live.sum(-1, keepdims=True), 1)
 
         def net_of(exposure: Array) -> Array:
             return band.value - terms.correlation * deviation * exposure
@@ -70,13 +66,9 @@ def allocate(
             )
         )
         dearest = (
-            jnp.max((abs(value) + band.hurdle) * live, -1, keepdims=True)
-            + abs(terms.long_rate)
-            + abs(terms.short_rate)
+            jnp.max((abs(value) + band.hurdle) * live, -1, keepdims=True) + abs(terms.long_rate) + abs(terms.short_rate)
         )
-        room = _root(
-            lambda room: books.over_assets(abs(positions(value, room))) - terms.gross, 0 * dearest, dearest
-        )
+        room = _root(lambda room: books.over_assets(abs(positions(value, room))) - terms.gross, 0 * dearest, dearest)
     held = positions(value, room)
     if holding.shape[-1] > 1:
         held /= jnp.maximum(books.over_assets(abs(held)) / terms.gross, 1)

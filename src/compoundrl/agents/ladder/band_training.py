@@ -92,9 +92,7 @@ class BandLearner(eqx.Module):
         bands = self._blurred(bands, outlook.volatility, left) if batch.fee.shape[-1] == 1 else bands
         bands = Band(*(jnp.where(later, part, jax.lax.stop_gradient(part)) for part in bands))
         bands = bands._replace(hurdle=bands.hurdle * later)
-        _, (holdings, positions, worth) = follow(
-            0 * bands.value[0], bands, outlook.live, batch.returns, terms
-        )
+        _, (holdings, positions, worth) = follow(0 * bands.value[0], bands, outlook.live, batch.returns, terms)
 
         earned = books.interest(positions, batch.cash, batch.borrowing)
         images = jnp.stack([batch.returns, 2 * outlook.mean - batch.returns])
@@ -105,9 +103,7 @@ class BandLearner(eqx.Module):
         # near the end would look too dear.
         saving = jax.lax.stop_gradient(outlook.fee[-1] * (worth[-1] / (bands.hurdle[-1] + 1e-12)).clip(-1, 1))
         saved = books.over_assets(saving * (positions[-1] - jax.lax.stop_gradient(positions[-1])))
-        loss = -(rewards.mean() + saved.mean() / len(positions)) / (
-            self.scales.volatility * self.scales.signal
-        )
+        loss = -(rewards.mean() + saved.mean() / len(positions)) / (self.scales.volatility * self.scales.signal)
         signs = _signs(network, inputs, factors, (positions - terms.lowest) / (terms.highest - terms.lowest))
         return loss, signs | {"mean_reward": rewards[0].mean()}
 
@@ -144,13 +140,9 @@ def fit_bands(
     width = jax.eval_shape(band_inputs, jax.tree.map(lambda part: part[:1], outlook), scales).shape[-1]
 
     def draw(rng: np.random.Generator) -> Stretches:
-        bars = windows(
-            rng, len(past), UPDATES, WINDOW, max(ROWS // past.assets, 2 if past.assets < 100 else 1)
-        )
+        bars = windows(rng, len(past), UPDATES, WINDOW, max(ROWS // past.assets, 2 if past.assets < 100 else 1))
         return jax.tree.map(lambda part: part.take(bars, axis=0), whole)
 
-    rounds = list(
-        train(BandLearner(scales, terms, settings.objective, width), draw, ROUNDS, settings.seeds, seed)
-    )
+    rounds = list(train(BandLearner(scales, terms, settings.objective, width), draw, ROUNDS, settings.seeds, seed))
     curves = {name: [statistics[name] for _, statistics in rounds] for name in rounds[0][1]}
     return [jax.device_get(state[0]) for state in rounds[-1][0]], curves

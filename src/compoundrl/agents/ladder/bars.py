@@ -28,11 +28,7 @@ def held_out(bars: int, assets: int) -> Iterator[tuple[int, slice]]:
 def sample(bars: int, assets: int, rows: int) -> NDArray[np.intp]:
     """Bars in order, spread at random but always alike, that make at most `rows` rows."""
     wanted = max(rows // assets, 256)
-    return (
-        np.arange(bars)
-        if bars <= wanted
-        else np.sort(np.random.default_rng(0).choice(bars, wanted, replace=False))
-    )
+    return np.arange(bars) if bars <= wanted else np.sort(np.random.default_rng(0).choice(bars, wanted, replace=False))
 
 
 def over_live(values: NDArray, live: NDArray[np.bool_]) -> NDArray:

@@ -31,7 +31,8 @@ MATERIAL, PROVEN, SHORTFALL = 0.4, 1.0, 2.0
 def climb(past: History, settings: Settings, seed: int) -> Fit:
     """The highest rung that beats the constant position on held-out forecasts, or else that position."""
     weights = constant_kelly(past, settings) if settings.objective == "compound" else all_in(past, settings)
-    constant, evidence = weights * past.live, {}
+    constant = weights * past.live
+    evidence: dict[str, dict[str, float]] = {}
     rungs = list(_rungs(past, settings, seed, evidence))
     for rung in reversed(rungs):
         fit, positions = _trained(past, rung, settings, seed)
@@ -41,22 +42,16 @@ def climb(past: History, settings: Settings, seed: int) -> Fit:
         on_theory = rung.name == "volatility" and past.assets == 1
         if _pays(promised, delivered) and (on_theory or delivered.sum() > 0):
             return replace(fit, details={"rungs": evidence})
-    return Fit(
-        "constant", {"weights": weights}, details={"rungs": evidence}, validation=past.net_returns(constant)
-    )
+    return Fit("constant", {"weights": weights}, details={"rungs": evidence}, validation=past.net_returns(constant))
 
 
 def fit_named(past: History, settings: Settings, seed: int) -> Fit:
     """The linear rung, or the network's, whatever the evidence."""
     rung = linear_rung(past, volatility_rung(past))
-    return _trained(
-        past, network_rung(past, rung, seed) if settings.network == "mlp" else rung, settings, seed
-    )[0]
+    return _trained(past, network_rung(past, rung, seed) if settings.network == "mlp" else rung, settings, seed)[0]
 
 
-def _rungs(
-    past: History, settings: Settings, seed: int, record: dict[str, dict[str, float]]
-) -> Iterator[Rung]:
+def _rungs(past: History, settings: Settings, seed: int, record: dict[str, dict[str, float]]) -> Iterator[Rung]:
     """The rungs whose forecasts have enough evidence, lowest first. Each one's goes on `record`."""
 
     def is_earned(rung: Rung) -> bool:
@@ -107,9 +102,7 @@ def _scales(rung: Rung, settings: Settings) -> Scales:
 
     typical = np.exp(np.mean(np.log(outlook.volatility), where=live, dtype=np.float64))
     return Scales(
-        *np.array(
-            [typical, size(mean / outlook.volatility, live), size(churn, live[1:]), aversion], np.float32
-        )
+        *np.array([typical, size(mean / outlook.volatility, live), size(churn, live[1:]), aversion], np.float32)
     )
 
 

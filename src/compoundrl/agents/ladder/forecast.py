@@ -43,9 +43,7 @@ class Forecaster:
             signals[..., -1] = self.nonlinear(network_inputs(scores, live)).mean(axis=-1).reshape(live.shape)
             signals[..., 0] += signals[..., -1]
         drift = np.broadcast_to(self.drift, live.shape)
-        return Outlook(
-            drift, self.volatility(scores), signals, seen.quoted_fee[bars].astype(np.float32), live
-        )
+        return Outlook(drift, self.volatility(scores), signals, seen.quoted_fee[bars].astype(np.float32), live)
 
     def tensors(self) -> dict[str, NDArray]:
         """The forecaster as a fit stores it."""
@@ -59,8 +57,7 @@ class Forecaster:
         """The forecaster that `tensors` stored."""
         stored = {name: kind for name, kind in _PARTS.items() if f"{name}/{fields(kind)[0].name}" in tensors}
         parts = {
-            name: kind(*(tensors[f"{name}/{field.name}"] for field in fields(kind)))
-            for name, kind in stored.items()
+            name: kind(*(tensors[f"{name}/{field.name}"] for field in fields(kind))) for name, kind in stored.items()
         }
         return cls(drift=tensors["drift"], **parts)
 

@@ -37,9 +37,7 @@ class Linear:
         common = mean @ (self.market - self.relative) + self.slot[slot] + self.weekday[weekday]
         if live.shape[1] == 1:
             return common[:, None]
-        return common[:, None] + (scores.reshape(-1, scores.shape[-1]) @ self.relative).reshape(
-            *live.shape, -1
-        )
+        return common[:, None] + (scores.reshape(-1, scores.shape[-1]) @ self.relative).reshape(*live.shape, -1)
 
 
 def fit_linear(past: History, scaler: Scaler, shocks: NDArray) -> tuple[list[Linear], float]:
@@ -67,20 +65,10 @@ def fit_linear(past: History, scaler: Scaler, shocks: NDArray) -> tuple[list[Lin
         [*_feature_families(features, len(market.lagged)), *_calendar_families(features, seen)]
     )
     apart, relative_odds = relative.regress(list(_feature_families(features, width)))
-    models = [
-        Linear(
-            *(
-                np.float32(part)
-                for part in (
-                    common[:width],
-                    own,
-                    slot_rows @ common[width:-WEEKDAYS],
-                    weekday_rows @ common[-WEEKDAYS:],
-                )
-            )
-        )  # type: ignore[arg-type]
-        for common, own in zip(together, apart, strict=True)
-    ]
+    models = []
+    for common, own in zip(together, apart, strict=True):
+        parts = common[:width], own, slot_rows @ common[width:-WEEKDAYS], weekday_rows @ common[-WEEKDAYS:]
+        models.append(Linear(*(part.astype(np.float32) for part in parts)))
     return models, max(odds, relative_odds)
 
 
@@ -108,8 +96,8 @@ class _Sums:
         ahead = [np.linalg.inv(identity - (1 - 1 / bars) * onward) / bars for bars in HORIZONS]
         found, odds = [], -np.inf
         for used in 1 - np.eye(BLOCKS + 1, BLOCKS):
-            rows = used @ self.rows
-            noise = used @ self.square / max(rows, 1)
+            rows = float(used @ self.rows)
+            noise = float(used @ self.square) / max(rows, 1)
             weights, odds = sparse_regression(
                 np.tensordot(used, self.gram, 1), used @ self.moment, noise, rows, families
             )
@@ -122,9 +110,7 @@ def _feature_families(features: Features, width: int) -> Iterator[Family]:
     names = features.names[:built_in]
     # Prices seem to revert to any average that is slow beside the sample, so such averages wait for more bars.
     returns = [
-        i
-        for i, name in enumerate(names)
-        if name.startswith("return") and int(name[7:] or 0) <= len(features) / 8
+        i for i, name in enumerate(names) if name.startswith("return") and int(name[7:] or 0) <= len(features) / 8
     ]
     yield columns[:, returns], []
     yield (

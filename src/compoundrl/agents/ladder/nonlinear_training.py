@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from compoundrl.agents.ladder.bars import BLOCKS, sample
 from compoundrl.agents.ladder.nonlinear import UNITS, Nonlinear, network_inputs
 from compoundrl.agents.training import Statistics, train
+from compoundrl.core.books import Values
 from compoundrl.data.scaler import Scaler
 from compoundrl.markets.history import History
 
@@ -21,7 +22,7 @@ RATE, PRUNING = 0.02, 0.15
 class Regression(eqx.Module):
     """Least squares, with a group lasso that drops the features which no unit needs."""
 
-    steps: Array
+    steps: Values
     width: int = eqx.field(static=True)
 
     def start(self, key: PRNGKeyArray) -> PyTree:
@@ -50,9 +51,7 @@ class Regression(eqx.Module):
         network = jax.tree.map(lambda weight, way: weight - rate * way, network, direction)
         groups = network["weight"].reshape(self.width, BLOCKS, UNITS)
         size = jnp.sqrt(jnp.mean(groups**2, axis=-1, keepdims=True))
-        network["weight"] = (groups * jnp.maximum(1 - rate * PRUNING / (size + 1e-9), 0)).reshape(
-            self.width, -1
-        )
+        network["weight"] = (groups * jnp.maximum(1 - rate * PRUNING / (size + 1e-9), 0)).reshape(self.width, -1)
         return (network, moments), {"loss": value}
 
 
@@ -70,5 +69,5 @@ def fit_nonlinear(past: History, scaler: Scaler, residuals: NDArray, seed: int) 
     rounds = int(np.clip(PASSES * len(rows) // (UPDATES * BATCH), 1, MOST_ROUNDS))
     *_, (states, _) = train(
         Regression(np.asarray(rounds * UPDATES, np.float32), inputs.shape[1]), draw, rounds, 1, seed
-    )  # type: ignore[arg-type]
+    )
     return Nonlinear(**jax.device_get(states[0][0]))

@@ -36,13 +36,9 @@ class Volatility:
         scores, squares = scaler(past.features[bars][live]), past.returns[bars][live] ** 2
         typical = np.sqrt(squares.mean()) + 1e-9
         # Long sums of returns wander, and would be fitted as a calendar of the training years.
-        steady = np.array(
-            [not name.startswith("return_") or name in ("return_3", "return_20") for name in names]
-        )
+        steady = np.array([not name.startswith("return_") or name in ("return_3", "return_20") for name in names])
         used = np.stack([steady, np.char.startswith(names, "volatility_")])
-        design = np.hstack(
-            [scores[:, used[0]], np.tanh(scores[:, used[1]]), np.ones((len(scores), 1), np.float32)]
-        )
+        design = np.hstack([scores[:, used[0]], np.tanh(scores[:, used[1]]), np.ones((len(scores), 1), np.float32)])
         prior, recent = np.zeros((2, len(names))), names.index(RECENT)
         prior[0, recent] = np.nan_to_num(scaler.deviation[recent], posinf=0.0)
         start = np.append(
@@ -52,10 +48,7 @@ class Volatility:
         ridge = np.append(np.full(used.sum(), RIDGE), 1e-6)
         inverse, weights = np.linalg.inv(design.T @ design + np.diag(ridge)), start
         for _ in range(STEPS):
-            surprise = (
-                np.minimum(squares * np.exp(-2.0 * (design @ weights.astype(np.float32)).clip(-25, 5)), 50)
-                - 1
-            )
+            surprise = np.minimum(squares * np.exp(-2.0 * (design @ weights.astype(np.float32)).clip(-25, 5)), 50) - 1
             step = inverse @ (surprise.astype(np.float32) @ design / 2 - ridge * (weights - start))
             # Where returns are far above the forecast a full step overshoots.
             weights = weights + step / max(1.0, float(np.quantile(abs(design[::16] @ step), 0.99)))
@@ -80,9 +73,7 @@ def drifts(returns: NDArray, volatility: NDArray, live: NDArray[np.bool_]) -> ND
     # The spread of true means that is left when their sampling errors are taken out (DerSimonian and Laird).
     excess = precision @ (means - common) ** 2 - (live.any(axis=0).sum() - 1)
     spread = (
-        max(excess, 0) / (precision.sum() - precision @ precision / precision.sum() + 1e-12)
-        if len(means) > 1
-        else 0
+        max(excess, 0) / (precision.sum() - precision @ precision / precision.sum() + 1e-12) if len(means) > 1 else 0
     )
     return common + (means - common) * spread * precision / (1 + spread * precision)
 

@@ -60,17 +60,12 @@ class Trader:
 
     def tensors(self) -> dict[str, NDArray]:
         """The trader as a fit stores it."""
-        networks = {
-            BY_SEED + name: np.stack([network[name] for network in self.networks])
-            for name in self.networks[0]
-        }
+        networks = {BY_SEED + name: np.stack([network[name] for network in self.networks]) for name in self.networks[0]}
         return networks | {"scales": np.array(self.scales), "terms": np.array(self.terms)}
 
     @classmethod
     def restore(cls, tensors: Mapping[str, NDArray]) -> Self:
         """The trader that `tensors` stored."""
-        stacked = {
-            name.removeprefix(BY_SEED): tensor for name, tensor in tensors.items() if name.startswith(BY_SEED)
-        }
+        stacked = {name.removeprefix(BY_SEED): tensor for name, tensor in tensors.items() if name.startswith(BY_SEED)}
         networks = [dict(zip(stacked, parts, strict=True)) for parts in zip(*stacked.values(), strict=True)]
         return cls(networks, Scales(*tensors["scales"]), Terms(*tensors["terms"]))

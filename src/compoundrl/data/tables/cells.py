@@ -21,9 +21,7 @@ _DATE = re.compile(
 _NUMBER = re.compile(
     r"[-+−(]?(?:[A-Z]{0,2}[^\w\s#]|[A-Z]{3} |Rs\.? ?)? ?[-−]?\d[\d.,'’ ]*(?:[eE][-+]?\d+)? ?[^\d\s;|,:]{0,4}"
 )
-_CLOCK = re.compile(
-    r"\d{1,2}(?::\d\d(?::\d\d(?:[.,:]\d+)?)?(?: ?[ap]\.?m\.?)?|[- ]?[ap]m)(?: ?[-+a-z].*)?", re.I
-)
+_CLOCK = re.compile(r"\d{1,2}(?::\d\d(?::\d\d(?:[.,:]\d+)?)?(?: ?[ap]\.?m\.?)?|[- ]?[ap]m)(?: ?[-+a-z].*)?", re.I)
 
 
 def _tidy(cell: str) -> str:

@@ -60,13 +60,9 @@ def counted_times(
         require(np.abs(values).max() < 1e6, "The times are too large for days. Give another --time-unit.")
         # A day's fraction is seldom written to better than a second.
         seconds = (values - SPREADSHEET_1970) * 86_400
-        whole = (
-            np.abs(seconds - np.round(seconds)).max() < 0.05 or np.diff(np.unique(seconds)).min(initial=9) > 5
-        )
+        whole = np.abs(seconds - np.round(seconds)).max() < 0.05 or np.diff(np.unique(seconds)).min(initial=9) > 5
         counts = np.round(seconds) * 1000 if whole else np.round(seconds * 1000)
-        note = (
-            "The times were read as a spreadsheet's day numbers. --time-unit row takes them as row numbers."
-        )
+        note = "The times were read as a spreadsheet's day numbers. --time-unit row takes them as row numbers."
         index = pd.DatetimeIndex(counts.astype(np.int64).astype("datetime64[ms]")).as_unit("us")
         return index, () if options.time_unit else (note,)
     require(
@@ -123,12 +119,7 @@ def cut_short(times: pd.Index) -> NDArray[np.bool_]:
     if not isinstance(times, pd.DatetimeIndex) or times.tz is None:
         return np.zeros(len(times), bool)
     early = times < pd.Timestamp("1977", tz="UTC")
-    lone = (
-        early.any()
-        and times.min().year >= 1970
-        and 2 * early.sum() < len(times)
-        and times[~early].min().year > 1990
-    )
+    lone = early.any() and times.min().year >= 1970 and 2 * early.sum() < len(times) and times[~early].min().year > 1990
     return early & lone
 
 

@@ -37,9 +37,7 @@ def read_delimited(data: Bytes, source: str, options: ReadOptions) -> Sheet:
         "Parquet or Excel file.",
     )
     data = _unwrapped(data, _head(data, source, options))
-    separator = {"tab": "\t", "space": " ", **{mark: mark for mark in SEPARATORS}}.get(
-        options.separator or ""
-    )
+    separator = {"tab": "\t", "space": " ", **{mark: mark for mark in SEPARATORS}}.get(options.separator or "")
     separator = separator or _separator(_head(data, source, options)[options.skip_rows :])
     if separator == " ":
         data, separator = re.sub(rb"[ \t]+", b"\t", re.sub(rb"(?m)^[ \t]+|[ \t]+(?=\r?$)", b"", data)), "\t"
@@ -212,9 +210,7 @@ class _Body:
 
     def _check_quotes(self, table: pa.Table) -> None:
         """Refuse a quote that is never closed, which would take the rows after it for one cell."""
-        row_inside = (
-            rf"[\r\n][^\r\n]*\d[^\r\n]*{re.escape(self.separator)}|[\r\n].*{re.escape(self.separator)}\d"
-        )
+        row_inside = rf"[\r\n][^\r\n]*\d[^\r\n]*{re.escape(self.separator)}|[\r\n].*{re.escape(self.separator)}\d"
         for cells in table.columns:
             if pa.types.is_string(cells.type):
                 row = pc.index(pc.match_substring_regex(cells, row_inside), True).as_py()
@@ -228,9 +224,7 @@ class _Body:
         """The line on which each row begins. Blank lines are no rows, and quotes may hold line ends."""
         stream = io.BytesIO(self.data)
         stream.seek(self.offset)
-        reader = csv.reader(
-            io.TextIOWrapper(stream, "utf-8", "replace", newline=""), delimiter=self.separator
-        )
+        reader = csv.reader(io.TextIOWrapper(stream, "utf-8", "replace", newline=""), delimiter=self.separator)
         before = 0
         try:
             for cells in reader:

@@ -14,21 +14,13 @@ from compoundrl.data.vocabulary import is_word, role_of
 def read_frame(frame: pd.DataFrame, source: str) -> Sheet:
     """The index and columns of `frame`. Numbers are shared with it, not copied."""
     check_size(source, 1, frame.shape[1])
-    require(
-        frame.shape[1], f"{source} has an index and no columns. Check the separator that it was read with."
-    )
+    require(frame.shape[1], f"{source} has an index and no columns. Check the separator that it was read with.")
     require(len(frame), f"{source} has 0 rows of data, and at least 2 are needed. Check what loaded it.")
     index = frame.index
     # As pandas reads a file without a header. Numbered columns of floats alone are assets.
-    headerless = (
-        _is_plain(index)
-        and list(frame.columns) == list(range(frame.shape[1]))
-        and frame.dtypes[0].kind != "f"
-    )
+    headerless = _is_plain(index) and list(frame.columns) == list(range(frame.shape[1])) and frame.dtypes[0].kind != "f"
     labels = [("", "")] * frame.shape[1] if headerless else _labels(frame.columns, source)
-    columns = [
-        Column(name, typed(frame.iloc[:, place]), symbol) for place, (name, symbol) in enumerate(labels)
-    ]
+    columns = [Column(name, typed(frame.iloc[:, place]), symbol) for place, (name, symbol) in enumerate(labels)]
     if not _is_plain(index):
         levels = (index.get_level_values(level) for level in range(index.nlevels))
         columns[:0] = [Column(_index_name(level, index.nlevels), typed(level)) for level in levels]

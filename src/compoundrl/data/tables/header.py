@@ -50,11 +50,7 @@ def find_header(rows: Sequence[Row], source: str, options: ReadOptions) -> Heade
     names = _fitted([cell.strip() for cell in rows[top]], body, width, anchor, source)
     neighbours = [*rows[top + 1 : first], *reversed(rows[max(top - 2, 0) : top])]
     symbols = _symbols(names, neighbours, anchor)
-    if (
-        anchor < len(names)
-        and role_of(names[anchor])[0] != "time"
-        and _is_stacked(rows[top + 1 : first], anchor)
-    ):
+    if anchor < len(names) and role_of(names[anchor])[0] != "time" and _is_stacked(rows[top + 1 : first], anchor):
         names[anchor] = "time"
     return Header(skipped + first, names, symbols)
 
@@ -129,9 +125,7 @@ def _may_name(row: Row, body: Sequence[Row], anchor: int) -> bool:
 
 
 def _merit(row: Row, anchor: int) -> tuple[int, bool, int]:
-    fields = sum(
-        role_of(cell)[0] in ("close", "adj_close", "open", "bid", "position") for cell in _but(row, anchor)
-    )
+    fields = sum(role_of(cell)[0] in ("close", "adj_close", "open", "bid", "position") for cell in _but(row, anchor))
     names = {cell.strip() for cell in _but(row, anchor)} - {""}
     return fields, bool(names) and role_of(_cell(row, anchor))[0] in ("time", "symbol"), len(names)
 

@@ -48,9 +48,7 @@ def _parquet(data: Bytes, name: str) -> pd.DataFrame:
         about = file.metadata
         check_size(name, about.num_rows, about.num_columns)
         size = sum(about.row_group(group).total_byte_size for group in range(about.num_row_groups))
-        require(
-            size <= MOST_BYTES, f"{name} unpacks to over the limit of {MOST_BYTES >> 30} GiB. Export less."
-        )
+        require(size <= MOST_BYTES, f"{name} unpacks to over the limit of {MOST_BYTES >> 30} GiB. Export less.")
         return file.read().to_pandas()
     except InputError:
         raise

@@ -83,9 +83,7 @@ def _floats(cells: pa.ChunkedArray) -> NDArray[np.float64]:
 def _as_digits(cells: pa.ChunkedArray) -> pa.ChunkedArray:
     """A column that is true or false throughout as 1 and 0, and any other as it is."""
     found = pc.index_in(pc.utf8_lower(cells), pa.array(TRUTHS, cells.type))
-    return (
-        pa.array(TRUTHS.values(), cells.type).take(found) if found.null_count == cells.null_count else cells
-    )
+    return pa.array(TRUTHS.values(), cells.type).take(found) if found.null_count == cells.null_count else cells
 
 
 class _Text:
@@ -142,9 +140,7 @@ class _Text:
 class Numbers:
     """The numeric columns of a sheet. One column's decimal mark settles those that fit either."""
 
-    def __init__(
-        self, sheet: Sheet, columns: Sequence[int], decimal: str | None, *, grouped: bool = True
-    ) -> None:
+    def __init__(self, sheet: Sheet, columns: Sequence[int], decimal: str | None, *, grouped: bool = True) -> None:
         """Numbers that are not `grouped` never reach a thousand, so that any mark in them is decimal."""
         self.grouped = grouped
         self.sheet, self.columns, self.decimal = sheet, frozenset(columns), decimal
@@ -153,9 +149,7 @@ class Numbers:
         self._texts: dict[int, _Text] = {}
         self._parsed: dict[int, Parsed] = {}
 
-    def read(
-        self, column: int, rows: NDArray[np.intp] | None = None, *, price: bool = False
-    ) -> NDArray[np.float64]:
+    def read(self, column: int, rows: NDArray[np.intp] | None = None, *, price: bool = False) -> NDArray[np.float64]:
         """The numbers in `column`, NaN where it is empty. Text in any of `rows` is refused."""
         values, text = self.parse(column)
         if text is None:
@@ -245,9 +239,6 @@ class Numbers:
 
 def _smoother(readings: dict[str, NDArray[np.float64]]) -> str | None:
     """The mark under which 998 and 1.002 are neighbours, if the other makes them a thousandfold apart."""
-    steps = {
-        mark: np.abs(np.diff(np.log10(values[values > 0]))).max(initial=0)
-        for mark, values in readings.items()
-    }
+    steps = {mark: np.abs(np.diff(np.log10(values[values > 0]))).max(initial=0) for mark, values in readings.items()}
     best, worst = sorted(steps, key=lambda mark: steps[mark])
     return best if steps[best] < 1 and steps[worst] > 2 else None

@@ -37,9 +37,7 @@ class Timeline:
 
 def read_timeline(sheet: Sheet, chosen: Mapping[str, int | None], options: ReadOptions) -> Timeline:
     """The times of `sheet`, without its blank rows, comments and footer. `chosen` names columns by role."""
-    require(
-        len(sheet), f"{sheet.source} has 0 whole rows of data, and at least 2 are needed. Export it again."
-    )
+    require(len(sheet), f"{sheet.source} has 0 whole rows of data, and at least 2 are needed. Export it again.")
     free = [index for index in range(len(sheet.columns)) if index not in chosen.values()]
     column = chosen["time"] if "time" in chosen else _time_column(sheet, free)
     parts = [] if "time" in chosen else _date_parts(sheet, free, column)
@@ -125,9 +123,7 @@ def _counting_column(sheet: Sheet, free: list[int], named: list[int]) -> int | N
     named = [
         index
         for index in named
-        if index == 0
-        or len(columns[index].name) > 3
-        or not any("." in cell for cell in columns[index].sample)
+        if index == 0 or len(columns[index].name) > 3 or not any("." in cell for cell in columns[index].sample)
     ]
     if named:
         return min(named)
@@ -195,17 +191,13 @@ def _has_no_clock(column: Column) -> bool:
     return all(is_day(cell.removesuffix(".0")) for cell in column.sample if is_date(cell) or is_count(cell))
 
 
-def _check_timeless(
-    sheet: Sheet, known: NDArray[np.bool_], column: int, clock: int | None
-) -> tuple[str, ...]:
+def _check_timeless(sheet: Sheet, known: NDArray[np.bool_], column: int, clock: int | None) -> tuple[str, ...]:
     """Refuse a row with numbers and no time, unless it belongs to a footer. Gives the note on that."""
     rest = sheet.kept(~known)
     numbered = np.zeros(len(rest), bool)
     for index, each in enumerate(rest.columns):
         if index not in (column, clock) and not is_counter(sheet.columns[index]):
-            numbered |= (
-                pc.match_substring_regex(each.cells.cast(pa.string()), NUMBER).fill_null(False).to_numpy()
-            )
+            numbered |= pc.match_substring_regex(each.cells.cast(pa.string()), NUMBER).fill_null(False).to_numpy()
     comment = pc.match_substring_regex(rest.columns[0].cells.cast(pa.string()), r"^\s*(#( |$)|//)")
     rows = np.flatnonzero(~known)[numbered & ~comment.fill_null(False).to_numpy()]
     last = len(known) - 1 - known[::-1].argmax() if known.any() else len(known)
@@ -215,14 +207,9 @@ def _check_timeless(
             raise _not_a_time(sheet, int(row), column, clock)
     require(
         known.any(),
-        f"{sheet.source}: column {sheet.title(column)} holds no times. Name the time column with --columns "
-        "time=NAME.",
+        f"{sheet.source}: column {sheet.title(column)} holds no times. Name the time column with --columns time=NAME.",
     )
-    return (
-        (f"{counted(len(rows), 'row')} of numbers without a time, below the table, left out.",)
-        if len(rows)
-        else ()
-    )
+    return (f"{counted(len(rows), 'row')} of numbers without a time, below the table, left out.",) if len(rows) else ()
 
 
 def _not_a_time(sheet: Sheet, row: int, column: int, clock: int | None) -> InputError:

@@ -111,9 +111,7 @@ def _joined(days: pa.ChunkedArray, clock: Column) -> pa.ChunkedArray:
 
 def _each_distinct(cells: pa.Array, parse: Callable[[str], int]) -> NDArray[np.int64]:
     coded = cells.dictionary_encode()
-    return np.array([parse(text) for text in coded.dictionary.to_pylist()], np.int64)[
-        coded.indices.to_numpy()
-    ]
+    return np.array([parse(text) for text in coded.dictionary.to_pylist()], np.int64)[coded.indices.to_numpy()]
 
 
 def _from_text(cells: pa.ChunkedArray, sheet: Sheet, column: int, options: ReadOptions) -> Times:
@@ -153,9 +151,7 @@ def _days(
         f"{'no date' if np.isnat(days[codes[row]]) else days[codes[row]]} with --date-order {order}"
         for order, days in found.items()
     )
-    refusal = sheet.refusal(
-        row, column, f"is {shown}, and nothing in the file settles which. Give one of them."
-    )
+    refusal = sheet.refusal(row, column, f"is {shown}, and nothing in the file settles which. Give one of them.")
     raise dates.UnsettledOrderError(str(refusal))
 
 
@@ -171,9 +167,7 @@ def _seconds(clock: str) -> int:
 
 def _offset(zone: str) -> int:
     """Seconds ahead of UTC."""
-    found = re.fullmatch(
-        r"([A-Z]*) ?(?:([-+])([01]?[0-9])(?::?([0-5][0-9]))?)?(?: \(.*\)| [A-Z]{3,4})?", zone
-    )
+    found = re.fullmatch(r"([A-Z]*) ?(?:([-+])([01]?[0-9])(?::?([0-5][0-9]))?)?(?: \(.*\)| [A-Z]{3,4})?", zone)
     if not zone or not found or found[1] not in ZONE_HOURS:
         return NO_TIME
     if not found[2]:

@@ -44,9 +44,7 @@ def read_bytes(source: Any, name: str) -> Bytes:
         _check(size, name)
         with path.open("rb") as file:
             # Copying a large file would take a quarter as long as parsing it.
-            return (
-                mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) if size > CHUNK else _drained(file, name)
-            )
+            return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) if size > CHUNK else _drained(file, name)
     except OSError as error:
         raise InputError(f"{name} cannot be opened: {error.strerror}. Give the path of a file.") from error
 

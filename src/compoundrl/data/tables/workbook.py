@@ -34,9 +34,7 @@ def read_workbook(data: Bytes, source: str, options: ReadOptions) -> Sheet:
         raise
     except (CalamineError, *DAMAGE) as error:
         raise InputError(f"{source} is no readable workbook: {error}. Save it again, or as CSV.") from error
-    require(
-        pages, f"{source} has no sheet {options.sheet!r}. Give --sheet one of: {listed(book.sheet_names)}."
-    )
+    require(pages, f"{source} has no sheet {options.sheet!r}. Give --sheet one of: {listed(book.sheet_names)}.")
     tables, refusals = [], []
     for page in pages:
         try:
@@ -62,9 +60,7 @@ def _check_size(data: Bytes, source: str) -> None:
     archive = zipfile.ZipFile(io.BytesIO(data))
     remedy = "Save the prices as CSV or Parquet."
     unpacked = sum(item.file_size for item in archive.infolist())
-    require(
-        unpacked <= MOST_XML, f"{source} unpacks to more than the limit of {MOST_XML >> 20} MiB. {remedy}"
-    )
+    require(unpacked <= MOST_XML, f"{source} unpacks to more than the limit of {MOST_XML >> 20} MiB. {remedy}")
     for name in archive.namelist():
         if "worksheets/" in name:
             rows, letters = 0, b"A"
@@ -74,9 +70,7 @@ def _check_size(data: Bytes, source: str) -> None:
                     max(letters, cell[1].rjust(4), key=lambda x: x.rjust(4)),
                 )
             width = sum(26**place * (letter - 64) for place, letter in enumerate(letters.strip()[::-1]))
-            require(
-                rows * width <= MOST_CELLS, f"{source} spans over the limit of {MOST_CELLS:,} cells. {remedy}"
-            )
+            require(rows * width <= MOST_CELLS, f"{source} spans over the limit of {MOST_CELLS:,} cells. {remedy}")
 
 
 def _table(page: CalamineSheet, source: str, options: ReadOptions) -> Sheet:

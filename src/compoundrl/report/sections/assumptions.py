@@ -25,9 +25,7 @@ def blocks(study: Study) -> list[Block]:
         ),
         ("Positions", _limits(study)),
     ]
-    record = (
-        summary["settings"] | summary["versions"] | {"device": study.device, "data hash": study.data_hash}
-    )
+    record = summary["settings"] | summary["versions"] | {"device": study.device, "data hash": study.data_hash}
     table = Table(["", ""], [(name, clipped(str(value), 400)) for name, value in record.items()])
     return [Table(["", ""], rows), LIMITS, Folded("Every setting and version", [table])]
 
@@ -48,11 +46,7 @@ def _fills(study: Study) -> str:
 
 def _costs(study: Study) -> str:
     settings = study.settings
-    own = (
-        f" ({counted(len(settings.asset_fee_bps), 'asset')} with another fee)"
-        if settings.asset_fee_bps
-        else ""
-    )
+    own = f" ({counted(len(settings.asset_fee_bps), 'asset')} with another fee)" if settings.asset_fee_bps else ""
     spread = "; the file shows no spread" if study.prices.spread is None else ", plus half the spread"
     return f"{settings.fee_bps:g} basis points of each amount traded{own}{spread}"
 

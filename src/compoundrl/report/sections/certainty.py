@@ -132,9 +132,7 @@ def _folds_chart(study: Study, growth: Mapping[str, list[float]]) -> Chart:
         "xaxis": {"title": {"text": "Fold"}, "dtick": -(-len(folds) // 10)},
         "yaxis": {"tickformat": ",.3~g", "hoverformat": "+.3~g"},
     }
-    ruin = (
-        "" if np.isfinite([*growth.values(), *seeds]).all() else " A run has no bar in the fold of its ruin."
-    )
+    ruin = "" if np.isfinite([*growth.values(), *seeds]).all() else " A run has no bar in the fold of its ruin."
     return Chart({"data": traces, "layout": layout}, "Each fold", f"In log growth.{ruin}", height=280)
 
 

@@ -43,9 +43,7 @@ def _steps(study: Study, edges: NDArray, values: NDArray, **look: Any) -> dict[s
 def _position(study: Study) -> Chart:
     held = study.strategy.account.positions[:, 0]
     edges = spans(len(held), 250)
-    traces = [
-        _steps(study, edges, averages(held, edges), name="Position", line={"color": BLUE, "width": 1.4})
-    ]
+    traces = [_steps(study, edges, averages(held, edges), name="Position", line={"color": BLUE, "width": 1.4})]
     caption = f"As a share of equity; the rest is cash. The average was {percent(held.mean())}."
     if len(edges) <= len(held):
         low, high = (extreme.reduceat(held, edges[:-1]) for extreme in (np.minimum, np.maximum))
@@ -63,25 +61,18 @@ def _weights(study: Study) -> Chart:
     held, symbols = study.strategy.account.positions, study.prices.symbols
     edges = spans(len(held), 300)
     named, others = np.split(np.argsort(-abs(held).mean(axis=0), kind="stable"), [len(COLOURS)])
-    bands = [
-        (clipped(symbols[asset], LABEL), [asset], colour)
-        for asset, colour in zip(named, COLOURS, strict=False)
-    ]
+    bands = [(clipped(symbols[asset], LABEL), [asset], colour) for asset, colour in zip(named, COLOURS, strict=False)]
     bands += [(counted(len(others), "other"), list(others), "#c3cad2")] if len(others) else []
     traces = []
     for sign in (1, -1) if held.min() < 0 else (1,):  # longs stack upwards, shorts downwards
         side = sign * averages(books.positive(sign * held), edges)
         for name, assets, colour in bands:
             look = {"stackgroup": str(sign), "legendgroup": name, "showlegend": sign > 0, "fillcolor": colour}
-            traces.append(
-                _steps(study, edges, side[:, assets].sum(axis=1), name=name, line={"color": colour}, **look)
-            )
+            traces.append(_steps(study, edges, side[:, assets].sum(axis=1), name=name, line={"color": colour}, **look))
     figure = over_time(study, traces, SHARES)
     figure["layout"]["legend"] = {"traceorder": "normal"}
     longest = int(np.diff(edges).max())
-    caption = "As shares of equity; the rest is cash." + (
-        f" Averaged over up to {longest:,} bars." * (longest > 1)
-    )
+    caption = "As shares of equity; the rest is cash." + (f" Averaged over up to {longest:,} bars." * (longest > 1))
     return Chart(figure, "Weights over time", caption, height=380)
 
 

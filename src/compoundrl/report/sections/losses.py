@@ -33,9 +33,7 @@ def blocks(study: Study) -> list[Block]:
     ]
     lengths = bars_of(study.strategy, stops - 1) - bars_of(study.strategy, starts - 1)
     longest = int(lengths.max())
-    tiles.append(
-        ("Longest below a peak", counted(longest, "bar"), f"{longest / (len(logs) - 1):.0%} of the span")
-    )
+    tiles.append(("Longest below a peak", counted(longest, "bar"), f"{longest / (len(logs) - 1):.0%} of the span"))
     return [Tiles(tiles), chart, _deepest(study, depth, starts, stops, lengths)]
 
 
@@ -55,6 +53,4 @@ def _deepest(study: Study, depth: NDArray, starts: NDArray, stops: NDArray, leng
         trough = start + depth[start:stop].argmax()
         end = at(stop) if stop < len(depth) else "never" if study.strategy.account.ruined else "not yet"
         rows.append([percent(depth[trough]), at(start - 1), at(trough), end, f"{lengths[spell]:,}"])
-    return Table(
-        ["Depth", "Peak", "Trough", "Recovered", "Bars below the peak"], rows, "The deepest drawdowns"
-    )
+    return Table(["Depth", "Peak", "Trough", "Recovered", "Bars below the peak"], rows, "The deepest drawdowns")

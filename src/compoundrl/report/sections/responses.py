@@ -78,9 +78,7 @@ def _response(name: str, values: NDArray, moves: NDArray, level: float) -> Respo
     # Both sides, so that a value that most bars share, as in a flag, has a bin to itself.
     bins = np.searchsorted(borders, values, "left") + np.searchsorted(borders, values, "right")
     counts = np.bincount(bins)
-    centres, means = (
-        np.bincount(bins, one)[counts > 0] / counts[counts > 0] for one in (values, moves[known])
-    )
+    centres, means = (np.bincount(bins, one)[counts > 0] / counts[counts > 0] for one in (values, moves[known]))
     return Response(name, centres, means + level, float(counts[counts > 0] @ means**2 / (moves @ moves)))
 
 
@@ -90,9 +88,7 @@ def _chart(response: Response) -> Chart:
     trace = {"type": "scatter", "mode": "lines+markers", "line": {"color": BLUE}}
     figure = {
         "data": [trace | {"x": response.values, "y": response.positions}],
-        "layout": {
-            "yaxis": {"tickformat": ",.3~%", "rangemode": "tozero", "title": {"text": "Mean position"}}
-        },
+        "layout": {"yaxis": {"tickformat": ",.3~%", "rangemode": "tozero", "title": {"text": "Mean position"}}},
     }
     caption = f"Explains {response.explained:.0%} of the position's variance within folds."
     return Chart(figure, clipped(response.feature), caption + (f" It is {meaning}." if meaning else ""), 220)

@@ -33,9 +33,7 @@ def blocks(study: Study) -> list[Block]:
     if findings := _findings(fits | {SAVED: final.fit}):
         found.append(Bullets(findings, "Warnings from training"))
     if charts := _charts(dict(list(fits.items())[-MOST_FOLDS:]) | {SAVED: final.fit}):
-        found += [
-            "Training, round by round. Bold lines are the saved policy's, and faint ones the latest folds'."
-        ]
+        found += ["Training, round by round. Bold lines are the saved policy's, and faint ones the latest folds'."]
         found += [Columns(charts)]
     return found
 
@@ -68,9 +66,7 @@ def _findings(fits: Mapping[str, Fit]) -> list[str]:
         f"In {'every fit' if len(where) == len(fits) else ', '.join(where)}: {finding}"
         for finding, where in places.items()
     ]
-    more = (
-        [f"summary.json has the other {len(lines) - MOST_FINDINGS:,}."] if len(lines) > MOST_FINDINGS else []
-    )
+    more = [f"summary.json has the other {len(lines) - MOST_FINDINGS:,}."] if len(lines) > MOST_FINDINGS else []
     return lines[:MOST_FINDINGS] + more
 
 
@@ -78,11 +74,7 @@ def _charts(fits: Mapping[str, Fit]) -> list[Block]:
     traces: dict[str, list[dict[str, Any]]] = defaultdict(list)
     for place, fit in fits.items():
         for curve, values in sorted(fit.curves.items(), key=lambda item: item[0] not in GROWTH):
-            title = (
-                "Log growth a bar"
-                if curve in GROWTH
-                else TITLES.get(curve, curve.replace("_", " ").capitalize())
-            )
+            title = "Log growth a bar" if curve in GROWTH else TITLES.get(curve, curve.replace("_", " ").capitalize())
             traces[title] += [_trace(curve, np.asarray(values, float), place)] if len(values) else []
     layout = {
         "xaxis": {"title": {"text": "Share of training"}, "tickformat": ".0%"},

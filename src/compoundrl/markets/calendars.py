@@ -1,0 +1,79 @@
+"""Assets that do not all have a price on every bar. Tables are (bars, assets)."""
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from compoundrl.data.prices import Prices, Table
+
+HOLIDAY = 10
+"""Bars without a price that are only a pause, even in an asset that has never paused before."""
+
+
+def latest(flags: NDArray[np.bool_]) -> NDArray[np.intp]:
+    """The last row so far at which each column is flagged; -1 before the first."""
+    return np.maximum.accumulate(np.where(flags, np.arange(len(flags))[:, None], -1))
+
+
+def last_known(table: Table) -> Table:
+    """Each asset's latest value. Before its first it is that one, so that nothing moves until then."""
+    return pd.DataFrame(table).ffill().bfill().fillna(1.0).to_numpy() if np.isnan(table).any() else table
+
+
+def is_current(prices: Prices) -> NDArray[np.bool_]:
+    """Whether each asset still has prices, as far as each bar can tell.
+
+    It has not once it is missing for longer than a holiday, and than twice its longest pause so far.
+    """
+    priced = ~np.isnan(prices.close)
+    if priced.all():
+        return priced
+    last = latest(priced)
+    missing = np.where(last < 0, 0, np.arange(len(prices))[:, None] - last)
+    pauses = np.maximum.accumulate(np.pad(missing[:-1], ((1, 0), (0, 0))) * priced)
+    return (last >= 0) & (missing <= np.maximum(HOLIDAY, 2 * pauses))
+
+
+def last_bars(prices: Prices) -> NDArray[np.float64]:
+    """The bar of each asset's last price if its prices have ended, else infinity."""
+    last = len(prices) - 1 - np.isnan(prices.close)[::-1].argmin(axis=0)
+    return np.where(is_current(prices)[-1], np.inf, last)
+
+
+def opens_too_early(prices: Prices) -> NDArray[np.bool_]:
+    """Where an asset's bar opened before the bar in the row above, another asset's, had closed."""
+    early = np.zeros(prices.close.shape, bool)
+    for asset in np.flatnonzero(np.isnan(prices.close).any(axis=0)):
+        rows = np.flatnonzero(~np.isnan(prices.close[:, asset]))
+        if len(rows) > 1:
+            early[1:, asset] = np.diff(prices.stamps) < np.diff(prices.stamps[rows]).min()
+    return early
+
+
+def waiting_for_prices(orders: Table, tradable: NDArray[np.bool_]) -> Table:
+    """`orders` as they fill: each at its asset's next price, unless a later one has replaced it.
+
+    While a sale waits, the money is not there, so the other assets' orders shrink by as much.
+    """
+    placed, traded = latest(~np.isnan(orders)), latest(tradable)
+    standing = np.where(placed < 0, 0, np.take_along_axis(orders, placed, axis=0))
+    is_due = tradable & (placed > np.pad(traded[:-1], ((1, 0), (0, 0)), constant_values=-1))
+    filled = np.where(traded < 0, 0, np.take_along_axis(standing, traded, axis=0))
+    locked = (abs(filled) - abs(standing)).sum(axis=1, keepdims=True).clip(min=0)
+    due = (abs(standing) * is_due).sum(axis=1, keepdims=True)
+    return np.where(is_due, standing * (1 - locked / np.maximum(due, 1e-300)).clip(min=0), np.nan)
+
+
+def one_fill_later(orders: Table, tradable: NDArray[np.bool_]) -> Table:
+    """Each order of those that fill, moved on to its own asset's next price. The first fill is of nothing."""
+    earlier = np.pad(latest(tradable)[:-1], ((1, 0), (0, 0)), constant_values=-1)
+    return np.where(tradable, np.where(earlier < 0, 0, np.take_along_axis(orders, earlier, axis=0)), np.nan)
+
+
+def fill_to_fill(returns: Table, tradable: NDArray[np.bool_]) -> Table:
+    """`returns` with all that an asset did while it could not be traded credited to its last fill."""
+    fills = latest(tradable)
+    moved = np.zeros(returns.shape)
+    with np.errstate(divide="ignore"):
+        np.add.at(moved, (fills, np.arange(returns.shape[1])), np.log1p(returns) * (fills >= 0))
+    return np.expm1(moved)
