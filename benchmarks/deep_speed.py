@@ -39,9 +39,16 @@ def measure(runner, work, market):
     return json.loads(printed.splitlines()[-1])
 
 
-def main(works):
+def use_one_core():
+    """Keep this process, its threads and the processes that it starts on one core, where Linux allows it."""
     if hasattr(os, "sched_setaffinity"):
-        os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
+        core = {max(os.sched_getaffinity(0))}
+        for thread in Path("/proc/self/task").iterdir():
+            os.sched_setaffinity(int(thread.name), core)
+
+
+def main(works):
+    use_one_core()
     print(f"{'work':<6}{'library':<12}{'steps/s':>10}{'compile s':>11}{'ours / it':>11}")
     with tempfile.TemporaryDirectory() as folder:
         market = Path(folder) / "market.npz"

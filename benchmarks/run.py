@@ -1,0 +1,165 @@
+"""Our speed beside each peer's, on the same work and the same core, as one Markdown table.
+
+    python benchmarks/run.py [tabular|environments|backtest|deep|optimum|study ...]
+
+Each peer is installed in an environment of its own under .peers/, unless it is there. A ratio above 1 is in
+our favour. Compiling is shown apart: it is what a first run takes on top, with an empty cache.
+"""
+
+import json
+import math
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import deep_speed
+from commands import show, show_header, twice
+from deep_speed import HERE, PEERS
+
+REQUIREMENTS = {
+    "numba": "numba==0.68.1 numpy==2.4.6",
+    "gym-trading": "gym-anytrading==2.0.0 gym-trading-env==0.3.5 gymnasium==1.4.0 numpy==2.4.6 pandas==3.1.2",
+    "rejax": "rejax==0.1.3 gymnax==0.0.9 jax==0.10.2 flax==0.12.8 distrax==0.1.9 numpy==2.4.6",
+    "sb3": "stable-baselines3==2.9.2 sb3-contrib==2.9.2 torch==2.13.0 gymnasium==1.4.0 numpy==2.4.6",
+    "vectorbt": "vectorbt==1.2.2 numba==0.68.1 numpy==2.4.6 pandas==3.1.2 plotly==7.3.0",
+}
+NAMES = {"sb3": "Stable-Baselines3", "rejax": "rejax"}
+
+
+def install(peer):
+    folder = PEERS / peer
+    if folder.exists():
+        return
+    print(f"Installing {peer}", file=sys.stderr)
+    try:
+        subprocess.run([sys.executable, "-m", "venv", folder], check=True)
+        command = [folder / "bin/python", "-m", "pip", "install", "--quiet", *REQUIREMENTS[peer].split()]
+        subprocess.run(command, stdout=sys.stderr, check=True)
+    except BaseException:
+        shutil.rmtree(folder, ignore_errors=True)  # so that the next run does not take it for installed
+        raise
+
+
+def printed_by(script):
+    return json.loads(subprocess.check_output([sys.executable, HERE / script]))
+
+
+def compile_cells(seconds):
+    return ["" if one is None else f"{one:.1f}" for one in seconds]
+
+
+def rates(work, ours, peer, theirs, compiling=(None, None)):
+    mine, its = (f"{rate / 1e6:.1f}M" if rate >= 1e6 else f"{rate / 1e3:.1f}k" for rate in (ours, theirs))
+    return work, mine, peer, its, f"{ours / theirs:.1f}×", *compile_cells(compiling)
+
+
+def times(work, ours, peer, theirs, compiling):
+    mine, its = (f"{one:.2f} s" if math.isfinite(one) else "not reached" for one in (ours, theirs))
+    ratio = f"{theirs / ours:.1f}×" if math.isfinite(ours + theirs) else ""
+    return work, mine, peer, its, ratio, *compile_cells(compiling)
+
+
+def tabular():
+    found = printed_by("tabular.py")
+    for shape, ours in found["compoundrl"].items():
+        theirs = found["numba"][shape]
+        mine, its = ours["steps_per_second"], theirs["steps_per_second"]
+        compiling = ours["compile_seconds"], theirs["compile_seconds"]
+        yield rates(f"Q-learning steps/s, {shape}", mine, "a numba loop", its, compiling)
+
+
+def environments():
+    found = printed_by("environments.py")["steps_per_second"]
+    ours = found.pop("compoundrl")
+    for kind, label in (("one", "one environment"), ("vector", "64 as a vector")):
+        for peer, theirs in found.items():
+            yield rates(f"Gymnasium steps/s, {label}", ours[kind], peer, theirs[kind])
+
+
+def backtest():
+    found = printed_by("backtest.py")
+    both = found["compoundrl"], found["vectorbt"]
+    mine, its = (one["bars_per_second"] for one in both)
+    compiling = [one["first_run_seconds"] - 1e6 / one["bars_per_second"] for one in both]
+    yield rates("Backtest bars/s", mine, "vectorbt", its, compiling)
+
+
+def deep():
+    labels = {"ppo": "PPO steps/s", "dqn": "DQN steps/s (ours: 16 an update)", "lstm": "LSTM PPO steps/s"}
+    special = {("dqn", "rejax"): "rejax, sampler mended", ("lstm", "sb3"): "sb3-contrib"}
+    with tempfile.TemporaryDirectory() as folder:
+        deep_speed.write_market(market := Path(folder, "market.npz"))
+        for work, peers in deep_speed.WORK.items():
+            ours = deep_speed.measure("compoundrl", work, market)
+            for peer in peers:
+                theirs, name = deep_speed.measure(peer, work, market), special.get((work, peer), NAMES[peer])
+                compiling = ours["compile"], theirs["compile"]
+                yield rates(labels[work], ours["rate"], name, theirs["rate"], compiling)
+
+
+def optimum():
+    from time_to_optimum import CAP_SECONDS, OURS, contest
+
+    found = contest()
+
+    def misses(one, limit=""):
+        return f" (missed{limit} on {one['missed']} of 3 seeds)" if one["missed"] else ""
+
+    for way in OURS:
+        for peer, name in NAMES.items():
+            ours, theirs = found[way], found[peer]
+            work = f"Time to 90% of the optimum, {way}{misses(ours)}"
+            label = f"{name} PPO, tuned{misses(theirs, f' in {CAP_SECONDS} s')}"
+            yield times(work, ours["seconds"], label, theirs["seconds"], (ours["compile"], theirs["compile"]))
+
+
+def study():
+    from time_to_optimum import Trend, default_pass
+
+    trend = Trend(0)
+    with tempfile.TemporaryDirectory() as folder:
+        # The second file is the whole. The first is shorter, so that no finished fit can be used again.
+        frame = trend.prices.to_frame()
+        frame[7:].to_csv(Path(folder, "0.csv"))
+        frame.to_csv(Path(folder, "1.csv"))
+        first, second = (run[0] for run in twice("study #.csv --out study#", folder))
+    work = "A whole study of 100,000 bars, start to exit"
+    peer = "one pass of default Stable-Baselines3 PPO, scaled up from a fifth"
+    yield times(work, second, peer, default_pass(trend), (max(first - second, 0), None))
+
+
+SECTIONS = {
+    "tabular": (tabular, ["numba"]),
+    "environments": (environments, ["gym-trading"]),
+    "backtest": (backtest, ["vectorbt"]),
+    "deep": (deep, ["rejax", "sb3"]),
+    "optimum": (optimum, ["rejax", "sb3"]),
+    "study": (study, ["sb3"]),
+}
+
+
+def main(names):
+    if not set(names) <= set(SECTIONS):
+        sys.exit(__doc__)
+    for name in names:
+        for peer in SECTIONS[name][1]:
+            install(peer)
+    deep_speed.use_one_core()
+    rows = []
+    try:
+        for name in names:
+            print(f"Measuring {name}", file=sys.stderr)
+            with tempfile.TemporaryDirectory() as cache:
+                os.environ.update(XDG_CACHE_HOME=cache, NUMBA_CACHE_DIR=cache)
+                rows.extend(SECTIONS[name][0]())
+    finally:  # a section that fails does not lose the figures before it
+        show_header("Work", "Ours", "Peer", "Peer's figure", "Ratio", "Our compile, s", "Peer's compile, s")
+        for row in rows:
+            show(*row)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:] or list(SECTIONS))
