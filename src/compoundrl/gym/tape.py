@@ -79,7 +79,7 @@ class Tape:
 
         An asset without a price takes no order, which is NaN, and its holding counts against the limit.
         """
-        shares, shape = np.asarray(actions, float), holding.shape
+        shares, shape = np.asarray(actions, float), (*np.shape(bars), self.assets)
         if shares.size != math.prod(shape) or not np.isfinite(shares).all():
             raise InputError(f"The action is {actions}. Give finite numbers of the shape {shape}.")
         wanted = shares.reshape(shape).clip(self.least_share, 1.0) * self.settings.highest
