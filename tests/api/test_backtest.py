@@ -139,3 +139,8 @@ def test_a_jump_before_the_first_order_is_not_counted():
     prices = daily(open=closes * 1.001, close=closes)
     notes = crl.backtest(prices, pd.Series(1.0, prices.index[200:]), splits="accept")["notes"]
     assert not any("changed equity" in note for note in notes)
+
+
+def test_a_drawdown_is_measured_from_its_peak_however_long_ago_that_was():
+    prices = pd.DataFrame({"close": np.r_[100, 100, np.geomspace(200, 50, 50_000)]})
+    assert always(prices)["max_drawdown"] == pytest.approx(0.75)

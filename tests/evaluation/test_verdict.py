@@ -72,3 +72,12 @@ def test_a_ruined_strategy_is_never_an_edge(scripted):
 
 def test_a_strategy_in_cash_is_said_never_to_have_traded(trend, scripted):  # A1
     assert "never traded" in crl.study(trend.prices, agent=scripted(np.zeros(12_000))).summary["sentence"]
+
+
+def test_no_lead_before_it_makes_up_for_ruin(scripted):
+    returns = np.random.default_rng(0).normal(0, 0.05, 4000) + np.where(np.arange(4000) // 50 % 2, 0.05, -0.05)
+    held = 3.0 * np.roll(np.arange(4000) // 50 % 2, -1)
+    returns[-3] = -0.4
+    summary = crl.study(frame(returns), agent=scripted(held), max_leverage=3).summary
+    assert max(lead["p_value"] for lead in summary["evidence"]["leads"].values()) < 0.05
+    assert (summary["verdict"], summary["strategy"]["ruined"]) == ("no-edge", True)

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from compoundrl.report.terminal import note, say, table
-from compoundrl.report.wording import RUNS, multiple, number, percent
+from compoundrl.report.wording import RUNS, UNDEFINED, change, multiple, number, percent
 
 TONES = {"edge": "bold green", "fragile": "bold yellow", "no-edge": "bold"}
 
@@ -56,8 +56,10 @@ def _metrics(runs: Mapping[str, Mapping[str, Any]]) -> None:
         [
             name,
             multiple(float("-inf") if run["ruined"] else run["log_growth"]),
-            # A yearly rate from a few days is a number without meaning.
-            percent(run["cagr"] if (run["years"] or 0) >= 0.25 else None, "+"),
+            # Less than a year is not scaled up to one, as in the report.
+            change(run["log_growth"] / run["years"])
+            if (run["years"] or 0) >= 0.99 and not run["ruined"]
+            else UNDEFINED,
             number(run["sharpe"]),
             percent(run["max_drawdown"]),
             number(run["turnover"], ",.1f"),

@@ -1,0 +1,26 @@
+"""Studies saved by earlier releases open whole, and decide as they did. Never regenerate these archives.
+
+Each folder in one is a study of simulated prices without its report, the last of those prices, and the decisions
+that the release which saved it made on them.
+"""
+
+import zipfile
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+import compoundrl as crl
+
+
+@pytest.mark.parametrize("name", ["constant", "linear", "network", "portfolio", "q", "dqn", "lstm"])
+def test_a_study_of_format_1_opens_and_decides_as_it_did(name, tmp_path):
+    with zipfile.ZipFile(Path(__file__).with_name("formats") / "1.zip") as archive:
+        archive.extractall(tmp_path)
+    folder = tmp_path / name
+    study = crl.load(folder)
+    assert study.summary["format_version"] == 1
+    assert len(study.positions) == study.summary["folds"][0]["bars"]
+    assert len(study.trades) == study.summary["strategy"]["trades"]
+    then, now = pd.read_csv(folder / "decisions.csv"), study.signal(folder / "prices.csv").positions
+    assert now.iloc[:, 1:-1].to_numpy() == pytest.approx(then.iloc[:, 1:-1].to_numpy(), abs=1e-3)
