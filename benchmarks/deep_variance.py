@@ -46,8 +46,6 @@ for stage, network in (
     ("new", practice.architecture.build(jax.random.key(0))),
     ("trained", trader.networks[0]),
 ):
-    variance = {
-        name: float(gradients(one, network, batches).var(axis=0).sum()) for name, one in learners.items()
-    }
+    variance = {name: float(gradients(one, network, batches).var(axis=0).sum()) for name, one in learners.items()}
     for name, value in variance.items():
         print(f"{stage:<9}{name:<48}{value:10.3g}{value / variance['exact']:8.1f}×")

@@ -107,7 +107,8 @@ def turnover():
         yearly = [one["strategy"]["turnover"] / one["strategy"]["years"] for one in studies]
         constant = np.mean([model == "constant" for one in studies for model in one["models"]])
         print(
-            f"drift {drift}: turnover a year, median {np.median(yearly):.2f}, most {max(yearly):.2f}; constant in {constant:.1%} of folds",
+            f"drift {drift}: turnover a year, median {np.median(yearly):.2f}, most {max(yearly):.2f}; "
+            f"constant in {constant:.1%} of folds",
             flush=True,
         )
 
@@ -130,7 +131,8 @@ def risk():
                 growth[name].append(run["log_growth"])
         for name in choices:
             print(
-                f"{kind} {name}: fell 20% in {rate(lows[name])}; mean drawdown {np.mean(deepest[name]):.0%}, log growth {np.mean(growth[name]):.2f}",
+                f"{kind} {name}: fell 20% in {rate(lows[name])}; "
+                f"mean drawdown {np.mean(deepest[name]):.0%}, log growth {np.mean(growth[name]):.2f}",
                 flush=True,
             )
 
@@ -179,7 +181,8 @@ def kelly_weights():
                 share_of_optimal_growth(result.signal(three_assets(2000, seed + 500)).positions[["A", "B", "C"]])
             )
         print(
-            f"{days:,} days: mean {np.mean(shares):.1%}, least {min(shares):.1%}, {(time.perf_counter() - start) / 10:.1f} s a study",
+            f"{days:,} days: mean {np.mean(shares):.1%}, least {min(shares):.1%}, "
+            f"{(time.perf_counter() - start) / 10:.1f} s a study",
             flush=True,
         )
 

@@ -42,7 +42,7 @@ def as_published(prices):
     seen = replace(history.observed(len(prices)), live=live)  # a study would wait for its features to warm up
     best = kelly_weights(prices.close[1:] / prices.close[:-1] - 1)
     positions = {
-        "Buy and hold": buy_and_hold(Venue.of(prices, settings), live, 0),
+        "Buy and hold": buy_and_hold(live, 0),
         "Uniform": uniform(live, 0),
         "Best rebalanced": np.broadcast_to(best, live.shape),
     }

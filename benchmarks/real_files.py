@@ -27,7 +27,8 @@ for path in sorted(Path(sys.argv[1]).glob("*.csv*")):
     )
     ratios.append(ends[0] / ends[1])
     print(
-        f"| `{name}` | {summary['verdict']} | {summary['p_value']:.3f} | {' | '.join(f'{end:.3f}' for end in ends)} | {learned or 'none'} |",
+        f"| `{name}` | {summary['verdict']} | {summary['p_value']:.3f} | "
+        f"{' | '.join(f'{end:.3f}' for end in ends)} | {learned or 'none'} |",
         flush=True,
     )
 print(f"Strategy over constant: median {np.median(ratios):.3f}, least {min(ratios):.3f}, most {max(ratios):.3f}")

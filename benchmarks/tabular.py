@@ -50,9 +50,7 @@ def ours(tables):
     from compoundrl.markets.mdp import ReturnMDP
 
     mdp = ReturnMDP(*tables, start=0)
-    return lambda steps: (
-        q_learning(mdp, 1, DISCOUNT, epsilon=EPSILON, step_size=STEP_SIZE, steps=steps, runs=RUNS).q
-    )
+    return lambda steps: q_learning(mdp, 1, DISCOUNT, epsilon=EPSILON, step_size=STEP_SIZE, steps=steps, runs=RUNS).q
 
 
 def peer(tables):

@@ -21,6 +21,7 @@ from statistics import median
 import jax
 import numpy as np
 from deep_speed import HERE, RUNNERS, measure, use_one_core
+from threadpoolctl import threadpool_limits
 
 from compoundrl.agents import exact
 from compoundrl.agents.ladder import climb  # noqa: F401 (so that importing it is not counted as compiling)
@@ -97,6 +98,7 @@ def peer(name, trend, market):
 def contest(seeds=(0, 1, 2)):
     """Each learner's median seconds and compile seconds, and on how many seeds it missed the goal."""
     jax.config.update("jax_enable_compilation_cache", False)
+    threadpool_limits(1, "blas")  # as in a study. BLAS counted the cores before this process was held to one
     runs = {name: [] for name in (*OURS, *PEERS)}
     for trend in map(Trend, seeds):
         with tempfile.TemporaryDirectory() as folder:

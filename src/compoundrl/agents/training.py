@@ -5,7 +5,9 @@ files, and memory does not grow with the data. Progress is reported, and Ctrl-C 
 """
 
 from collections.abc import Callable, Iterator
+from contextlib import nullcontext
 from functools import partial
+from threading import Lock
 from typing import Any, Protocol, TypeAlias
 
 import equinox as eqx
@@ -18,6 +20,8 @@ from compoundrl.agents.compilation import keep_compiled_code
 from compoundrl.agents.progress import checkpoint
 
 Statistics: TypeAlias = dict[str, Array]
+_FIRST_CALL = Lock()
+"""Folds start together. Without it each thread would trace and compile the same code."""
 
 
 class Learner(Protocol):
@@ -39,12 +43,15 @@ def train(
     """
     keep_compiled_code()
     generators = [np.random.default_rng([seed, index]) for index in range(seeds)]
-    states = [_start(learner, _key_data(generator)) for generator in generators]
+    with _FIRST_CALL:
+        states = [_start(learner, _key_data(generator)) for generator in generators]
     for done in range(rounds):
         checkpoint(done / rounds)
         work = [(state, draw(rng), _key_data(rng)) for state, rng in zip(states, generators, strict=True)]
         if jax.default_backend() == "cpu":
-            results = [_round(learner, *one) for one in work]
+            with nullcontext() if done else _FIRST_CALL:
+                results = [_round(learner, *work[0])]
+            results += [_round(learner, *one) for one in work[1:]]
         else:  # one seed leaves most of an accelerator idle
             together = _rounds_together(learner, work)
             results = [jax.tree.map(lambda leaf, i=index: leaf[i], together) for index in range(seeds)]

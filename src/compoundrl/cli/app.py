@@ -1,5 +1,7 @@
 """The `compoundrl` command."""
 
+import atexit
+import gc
 import json
 import sys
 from collections.abc import Sequence
@@ -46,6 +48,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command, by default the process's own. Bad input gives one message and the status 2."""
     if arguments is None:
         stop_at_once_on_ctrl_c()
+        # Importing and tracing make millions of objects that last, and searching them for garbage is slow.
+        gc.set_threshold(200_000)
+        atexit.register(gc.freeze)
     return status_of(lambda: _run(sys.argv[1:] if arguments is None else arguments))
 
 

@@ -22,10 +22,13 @@ class Scaler:
     @classmethod
     def fit(cls, rows: NDArray[np.floating]) -> Self:
         """From training rows of shape (rows, features), in which NaN is a missing value."""
-        known = ~np.isnan(rows)
-        count = known.sum(axis=0)
-        mean = np.sum(rows, axis=0, where=known, dtype=np.float64) / np.maximum(count, 1)
-        deviation = np.sqrt(np.sum((rows - mean) ** 2, axis=0, where=known) / np.maximum(count - 1, 1))
+        missing, values = np.isnan(rows), rows.astype(np.float64)
+        count = len(rows) - (missing.sum(axis=0) if missing.any() else 0)
+        values[missing] = 0
+        mean = values.sum(axis=0) / np.maximum(count, 1)
+        values -= mean
+        values[missing] = 0
+        deviation = np.sqrt(np.einsum("rf,rf->f", values, values) / np.maximum(count - 1, 1))
         return cls(mean, np.where(deviation > 1e-13 * np.abs(mean), deviation, np.inf))
 
     def __call__(self, features: NDArray[np.floating]) -> NDArray[np.float32]:
