@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 
 from compoundrl.agents.agent import Fit
 from compoundrl.agents.constant import all_in, constant_kelly
-from compoundrl.agents.diagnostics import findings
 from compoundrl.agents.ladder.allocation import Terms
 from compoundrl.agents.ladder.band import Scales
 from compoundrl.agents.ladder.band_training import fit_bands
@@ -86,8 +85,7 @@ def _trained(past: History, rung: Rung, settings: Settings, seed: int) -> tuple[
         lambda bars: jax.tree.map(lambda part: part[bars], rung.outlook), past, 0, np.zeros(past.assets)
     )
     tensors = rung.forecaster.tensors() | trader.tensors()
-    found = findings(curves, positions) if past.assets == 1 else []
-    return Fit(rung.name, tensors, curves, found, validation=past.net_returns(positions)), positions
+    return Fit(rung.name, tensors, curves, validation=past.net_returns(positions)), positions
 
 
 def _scales(rung: Rung, settings: Settings) -> Scales:
