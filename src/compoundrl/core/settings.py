@@ -64,8 +64,7 @@ class Settings(Learning, Costs):
     kelly_fraction: float = 1.0
     """Fractional Kelly: the share, in (0, 1], of the learned bet that is traded."""
     drawdown_limit: float | None = None
-    """Scale the bet so that, with losses like past ones, equity is unlikely to fall this fraction below its
-    start. Default: none."""
+    """Scale the bet so that losses like past ones seldom take equity this fraction below its start. Default: none."""
     drawdown_probability: float = 0.1
     """The chance, in (0, 1), that is allowed for breaking the drawdown limit."""
     features: tuple[str, ...] = ()

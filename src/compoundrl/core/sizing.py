@@ -18,8 +18,7 @@ class Sizing:
     kelly_fraction: float = 0.5
     """Fractional Kelly: also show this share, in (0, 1], of the best bet."""
     drawdown_limit: float | None = Settings.drawdown_limit
-    """Also show the bet scaled so that wealth is unlikely ever to fall this fraction below its start.
-    Default: none."""
+    """Also show the bet scaled so that wealth seldom falls this fraction below its start. Default: none."""
     drawdown_probability: float = Settings.drawdown_probability
     """The chance, in (0, 1), that is allowed for breaking the drawdown limit."""
     cash_rate: float = Settings.cash_rate
