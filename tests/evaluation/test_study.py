@@ -127,7 +127,8 @@ def test_assets_are_held_only_while_they_are_listed(scripted):
     assert set(result.summary["baselines"]) == {"cash", "buy_and_hold", "uniform", "constant"}
 
 
-def test_an_interrupted_study_resumes_from_its_finished_fits(prices, result, monkeypatch):
+def test_an_interrupted_study_resumes_from_its_finished_fits(prices, result, monkeypatch, tmp_path):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))  # another test process may be running this same study
     fitted, fit = [], exact.fit
 
     def interrupt_at_half(share):
