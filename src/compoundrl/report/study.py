@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING
 
+from compoundrl.data.prices import counted
 from compoundrl.evaluation.result import Study
 from compoundrl.report.figure import prepared
 from compoundrl.report.page import Section, fragment, page
@@ -16,7 +17,7 @@ from compoundrl.report.sections import (
     training,
 )
 from compoundrl.report.timeline import equity_chart
-from compoundrl.report.wording import clipped, counted, span
+from compoundrl.report.wording import clipped, span
 
 if TYPE_CHECKING:
     from plotly.graph_objects import Figure

@@ -73,11 +73,6 @@ def span(prices: Prices, first: int, last: int = -1) -> str:
     return f"{when(prices.time[first], prices)} to {when(prices.time[last], prices)}"
 
 
-def counted(count: int, noun: str) -> str:
-    """Such as "1 bar" or "1,200 bars"."""
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
 def clipped(text: str, most: int = 48) -> str:
     """A user's words, cut to fit."""
     return text if len(text) <= most else text[: most - 1] + "…"

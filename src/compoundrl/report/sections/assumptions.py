@@ -1,8 +1,9 @@
 """What the figures take for granted."""
 
+from compoundrl.data.prices import counted
 from compoundrl.evaluation.result import Study
 from compoundrl.report.page import Block, Folded, Table
-from compoundrl.report.wording import clipped, counted, percent, span
+from compoundrl.report.wording import clipped, percent, span
 
 LIMITS = (
     "Every order is taken to fill in full without moving the price. Taxes, margin calls and slippage beyond "

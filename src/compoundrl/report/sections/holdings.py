@@ -6,13 +6,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from compoundrl.core import books
+from compoundrl.data.prices import counted
 from compoundrl.evaluation.backtest import Backtest
 from compoundrl.evaluation.result import Study
 from compoundrl.report.figure import BLUE, COLOURS, RED
 from compoundrl.report.page import Block, Chart, Folded, Table
 from compoundrl.report.thinning import averages, spans
 from compoundrl.report.timeline import over_time, times_of
-from compoundrl.report.wording import LOGS, clipped, counted, number, percent
+from compoundrl.report.wording import LOGS, clipped, number, percent
 
 MOST_BARS, MOST_ROWS, LABEL = 24, 1000, 26
 SHARES = {"tickformat": ",.3~%", "hoverformat": ".1%", "rangemode": "tozero"}

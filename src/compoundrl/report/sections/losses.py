@@ -4,10 +4,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from compoundrl.core.metrics import ROUNDING, drawdowns
+from compoundrl.data.prices import counted
 from compoundrl.evaluation.result import Study
 from compoundrl.report.page import Block, Chart, Table, Tiles
 from compoundrl.report.timeline import bars_of, drawdown_chart, log_path
-from compoundrl.report.wording import change, counted, percent, when
+from compoundrl.report.wording import change, percent, when
 
 WORST = 5
 STRETCHES = {1: "Worst bar", 20: "Worst 20 bars", 250: "Worst 250 bars"}

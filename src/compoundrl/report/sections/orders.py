@@ -3,10 +3,11 @@
 import io
 
 from compoundrl.data.positions import write_csv
+from compoundrl.data.prices import counted
 from compoundrl.evaluation.result import Study
 from compoundrl.report.page import Block, Download, Table
 from compoundrl.report.trades import trades_frame
-from compoundrl.report.wording import clipped, counted, number, percent, when
+from compoundrl.report.wording import clipped, number, percent, when
 
 SHOWN = 8
 MOST_TRADES, MOST_BYTES = 5000, 1_000_000
