@@ -115,7 +115,7 @@ def _greedy(q: NDArray, bins: NDArray, seen: Observations, holding: float, level
     drifts = np.append(seen.since_fill[1:, 0], 0.0)
     for state, live, drift in zip(bins.data, seen.live[:, 0].data, drifts.data, strict=False):
         positions.append(position := choices[state][bisect(borders, holding)] if live else 0.0)
-        holding = books.drifted(position, drift, books.growth(position, drift, 0.0, books.alone))
+        holding = books.drift(position, drift, books.alone)
     return np.array(positions).reshape(-1, 1)
 
 

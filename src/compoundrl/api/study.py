@@ -46,13 +46,13 @@ def study(
     if out is not None:
         check_folder(path_of(out))
     prices = read_prices(prices, features=settings.features, **reading)
-    found = run_study(prices, settings, agent=own, progress=progress, workers=workers, cluster=cluster)
+    # Until the study is safe in its folder, a full disk or Ctrl-C must not cost the training.
+    saving = out is not None
+    found = run_study(
+        prices, settings, agent=own, progress=progress, workers=workers, cluster=cluster, keep_fits=saving
+    )
     result = Result.of(found, reading, own)
     if out is not None:
-        # Until the study is safe in its folder, a full disk or Ctrl-C must not cost the training.
-        job = Job.of(prices, found.data_hash, settings, own)
-        for bar, policy in zip(job.bars, [*found.policies, found.final], strict=True):
-            job.keep_fit(bar, policy)
         result.save(out)
-        job.forget_fits()
+        Job.of(prices, found.data_hash, settings, own).forget_fits()
     return result

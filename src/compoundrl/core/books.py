@@ -47,6 +47,11 @@ def drifted(position: Values, price_return: Values, grown: Values) -> Values:
     return position * (1 + price_return) * (grown > 0) / (grown + (grown <= 0))
 
 
+def drift(position: Values, price_return: Values, total: Total = over_assets) -> Values:
+    """What `position` has become after `price_return`, with no interest earned."""
+    return drifted(position, price_return, growth(position, price_return, total=total))
+
+
 def after_fees(traded: Values, fee: Values, total: Total = over_assets) -> Values:
     """What equity is multiplied by at a fill that trades the fractions `traded`."""
     return positive(1 - total(fee * traded))

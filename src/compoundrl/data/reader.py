@@ -82,7 +82,7 @@ def _options(given: dict[str, Any]) -> ReadOptions:
     known = [field.name for field in fields(ReadOptions)]
     unknown = [name for name in given if name not in known]
     require(not unknown, f"There is no reading option {listed(unknown)}. Choose from: {', '.join(known)}.")
-    lists: dict[str, Any] = {name: _names(",".join(_names(given.get(name)))) for name in ("symbols", "columns")}
+    lists: dict[str, Any] = {name: _names(given.get(name)) for name in ("symbols", "columns")}
     return ReadOptions(**given | lists)
 
 

@@ -54,7 +54,7 @@ class Policy:
             return np.zeros(shape)
         ordered = np.zeros(seen.assets) if ordered is None else ordered / self.scale
         positions = np.asarray(
-            agent.decide(self.fit, seen, start, drift(ordered, seen.since_fill[start]), settings), float
+            agent.decide(self.fit, seen, start, books.drift(ordered, seen.since_fill[start]), settings), float
         )
         require(positions.shape == shape, f"The agent's positions have the shape {positions.shape}, not {shape}.")
         require(
@@ -64,8 +64,3 @@ class Policy:
         positions = positions.clip(settings.lowest, settings.highest) * seen.live[start:]
         excess = books.over_assets(abs(positions)) / settings.gross_limit
         return positions * (self.scale / np.maximum(excess, 1)) + 0.0
-
-
-def drift(position: NDArray, price_return: NDArray) -> NDArray:
-    """What `position` has become after `price_return`."""
-    return books.drifted(position, price_return, books.growth(position, price_return))

@@ -19,7 +19,7 @@ from compoundrl.data.features import WARM_UP
 from compoundrl.data.positions import positions_frame
 from compoundrl.data.prices import Prices
 from compoundrl.evaluation.familiarity import Training
-from compoundrl.evaluation.policy import Policy, drift
+from compoundrl.evaluation.policy import Policy
 from compoundrl.markets.history import History
 
 
@@ -60,8 +60,8 @@ class Decisions:
         since_fill = self.history.since_fill[-1]
         if holding is None:
             ordered = self.positions[-2] if len(self.positions) > 1 else 0 * self.positions[-1]
-            return self.positions[-1], drift(ordered, since_fill)
-        return self._decide(len(self.prices) - 1, drift(holding, 1 / (1 + since_fill) - 1))[0], holding
+            return self.positions[-1], books.drift(ordered, since_fill)
+        return self._decide(len(self.prices) - 1, books.drift(holding, 1 / (1 + since_fill) - 1))[0], holding
 
     def orders(self, position: NDArray, holding: NDArray, equity: float) -> dict[str, dict[str, float]]:
         """What to trade of each asset, in money and in units at the last close, so as to hold `position`."""

@@ -33,10 +33,12 @@ def run_studies(
     progress: Callable[[float], None] | None = None,
     workers: int | None = None,
     cluster: str | None = None,
+    keep_fits: bool = False,
 ) -> list[Study]:
     """One study for each of `variants`, with all of their fits sharing the threads or the Dask `cluster`.
 
     `agents` are the user's own, in place of those that the settings name. `progress` hears the share done.
+    With `keep_fits` the finished fits stay, for the caller to forget once the studies are safe.
     """
     data_hash = digest(prices)
     jobs = [Job.of(prices, data_hash, *pair) for pair in zip(variants, agents or [None] * len(variants), strict=True)]
@@ -46,7 +48,7 @@ def run_studies(
         built = {key: History.of(prices, job.settings, job.settings.features) for key, job in histories.items()}
         fitted = fit_all(jobs, built, progress, workers, cluster)
         studies = [_judged(job, built[job.history_key], done, workers) for job, done in zip(jobs, fitted, strict=True)]
-    for job in jobs:
+    for job in () if keep_fits else jobs:
         job.forget_fits()
     return studies
 
@@ -59,9 +61,12 @@ def run_study(
     progress: Callable[[float], None] | None = None,
     workers: int | None = None,
     cluster: str | None = None,
+    keep_fits: bool = False,
 ) -> Study:
     """The study of `prices` under `settings`."""
-    return run_studies(prices, [settings], agents=[agent], progress=progress, workers=workers, cluster=cluster)[0]
+    return run_studies(
+        prices, [settings], agents=[agent], progress=progress, workers=workers, cluster=cluster, keep_fits=keep_fits
+    )[0]
 
 
 def _judged(job: Job, history: History, fitted: Fitted, workers: int | None) -> Study:

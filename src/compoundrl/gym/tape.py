@@ -17,7 +17,6 @@ from compoundrl.data.features import WARM_UP
 from compoundrl.data.reader import read_prices
 from compoundrl.data.scaler import LIMIT, Scaler
 from compoundrl.markets.history import History
-from compoundrl.markets.mdp import check_objective
 from compoundrl.markets.venue import Venue
 
 LEVELS = 5
@@ -51,7 +50,6 @@ class Tape:
             known = ", ".join(("levels", "continuous", "start", "stop", "episode_bars", *SETTINGS))
             require(name in SETTINGS, f"There is no option {name!r}. Choose from: {known}.")
         self.settings = settings = Settings(**options)
-        check_objective(settings.objective)
         self.prices = prices = read_prices(prices, features=settings.features)[:stop]
         self.assets, self.start, self.episode_bars = len(prices.symbols), start, episode_bars
         self.end = len(prices) - 1
@@ -100,7 +98,7 @@ class Tape:
         factor, holding = books.step(holding, position, history.returns[bars], history.fee[bars], earned)
         # The holding at the next fill would give away a price that comes after the next decision.
         moved = history.since_fill[bars + 1]
-        shown = books.drifted(position, moved, books.growth(position, moved)) / self.settings.highest
+        shown = books.drift(position, moved) / self.settings.highest
         return factor[..., 0], holding, shown.clip(-LIMIT, LIMIT)
 
     def observe(self, bars: Any, shown: books.Values) -> NDArray[np.float32]:

@@ -84,7 +84,7 @@ def follow(holding: Array, bands: Band, live: Array, moves: Array, terms: Terms)
     def trade(holding: Array, bar: tuple[Band, Array, Array]) -> tuple[Array, Trades]:
         band, live, move = bar
         position, worth = allocate(holding, band, live, terms)
-        return books.drifted(position, move, books.growth(position, move)), Trades(holding, position, worth)
+        return books.drift(position, move), Trades(holding, position, worth)
 
     return jax.lax.scan(trade, holding, (bands, live, moves))
 
