@@ -12,6 +12,7 @@ from compoundrl.core.updates import Sarsa, WorstCase
 from compoundrl.gym import CompoundReward, MDPEnv, learn
 from compoundrl.markets.mdp import ReturnMDP
 from compoundrl.markets.risk import risk_market
+from compoundrl.markets.simulated import simulate
 
 
 class Scripted(gymnasium.Env):
@@ -34,6 +35,21 @@ def test_each_environment_passes_gymnasiums_checks(name, options):
 @pytest.mark.filterwarnings("ignore:.*different from the unwrapped")
 def test_the_wrapper_passes_gymnasiums_checks():
     check_env(CompoundReward(gymnasium.make("compoundrl/Wheels-v0", objective="simple"), 0.5))
+
+
+@pytest.mark.filterwarnings("ignore:.*render_mode")
+@pytest.mark.parametrize("make", [gymnasium.make, gymnasium.make_vec])
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        ("Wheels", {}),
+        ("Bonds", {}),
+        ("ReturnMDP", {"mdp": risk_market()}),
+        ("Prices", {"prices": simulate("trend", 300).prices}),
+    ],
+)
+def test_the_render_mode_that_libraries_pass_unasked_is_accepted(make, name, options):
+    assert make(f"compoundrl/{name}-v0", render_mode="rgb_array", **options).render_mode is None
 
 
 def test_the_environments_import_no_jax():

@@ -1,7 +1,10 @@
 import copy
+import pickle
 from dataclasses import replace
+from functools import partial
 
 import gymnasium
+import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,10 +12,10 @@ from gymnasium.utils.env_checker import check_env
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import compoundrl as crl
 from compoundrl.core.errors import InputError
 from compoundrl.data.features import WARM_UP
 from compoundrl.data.prices import Prices
-from compoundrl.evaluation.backtest import backtest
 from compoundrl.gym import PriceEnv, PriceVectorEnv
 
 
@@ -66,15 +69,17 @@ def test_it_passes_gymnasiums_checks(assets, options):
             "bet_fraction": st.sampled_from([0.5, 1]),
             "fill": st.sampled_from(["next", "same-close"]),
             "borrow_rate": st.sampled_from([0, 0.3]),
+            "cash_rate": st.sampled_from([0, 0.1]),
         }
     ),
 )
-def test_rewards_sum_to_the_log_of_the_backtests_final_equity(seed, market, opens, options):
+def test_rewards_add_up_to_the_backtests_equity_at_every_bar(seed, market, opens, options):
     prices = random_prices(seed, market[0], opens, market[1])
     env = PriceEnv(prices, **options)
     _, rewards = episode(env, seed)
-    books = backtest(prices, env.positions.reindex(prices.time).to_numpy(), env.tape.settings)
-    assert rewards.sum() == pytest.approx(np.log(books.metrics["final_equity"]), abs=1e-10)
+    run = crl.backtest(prices, env.positions, **{name: options[name] for name in ("fill", "borrow_rate", "cash_rate")})
+    assert rewards.cumsum() == pytest.approx(np.log(run.equity.to_numpy()[: len(rewards)]), abs=1e-10)
+    assert rewards.sum() == pytest.approx(np.log(run["final_equity"]), abs=1e-10)
     assert env.positions.abs().sum(axis=1).max() <= options["bet_fraction"] * options["max_leverage"] + 1e-12
 
 
@@ -95,12 +100,28 @@ def test_ruin_ends_the_episode_with_a_finite_reward(options, action):
         env.step(action)
 
 
-@pytest.mark.parametrize("assets", [1, 3])
+@pytest.mark.parametrize(("options", "action"), [({"levels": 3}, 1), ({"continuous": True}, np.float32([0.5]))])
+@pytest.mark.parametrize(("fill", "shown"), [("next", 0.5), ("same-close", 6 / 11)])
+def test_the_observation_ends_with_the_holding_as_it_stands_at_the_close(options, action, fill, shown):
+    env = PriceEnv(after_warm_up(120, 150), fill=fill, **options)
+    env.reset()
+    assert env.step(action)[0][-1] == pytest.approx(shown)
+
+
+def test_weights_beyond_the_limits_are_clipped_and_then_scaled_down_together():
+    env = PriceEnv(random_prices(assets=3), short=True, max_weight=0.8)
+    env.reset()
+    env.step([5, -0.5, 0.5])
+    env.step([0.5, 0, -0.25])
+    assert env.positions.to_numpy() == pytest.approx(np.array([[0.5, -0.25, 0.25], [0.4, 0, -0.2]]))
+
+
+@pytest.mark.parametrize(("assets", "continuous"), [(1, False), (1, True), (3, True)])
 @pytest.mark.parametrize("opens", [True, False])
-def test_no_observation_knows_a_later_price(assets, opens):
+def test_no_observation_knows_a_later_price(assets, continuous, opens):
     prices, later = random_prices(assets=assets, opens=opens), np.where(np.arange(80) > 50, 1.3, 1)[:, None]
     changed = replace(prices, close=prices.close * later, open=prices.open * later if opens else None)
-    first, second = (episode(PriceEnv(one, short=True))[0] for one in (prices, changed))
+    first, second = (episode(PriceEnv(one, short=True, continuous=continuous))[0] for one in (prices, changed))
     assert np.array_equal(first[: 51 - WARM_UP], second[: 51 - WARM_UP])
     assert not np.array_equal(first[51 - WARM_UP], second[51 - WARM_UP])
 
@@ -110,9 +131,13 @@ def test_a_later_span_sees_what_the_whole_file_sees_there():
     assert np.array_equal(whole[50 - WARM_UP : 70 - WARM_UP, :-1], later[:, :-1])
 
 
-@pytest.mark.parametrize(("assets", "gaps"), [(1, False), (3, True)])
-def test_the_vector_steps_as_gymnasiums_own_would(assets, gaps):
-    options = {"prices": random_prices(assets=assets, gaps=gaps), "short": True, "max_leverage": 30}
+@pytest.mark.parametrize(
+    ("market", "continuous"),
+    [({}, False), ({}, True), ({"assets": 3, "opens": False}, True), ({"assets": 3, "gaps": True}, True)],
+)
+def test_the_vector_steps_as_gymnasiums_own_would(market, continuous):
+    options = {"prices": random_prices(**market), "continuous": continuous}
+    options |= {"short": True, "max_leverage": 30, "borrow_rate": 0.2}
     ours, theirs = (
         gymnasium.make_vec("compoundrl/Prices-v0", 4, mode, **options) for mode in ("vector_entry_point", "sync")
     )
@@ -128,16 +153,41 @@ def test_the_vector_steps_as_gymnasiums_own_would(assets, gaps):
     assert ends >= 8
 
 
-def test_a_running_environment_can_be_copied():
+@pytest.mark.parametrize("copied", [copy.deepcopy, lambda env: pickle.loads(pickle.dumps(env))])
+@pytest.mark.parametrize("make", [PriceEnv, partial(PriceVectorEnv, 2)])
+@pytest.mark.parametrize(("assets", "continuous"), [(1, False), (1, True), (3, True)])
+def test_a_running_environment_can_be_copied(copied, make, assets, continuous):
+    env = make(random_prices(assets=assets), continuous=continuous)
+    env.reset()
+    first, second = env.action_space.sample(), env.action_space.sample()
+    env.step(first)
+    np.testing.assert_equal(copied(env).step(second), env.step(second))
+
+
+def test_weights_by_asset_and_then_by_account_are_refused_and_not_reshuffled():
+    envs = PriceVectorEnv(2, random_prices(assets=3))
+    envs.reset()
+    with pytest.raises(InputError, match=r"shape \(2, 3\)"):
+        envs.step(np.zeros((3, 2)))
+
+
+def test_an_action_from_another_array_library_is_understood():
     env = PriceEnv(random_prices())
     env.reset()
-    env.step(2)
-    assert copy.deepcopy(env).step(3)[1] == env.step(3)[1]
+    env.step(jnp.array(3))
+    assert env.positions.position.tolist() == [0.75]
 
 
 @pytest.mark.parametrize(
     ("options", "action"),
-    [({}, -1), ({}, 5), ({}, 0.5), ({"continuous": True}, np.nan), ({"continuous": True}, [0, 1])],
+    [
+        ({}, -1),
+        ({}, 5),
+        ({}, 0.5),
+        ({"continuous": True}, np.nan),
+        ({"continuous": True}, [0, 1]),
+        ({"continuous": True}, "buy"),
+    ],
 )
 def test_an_impossible_action_is_refused(options, action):
     one, many = PriceEnv(random_prices(), **options), PriceVectorEnv(1, random_prices(), **options)
@@ -149,7 +199,16 @@ def test_an_impossible_action_is_refused(options, action):
 
 @pytest.mark.parametrize(
     "options",
-    [{"fee": 5}, {"start": 0}, {"stop": 10}, {"episode_bars": 500}, {"levels": 1}, {"objective": "log"}],
+    [
+        {"fee": 5},
+        {"start": 0},
+        {"stop": 10},
+        {"episode_bars": 500},
+        {"levels": 1},
+        {"objective": "log"},
+        {"stop": "2020-03-01"},
+        {"kelly_fraction": 0.5},
+    ],
 )
 def test_impossible_options_are_refused(options):
     with pytest.raises(InputError):

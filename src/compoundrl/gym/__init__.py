@@ -23,6 +23,7 @@ def __getattr__(name: str) -> Any:
     return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
 
 
+# Each takes a `render_mode` and draws nothing, because libraries pass one unasked.
 for _name, _single, _vector in (
     ("Wheels", "mdp:wheels_env", "mdp:wheels_vector"),
     ("Bonds", "mdp:bonds_env", "mdp:bonds_vector"),

@@ -8,7 +8,7 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 from numpy.typing import NDArray
 
-from compoundrl.core.errors import InputError, require
+from compoundrl.core.errors import require
 
 Stepped: TypeAlias = tuple[NDArray, NDArray, NDArray, NDArray, dict[str, Any]]
 
@@ -31,14 +31,3 @@ class Batch(VectorEnv):
         chosen = np.ones(self.num_envs, bool) if mask is None else np.asarray(mask, bool)
         self._ended = ~chosen if self._ended is None else self._ended & ~chosen
         return chosen
-
-
-def checked_choices(actions: Any, episodes: int, count: int) -> NDArray[np.integer]:
-    """One whole number below `count` for each episode."""
-    chosen = np.asarray(actions)
-    if chosen.shape == (episodes,) and chosen.dtype.kind in "iu":
-        chosen = chosen.astype(np.intp, copy=False)
-        # Seen as unsigned, the negative ones are huge, so one comparison checks both ends.
-        if not np.count_nonzero(chosen.view(np.uintp) >= count):
-            return chosen
-    raise InputError(f"The actions are {actions}. Give {episodes} whole numbers from 0 to {count - 1}.")

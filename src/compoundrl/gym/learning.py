@@ -15,7 +15,7 @@ from compoundrl.agents.tabular_step import Memory, Outcome, arrived, learn_from
 from compoundrl.core.errors import InputError, require
 from compoundrl.core.objective import reward
 from compoundrl.core.updates import WorstCase
-from compoundrl.gym.scalars import FLOATS
+from compoundrl.gym.scalars import Floats
 from compoundrl.gym.wrapper import reported_return
 
 _arrived, _learn_from = jax.jit(arrived), jax.jit(learn_from)
@@ -71,7 +71,7 @@ def _reward(options: Options, bet_fraction: float, net_return: float) -> float:
             f"loses everything. Give a bet_fraction below {-1 / net_return:g}, or objective='simple' if its "
             "rewards are not rates of return."
         )
-    return float(reward(factor, options.objective, FLOATS, floor=0.0))
+    return float(reward(factor, options.objective, Floats, floor=0.0))
 
 
 def _numbering(space: gymnasium.Space) -> tuple[int, Callable[[Any], np.int64]]:

@@ -10,8 +10,8 @@ from gymnasium.spaces import Discrete
 from compoundrl.core.compounding import check_bet_and_discount
 from compoundrl.core.objective import reward
 from compoundrl.core.settings import Objective
-from compoundrl.gym.batch import Batch, Stepped, checked_choices
-from compoundrl.gym.scalars import chosen, reset_needed
+from compoundrl.gym.actions import checked_choices, chosen, reset_needed
+from compoundrl.gym.batch import Batch, Stepped
 from compoundrl.markets.bonds import Yields, bonds
 from compoundrl.markets.mdp import ReturnMDP
 from compoundrl.markets.wheels import BET_FRACTION, wheels
@@ -21,7 +21,12 @@ class MDPVectorEnv(Batch):
     """`num_envs` episodes of `mdp`. `info["return"]` is the return on the amount bet."""
 
     def __init__(
-        self, num_envs: int, mdp: ReturnMDP, bet_fraction: float = 1.0, objective: Objective = "compound"
+        self,
+        num_envs: int,
+        mdp: ReturnMDP,
+        bet_fraction: float = 1.0,
+        objective: Objective = "compound",
+        render_mode: str | None = None,
     ) -> None:
         super().__init__(num_envs, Discrete(mdp.states), Discrete(mdp.actions))
         check_bet_and_discount(bet_fraction, 1)
@@ -37,7 +42,7 @@ class MDPVectorEnv(Batch):
     def step(self, actions: Any) -> Stepped:
         if self._ended is None:
             raise reset_needed()
-        choices, playing = checked_choices(actions, self.num_envs, self.mdp.actions), ~self._ended
+        choices, playing = checked_choices(self.num_envs, self.mdp.actions, actions), ~self._ended
         self._states, returns = self.mdp.sample(self._states, choices, self.np_random)
         self._ages += 1
         self._begin(self._ended)
@@ -55,7 +60,13 @@ class MDPVectorEnv(Batch):
 class MDPEnv(gymnasium.Env):
     """One episode of `mdp` at a time. `info["return"]` is the return on the amount bet."""
 
-    def __init__(self, mdp: ReturnMDP, bet_fraction: float = 1.0, objective: Objective = "compound") -> None:
+    def __init__(
+        self,
+        mdp: ReturnMDP,
+        bet_fraction: float = 1.0,
+        objective: Objective = "compound",
+        render_mode: str | None = None,
+    ) -> None:
         check_bet_and_discount(bet_fraction, 1)
         self.mdp, self.observation_space, self.action_space = mdp, Discrete(mdp.states), Discrete(mdp.actions)
         # As lists, because NumPy is slow on one number at a time.
@@ -85,14 +96,14 @@ class MDPEnv(gymnasium.Env):
         return state, rewards[outcome], terminated, truncated, {"return": returns[outcome]}
 
 
-def wheels_env(bet_fraction: float = BET_FRACTION, objective: Objective = "compound") -> MDPEnv:
+def wheels_env(bet_fraction: float = BET_FRACTION, **options: Any) -> MDPEnv:
     """The paper's two wheels."""
-    return MDPEnv(wheels(), bet_fraction, objective)
+    return MDPEnv(wheels(), bet_fraction, **options)
 
 
-def wheels_vector(num_envs: int, bet_fraction: float = BET_FRACTION, objective: Objective = "compound") -> MDPVectorEnv:
+def wheels_vector(num_envs: int, bet_fraction: float = BET_FRACTION, **options: Any) -> MDPVectorEnv:
     """The same, many at once."""
-    return MDPVectorEnv(num_envs, wheels(), bet_fraction, objective)
+    return MDPVectorEnv(num_envs, wheels(), bet_fraction, **options)
 
 
 def bonds_env(yields: Yields = "matched", **options: Any) -> MDPEnv:

@@ -1,38 +1,42 @@
-"""What each position level comes to at each bar, worked out before the first step.
+"""One step of the books for actions that are position levels.
 
-A small trader does not move the price, so only the fee depends on the account's past.
+A small trader does not move the price, so all but the fee is worked out for every level before the first step.
 """
 
-from typing import NamedTuple, Self
+from functools import partial
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from compoundrl.core.books import after_fees, alone
+from compoundrl.core.books import Values, after_fees, alone
+from compoundrl.gym.actions import checked_choices, chosen
+from compoundrl.gym.scalars import rows_of
 from compoundrl.gym.tape import Tape
+from compoundrl.gym.weights import Weights
 
 
-class Moves(NamedTuple):
-    """`Tape.step`'s results without the fee, each as (bars · levels,), and each bar's fee."""
+class Moves:
+    """`Weights` for one asset, whose actions are the numbers of `levels`."""
 
-    levels: NDArray[np.float64]
-    grown: NDArray[np.float64]
-    holding: NDArray[np.float64]
-    shown: NDArray[np.float32]
-    fee: NDArray[np.float64]
+    def __init__(self, tape: Tape, accounts: int | None, levels: NDArray[np.float64]) -> None:
+        self._count = len(levels)
+        _, *results = Weights(tape, 1).hold(np.arange(tape.end)[:, None], levels, levels)
+        tables = levels, tape.history.fee, *np.broadcast_arrays(*results)
+        self._levels, self._fee, self._grown, self._holding, self._shown = (
+            rows_of(table, accounts is not None) for table in tables
+        )
+        numbers = {number: number for number in range(len(levels))}
+        self._choices = partial(checked_choices, accounts, len(levels)) if accounts else partial(chosen, numbers)
 
-    @classmethod
-    def of(cls, tape: Tape) -> Self | None:
-        """None where the actions are weights, and not levels."""
-        if tape.levels is None:
-            return None
-        held = tape.levels[:, None]
-        grown, holding, shown = tape.step(np.arange(tape.end)[:, None], held, held)
-        fee = np.ascontiguousarray(tape.history.fee[:, 0])
-        return cls(tape.levels, grown.ravel(), holding.ravel(), shown.ravel().astype(np.float32), fee)
+    def step(self, bars: Any, holding: Values, actions: Any) -> tuple[Values, Values, Values, Values]:
+        """As `Weights.step`."""
+        choices = self._choices(actions)
+        position, cells = self._levels[choices], bars * self._count + choices
+        factor = after_fees(abs(position - holding), self._fee[bars], alone) * self._grown[cells]
+        return position, factor, self._holding[cells], self._shown[cells]
 
-    def step(self, bars: NDArray, holding: NDArray, choices: NDArray) -> tuple[NDArray, NDArray, NDArray]:
-        """`Tape.step` for many accounts, each choosing a level by its number."""
-        cells = bars * len(self.levels) + choices
-        kept = after_fees(abs(self.levels[choices] - holding[:, 0]), self.fee[bars], alone)
-        return kept * self.grown[cells], self.holding[cells][:, None], self.shown[cells][:, None]
+
+def stepper(tape: Tape, accounts: int | None = None) -> Moves | Weights:
+    """What steps `accounts` accounts, or one alone, with the tape's kind of action."""
+    return Weights(tape, accounts) if tape.levels is None else Moves(tape, accounts, tape.levels)

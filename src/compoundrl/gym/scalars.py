@@ -1,26 +1,42 @@
-"""What environments share: a step on plain numbers, and the answer to a step out of turn."""
+"""Python's floats in place of arrays: on one number at a time they are many times quicker than NumPy."""
 
 import math
-from types import SimpleNamespace
+from array import array
 from typing import Any
 
-from gymnasium.error import ResetNeeded
-from numpy import ndarray
-
-from compoundrl.core.errors import InputError
-
-FLOATS = SimpleNamespace(log=math.log, maximum=lambda a, b: a if a > b else b)
-"""The array namespace of Python's floats, which are many times quicker than NumPy's one at a time."""
+import numpy as np
+from numpy.typing import NDArray
 
 
-def chosen(by_action: dict[int, Any], action: Any) -> Any:
-    """The entry for a discrete action. A list would take −1 for the last."""
-    try:
-        return by_action[action.item() if type(action) is ndarray else action]
-    except (KeyError, TypeError, ValueError):
-        raise InputError(f"The action is {action}. Give a whole number from 0 to {len(by_action) - 1}.") from None
+class Floats:
+    """The array namespace of floats."""
+
+    log = math.log
+
+    @staticmethod
+    def maximum(first: float, second: float) -> float:
+        """The larger one. The built-in `max` takes twice as long."""
+        return first if first > second else second
+
+    @staticmethod
+    def clip(value: float, low: float, high: float) -> float:
+        """The nearest value from `low` to `high`."""
+        return low if value < low else high if value > high else value
 
 
-def reset_needed() -> ResetNeeded:
-    """The error for a step before an episode has begun, or after it has ended."""
-    return ResetNeeded("No episode is running. Call reset() before step().")
+class _Taken:
+    """A table whose rows are gathered by `take`, in a quarter of the time that indexing needs."""
+
+    def __init__(self, table: NDArray) -> None:
+        self._table = table
+
+    def __getitem__(self, rows: NDArray[np.intp]) -> NDArray:
+        return self._table.take(rows, 0)
+
+
+def rows_of(table: NDArray, many: bool, asset_axis: bool = False) -> Any:
+    """`table` in the form that is quickest to index by `many` rows, or by one. One lone number is a float."""
+    table = np.ascontiguousarray(table)
+    if many:
+        return _Taken(table) if asset_axis else table.ravel()
+    return table if asset_axis and table.shape[1] > 1 else array("d", table.tobytes())

@@ -8,7 +8,7 @@ import gymnasium
 from compoundrl.core.compounding import check_bet_and_discount
 from compoundrl.core.errors import InputError
 from compoundrl.core.objective import reward
-from compoundrl.gym.scalars import FLOATS
+from compoundrl.gym.scalars import Floats
 
 
 class CompoundReward(gymnasium.Wrapper, gymnasium.utils.RecordConstructorArgs):
@@ -27,7 +27,7 @@ class CompoundReward(gymnasium.Wrapper, gymnasium.utils.RecordConstructorArgs):
         observation, paid, terminated, truncated, info = self.env.step(action)
         net_return = reported_return(paid, info, self.key)
         factor = 1 + self.bet_fraction * net_return
-        earned = reward(factor, "compound", FLOATS)
+        earned = reward(factor, "compound", Floats)
         return observation, earned, bool(terminated or factor <= 0), truncated, info | {"return": net_return}
 
 
