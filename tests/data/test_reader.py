@@ -1,5 +1,6 @@
 import io
 import json
+from decimal import Decimal
 
 import numpy as np
 import pandas as pd
@@ -210,3 +211,23 @@ def test_prices_pass_through_with_the_selection_applied():
 def test_a_bad_option_is_refused(options):
     with pytest.raises(InputError, match=next(iter(options))):
         read_prices(pd.Series([1, 2, 3], DAYS), **options)
+
+
+@pytest.mark.parametrize(
+    ("times", "closes"),
+    [
+        ([DAYS[0], 43832, DAYS[2]], [1, 2, 3]),
+        ([DAYS[0].tz_localize("Asia/Tokyo"), DAYS[1], DAYS[2].tz_localize("Asia/Tokyo")], [1, 2, 3]),
+        (DAYS, [1.5, True, 1.6]),
+    ],
+)
+def test_an_object_is_not_forced_into_the_type_of_its_neighbours(times, closes):
+    with pytest.raises(InputError, match="row 1 "):
+        read_prices(pd.DataFrame({"date": times, "close": closes}))
+
+
+def test_objects_keep_their_time_of_day_and_their_value():
+    times = [DAYS[0].date(), pd.Timestamp("2020-01-02 10:00").to_pydatetime(), DAYS[2]]
+    prices = read_prices(pd.DataFrame({"date": times, "close": [Decimal("1.234"), Decimal("1.235"), None]}))
+    assert (prices.time[1], prices.close[:, 0].tolist()) == (times[1], [1.234, 1.235])
+    assert not any("--decimal" in note for note in prices.notes)

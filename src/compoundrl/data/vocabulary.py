@@ -109,34 +109,14 @@ ZONE_HOURS = {"": 0, "Z": 0, "UTC": 0, "GMT": 0, "EST": -5, "EDT": -4, "CDT": -5
 ZONE_HOURS |= {"CET": 1, "CEST": 2, "MEZ": 1, "MESZ": 2, "EET": 2, "EEST": 3, "MSK": 3, "JST": 9, "HKT": 8}
 """CST, IST and BST each name several zones, so they are left to --timezone."""
 
-MISSING = (
-    *(
-        "",
-        "-",
-        "--",
-        "---",
-        "–",
-        "—",
-        ".",
-        "..",
-        "?",
-        "null",
-        "nan",
-        "-nan",
-        "na",
-        "n/a",
-        "n.a.",
-        "n.a",
-        "nd",
-    ),
-    *("n/d", "none", "nil", "nat", "<na>", "\\n", "#n/a", "#n/a n/a", "#na", "#nv", "#n/d", "k.a."),
-)
+_BLANKS = r"- -- --- – — . .. ? null nan -nan na n/a n.a. n.a nd n/d none nil nat <na> \n #n/a #na #nv #n/d k.a."
+MISSING = ("", "#n/a n/a", *_BLANKS.split())
 CURRENCIES = r"""(?:US|AU|CA|HK|NZ|NT|MX|[ACRS])?\p{Sc} USDT? EUR GB[PXp] JPY CHF CNY RMB HKD CAD AUD NZD INR
     BRL MXN PLN CZK HUF SEK NOK DKK RUB TRY TL ZAR KRW SGD Rs\.? kr\.? Fr\.? zł Kč Ft руб\.? 元 円"""
 POWERS = {"": 0, "%": -2, "k": 3, "m": 6, "mn": 6, "mio": 6, "mln": 6, "b": 9, "bn": 9, "md": 9, "mrd": 9}
 POWERS |= {"t": 12, "万": 4, "萬": 4, "亿": 8, "億": 8}
-ENCODINGS = ("cp1252", "gb18030", "cp1250", "cp1251", "big5", "cp932", "cp949", "cp1254", "mac_roman")
-"""What spreadsheets write when they do not write Unicode."""
+ENCODINGS = ("utf-8", "cp1252", "gb18030", "cp1250", "cp1251", "big5", "cp932", "cp949", "cp1254", "mac_roman")
+"""What spreadsheets write. Of those that fit a file equally well, the earlier one wins."""
 
 
 def folded(text: str) -> str:

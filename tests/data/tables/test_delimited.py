@@ -95,3 +95,9 @@ def test_the_line_of_a_fault_far_down_counts_blank_lines(refusal):
 )
 def test_what_is_no_table_of_prices_is_refused(refusal, content, cause):
     assert cause in refusal(content)
+
+
+def test_a_short_row_beyond_the_first_block_keeps_its_place(read):
+    rows = [f"{row}.5,{'x' * 1000}\n\n" for row in range(1, 6000)]
+    rows[5000] = "5001.5\n"
+    assert read("close,remark\n" + "".join(rows)).close[:, 0].tolist() == [row + 0.5 for row in range(1, 6000)]

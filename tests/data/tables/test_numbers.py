@@ -88,3 +88,8 @@ def test_floats_are_read_exactly(read):
     closes = np.random.default_rng(0).uniform(1e-9, 2e-9, 300)
     text = "close\n" + "\n".join(map(repr, closes.tolist()))
     assert (read(text).close[:, 0] == closes).all()
+
+
+def test_a_thousands_point_far_below_decimal_commas_is_no_decimal_point(read):
+    rows = "".join(f"{row};999,5\n" for row in range(300))
+    assert read(f"time;close\n{rows}300;1.001\n").close[-1, 0] == 1001

@@ -50,6 +50,11 @@ def is_number(cell: str) -> bool:
     return bool(_NUMBER.fullmatch(_tidy(cell))) and not is_date(cell)
 
 
+def is_value(cell: str) -> bool:
+    """Whether the cell is something like a number or a date."""
+    return is_number(cell) or is_date(cell)
+
+
 def mostly(test: Callable[[str], object], cells: Sequence[str]) -> bool:
     """Whether `test` holds for at least half of the cells that have a value, and for some."""
     filled = [cell for cell in cells if not is_missing(cell)]

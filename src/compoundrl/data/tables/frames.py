@@ -10,6 +10,9 @@ from compoundrl.core.errors import require
 from compoundrl.data.tables.sheet import Column, Sheet, check_size
 from compoundrl.data.vocabulary import is_word, role_of
 
+NUMBERS = ("floating", "integer", "mixed-integer-float", "decimal")
+"""What pandas calls a column of objects that are all numbers."""
+
 
 def read_frame(frame: pd.DataFrame, source: str) -> Sheet:
     """The index and columns of `frame`. Numbers are shared with it, not copied."""
@@ -20,10 +23,10 @@ def read_frame(frame: pd.DataFrame, source: str) -> Sheet:
     # As pandas reads a file without a header. Numbered columns of floats alone are assets.
     headerless = _is_plain(index) and list(frame.columns) == list(range(frame.shape[1])) and frame.dtypes[0].kind != "f"
     labels = [("", "")] * frame.shape[1] if headerless else _labels(frame.columns, source)
-    columns = [Column(name, typed(frame.iloc[:, place]), symbol) for place, (name, symbol) in enumerate(labels)]
+    columns = [Column(name, _typed(frame.iloc[:, place]), symbol) for place, (name, symbol) in enumerate(labels)]
     if not _is_plain(index):
         levels = (index.get_level_values(level) for level in range(index.nlevels))
-        columns[:0] = [Column(_index_name(level, index.nlevels), typed(level)) for level in levels]
+        columns[:0] = [Column(_index_name(level, index.nlevels), _typed(level)) for level in levels]
     return Sheet(
         source=source,
         columns=tuple(columns),
@@ -43,30 +46,40 @@ def text_with_header(frame: pd.DataFrame) -> bytes | None:
     corner = frame.iloc[0, 0] if _is_plain(frame.index) else frame.index[0]
     if not isinstance(corner, str) or not is_word(corner) or any(kind.kind != "O" for kind in frame.dtypes):
         return None
-    return frame.to_csv(header=list(map(_text, frame.columns)), index=not _is_plain(frame.index)).encode(
-        errors="replace"
-    )
+    text = frame.to_csv(header=list(map(_text, frame.columns)), index=not _is_plain(frame.index))
+    return text.encode(errors="replace")
 
 
-def typed(values: Any) -> pa.ChunkedArray:
+def _typed(values: Any) -> pa.ChunkedArray:
     """A pandas column as numbers, time stamps, or else text."""
     if isinstance(values.dtype, pd.PeriodDtype):
         values = pd.PeriodIndex(values).to_timestamp()
     if values.dtype.kind == "m":
         values = (pd.Timestamp(0) + pd.TimedeltaIndex(values)).strftime("%H:%M:%S.%f")
+    if values.dtype == object and pd.api.types.infer_dtype(values) in NUMBERS:
+        values = pd.to_numeric(values)
+    cells = _converted(values)
+    if cells is None:
+        cells = pa.array(pd.Series(values, copy=False).astype("str").fillna(""), pa.large_string())
+    return cells if isinstance(cells, pa.ChunkedArray) else pa.chunked_array([cells])
+
+
+def _converted(values: Any) -> pa.Array | pa.ChunkedArray | None:
+    """`values` in Arrow, if their type is one of numbers or of times."""
+    # Arrow would force objects into the type of the first: 43833 below a date would be a moment of 1970.
+    if values.dtype == object:
+        return None
     try:
         # Marking each NaN as null would cost a pass over the numbers, for nothing.
         cells = pa.array(values, from_pandas=values.dtype != float)
     except (pa.ArrowException, TypeError, OverflowError):
-        cells = None
-    if cells is not None and pa.types.is_dictionary(cells.type):
+        return None
+    if pa.types.is_dictionary(cells.type):
         cells = cells.cast(cells.type.value_type)
-    if cells is not None and pa.types.is_date(cells.type):
+    if pa.types.is_date(cells.type):
         cells = cells.cast(pa.timestamp("us"))
     kinds = (pa.types.is_floating, pa.types.is_integer, pa.types.is_timestamp, pa.types.is_boolean)
-    if cells is None or not any(kind(cells.type) for kind in kinds):
-        cells = pa.array(pd.Series(values, copy=False).astype("str").fillna(""), pa.large_string())
-    return cells if isinstance(cells, pa.ChunkedArray) else pa.chunked_array([cells])
+    return cells if any(kind(cells.type) for kind in kinds) else None
 
 
 def _text(label: Hashable) -> str:

@@ -10,7 +10,7 @@ from typing import TypeAlias
 from compoundrl.core.errors import InputError, require
 from compoundrl.data.options import ReadOptions
 from compoundrl.data.prices import counted
-from compoundrl.data.tables.cells import is_date, is_missing, is_number
+from compoundrl.data.tables.cells import is_date, is_missing, is_number, is_value
 from compoundrl.data.tables.sheet import check_size, quoted
 from compoundrl.data.vocabulary import is_word, role_of
 
@@ -65,7 +65,7 @@ def _only_numbers_columns(row: Row) -> bool:
 
 
 def _has_value(row: Row) -> bool:
-    return any(is_number(cell) or is_date(cell) for cell in row)
+    return any(map(is_value, row))
 
 
 def _numbers(row: Row) -> int:

@@ -12,7 +12,7 @@ from compoundrl.data.tables.delimited import read_delimited
 from compoundrl.data.tables.encoding import as_utf8
 from compoundrl.data.tables.frames import read_frame, text_with_header
 from compoundrl.data.tables.sheet import MOST_BYTES, Sheet, check_size
-from compoundrl.data.tables.unpack import Bytes, decompressed, read_bytes
+from compoundrl.data.tables.unpack import ZIP, Bytes, decompressed, read_bytes
 
 
 def is_path(source: Any) -> bool:
@@ -33,10 +33,11 @@ def load_sheet(source: Any, options: ReadOptions) -> Sheet:
     data = decompressed(read_bytes(source, name), name)
     if data[:8].startswith(b"PAR1"):
         return read_frame(_parquet(data, name), name)
-    if data[:8].startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
+    if data[:8].startswith((ZIP, b"\xd0\xcf\x11\xe0")):
         from compoundrl.data.tables.workbook import read_workbook
 
         return read_workbook(data, name, options)
+    require(data[257:262] != b"ustar", f"{name} is a tar archive. Unpack it and give the files to read.")
     return read_delimited(as_utf8(data, name, options.encoding), name, options)
 
 
@@ -49,7 +50,7 @@ def _parquet(data: Bytes, name: str) -> pd.DataFrame:
         check_size(name, about.num_rows, about.num_columns)
         size = sum(about.row_group(group).total_byte_size for group in range(about.num_row_groups))
         require(size <= MOST_BYTES, f"{name} unpacks to over the limit of {MOST_BYTES >> 30} GiB. Export less.")
-        return file.read().to_pandas()
+        return file.read().to_pandas(date_as_object=False)
     except InputError:
         raise
     except (pa.ArrowException, OSError, ValueError, KeyError, TypeError) as error:

@@ -16,7 +16,6 @@ from compoundrl.data.tables.sheet import Column, Sheet
 from compoundrl.data.vocabulary import CURRENCIES, MISSING, POWERS
 
 Parsed: TypeAlias = tuple[NDArray[np.float64], NDArray[np.bool_] | None]
-PLAIN = r"^[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d{1,4})?$"
 EITHER = r"^[-+]?[1-9]\d{0,2}[.,]\d{3}$"
 """The one form that is a number with either decimal mark."""
 MARKS = {"point": (".", ","), "comma": (",", ".")}
@@ -27,30 +26,22 @@ REWRITES = (
     (r"^\((.+)\)$|^(.*\d)-$", r"-\1\2"),
     (rf"^([-+]?){CURRENCY} ?|(\d) ?{CURRENCY}$", r"\1\2"),
 )
-TRUTHS = {
-    "true": "1",
-    "yes": "1",
-    "wahr": "1",
-    "vrai": "1",
-    "false": "0",
-    "no": "0",
-    "falsch": "0",
-    "faux": "0",
-}
+TRUTHS = dict.fromkeys(("true", "yes", "wahr", "vrai"), "1") | dict.fromkeys(("false", "no", "falsch", "faux"), "0")
 
 
-def shows_point(cells: Iterable[str]) -> bool:
-    """Whether all of `cells` are plain numbers or empty, and some can only have a decimal point."""
+def shows_mark(cells: Iterable[str], mark: str) -> bool:
+    """Whether all of `cells` are plain numbers or empty, and some can only have this decimal `mark`."""
+    sign = MARKS[mark][0]
+    plain = rf"[-+]?(?:\d+[{sign}]?\d*|[{sign}]\d+)(?:[eE][-+]?\d{{1,4}})?"
     filled = [cell for cell in cells if cell not in ("", "null")]
-    decides = any("." in cell and not re.match(EITHER, cell) for cell in filled)
-    return decides and all(re.match(PLAIN, cell, re.ASCII) for cell in filled)
+    decides = any(sign in cell and not re.match(EITHER, cell) for cell in filled)
+    return decides and all(re.fullmatch(plain, cell, re.ASCII) for cell in filled)
 
 
 def is_numeric(column: Column) -> bool:
     """Whether the column is mostly numbers."""
     if not column.is_text:
         return not pa.types.is_timestamp(column.cells.type)
-
     return mostly(lambda cell: is_number(cell) or cell.lower() in TRUTHS, _telling(column))
 
 
@@ -187,7 +178,7 @@ class Numbers:
     def _plain(self, column: Column) -> NDArray[np.float64] | None:
         """The quick way, for a column of whole numbers or of plain decimals."""
         try:
-            if self.decimal != "comma" and shows_point(column.sample):
+            if self.decimal != "comma" and shows_mark(column.sample, "point"):
                 return _floats(column.cells)
             if pc.all(pc.ascii_is_decimal(column.cells)).as_py():
                 return _floats(column.cells)
@@ -203,7 +194,7 @@ class Numbers:
     @cached_property
     def _file_marks(self) -> set[str]:
         texts = (self._text(column) for column in self.columns if self.sheet.columns[column].is_text)
-        return {text.mark for text in texts if text.mark} | ({"point"} if self.sheet.shows_point else set())
+        return set(filter(None, (self.sheet.decimal, *(text.mark for text in texts))))
 
     def _mark(self, column: int) -> str:
         text = self._text(column)

@@ -54,8 +54,8 @@ class Sheet:
     """The source's rows that are left, once some have been dropped."""
     short_rows: NDArray[np.intp] = field(default_factory=lambda: np.empty(0, np.intp))
     """The source's rows that had fewer cells than the header."""
-    shows_point: bool = False
-    """Whether columns that are parsed already had a decimal point."""
+    decimal: str | None = None
+    """The decimal mark, point or comma, of the columns that were parsed as the text was read."""
     continental: bool = False
     """Whether the file looks to come from where 1.234 means 1234."""
     notes: tuple[str, ...] = ()

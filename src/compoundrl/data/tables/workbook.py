@@ -3,40 +3,43 @@
 import datetime
 import io
 import re
-import zipfile
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
+from xml.etree.ElementTree import ParseError
 
 import pyarrow as pa
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, CellError
 
 from compoundrl.core.errors import InputError, require
 from compoundrl.data.options import ReadOptions
+from compoundrl.data.tables.cells import is_number, mostly
+from compoundrl.data.tables.delimited import read_delimited
+from compoundrl.data.tables.dialect import SEPARATORS
+from compoundrl.data.tables.extent import check_extent, check_packed
 from compoundrl.data.tables.header import find_header
 from compoundrl.data.tables.numbers import EITHER
 from compoundrl.data.tables.sheet import SAMPLE, Column, Sheet, listed
 from compoundrl.data.tables.unpack import DAMAGE, Bytes
 from compoundrl.data.vocabulary import role_of
 
-MOST_XML = 1 << 29
-MOST_CELLS = 20_000_000
-
 
 def read_workbook(data: Bytes, source: str, options: ReadOptions) -> Sheet:
     """The table on the sheet that `options` names, or else on the likeliest one."""
     try:
-        _check_size(data, source)
+        check_packed(data, source)
         book = CalamineWorkbook.from_filelike(io.BytesIO(data))
         names = [name for name in book.sheet_names if options.sheet in (None, name)]
         pages = [book.get_sheet_by_name(name, load_merged_cells=False) for name in names]
     except InputError:
         raise
-    except (CalamineError, *DAMAGE) as error:
+    except (CalamineError, ParseError, *DAMAGE) as error:
         raise InputError(f"{source} is no readable workbook: {error}. Save it again, or as CSV.") from error
     require(pages, f"{source} has no sheet {options.sheet!r}. Give --sheet one of: {listed(book.sheet_names)}.")
     tables, refusals = [], []
     for page in pages:
+        last_row, last_column = page.end or (0, 0)
+        check_extent(source, last_row + 1, last_column + 1)
         try:
             tables.append(_table(page, f"{source}, sheet {page.name!r}", options))
         except InputError as refusal:
@@ -53,29 +56,11 @@ def _merit(sheet: Sheet) -> tuple[bool, bool, bool]:
     return len(sheet) > 10, "time" in roles, "close" in roles
 
 
-def _check_size(data: Bytes, source: str) -> None:
-    """A sheet is held as a full grid, so two cells far apart could exhaust the memory."""
-    if not data[:8].startswith(b"PK"):
-        return
-    archive = zipfile.ZipFile(io.BytesIO(data))
-    remedy = "Save the prices as CSV or Parquet."
-    unpacked = sum(item.file_size for item in archive.infolist())
-    require(unpacked <= MOST_XML, f"{source} unpacks to more than the limit of {MOST_XML >> 20} MiB. {remedy}")
-    for name in archive.namelist():
-        if "worksheets/" in name:
-            rows, letters = 0, b"A"
-            for cell in re.finditer(rb' r="([A-Z]+)(\d{1,9})"[^>/]*>', archive.read(name)):
-                rows, letters = (
-                    max(rows, int(cell[2])),
-                    max(letters, cell[1].rjust(4), key=lambda x: x.rjust(4)),
-                )
-            width = sum(26**place * (letter - 64) for place, letter in enumerate(letters.strip()[::-1]))
-            require(rows * width <= MOST_CELLS, f"{source} spans over the limit of {MOST_CELLS:,} cells. {remedy}")
-
-
 def _table(page: CalamineSheet, source: str, options: ReadOptions) -> Sheet:
     rows = page.to_python(skip_empty_area=False, preserve_errors=True)
     head = [[_text(cell) for cell in row] for row in rows[: options.skip_rows + SAMPLE]]
+    if page.width == 1 and mostly(_is_whole_line, [row[-1] for row in head]):
+        return read_delimited("".join(f"{_text(row[-1])}\n" for row in rows).encode(), source, options)
     header = find_header(head, source, options)
     cells = map(_cells, zip(*rows[header.first_row :], strict=True))
     return Sheet(
@@ -85,6 +70,11 @@ def _table(page: CalamineSheet, source: str, options: ReadOptions) -> Sheet:
         has_header=any(header.names),
         continental=True,
     )
+
+
+def _is_whole_line(cell: str) -> bool:
+    """Whether the cell holds a line of a CSV file, which a spreadsheet that expects another separator leaves whole."""
+    return not is_number(cell) and any(separator in cell for separator in SEPARATORS)
 
 
 def _cells(values: Sequence[Any]) -> pa.ChunkedArray:
