@@ -77,3 +77,12 @@ def test_flat_prices_and_zero_volume_are_read_without_remark(read):
 
 def test_a_close_outside_its_range_is_noted(read):
     assert "outside" in read(days("high,low,close", "11,9,10", "11,9,12")).notes[0]
+
+
+def test_an_adjusted_open_is_used_where_there_is_no_plain_one(read):
+    assert read(days("close,adj open,adj close", "10,4.9,5", "10,4.8,5")).open[:, 0].tolist() == [4.9, 4.8]
+
+
+def test_a_mistyped_year_that_stretches_the_span_is_noted(read):
+    text = days("close", *["1.5"] * 20).replace("2020-01-20", "2202-01-20")
+    assert "no price from 2020-01-19 to 2202-01-20" in read(text).notes[0]

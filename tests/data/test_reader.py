@@ -231,3 +231,15 @@ def test_objects_keep_their_time_of_day_and_their_value():
     prices = read_prices(pd.DataFrame({"date": times, "close": [Decimal("1.234"), Decimal("1.235"), None]}))
     assert (prices.time[1], prices.close[:, 0].tolist()) == (times[1], [1.234, 1.235])
     assert not any("--decimal" in note for note in prices.notes)
+
+
+def test_sources_without_times_are_joined_only_if_they_are_equally_long():
+    assert read_prices([pd.Series([1, 2]), pd.Series([3, 4])]).close.tolist() == [[1, 3], [2, 4]]
+    with pytest.raises(InputError, match="differ in length"):
+        read_prices([pd.Series([1, 2]), pd.Series([3, 4, 5])])
+
+
+def test_a_note_says_that_columns_cannot_be_chosen_once_prices_are_read():
+    frame = pd.DataFrame({"open": [1, 2, 3], "close": [1, 2, 3]}, DAYS)
+    assert read_prices(frame, columns={"open": None}).open is None
+    assert "not applied" in read_prices(read_prices(frame), columns={"open": None}).notes[-1]

@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from compoundrl.core.errors import InputError, require
+from compoundrl.core.errors import require
 from compoundrl.data.prices import FIELDS, Prices, Table, counted, spoken
 from compoundrl.data.tables.sheet import check_size, listed
 
@@ -20,7 +20,7 @@ def joined(assets: Sequence[Prices]) -> Prices:
     """The prices of single `assets`, in one. Where an asset has no bar, it has no price."""
     if len(assets) == 1:
         return assets[0]
-    _check_clocks(assets)
+    check_clocks(assets)
     assets = [_one_per_stamp(asset) for asset in assets]
     time = assets[0].time
     if not all(asset.time.equals(time) for asset in assets):
@@ -42,24 +42,20 @@ def joined(assets: Sequence[Prices]) -> Prices:
         symbols=tuple(asset.symbols[0] for asset in assets),
         columns={name: table([asset.columns.get(name) for asset in assets]) for name in own},
         named=all(asset.named for asset in assets),
-        notes=_merged_notes(assets),
+        notes=merged_notes(assets),
         jumps=tuple(jump for asset in assets for jump in asset.jumps),
         read_from=assets[0].read_from,
-        counts=dict(sum((Counter(asset.counts) for asset in assets), Counter())),
+        counts=total_counts(assets),
         **{name: table([getattr(asset, name) for asset in assets]) for name in fields},
     )
     return replace(prices, notes=prices.notes + _calendar_notes(prices, assets))
 
 
-def _check_clocks(assets: Sequence[Prices]) -> None:
+def check_clocks(assets: Sequence[Prices]) -> None:
     """Refuse times that cannot be compared."""
     for kind, remedy, test in (
         ("dates", "Give every file dates.", lambda asset: asset.dated),
-        (
-            "a time zone",
-            "Name the other's zone with --timezone.",
-            lambda asset: asset.dated and asset.time.tz,
-        ),
+        ("a time zone", "Name the other's zone with --timezone.", lambda asset: asset.dated and asset.time.tz),
     ):
         has = {bool(test(asset)): asset.symbols[0] for asset in reversed(assets)}
         require(
@@ -70,18 +66,19 @@ def _check_clocks(assets: Sequence[Prices]) -> None:
 
 def check_bar_lengths(assets: Sequence[Prices]) -> None:
     """Refuse to join long bars with short ones: a day's close, stamped at its start, would be seen early."""
-    paces = {
-        asset.symbols[0]: np.quantile(asset.gaps, 0.1, method="lower")
+    paces = sorted(
+        (np.quantile(asset.gaps, 0.1, method="lower"), asset.symbols[0])
         for asset in assets
         if asset.dated and len(asset) > 10
-    }
-    slow, fast = (pick(paces, key=lambda symbol: paces[symbol], default="") for pick in (max, min))
-    if paces and paces[slow] >= max(60, 1.9 * paces[fast]):
-        raise InputError(
-            f"{slow} has a bar every {pd.Timedelta(seconds=paces[slow])} and {fast} every "
-            f"{pd.Timedelta(seconds=paces[fast])}, so the longer bar's close would be seen before it "
-            "happened. Resample all to the longer one with --bar."
-        )
+    )
+    if not paces:
+        return
+    (short, fast), (long, slow) = paces[0], paces[-1]
+    require(
+        long < max(60, 1.9 * short),
+        f"{slow} has a bar every {pd.Timedelta(seconds=long)} and {fast} every {pd.Timedelta(seconds=short)}, so the "
+        "longer bar's close would be seen before it happened. Resample all to the longer one with --bar.",
+    )
 
 
 def _one_per_stamp(asset: Prices) -> Prices:
@@ -90,7 +87,7 @@ def _one_per_stamp(asset: Prices) -> Prices:
     return asset if last.all() else asset.taken(last).noted("Of ticks that share a time stamp, the last was kept.")
 
 
-def _merged_notes(assets: Sequence[Prices]) -> tuple[str, ...]:
+def merged_notes(assets: Sequence[Prices]) -> tuple[str, ...]:
     """Each note once, with the symbols that it is about unless it is about all."""
     about: dict[str, list[str]] = defaultdict(list)
     for asset in assets:
@@ -108,6 +105,11 @@ def _merged_notes(assets: Sequence[Prices]) -> tuple[str, ...]:
     return tuple(notes)
 
 
+def total_counts(assets: Sequence[Prices]) -> dict[str, int]:
+    """The rows that were dropped, repeated or crossed in all of `assets`."""
+    return dict(sum((Counter(asset.counts) for asset in assets), Counter()))
+
+
 def _calendar_notes(prices: Prices, assets: Sequence[Prices]) -> tuple[str, ...]:
     notes = []
     if partial := [asset.symbols[0] for asset in assets if len(asset) < len(prices)]:
@@ -120,7 +122,7 @@ def _calendar_notes(prices: Prices, assets: Sequence[Prices]) -> tuple[str, ...]
     if ended.time[-1] < late.time[0]:
         notes.append(
             f"{ended.symbols[0]} ends at {spoken(ended.time[-1])}, before {late.symbols[0]} begins. If they "
-            "are parts of one series, put them in one file, without a symbol column."
+            "are parts of one series, give them one symbol, or file names that differ only in a date."
         )
     if prices.open is not None and (lacking := [asset.symbols[0] for asset in assets if asset.open is None]):
         notes.append(f"There are no opens for {listed(lacking, 5)}, so orders in them fill at the next close.")

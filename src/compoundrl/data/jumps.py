@@ -87,8 +87,10 @@ def _note_stray_opens(prices: Prices, far: float) -> Prices:
 
 @np.errstate(all="ignore")
 def without_splits(prices: Prices, choice: str, source: str) -> Prices:
-    """One asset's unadjusted prices, once `choice` (stop, adjust or accept) is applied to its splits."""
-    if prices.open is None or choice == "accept" or not (splits := _splits(prices.open[:, 0], prices.close[:, 0])):
+    """One asset's prices, once `choice` (stop, adjust or accept) is applied to its unadjusted splits."""
+    if prices.open is None or "adj_close" in prices.read_from or choice == "accept":
+        return prices
+    if not (splits := _splits(prices.open[:, 0], prices.close[:, 0])):
         return prices
     factor = np.ones((len(prices), 1))
     for bar, ratio in splits:
@@ -97,9 +99,9 @@ def without_splits(prices: Prices, choice: str, source: str) -> Prices:
         when = spoken(prices.time[bar])
         if choice == "stop":
             raise InputError(
-                f"{source}: {prices.symbols[0] or 'the price'} opens at {prices.open[bar, 0]:g} at {when} "
-                f"after a close of {prices.close[bar - 1, 0]:g}, which looks like an unadjusted split of "
-                f"{terms}. Give --splits adjust to scale the earlier prices, --splits accept to trade the "
+                f"{source}: {prices.symbols[0] if prices.named else 'the price'} opens at {prices.open[bar, 0]:g} "
+                f"at {when} after a close of {prices.close[bar - 1, 0]:g}, which looks like an unadjusted "
+                f"split of {terms}. Give --splits adjust to scale the earlier prices, --splits accept to trade the "
                 "gap as a real return, or a file with adjusted closes."
             )
         factor[:bar] *= ratio

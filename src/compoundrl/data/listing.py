@@ -1,26 +1,25 @@
 """The assets that a sheet holds. Each is parsed only if it is asked for."""
 
 import re
-from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from compoundrl.core.errors import require
-from compoundrl.data.bars import Rows, to_bars
+from compoundrl.data.bars import to_bars
 from compoundrl.data.options import ReadOptions
 from compoundrl.data.prices import FIELDS, Prices
-from compoundrl.data.roles import PRICES, Asset, Chosen, chosen_columns, find_assets, is_wanted
-from compoundrl.data.span import in_span
-from compoundrl.data.tables.numbers import Numbers, is_empty, is_numeric
+from compoundrl.data.roles import Asset, Chosen, chosen_columns, find_assets, is_wanted
+from compoundrl.data.rows import Rows
+from compoundrl.data.symbols import rows_by_symbol, symbol_column
+from compoundrl.data.tables.numbers import Numbers, is_numeric
 from compoundrl.data.tables.sheet import Column, Sheet, listed
-from compoundrl.data.tables.timeline import Timeline, is_counter, is_dated, read_timeline
-from compoundrl.data.vocabulary import folded, role_of
+from compoundrl.data.tables.time_columns import is_counter, is_dated
+from compoundrl.data.tables.timeline import Timeline
+from compoundrl.data.vocabulary import PRICES, role_of
 
 
 @dataclass(frozen=True)
@@ -32,15 +31,15 @@ class Listing:
     load: Callable[[], Prices]
 
 
-def list_assets(sheet: Sheet, options: ReadOptions, features: Sequence[str]) -> list[Listing]:
-    """The assets of `sheet`, in the order in which they first appear."""
-    chosen = chosen_columns(sheet, options.columns)
-    line = read_timeline(sheet, chosen, options)
-    keep = in_span(line.time, options, sheet.source)
+def list_assets(
+    line: Timeline, keep: NDArray[np.bool_], options: ReadOptions, features: Sequence[str]
+) -> list[Listing]:
+    """The assets in the rows to `keep`, in the order in which they first appear."""
     if not keep.all():
         line = replace(line, sheet=line.sheet.kept(keep), time=line.time[keep])
     sheet = line.sheet
-    symbols = chosen["symbol"] if "symbol" in chosen else _symbol_column(line, chosen)
+    chosen = chosen_columns(sheet, options.columns)
+    symbols = symbol_column(line, chosen)
     free = _free_columns(line, symbols, chosen, features)
     numbers = Numbers(sheet, [index for index in free if is_numeric(sheet.columns[index])], options.decimal)
     assets = find_assets(numbers, free, chosen, features, options.wide)
@@ -51,8 +50,7 @@ def list_assets(sheet: Sheet, options: ReadOptions, features: Sequence[str]) -> 
             f"{sheet.source} has a column of symbols and none that is named as the close. Name it with "
             "--columns close=NAME.",
         )
-    notes = _layout_notes(sheet, free, assets)
-    line = replace(line, sheet=replace(sheet, notes=sheet.notes + notes))
+    line = replace(line, sheet=sheet.noted(*_layout_notes(sheet, free, assets)))
     load = partial(_load, line, numbers, options, features, len(assets) > 1)
     if symbols is None or len(assets) > 1:
         return [Listing(asset.symbol, partial(load, asset, None)) for asset in assets]
@@ -60,55 +58,6 @@ def list_assets(sheet: Sheet, options: ReadOptions, features: Sequence[str]) -> 
         Listing(symbol, partial(load, replace(assets[0], symbol=symbol), rows))
         for symbol, rows in rows_by_symbol(line, symbols).items()
     ]
-
-
-def rows_by_symbol(line: Timeline, column: int) -> dict[str, NDArray[np.intp] | None]:
-    """The rows of each symbol in `column`; None for all rows."""
-    cells = pc.utf8_trim(line.sheet.columns[column].cells.cast(pa.string()).fill_null(""), " \t'\0\xa0")
-    coded = cells.combine_chunks().dictionary_encode()
-    names, codes = coded.dictionary.to_pylist(), coded.indices.to_numpy()
-    if len([name for name in names if name]) <= 1:
-        return {max(names): None}
-    if "" in names:
-        row = int((codes == names.index("")).argmax())
-        raise line.sheet.refusal(row, column, "names no symbol. Fill it in, or give --columns symbol=none.")
-    groups = np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1])
-    spellings: dict[str, dict[str, NDArray[np.intp]]] = defaultdict(dict)
-    for name, rows in zip(names, groups, strict=True):
-        spellings[folded(name).rstrip(".")][name] = rows
-    return {name: rows for alike in spellings.values() for name, rows in _merged(alike, line).items()}
-
-
-def _merged(alike: dict[str, NDArray[np.intp]], line: Timeline) -> dict[str, NDArray[np.intp]]:
-    """aapl and AAPL as one symbol, in its commonest spelling, unless both have a row at one time."""
-    if len(alike) == 1:
-        return alike
-    rows = np.sort(np.concatenate(list(alike.values())))
-    if line.time[rows].nunique() < sum(line.time[each].nunique() for each in alike.values()):
-        return alike
-    return {max(alike, key=lambda name: len(alike[name])): rows}
-
-
-def _symbol_column(line: Timeline, chosen: Chosen) -> int | None:
-    sheet = line.sheet
-    columns = {i: each for i, each in enumerate(sheet.columns) if i not in (*line.columns, *chosen.values())}
-    words = {index for index, column in columns.items() if not is_numeric(column) and not is_dated(column)}
-    words = {index for index in words if not is_empty(columns[index])}
-    named = [index for index, column in columns.items() if role_of(column.name)[0] == "symbol"]
-    # A column of prices may be called stock or asset; a code such as 600519 is a whole number.
-    named = [index for index in named if index in words or _is_code(sheet, index)]
-    if named:
-        return min(named, key=lambda index: role_of(columns[index].name)[1])
-    labels = [index for index in sorted(words) if role_of(columns[index].name)[0] == "label"]
-    labels = labels if sheet.has_header else [index for index in sorted(words)[:1] if index < 2]
-    # A column that says USD throughout names no asset.
-    return next((index for index in labels if len(columns[index].cells.unique()) > 1), None)
-
-
-def _is_code(sheet: Sheet, index: int) -> bool:
-    cells = sheet.columns[index].sample
-    codes = all(cell.removesuffix(".0").isdecimal() or not cell[-1].isdigit() or cell[0] == "'" for cell in cells)
-    return bool(cells) and codes and len(sheet.columns) > 2
 
 
 def _free_columns(line: Timeline, symbols: int | None, chosen: Chosen, features: Sequence[str]) -> list[int]:

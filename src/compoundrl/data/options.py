@@ -1,5 +1,6 @@
 """The options that settle what the reader would otherwise guess. Imports nothing heavy."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
 
@@ -48,5 +49,7 @@ class ReadOptions:
         for name in ("start", "end"):  # Python and TOML have dates and row numbers of their own
             if (time := getattr(self, name)) is not None:
                 object.__setattr__(self, name, str(time))
+        if isinstance(self.columns, Mapping):
+            object.__setattr__(self, "columns", [f"{role}={name}" for role, name in self.columns.items()])
         hold_to_annotations(self)
         require(0 <= self.skip_rows <= 100_000, f"--skip-rows is {self.skip_rows}. Give 0 to 100000.")

@@ -1,27 +1,28 @@
 """Positions files: each decision stamped with the bar at whose close it was made."""
 
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
 from compoundrl.core.errors import InputError, require
-from compoundrl.data.listing import rows_by_symbol
 from compoundrl.data.options import ReadOptions
 from compoundrl.data.prices import Prices, Table, counted, spoken, stamps_of
+from compoundrl.data.symbols import rows_by_symbol
 from compoundrl.data.tables.dates import UnsettledOrderError
 from compoundrl.data.tables.load import is_path, load_sheet
 from compoundrl.data.tables.numbers import Numbers, is_empty, is_numeric
 from compoundrl.data.tables.sheet import Sheet, listed, quoted
-from compoundrl.data.tables.timeline import Timeline, is_counter, read_timeline
+from compoundrl.data.tables.time_columns import is_counter
+from compoundrl.data.tables.timeline import Timeline, read_timeline
 from compoundrl.data.vocabulary import role_of
 from compoundrl.data.writing import write_csv
 
 __all__ = ["Orders", "positions_frame", "read_positions", "write_csv"]
 
-Bars = NDArray[np.intp] | slice
+Bars: TypeAlias = NDArray[np.intp] | slice
 
 
 @dataclass(frozen=True)

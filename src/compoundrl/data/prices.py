@@ -60,11 +60,8 @@ class Prices:
 
     def __getitem__(self, rows: slice) -> Self:
         """The same prices over a slice of the bars."""
-        cut = {name: table[rows] for name, table in self.tables().items()}
-        columns = {name: table[rows] for name, table in self.columns.items()}
-        time = self.time[rows]
-        jumps = tuple(jump for jump in self.jumps if jump.time in time)
-        return replace(self, time=time, columns=columns, jumps=jumps, **cut)  # type: ignore[arg-type]
+        cut = self.taken(rows)
+        return replace(cut, jumps=tuple(jump for jump in self.jumps if jump.time in cut.time))
 
     def __repr__(self) -> str:
         span = f", {stamp(self.time[0])} to {stamp(self.time[-1])}" if len(self) else ""
@@ -87,7 +84,7 @@ class Prices:
             return frame
         return pd.concat({name: pd.DataFrame(t, time, self.symbols) for name, t in tables.items()}, axis=1)
 
-    def taken(self, rows: NDArray[np.intp] | NDArray[np.bool_], assets: slice | list[int] = slice(None)) -> Self:
+    def taken(self, rows: NDArray | slice, assets: slice | list[int] = slice(None)) -> Self:
         """The same prices at some of the bars, for some of the assets."""
         cut = {name: table[:, assets][rows] for name, table in self.tables().items()}
         columns = {name: table[:, assets][rows] for name, table in self.columns.items()}

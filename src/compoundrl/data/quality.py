@@ -10,8 +10,27 @@ SLACK = 1e-3
 
 def quality_notes(prices: Prices) -> tuple[str, ...]:
     """A sentence for each oddity."""
-    notes = (_outside_range(prices), _missing_opens(prices), _copied_opens(prices), _interleaved(prices))
-    return tuple(note for note in notes if note)
+    checks = (_outside_range, _missing_opens, _copied_opens, _interleaved, _long_gap)
+    return tuple(note for check in checks if (note := check(prices)))
+
+
+def _long_gap(prices: Prices) -> str:
+    """One mistyped year stretches the span, from which the number of bars a year is taken."""
+    if not prices.dated or len(prices) < 10:
+        return ""
+    stamps = prices.stamps.view(np.int64)
+    # A gap over a quarter of the span holds one of its fifths, so no pass over all the bars is needed.
+    bars = np.searchsorted(stamps, np.linspace(stamps[0], stamps[-1], 6)[1:-1].astype(np.int64)).clip(
+        1, len(stamps) - 1
+    )
+    gaps = stamps[bars] - stamps[bars - 1]
+    before, after = prices.time[bars[gaps.argmax()] + np.array([-1, 0])]
+    if gaps.max() < 0.25 * (stamps[-1] - stamps[0]) or (after - before).days < 300:
+        return ""
+    return (
+        f"There is no price from {spoken(before)} to {spoken(after)}, and figures per year count that time. Check "
+        "those dates, or choose a span with --start and --end."
+    )
 
 
 def _outside_range(prices: Prices) -> str:

@@ -47,6 +47,8 @@ def resampled(prices: Prices, bar: str) -> Prices:
 
 def check_phases(assets: Sequence[Prices], bar: str) -> None:
     """Refuse to resample assets of which some have bars that reach over the end of a new bar, and some not."""
+    if len(assets) == 1:
+        return
     overhangs = {_overhang(asset, bar): asset.symbols[0] for asset in assets if asset.dated and len(asset) > 10}
     require(
         len(overhangs) < 2,

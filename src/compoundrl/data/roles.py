@@ -11,25 +11,11 @@ from compoundrl.data.shapes import check_not_bars, fit_layout
 from compoundrl.data.tables.cells import mostly
 from compoundrl.data.tables.numbers import Numbers, is_empty, is_numeric
 from compoundrl.data.tables.sheet import Sheet, listed
-from compoundrl.data.vocabulary import LETTERS, NOT_SYMBOLS, TICKERS, key, role_of
+from compoundrl.data.vocabulary import LETTERS, NOT_SYMBOLS, PRICES, TICKERS, key, role_of
 
 Chosen: TypeAlias = Mapping[str, int | None]
-PRICES = ("open", "high", "low", "close", "adj_close", "adj_open", "adj_high", "adj_low", "bid", "ask")
-FIELDS = (*PRICES, "volume", "spread")
-CHOICES = (
-    "time",
-    "clock",
-    "symbol",
-    "open",
-    "high",
-    "low",
-    "close",
-    "adj_close",
-    "volume",
-    "bid",
-    "ask",
-    "spread",
-)
+NUMERIC = (*PRICES, "volume", "spread")
+CHOICES = ("time", "clock", "symbol", "open", "high", "low", "close", "adj_close", "volume", "bid", "ask", "spread")
 
 
 @dataclass(frozen=True)
@@ -83,7 +69,7 @@ def find_assets(
     tickers = all(key(sheet.columns[index].name) in TICKERS for index in asset.fields.values())
     if _is_priced(asset.fields):
         require(
-            wide is False or chosen.keys() & FIELDS or not tickers or len(others) < 4,
+            wide is False or chosen.keys() & NUMERIC or not tickers or len(others) < 4,
             f"{sheet.source}: {listed([sheet.title(index) for index in asset.fields.values()])} may be the "
             "price of one asset, or a symbol like the other columns. Give --no-wide for one asset, or "
             "--wide.",
@@ -129,10 +115,10 @@ def _asset(sheet: Sheet, symbol: str, names: Mapping[int, str], chosen: Chosen) 
     ranked: dict[str, list[tuple[int, int]]] = defaultdict(list)
     for index, name in names.items():
         role, rank = (LETTERS[key(name)], 0) if letters and key(name) in LETTERS else _role(name)
-        if role in FIELDS and index not in chosen.values():
+        if role in NUMERIC and index not in chosen.values():
             ranked[role].append((rank, index))
     fields = {role: _best(sheet, role, sorted(found), names) for role, found in ranked.items() if role not in chosen}
-    fields |= {role: index for role, index in chosen.items() if role in FIELDS and index is not None}
+    fields |= {role: index for role, index in chosen.items() if role in NUMERIC and index is not None}
     if chosen.get("close") is not None and "adj_close" not in chosen:
         fields.pop("adj_close", None)
     unused = {index for role, found in ranked.items() if chosen.get(role, 0) is None for _, index in found}
@@ -199,7 +185,7 @@ def _split(name: str) -> tuple[str, str] | None:
     name = re.sub(r"^\('(.*)', '(.*)'\)$", r"\1 \2", name)
     cuts = [(name[: cut.start()], name[cut.end() :]) for cut in re.finditer(r"[ _.:|-]+", name[:80])]
     pairs = [pair for left, right in cuts for pair in ((left, right), (right, left))]
-    pairs = [(symbol, word) for symbol, word in pairs if role_of(word)[0] in FIELDS and key(symbol)]
+    pairs = [(symbol, word) for symbol, word in pairs if role_of(word)[0] in NUMERIC and key(symbol)]
     pairs = [(symbol, word) for symbol, word in pairs if key(symbol) not in NOT_SYMBOLS]
     return max(pairs, key=lambda pair: (key(pair[1]) not in TICKERS, len(pair[1])), default=None)
 

@@ -1,7 +1,6 @@
 """The span that `--start` and `--end` select."""
 
 import re
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,23 +11,26 @@ from compoundrl.data.options import ReadOptions
 from compoundrl.data.prices import spoken
 
 
-def in_span(time: pd.Index, options: ReadOptions, source: str) -> NDArray[np.bool_]:
+def in_span(time: pd.Index, options: ReadOptions) -> NDArray[np.bool_]:
     """Which of the times lie from the start to the end, both included."""
     keep = np.ones(len(time), bool)
     if options.start is not None:
         keep &= time >= _bound(options.start, "--start", time, options.timezone)
     if options.end is not None:
         keep &= time <= _bound(options.end, "--end", time, options.timezone)
-    if len(time) and not keep.any():
-        raise InputError(
-            f"{source} has 0 rows between --start and --end: it runs from {spoken(time.min())} to "
-            f"{spoken(time.max())}. Choose a span within that."
-        )
     return keep
 
 
-def _bound(value: Any, option: str, time: pd.Index, zone: str | None) -> pd.Timestamp | int:
-    text = str(value).strip()
+def outside_span(time: pd.Index, source: str) -> InputError:
+    """The error for a source that has none of its times in the span."""
+    return InputError(
+        f"{source} has 0 rows between --start and --end: it runs from {spoken(time.min())} to "
+        f"{spoken(time.max())}. Choose a span within that."
+    )
+
+
+def _bound(value: str, option: str, time: pd.Index, zone: str | None) -> pd.Timestamp | int:
+    text = value.strip()
     if not isinstance(time, pd.DatetimeIndex):
         require(
             re.fullmatch(r"-?\d{1,18}", text),
@@ -42,11 +44,7 @@ def _bound(value: Any, option: str, time: pd.Index, zone: str | None) -> pd.Time
         else:
             bound = pd.to_datetime(text, format="ISO8601")
         if bound is not pd.NaT:
-            return bound.tz_localize(zone or "UTC") if time.tz and not bound.tz else _as_written(bound, time)
+            return bound if time.tz and bound.tz else bound.tz_localize(time.tz and (zone or "UTC"))
     except (ValueError, KeyError):
         pass
     raise InputError(f"{option} is {text!r}, which is no time. Write it as 2020-01-31 or 2020-01-31T09:30.")
-
-
-def _as_written(bound: pd.Timestamp, time: pd.DatetimeIndex) -> pd.Timestamp:
-    return bound if time.tz else bound.tz_localize(None)

@@ -60,10 +60,14 @@ NAMES = {
         veranderung variation variacion variacao variazione zmiana 涨跌额 涨跌幅""",
     "counter": "index id row no nr sno step bar obs unnamed0 level0",
 }
+PRICES = ("open", "high", "low", "close", "adj_close", "adj_open", "adj_high", "adj_low", "bid", "ask")
+"""The roles whose numbers are prices."""
 LETTERS = {"o": "open", "h": "high", "l": "low", "c": "close", "v": "volume"}
 """These are tickers too, so they count only together."""
 TICKERS = {"low", "open", "max", "min", "bid", "alto", "bas", "wol", "px", "nav", "mid", "prc", "ask"}
 """Names of fields that are also traded symbols."""
+VALUE_NAMES = {"value", "rate", "index", "level", "0"}
+"""What files of a date and one number call that number, whatever the asset."""
 NOT_SYMBOLS = {"prev", "previous", "pre", "prior", "next", "avg", "average", "change", "log", "pct", "lag"}
 """Words that make `prev close` something other than the close of an asset called prev."""
 UNITS = r"\s(?:in|en|em|per)\s.*|[ _](?:usdt?|eur|gbp|chf|jpy|inr|brl|pln|sek|cad|aud|cny)$|^(?:24h|daily) "

@@ -101,3 +101,8 @@ def test_a_short_row_beyond_the_first_block_keeps_its_place(read):
     rows = [f"{row}.5,{'x' * 1000}\n\n" for row in range(1, 6000)]
     rows[5000] = "5001.5\n"
     assert read("close,remark\n" + "".join(rows)).close[:, 0].tolist() == [row + 0.5 for row in range(1, 6000)]
+
+
+def test_a_second_header_with_the_columns_in_another_order_is_refused(refusal):
+    text = f"{HEADER}{ROWS[0]}{ROWS[1]}Date,Close,High,Low,Open,Volume\n{ROWS[2]}"
+    assert "line 4, column 'Open': 'Close'" in refusal(text)

@@ -156,3 +156,24 @@ def test_epochs_that_a_spreadsheet_has_rounded_are_refused(refusal):
 
 def test_dates_in_an_unknown_form_are_not_taken_for_text(refusal):
     assert "is not a time" in refusal("when,close\nQ2 of 2020,1.5\nQ1 of 2020,1.6\n")
+
+
+@pytest.mark.parametrize("clock", ["", "-", "9999"])
+def test_a_row_without_its_time_of_day_is_not_put_at_midnight(refusal, clock):
+    assert "line 3" in refusal(f"Date,Time,Close\n2020-01-13,9:30,1.5\n2020-01-13,{clock},1.6\n2020-01-13,9:32,1.7\n")
+
+
+def test_a_row_without_its_day_number_does_not_take_that_of_the_first(refusal):
+    assert "line 4" in refusal("Date,Time,Close\n43843,9:30,1.5\n43844,9:30,1.6\n,9:31,1.7\n43844,9:32,1.8\n")
+
+
+def test_dates_that_a_spreadsheet_swapped_where_it_could_are_refused(read, refusal):
+    days = pd.bdate_range("2020-01-01", periods=40)
+    swapped = [day.strftime("%Y-%d-%m" if day.day <= 12 else "%m/%d/%Y") for day in days]
+    assert "line 3, column 'date': '2020-02-01' seems to have day and month swapped" in refusal(table(swapped))
+    mixed = [day.strftime("%Y-%m-%d" if day.day <= 12 else "%m/%d/%Y") for day in days]
+    assert read(table(mixed)).time.equals(days)
+
+
+def test_an_order_that_the_dates_cannot_have_settles_nothing(refusal):
+    assert "--date-order mdy" in refusal(table(["01/02/2020", "02/02/2020"]), date_order="ymd")

@@ -36,8 +36,9 @@ class _Parts(NamedTuple):
 def readings(texts: Sequence[str], order: str | None) -> dict[str, Days]:
     """The dates of `texts` in each order that makes dates of the most of them. NaT is no date."""
     parts = [_parts(text) for text in texts]
-    if all(part is None or len(part.orders) == 1 for part in parts):
-        order = "ymd"
+    in_doubt = {each for part in parts if part is not None and len(part.orders) > 1 for each in part.orders}
+    if order not in in_doubt:
+        order = None if in_doubt else "ymd"
     found = {each: _days(parts, each) for each in ([order] if order else ORDERS)}
     fewest = min(np.isnat(days).sum() for days in found.values())
     distinct: dict[bytes, str] = {}
@@ -69,6 +70,22 @@ def likeliest(found: dict[str, Days], intraday: bool) -> str | None:
         if applies and (passing := [order for order in found if test(order)]):
             return passing[0] if len(passing) == 1 else None
     return None
+
+
+def first_swapped(texts: Sequence[str], days: Days) -> int | None:
+    """The first date out of place, if just the days up to 12 are in ISO form and the rows are out of order.
+
+    A spreadsheet leaves that behind when it opens a file that has day and month the other way round.
+    """
+    dated = np.flatnonzero(~np.isnat(days))
+    days = days[dated]
+    months = days.astype("datetime64[M]")
+    day, month = (days - months).astype(int) + 1, months.astype(int) % 12 + 1
+    converted = np.array([re.match(r"\d{4}-", text) is not None for text in texts])[dated]
+    steps = np.diff(days).astype(int)
+    if converted.all() or (converted != (day <= 12)).any() or (steps >= 0).all() or (steps <= 0).all():
+        return None
+    return next(map(int, dated[converted & (day != month)]), None)
 
 
 def _parts(text: str) -> _Parts | None:

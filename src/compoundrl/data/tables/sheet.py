@@ -71,6 +71,10 @@ class Sheet:
         """The file and line of `row`."""
         return f"{self.source}, {self.locate(int(row if self.rows is None else self.rows[row]))}"
 
+    def noted(self, *notes: str) -> Self:
+        """The same sheet with more notes."""
+        return replace(self, notes=self.notes + notes)
+
     def kept(self, keep: NDArray[np.bool_]) -> Self:
         """The same sheet with only the rows marked in `keep`."""
         if keep.all():

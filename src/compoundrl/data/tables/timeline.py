@@ -1,6 +1,5 @@
-"""Which columns of a sheet hold its times, and which of its rows are data."""
+"""The rows of a sheet that are data, with their times."""
 
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
@@ -13,12 +12,11 @@ from numpy.typing import NDArray
 from compoundrl.core.errors import InputError, require
 from compoundrl.data.options import ReadOptions
 from compoundrl.data.prices import counted
-from compoundrl.data.tables.cells import is_clock, is_date, mostly
-from compoundrl.data.tables.counted import is_count
-from compoundrl.data.tables.numbers import is_numeric
-from compoundrl.data.tables.sheet import Column, Sheet, quoted
+from compoundrl.data.tables.cells import is_date
+from compoundrl.data.tables.sheet import Sheet, quoted
+from compoundrl.data.tables.time_columns import clock_column, date_parts, is_counter, time_column
 from compoundrl.data.tables.times import read_times
-from compoundrl.data.vocabulary import CLOCK_NAMES, DAY_NAMES, key, role_of
+from compoundrl.data.vocabulary import PRICES, role_of
 
 FOOTER = 10
 """The most rows of totals and the like that are dropped below a table."""
@@ -39,124 +37,23 @@ def read_timeline(sheet: Sheet, chosen: Mapping[str, int | None], options: ReadO
     """The times of `sheet`, without its blank rows, comments and footer. `chosen` names columns by role."""
     require(len(sheet), f"{sheet.source} has 0 whole rows of data, and at least 2 are needed. Export it again.")
     free = [index for index in range(len(sheet.columns)) if index not in chosen.values()]
-    column = chosen["time"] if "time" in chosen else _time_column(sheet, free)
-    parts = [] if "time" in chosen else _date_parts(sheet, free, column)
+    column = chosen["time"] if "time" in chosen else time_column(sheet, free)
+    parts = [] if "time" in chosen else date_parts(sheet, free, column)
     if parts:
         sheet, column = _with_date(sheet, parts), parts[0]
     if column is None:
         note = "There is no time column, so the rows were numbered and taken as oldest first."
-        sheet = _noted(sheet, note) if "time" not in chosen else sheet
+        sheet = sheet.noted(note) if "time" not in chosen else sheet
         return Timeline(sheet, pd.RangeIndex(len(sheet)), ())
-    clock = chosen["clock"] if "clock" in chosen else _clock_column(sheet, free, column, parts)
+    clock = chosen["clock"] if "clock" in chosen else clock_column(sheet, free, column, parts)
     times = read_times(sheet, column, clock, options)
     columns = (column, *parts[1:], *(() if clock is None else (clock,)))
-    sheet = _noted(sheet, *times.notes)
+    sheet = sheet.noted(*times.notes)
     if times.known.all():
         return Timeline(sheet, times.index, columns)
-    sheet = _noted(sheet, *_check_timeless(sheet, times.known, column, clock))
+    _check_repeated_headers(sheet, times.known)
+    sheet = sheet.noted(*_check_timeless(sheet, times.known, column, clock))
     return Timeline(sheet.kept(times.known), times.index[times.known], columns)
-
-
-def is_dated(column: Column) -> bool:
-    """Whether the column holds time stamps, or text that looks like dates."""
-    return pa.types.is_timestamp(column.cells.type) or (column.is_text and mostly(is_date, column.sample))
-
-
-def is_counter(column: Column) -> bool:
-    """Whether the column only numbers the rows."""
-    if column.name and role_of(column.name)[0] != "counter":
-        return False
-    cells = column.sample
-    numbers = [float(cell) for cell in cells if is_count(cell) and "," not in cell]
-    whole = bool(numbers) and all(number.is_integer() for number in numbers)
-    return whole and len(set(numbers)) == len(numbers) and (bool(column.name) or _counts_on(column))
-
-
-def _counts_on(column: Column) -> bool:
-    first = [str(cell).strip() for cell in column.cells[:12].to_pylist()]
-    steps = np.diff([float(cell) for cell in first if is_count(cell) and "," not in cell])
-    return bool(len(steps) and ((steps == 1).all() or (steps == -1).all()))
-
-
-def _noted(sheet: Sheet, *notes: str) -> Sheet:
-    return replace(sheet, notes=sheet.notes + notes)
-
-
-def _is_large(column: Column) -> bool:
-    """Whether the column holds numbers as large as an epoch or 20200131, and not those of a time of day."""
-    return mostly(lambda cell: is_count(cell) and abs(float(cell.replace(",", "."))) > 1e7, column.sample)
-
-
-def _time_column(sheet: Sheet, free: list[int]) -> int | None:
-    columns = sheet.columns
-    named = sorted(
-        (index for index in free if role_of(columns[index].name)[0] == "time" and columns[index].sample),
-        key=lambda index: role_of(columns[index].name)[1],
-    )
-    dated = [index for index in named if is_dated(columns[index])]
-    stamps = [
-        index
-        for index in named
-        if index in dated or (_is_large(columns[index]) and not _is_packed_clock(sheet, named, index))
-    ]
-    if len(stamps) > 1:
-        # Beside a column of dates, one of full time stamps tells more rows apart.
-        distinct = {index: len(set(columns[index].sample)) for index in stamps}
-        return next(index for index in stamps if 2 * distinct[index] > max(distinct.values()))
-    if stamps:
-        return stamps[0]
-    if unnamed := next(([index] for index in free if is_dated(columns[index])), None):
-        return unnamed[0]
-    return _counting_column(sheet, free, named)
-
-
-def _is_packed_clock(sheet: Sheet, named: list[int], index: int) -> bool:
-    """Whether a column called time holds hhmmssfff beside a column of dates."""
-    short = all(len(cell) <= 9 for cell in sheet.columns[index].sample)
-    return short and len(named) > 1 and key(sheet.columns[index].name) == "time"
-
-
-def _counting_column(sheet: Sheet, free: list[int], named: list[int]) -> int | None:
-    """The times of a sheet without dates: a column named for them, or the first if it counts."""
-    columns = sheet.columns
-    # T and DAY are tickers too, and prices are not whole numbers for long.
-    named = [
-        index
-        for index in named
-        if index == 0 or len(columns[index].name) > 3 or not any("." in cell for cell in columns[index].sample)
-    ]
-    if named:
-        return min(named)
-    first = columns[0]
-    if 0 in free and len(columns) > 1 and (is_counter(first) or (not first.name and is_numeric(first))):
-        counts = is_counter(first) and first.sample[0] in ("0", "1")
-        return 0 if sheet.has_header or counts or _is_large(first) else None
-    for index in free:
-        cells = columns[index].sample
-        timelike = mostly(lambda cell: sum(map(str.isdigit, cell)) >= 4, cells)
-        varied = 2 * len(set(cells)) > len(cells)
-        if timelike and (_runs_like_times(columns[index]) or (varied and not is_numeric(columns[index]))):
-            return index
-    return None
-
-
-def _runs_like_times(column: Column) -> bool:
-    cells = column.sample
-    if not _is_large(column) or not all(map(str.isdecimal, cells)):
-        return False
-    days = all(re.match(r"(19|20)\d\d(0[1-9]|1[0-2])[0-3]\d", cell) for cell in cells)
-    return days or (len(cells) > 2 and cells in (sorted(cells), sorted(cells, reverse=True)))
-
-
-def _date_parts(sheet: Sheet, free: list[int], column: int | None) -> list[int]:
-    """The columns of year, month and perhaps day, in a sheet that has no other dates."""
-    if column is not None and (is_dated(sheet.columns[column]) or _is_large(sheet.columns[column])):
-        return []
-    found = {role_of(sheet.columns[index].name)[0]: index for index in free}
-    day = [index for index in free if key(sheet.columns[index].name) in DAY_NAMES]
-    if "year" in found and "month" in found:
-        return [found["year"], found["month"], *day[:1]]
-    return [found["year"]] if "year" in found and column is None else []
 
 
 def _with_date(sheet: Sheet, parts: list[int]) -> Sheet:
@@ -166,29 +63,19 @@ def _with_date(sheet: Sheet, parts: list[int]) -> Sheet:
     return replace(sheet, columns=tuple(columns))
 
 
-def _clock_column(sheet: Sheet, free: list[int], column: int, parts: list[int]) -> int | None:
-    """The column with the time of day, if `column` has dates alone."""
-    for index in free:
-        other = sheet.columns[index]
-        named = role_of(other.name)[0] == "time" or key(other.name) == "hour"
-        beside = index == column + 1 and not other.name
-        if index == column or index in parts or not (named or beside) or is_dated(other):
-            continue
-        cells = other.sample
-        packed = named and key(other.name) in CLOCK_NAMES and mostly(is_count, cells)
-        padded = beside and all(re.fullmatch(r"[0-2]\d([0-5]\d){1,2}", cell) for cell in cells)
-        days = sheet.columns[column].sample
-        intraday = any(cell[0] == "0" for cell in cells) or 2 * len(set(days)) < len(days)
-        if mostly(is_clock, cells) or packed or (cells and padded and intraday):
-            return index if _has_no_clock(sheet.columns[column]) else None
-    return None
-
-
-def _has_no_clock(column: Column) -> bool:
-    def is_day(cell: str) -> bool:
-        return len(cell) <= 8 if cell.isdecimal() else ":" not in cell or cell.endswith(("00:00:00", " 0:00"))
-
-    return all(is_day(cell.removesuffix(".0")) for cell in column.sample if is_date(cell) or is_count(cell))
+def _check_repeated_headers(sheet: Sheet, known: NDArray[np.bool_]) -> None:
+    """Refuse a header among the data that puts the prices in other columns, as when two exports were pasted."""
+    rest = sheet.kept(~known & np.maximum.accumulate(known) & np.maximum.accumulate(known[::-1])[::-1])
+    roles = [role_of(column.name)[0] for column in sheet.columns]
+    for index, (role, column) in enumerate(zip(roles, rest.columns, strict=True)):
+        if role in PRICES and column.is_text:
+            for name in column.cells.drop_null().unique().to_pylist():
+                if role_of(name)[0] not in ("", role):
+                    raise rest.refusal(
+                        pc.index(column.cells, name).as_py(),
+                        index,
+                        "begins a table with other columns. Save each table as a file of its own, and give them all.",
+                    )
 
 
 def _check_timeless(sheet: Sheet, known: NDArray[np.bool_], column: int, clock: int | None) -> tuple[str, ...]:

@@ -3,7 +3,7 @@
 import re
 import zoneinfo
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -16,15 +16,8 @@ from compoundrl.core.errors import InputError
 from compoundrl.data.options import ReadOptions
 from compoundrl.data.tables import dates
 from compoundrl.data.tables.cells import mostly
-from compoundrl.data.tables.counted import (
-    as_counted,
-    as_digits,
-    counted_times,
-    cut_short,
-    is_count,
-    packed_clock,
-)
 from compoundrl.data.tables.numbers import normalised
+from compoundrl.data.tables.numeric_times import as_counted, as_digits, counted_times, cut_short, is_count, packed_clock
 from compoundrl.data.tables.sheet import Column, Sheet
 from compoundrl.data.vocabulary import ZONE_HOURS
 
@@ -64,14 +57,15 @@ def read_times(sheet: Sheet, column: int, clock: int | None, options: ReadOption
     source = sheet.columns[column]
     cells = source.cells
     if not pa.types.is_timestamp(cells.type) and (not source.is_text or mostly(is_count, source.sample)):
-        counts = as_counted(cells)
-        if counted := counted_times(*counts, source.name, options):
-            times = Times(counted[0], counts[1] & ~cut_short(counted[0]), counted[1])
-            if clock is None or not isinstance(times.index, pd.DatetimeIndex):
-                return _localised(times, sheet, options)
-            cells = pa.chunked_array([pa.array(times.index)])
+        values, known = as_counted(cells)
+        if counted := counted_times(values, source.name, options):
+            index, notes = counted
+            known = known & ~cut_short(index)
+            if clock is None or not isinstance(index, pd.DatetimeIndex):
+                return _localised(Times(index, known, notes), sheet, options)
+            cells = pa.chunked_array([pa.array(index, mask=~known)])
         else:
-            cells = as_digits(*counts)
+            cells = as_digits(values, known)
     if clock is not None:
         cells = _joined(cells, sheet.columns[clock])
     stamps = cells if pa.types.is_timestamp(cells.type) else iso_times(cells)
@@ -92,9 +86,9 @@ def iso_times(cells: pa.ChunkedArray) -> pa.ChunkedArray | None:
 
 def _from_stamps(cells: pa.ChunkedArray) -> Times:
     index = pd.DatetimeIndex(cells.to_numpy(), copy=False)
-    if index.unit != "ns" or not (index.asi8[~index.isna()] % 1000).any():
-        index = index if index.unit == "us" else index.as_unit("us")
     known = index.asi8 != NO_TIME
+    if index.unit != "us" and not (index.unit == "ns" and (index.asi8[known] % 1000).any()):
+        index = index.as_unit("us")
     return Times(index.view(pd.DatetimeTZDtype(index.unit, "UTC")) if cells.type.tz else index, known)
 
 
@@ -105,7 +99,7 @@ def _joined(days: pa.ChunkedArray, clock: Column) -> pa.ChunkedArray:
     days = pc.replace_substring_regex(days.cast(pa.string()), r"[ T]0?0:00(?::00)?$", "")
     clocks = packed_clock(clock) if mostly(is_count, clock.sample) else clock.cells.cast(pa.string())
     clocks = pc.replace_substring_regex(normalised(clocks), r"^1899-12-3\d[T ]", "")
-    clocks = pc.if_else(pc.equal(clocks, ""), "?", clocks).fill_null("?")
+    clocks = pc.if_else(pc.match_substring_regex(clocks, r"\d"), clocks, "unknown").fill_null("unknown")
     return pc.binary_join_element_wise(normalised(days).fill_null(""), clocks, " ")
 
 
@@ -137,9 +131,18 @@ def _days(
 ) -> tuple[dates.Days, tuple[str, ...]]:
     coded = texts.dictionary_encode()
     codes = coded.indices.to_numpy()
-    found = dates.readings(coded.dictionary.to_pylist(), options.date_order)
+    distinct = coded.dictionary.to_pylist()
+    found = dates.readings(distinct, options.date_order)
     if len(found) == 1:
-        return next(iter(found.values()))[codes], ()
+        (days,) = found.values()
+        if (swapped := dates.first_swapped(distinct, days)) is not None:
+            raise sheet.refusal(
+                int((codes == swapped).argmax()),
+                column,
+                "seems to have day and month swapped by a spreadsheet, which took only the days up to 12 for dates "
+                "and left the others as text. Use the file as it was exported.",
+            )
+        return days[codes], ()
     if order := dates.likeliest(found, intraday):
         note = f"The dates were read in the order {order}, in which they run evenly. --date-order sets it."
         return found[order][codes], (note,) if {"dmy", "mdy"} <= found.keys() else ()
@@ -200,7 +203,7 @@ def _zoned(index: pd.DatetimeIndex, zones: pa.Array, sheet: Sheet, column: int, 
 def _localised(times: Times, sheet: Sheet, options: ReadOptions) -> Times:
     if not options.timezone or not isinstance(times.index, pd.DatetimeIndex) or times.index.tz is not None:
         return times
-    return Times(_in_zone(times.index, options.timezone, sheet), times.known, times.notes)
+    return replace(times, index=_in_zone(times.index, options.timezone, sheet))
 
 
 def _in_zone(index: pd.DatetimeIndex, zone: str, sheet: Sheet) -> pd.DatetimeIndex:

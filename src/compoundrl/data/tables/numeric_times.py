@@ -45,9 +45,7 @@ def as_counted(cells: pa.ChunkedArray) -> tuple[NDArray, NDArray[np.bool_]]:
     return values.astype(np.int64 if whole else np.float64, copy=False), known
 
 
-def counted_times(
-    values: NDArray, known: NDArray[np.bool_], name: str, options: ReadOptions
-) -> tuple[pd.Index, tuple[str, ...]] | None:
+def counted_times(values: NDArray, name: str, options: ReadOptions) -> tuple[pd.Index, tuple[str, ...]] | None:
     """The times that `values` count, and notes; or None if their digits spell dates."""
     unit = options.time_unit or _unit(values, name, options)
     if unit == "digits":
