@@ -60,3 +60,12 @@ def test_without_discounting_only_episodes_that_end_have_values():
 def test_a_policy_that_does_not_fit_is_refused(policy):
     with pytest.raises(InputError, match="does not fit"):
         solve(wheels(), 0.5, policy=policy)
+
+
+def test_without_discounting_a_loss_that_can_be_put_off_for_ever_is_not_called_the_optimum():
+    def wait_or_leave(net_return):
+        return ReturnMDP(np.ones((2, 2, 1)), [[[0], [1]]] * 2, [[[0], [net_return]]] * 2, terminal=[1])
+
+    assert solve(wait_or_leave(1), discount=1)[0] == pytest.approx(np.log(2))
+    with pytest.raises(InputError, match="for ever"):
+        solve(wait_or_leave(-0.5), discount=1)

@@ -15,8 +15,7 @@ CASH = np.zeros(1)
 
 
 @pytest.fixture(autouse=True)
-def quickly(monkeypatch):
-    monkeypatch.setattr(q, "ROUNDS", 10)
+def one_thread():
     with threadpool_limits(1, "blas"):  # as in a study
         yield
 
@@ -75,3 +74,31 @@ def test_it_refuses_what_a_table_cannot_serve():
         traded(simulate("noise", 200, assets=2).prices, 100)
     with pytest.raises(InputError, match="not a network"):
         traded(simulate("noise", 200).prices, 100, network="lstm")
+
+
+def test_a_discount_that_the_user_sets_is_the_one_learned_with():
+    # A rise of 0.1% a bar pays a fee of 1% back only to a learner that looks more than ten bars ahead.
+    rising = prices_of(np.full(200, 0.001))
+    (patient, held), (hasty, unheld) = (traded(rising, 150, fee_bps=100, **one) for one in ({}, {"discount": 0.5}))
+    assert (held.min(), unheld.max()) == (1, 0)
+    assert patient.tensors["q"][:, -1, -1] == pytest.approx(np.log(1.001) / (1 - 0.999))
+    assert hasty.tensors["q"][:, -1, -1] == pytest.approx(np.log(1.001) / (1 - 0.5))
+    with pytest.raises(InputError, match="--discount is 1"):
+        traded(rising, 150, discount=1)
+
+
+def test_a_ruin_in_training_does_not_make_the_held_out_bars_look_riskless():
+    returns = np.full(600, 0.02)
+    returns[100] = -0.3
+    fit, _ = traded(prices_of(returns), 590, objective="simple", max_leverage=5, fee_bps=0, levels=2)
+    assert fit.validation.max() == pytest.approx(5 * 0.02)
+
+
+def test_it_acts_from_the_level_nearest_to_what_the_holding_has_drifted_to():
+    settings = Settings(agent="q")
+    history = History.of(prices_of([0.0] * 40 + [0.001, 0.5, 0.0, -0.6, 0.0]), settings)
+    fit = q.fit(history.past(40), settings, 0)
+    fit.tensors["q"][:] = np.eye(11)  # keep whatever is held
+    positions = q.decide(fit, history.observed(46), 40, np.array([0.52]), settings)
+    # Half of equity becomes 0.75 / 1.25 after +50%, and that becomes 0.24 / 0.64 after −60%.
+    assert positions[:, 0] == pytest.approx([0.5, 0.5, 0.6, 0.6, 0.4, 0.4])

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from compoundrl.experiments import bonds, risk, wheels
+from compoundrl.markets.mdp import ReturnMDP
 from compoundrl.markets.risk import risk_market
 
 
@@ -30,3 +31,8 @@ def test_long_run_growth_is_what_a_long_simulation_shows():
         states, returns = mdp.sample(states, policy[states], rng)
         logs.append(np.log1p(returns))
     assert np.log1p(risk.long_run_growth(mdp, policy)) == pytest.approx(np.mean(logs[20:]), abs=0.002)
+
+
+def test_long_run_growth_averages_over_a_cycle():
+    round_trip = ReturnMDP(np.ones((2, 1, 1)), [[[1]], [[0]]], [[[0.44]], [[0]]])
+    assert risk.long_run_growth(round_trip, np.zeros(2, int)) == pytest.approx(0.2)

@@ -1,8 +1,8 @@
 """Compound Q-learning on prices: a table over the market's bin and the position held.
 
 A small trader does not move the price, so each bar shows what every action would have earned from every
-holding. A sweep makes equation 12's update for all of them at once, averaged over the bars. That is where
-Algorithm 1 would settle on the same bars, without the noise of sampling actions, so no seed is needed.
+holding. Averaged over the bars, equation 12's update then has a fixed point that can be solved for. That is
+where Algorithm 1 would settle on the same bars, without the noise of sampling actions, so no seed is needed.
 """
 
 from bisect import bisect
@@ -14,20 +14,18 @@ from numpy.typing import NDArray
 
 from compoundrl.agents.agent import Fit
 from compoundrl.agents.levels import Levels
+from compoundrl.agents.policy_iteration import greedy, improving
 from compoundrl.agents.progress import checkpoint
 from compoundrl.agents.q_states import BINS, CENTRES, Binning
 from compoundrl.core import books
-from compoundrl.core.account import keep_books
 from compoundrl.core.errors import require
 from compoundrl.core.objective import reward
 from compoundrl.core.settings import Settings
-from compoundrl.core.updates import QLearning, Step
+from compoundrl.core.updates import Step
 from compoundrl.markets.history import History, Observations
 
 DISCOUNT = 0.999
 """A position can take hundreds of bars to earn its fee back."""
-ROUNDS = 13
-"""Each round doubles the sweeps, so that the last looks 4,096 bars ahead."""
 SHARING = 0.2
 """A bar's reward also counts for the bins about this many standard deviations round its own."""
 WATCHED = 10_000
@@ -40,13 +38,14 @@ def fit(past: History, settings: Settings, seed: int) -> Fit:
     """The table of all of `past`. Its diagnostics come from a trial that holds the newest bars out."""
     _check(past, settings)
     past = past.cut(slice(-MEMORY, None))
-    levels, binning = _levels(settings), Binning.fit(past)
+    levels = _levels(settings)
     curves, validation = _trial(past, levels, settings)
-    checkpoint(0.8)
-    *_, (q, _) = _sweeps(past, binning, levels, settings)
+    checkpoint(0.5)
+    binning, bins, returns = Binning.fit(past)
+    *_, (q, _) = _rounds(replace(past, returns=returns), bins, levels, settings)
     used = binning.forecast.used(past.features)
     blind = "No feature told the training bars apart, so the table has learned one state of the market."
-    details = {"features": used, "bins": BINS, "discount": DISCOUNT}
+    details = {"features": used, "bins": BINS, "discount": _discount(settings)}
     return Fit("Q table", binning.tensors() | {"q": q}, curves, [] if used else [blind], details, validation)
 
 
@@ -54,7 +53,7 @@ def decide(fit: Fit, seen: Observations, start: int, holding: NDArray, settings:
     """The greedy action from the level nearest to the account's holding."""
     seen = seen.cut(slice(start, None))
     bins = Binning.restore(fit.tensors)(seen.features)
-    return _greedy(fit.tensors["q"], bins, seen, float(holding[0]), _levels(settings))
+    return _trade(fit.tensors["q"], bins, seen, float(holding[0]), _levels(settings))
 
 
 def _check(past: History, settings: Settings) -> None:
@@ -68,6 +67,9 @@ def _check(past: History, settings: Settings) -> None:
         f"Agent q learns a table, not a network. Leave --network {settings.network} out, or use --agent dqn.",
     )
     require(settings.reward is None, "Agent q learns from --objective. Leave --reward out.")
+    require(
+        _discount(settings) < 1, f"--discount is 1, at which q's values have no limit. Give less, such as {DISCOUNT}."
+    )
     require(len(past) >= 4, f"Agent q has only {len(past)} bars to learn from. Give a longer file.")
 
 
@@ -75,19 +77,26 @@ def _levels(settings: Settings) -> NDArray[np.float64]:
     return np.asarray(Levels.of(settings).positions, float)
 
 
-def _sweeps(past: History, binning: Binning, levels: NDArray, settings: Settings) -> Iterator[tuple[NDArray, float]]:
-    """After each round: Q, (bins, level held, level chosen), and the largest error left in it."""
-    bins, returns = binning.experience(past)
-    rewards = _mean_rewards(replace(past, returns=returns), bins, levels, settings)
+def _discount(settings: Settings) -> float:
+    """The user's, if it is not the default. That suits the deep agents, but here it would seldom pay a fee."""
+    return DISCOUNT if settings.discount == Settings.discount else settings.discount
+
+
+def _rounds(past: History, bins: NDArray, levels: NDArray, settings: Settings) -> Iterator[tuple[NDArray, float]]:
+    """After each round of policy iteration: Q, (bins, level held, level chosen), and the largest error left in it."""
+    rewards, discount = _mean_rewards(past, bins, levels, settings), _discount(settings)
     moves = np.bincount(bins[:-1] * BINS + bins[1:], minlength=BINS**2).reshape(BINS, BINS)
     # One more move, to wherever the market usually is, gives even a bin that no bar fell in a future.
     moves = (moves + np.bincount(bins, minlength=BINS) / len(bins)) / (moves.sum(axis=1, keepdims=True) + 1)
-    q, rule = np.zeros_like(rewards), QLearning()
-    for sweep in range(1, 2 ** (ROUNDS - 1) + 1):
-        error = rule.update(Step(rewards, DISCOUNT, q, (moves @ q.max(axis=-1))[:, None])).error
-        q = q + error
-        if sweep.bit_count() == 1:
-            yield q, float(np.abs(error).max())
+    states = BINS * len(levels)
+
+    def values_of(choices: NDArray) -> NDArray:
+        onward = (moves[:, None, :, None] * choices[:, :, None]).reshape(states, states)
+        values = np.linalg.solve(np.eye(states) - discount * onward, np.vecdot(choices, rewards).ravel())
+        return rewards + discount * (moves @ values.reshape(BINS, -1))[:, None]
+
+    for q in improving(values_of, greedy(rewards)):
+        yield q, float(np.abs(Step(rewards, discount, q, (moves @ q.max(axis=-1))[:, None]).error).max())
 
 
 def _mean_rewards(past: History, bins: NDArray, levels: NDArray, settings: Settings) -> NDArray[np.float64]:
@@ -107,16 +116,29 @@ def _mean_rewards(past: History, bins: NDArray, levels: NDArray, settings: Setti
     return np.column_stack([held(level) for level in levels])[:, None] + reward(kept, settings.objective, np)
 
 
-def _greedy(q: NDArray, bins: NDArray, seen: Observations, holding: float, levels: NDArray) -> NDArray:
+def _trade(q: NDArray, bins: NDArray, seen: Observations, holding: float, levels: NDArray) -> NDArray:
     # Of actions that tie, as all do on a flat price without fees, the smallest position is taken.
     order = np.argsort(np.abs(levels), kind="stable")
-    choices = levels[order][q[..., order].argmax(axis=-1)].tolist()
-    borders, positions = ((levels[1:] + levels[:-1]) / 2).tolist(), []
+    # One more row of choices, all cash, serves the bars on which the asset may not be held.
+    choices = [*order[q[..., order].argmax(axis=-1)].tolist(), [int(order[0])] * len(levels)]
+    rows = np.where(seen.live[:, 0], bins, len(q))
+    borders, sizes = ((levels[1:] + levels[:-1]) / 2).tolist(), levels.tolist()
     drifts = np.append(seen.since_fill[1:, 0], 0.0)
-    for state, live, drift in zip(bins.data, seen.live[:, 0].data, drifts.data, strict=False):
-        positions.append(position := choices[state][bisect(borders, holding)] if live else 0.0)
-        holding = books.drift(position, drift, books.alone)
-    return np.array(positions).reshape(-1, 1)
+    drifts[np.abs(drifts) <= _harmless(levels, borders)] = 0
+    held, chosen = bisect(borders, holding), bytearray()
+    for row, drift in zip(rows.data, drifts.data, strict=False):
+        chosen.append(held := choices[row][held])
+        if drift:
+            held = bisect(borders, books.drift(sizes[held], drift, books.alone))
+    return levels[np.frombuffer(chosen, np.uint8), None]
+
+
+def _harmless(levels: NDArray, borders: list[float]) -> float:
+    """A price move up to which every level, once it has drifted, is still nearest to itself."""
+    moves = 0.5 ** np.arange(1, 20, 0.25)
+    drifted = books.drift(levels, np.multiply.outer([-1, 1], moves)[..., None], books.alone)
+    stays = (np.searchsorted(borders, drifted, "right") == np.arange(len(levels))).all(axis=(0, 2))
+    return float(moves[stays].max(initial=0))
 
 
 def _trial(past: History, levels: NDArray, settings: Settings) -> tuple[dict[str, list[float]], NDArray]:
@@ -124,23 +146,13 @@ def _trial(past: History, levels: NDArray, settings: Settings) -> tuple[dict[str
     split = len(past) - max(int(len(past) * settings.validation_share), 1)
     first = max(split - WATCHED, 0)
     older, watched = past.cut(slice(split)), past.cut(slice(first, split + WATCHED))
-    binning = Binning.fit(older)
-    rounds: list[tuple[float, ...]] = []
-    bins = binning(watched.features)
-    for q, error in _sweeps(older, binning, levels, settings):
-        checkpoint(0.8 * len(rounds) / ROUNDS)
-        factors = _factors(watched, _greedy(q, bins, watched, 0.0, levels))
+    binning, bins, returns = Binning.fit(older)
+    watched_bins, rounds = binning(watched.features), []
+    for q, error in _rounds(replace(older, returns=returns), bins, levels, settings):
+        checkpoint(0.4)
+        factors = 1 + watched.net_returns(_trade(q, watched_bins, watched, 0.0, levels))
         training, validation = np.split(factors, [split - first])
         growths = (reward(part, "compound", np).mean() for part in (training, validation))
         rounds.append((error, reward(training, settings.objective, np).mean(), *growths))
     names = "loss", "mean_reward", "training_growth", "validation_growth"
     return dict(zip(names, np.transpose(rounds).tolist(), strict=True)), validation - 1
-
-
-def _factors(bars: History, positions: NDArray) -> NDArray[np.float64]:
-    """What the books multiply equity by at each bar."""
-    path, cash, debt = (
-        np.cumprod(np.pad(1 + returns, ((1, 0), (0, 0)), constant_values=1), axis=0)
-        for returns in (bars.returns, bars.cash, bars.borrowing)
-    )
-    return keep_books(path, positions, bars.fee, cash, debt).factors

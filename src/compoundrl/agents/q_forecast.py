@@ -1,6 +1,6 @@
 """Forecasts of a return and of its size, which use a feature only where the training bars give evidence."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, fields
 from itertools import permutations
 from typing import Self
@@ -17,7 +17,8 @@ EVIDENCE = 3.0
 PAIRED = 6
 """Among this many of the user's columns, one may also say which way another one points."""
 VOLATILITIES = [f"volatility_{bars}" for bars in VOLATILITY_HALF_LIVES]
-CHUNK = 65_536
+BLOCK = 4096
+"""Bars worked on at a time, so that they stay in the processor's cache."""
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,7 @@ class Forecast:
     def __call__(self, features: Features) -> tuple[NDArray, NDArray]:
         """Each bar's forecast return, and forecast absolute return."""
         mean, size = self.by_slot[features.slot], np.empty(len(features))
-        for bars in (slice(first, first + CHUNK) for first in range(0, len(features), CHUNK)):
+        for bars in _blocks(len(features)):
             volatilities, inputs = _inputs(features.cut(bars), self.scaler)
             mean[bars] += _weighted(inputs, self.return_weights)
             size[bars] = _size(volatilities, self.size_weights)
@@ -103,16 +104,26 @@ def _size(volatilities: NDArray, weights: NDArray) -> NDArray[np.float64]:
 
 def _stepwise(inputs: NDArray, target: NDArray, size: NDArray) -> NDArray[np.float64]:
     """Weighted least squares on a constant, and then on each best input that has the evidence."""
-    design, target = np.column_stack([np.ones(len(inputs)), inputs]) / size[:, None], target / size
-    gram, chosen = design.T @ design, [0]
+    design, target = np.empty((len(inputs), 1 + inputs.shape[1])), target / size
+    design[:, 0], design[:, 1:] = 1, inputs
+    design /= size[:, None]
+    gram, moments, chosen = design.T @ design, target @ design, [0]
     while True:
         weights, inverse = np.zeros(len(gram)), np.linalg.pinv(gram[np.ix_(chosen, chosen)])
-        weights[chosen] = inverse @ (design[:, chosen].T @ target)
+        weights[chosen] = inverse @ moments[chosen]
         residual = target - design @ weights
-        fresh = design - design[:, chosen] @ (inverse @ gram[chosen])
-        is_new = np.einsum("ij,ij->j", fresh, fresh) > 1e-8 * np.diag(gram)
-        fresh *= residual[:, None]  # each input gets its own standard error, which a few wild bars widen
-        evidence = is_new * np.abs(fresh.sum(axis=0)) / np.sqrt(np.einsum("ij,ij->j", fresh, fresh) + 1e-300)
+        fresh = np.eye(len(gram))  # design @ fresh is what each input has that the chosen ones lack
+        fresh[chosen] -= inverse @ gram[chosen]
+        is_new = np.diag(fresh.T @ gram @ fresh) > 1e-8 * np.diag(gram)
+        # Each input gets its own standard error, which a few wild bars widen. The floor is above rounding.
+        parts = (design[bars] * residual[bars, None] for bars in _blocks(len(design)))
+        spread = sum((part.T @ part for part in parts), np.zeros_like(gram))
+        variances = np.maximum(np.diag(fresh.T @ spread @ fresh), 1e-12 * np.diag(spread) + 1e-300)
+        evidence = is_new * np.abs(residual @ design @ fresh) / np.sqrt(variances)
         if evidence.max() < EVIDENCE or residual @ residual <= 1e-16 * (target @ target):
             return weights
         chosen.append(int(evidence.argmax()))
+
+
+def _blocks(bars: int) -> Iterator[slice]:
+    return (slice(first, first + BLOCK) for first in range(0, bars, BLOCK))

@@ -6,11 +6,11 @@ score, forecast return over forecast variance, and the bins are quantiles of tha
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from statistics import NormalDist
 from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import ndtr
 
 from compoundrl.agents.q_forecast import Forecast, credible_means
 from compoundrl.data.features import Features
@@ -29,26 +29,24 @@ class Binning:
     edges: NDArray[np.float64]
 
     @classmethod
-    def fit(cls, past: History) -> Self:
-        """From one asset's training bars."""
-        forecast, shares = Forecast.fit(past), ndtr((CENTRES[1:] + CENTRES[:-1]) / 2)
-        return cls(forecast, np.quantile(_score(*forecast(past.features)), shares))
-
-    def __call__(self, features: Features) -> NDArray[np.intp]:
-        """Each bar's bin."""
-        return np.searchsorted(self.edges, _score(*self.forecast(features)))
-
-    def experience(self, past: History) -> tuple[NDArray[np.intp], NDArray[np.float64]]:
-        """Each training bar's bin, and its return without the bin's luck, as a column.
+    def fit(cls, past: History) -> tuple[Self, NDArray[np.intp], NDArray[np.float64]]:
+        """From one asset's training bars; with each one's bin, and its return without the bin's luck, as a column.
 
         Luck is what a bin earned beyond the forecast, unless the bins differ from it by more than chance.
         Left in, it would outweigh most real signals. Each bin's spread and tails stay as they were.
         """
-        bins, (mean, size) = self(past.features), self.forecast(past.features)
-        surprise = past.returns[:, 0] - mean
+        forecast = Forecast.fit(past)
+        mean, size = forecast(past.features)
+        scores = _score(mean, size)
+        edges = np.quantile(scores, [NormalDist().cdf(border) for border in (CENTRES[1:] + CENTRES[:-1]) / 2])
+        bins, surprise = np.searchsorted(edges, scores), past.returns[:, 0] - mean
         surprise -= credible_means(bins, surprise, size, BINS)[bins]
         luck = np.bincount(bins, surprise, BINS) / np.bincount(bins, minlength=BINS).clip(min=1)
-        return bins, past.returns - luck[bins, None]
+        return cls(forecast, edges), bins, past.returns - luck[bins, None]
+
+    def __call__(self, features: Features) -> NDArray[np.intp]:
+        """Each bar's bin."""
+        return np.searchsorted(self.edges, _score(*self.forecast(features)))
 
     def tensors(self) -> dict[str, NDArray]:
         """The binning as a fit stores it."""

@@ -9,7 +9,7 @@ import pandas as pd
 from joblib import Parallel, delayed
 from numpy.typing import NDArray
 
-from compoundrl.agents.planning import solve, transitions
+from compoundrl.agents.planning import solve
 from compoundrl.agents.tabular import q_learning
 from compoundrl.core.updates import QLearning, RiskSensitive, RLearning, Rule, VariancePenalised, WorstCase
 from compoundrl.experiments.reproduction import Reproduction
@@ -65,11 +65,13 @@ def run(seed: int = 0) -> Reproduction:
     return Reproduction(summary, {"results": judged, "tuning": tuning, "positions": _positions(policies)})
 
 
-def long_run_growth(mdp: ReturnMDP, policy: NDArray) -> float:
-    """The exact geometric return per step of a deterministic policy, from the first state."""
-    occupied = np.linalg.matrix_power(transitions(mdp, policy).toarray(), 2**20)[0]
-    mean_logs = (mdp.probabilities * mdp.rewards(1.0)).sum(axis=-1)[np.arange(mdp.states), policy]
-    return float(np.expm1(occupied @ mean_logs))
+def long_run_growth(mdp: ReturnMDP, policies: NDArray) -> NDArray[np.float64]:
+    """The exact geometric return per step, from the first state, of deterministic policies (..., states)."""
+    stay, taken = np.eye(mdp.states), (np.arange(mdp.states), policies)
+    moves = np.einsum("sao,saon->san", mdp.probabilities, stay[mdp.next_states])[taken]
+    # Pausing half of the time changes no state's share, and lets a policy that goes round in a cycle settle.
+    occupied = np.linalg.matrix_power((moves + stay) / 2, 2**20)[..., 0, :]
+    return np.expm1(np.vecdot(occupied, np.vecdot(mdp.probabilities, mdp.rewards(1.0))[taken]))
 
 
 def _compete(mdp: ReturnMDP, name: str, seed: int) -> tuple[pd.DataFrame, NDArray]:
@@ -82,8 +84,7 @@ def _compete(mdp: ReturnMDP, name: str, seed: int) -> tuple[pd.DataFrame, NDArra
         options: dict[str, Any] = {"objective": objective, "steps": STEPS, "epsilon": EPSILON}
         return q_learning(mdp, 1.0, discount, rule=rule(**own), runs=runs, seed=seed, **options).policy
 
-    learned = [policies(TUNING_RUNS, 2 * seed, **choice) for choice in choices]
-    scores = [np.mean([long_run_growth(mdp, policy) for policy in runs]) for runs in learned]
+    scores = [long_run_growth(mdp, policies(TUNING_RUNS, 2 * seed, **choice)).mean() for choice in choices]
     labels = [", ".join(f"{key} {value:g}" for key, value in choice.items()) for choice in choices]
     tried = pd.DataFrame({"learner": name, "parameters": labels, "geometric_return": scores})
     best = int(np.argmax(scores))
@@ -91,7 +92,7 @@ def _compete(mdp: ReturnMDP, name: str, seed: int) -> tuple[pd.DataFrame, NDArra
 
 
 def _judged(mdp: ReturnMDP, policies: NDArray, seed: int) -> dict[str, Any]:
-    growth = [long_run_growth(mdp, policy) for policy in policies]
+    growth = long_run_growth(mdp, policies)
     logs = _log_wealth(mdp, np.broadcast_to(policies, (RUNS, mdp.states)), np.random.default_rng(seed))
     return {
         "geometric_return": float(np.mean(growth)),
