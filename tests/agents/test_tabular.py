@@ -4,6 +4,7 @@ import jax
 import numpy as np
 import pytest
 
+from compoundrl.agents import tabular
 from compoundrl.agents.planning import solve
 from compoundrl.agents.tabular import q_learning
 from compoundrl.core import updates
@@ -151,6 +152,14 @@ def test_a_run_depends_on_its_seed_alone():
     assert first.shape == (2, 1, 2)
     assert (first == more[:2]).all()
     assert len(np.unique([*more[:, 0, 1], *q_learning(wheels(), 0.9, steps=500, seed=4).q[:, 0, 1]])) == 8
+
+
+@pytest.mark.parametrize("rule", [updates.QLearning(), updates.Sarsa(0.7)])
+def test_a_snapshot_is_what_a_shorter_run_ends_on_wherever_the_work_pauses(rule, monkeypatch):
+    mdp = random_mdp(7)
+    shorter = [q_learning(mdp, 0.9, rule=rule, steps=steps, runs=2).q for steps in (33, 66, 100)]
+    monkeypatch.setattr(tabular, "CHUNK", 44)
+    assert q_learning(mdp, 0.9, rule=rule, steps=100, runs=2, snapshots=3).history == pytest.approx(np.array(shorter))
 
 
 def test_ties_favour_no_action():

@@ -1,7 +1,7 @@
 """Algorithm 1 of the paper, with the objective and the update rule as arguments."""
 
 import math
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 from numbers import Integral
 from typing import Any, Self
 
@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 
 from compoundrl.agents.progress import checkpoint
 from compoundrl.agents.tabular_loop import World, begin, player, scalar_work, stacked
-from compoundrl.agents.tabular_step import FRACTIONS, Memory, Plan
+from compoundrl.agents.tabular_step import FRACTIONS, INDEX, Memory, Plan
+from compoundrl.core.choices import sort_keywords
 from compoundrl.core.compounding import check_bet_and_discount
 from compoundrl.core.errors import require
 from compoundrl.core.settings import Objective
@@ -41,7 +42,7 @@ class Options:
     temperature: float | None = None
     """Choose by softmax at this temperature, and not ε-greedily."""
     step_size: float | None = None
-    """The paper's α. Default: 1 / (1 + (1 − γ)·n) at a pair's n-th visit, which meets Theorem 1."""
+    """The paper's α. Default: 1 / (1 + max(1 − γ, 0.01)·n) at a pair's n-th visit, which meets Theorem 1."""
     step_decay: float = 0.0
     """With a `step_size`, the n-th visit's step is step_size / (1 + step_decay·n)."""
     initial: float | None = None
@@ -57,10 +58,7 @@ class Options:
     @classmethod
     def of(cls, given: dict[str, Any]) -> Self:
         """From keywords, naming any that is unknown."""
-        known = [option.name for option in fields(cls)]
-        for name in given:
-            require(name in known, f"There is no option {name!r}. Choose from: {', '.join(known)}.")
-        return cls(**given)
+        return cls(**sort_keywords(given, cls)[0])
 
     def __post_init__(self) -> None:
         check_rule(self.rule)
@@ -103,7 +101,7 @@ class Options:
         used = self.plan().step_decay, traced, self.learn_fraction, self.learn_fraction
         firsts = 0.0, 0.0, self.first_fraction, 0.0
         tables = (np.full(shape, first) if use else None for use, first in zip(used, firsts, strict=True))
-        return Memory(np.int64(0), np.int64(0), np.int64(0), q, np.float64(0), *tables)
+        return Memory(INDEX(0), INDEX(0), INDEX(0), q, np.float64(0), *tables)
 
     def generators(self) -> list[np.random.Generator]:
         """One for each run."""
@@ -161,22 +159,23 @@ def q_learning(mdp: ReturnMDP, bet_fraction: float = 1.0, discount: float = 0.9,
     chosen = Options.of({"bet_fraction": bet_fraction, "discount": discount, **options})
     rewards = mdp.rewards(chosen.first_fraction, chosen.objective)
     shape, initial = (mdp.states, mdp.actions), _initial(chosen, rewards)
-    history, done, chunk = [], 0, max(CHUNK // chosen.runs, 1)
+    snapshots, chunk = chosen.snapshot_steps(), max(CHUNK // chosen.runs, 1)
+    history = np.empty((len(snapshots), chosen.runs, *shape))
     with scalar_work():
         plan, world = jax.device_put((chosen.plan(), World.of(mdp, rewards)))
         runs = [
             begin(plan, world, chosen.memory(shape, initial, rng), rng.integers(2**64, dtype=np.uint64))
             for rng in chosen.generators()
         ]
-        play = player(plan, world, runs)
-        for snapshot in chosen.snapshot_steps().tolist():
-            while done < snapshot:
-                checkpoint(done / chosen.steps)
-                steps = min(snapshot - done, chunk)
-                runs, done = play(runs, steps), done + steps
-                q = np.stack([run.memory.q for run in runs])
-            history.append(np.where(mdp.terminal[:, None], 0.0, q))
-    return Learned.of(chosen, np.stack(history), stacked([run.memory for run in runs]))
+        play = player(plan, world, runs, snapshots)
+        for done in range(0, chosen.steps, chunk):
+            checkpoint(done / chosen.steps)
+            # The way to each snapshot is a stretch. Those outside the chunk are empty, so that one shape serves all.
+            played = play(runs, np.diff(snapshots.clip(done, done + chunk), prepend=done))
+            runs, ahead = [run for run, _ in played], snapshots > done
+            history[ahead] = np.stack([tables for _, tables in played], axis=1)[ahead]
+    history[:, :, mdp.terminal] = 0
+    return Learned.of(chosen, history, stacked([run.memory for run in runs]))
 
 
 def _initial(options: Options, rewards: NDArray) -> float:

@@ -13,7 +13,7 @@ from jaxtyping import Array, PyTree
 from numpy.typing import NDArray
 
 from compoundrl.agents.compilation import keep_compiled_code
-from compoundrl.agents.tabular_step import Memory, Outcome, Plan, arrived, cell, learn_from
+from compoundrl.agents.tabular_step import INDEX, Memory, Outcome, Plan, arrived, cell, learn_from
 from compoundrl.core.books import Values
 from compoundrl.core.objective import reward
 from compoundrl.markets.mdp import ReturnMDP
@@ -24,17 +24,17 @@ LOW = 2**32 - 1
 class World(NamedTuple):
     """An MDP laid out for Walker's alias method, which draws any outcome in one look-up.
 
-    A column is drawn evenly; it gives its own outcome with the chance `kept`, and else its alias. The other
-    tables have the shape (states, actions, 2·outcomes): each column's own outcome, then its alias.
+    Each state and action has a column for each outcome, and one of them is drawn evenly. It gives its own
+    outcome with some chance, and else its alias. `returns` and `rewards` hold those two, column after column.
     """
 
-    kept: Values
-    next_states: Values
+    columns: Values
+    """A row for each: that chance in 2³², and the two next states. Side by side, they cost one cache miss."""
     returns: Values
     rewards: Values
     terminal: Values | None
     starts: Values
-    horizon: int | None
+    horizon: Values | None
 
     @classmethod
     def of(cls, mdp: ReturnMDP, rewards: NDArray) -> Self:
@@ -43,29 +43,30 @@ class World(NamedTuple):
         own = np.broadcast_to(np.arange(mdp.outcomes), alias.shape)
         order = np.stack([own, alias], axis=-1).reshape(mdp.states, mdp.actions, -1)
         next_states, returns, rewards = (
-            np.take_along_axis(table, order, -1) for table in (mdp.next_states, mdp.returns, rewards)
+            np.take_along_axis(table, order, -1).ravel() for table in (mdp.next_states, mdp.returns, rewards)
         )
-        terminal = mdp.terminal if mdp.terminal.any() else None
+        columns = np.column_stack([(kept.ravel() * (LOW + 1)).clip(0, LOW), next_states.reshape(-1, 2)])
         return cls(
-            kept.reshape(mdp.probabilities.shape),
-            next_states,
+            columns.astype(INDEX),
             returns,
             rewards,
-            terminal,
-            mdp.starts,
+            mdp.terminal if mdp.terminal.any() else None,
+            mdp.starts.astype(INDEX),
             mdp.horizon,
         )
 
 
 class Luck(NamedTuple):
-    """The generator's state and one step's draws. Kept in the run, or XLA would repeat them at each use."""
+    """The generator's state and one step's draw. Kept in the run, or XLA would repeat the draw at each use."""
 
     counter: Values
-    chance: Values
-    """For the choice of action, in [0, 1)."""
-    column: Values
-    share: Values
-    """The alias table's column, and where in it the draw fell."""
+    bits: Values
+    """The low half draws the outcome, and the high half the action."""
+
+    @property
+    def chance(self) -> Array:
+        """For the choice of action, in [0, 1)."""
+        return (self.bits >> 32).astype(int) / (LOW + 1)
 
 
 class Run(NamedTuple):
@@ -88,23 +89,25 @@ def scalar_work() -> Iterator[None]:
 @jax.jit
 def begin(plan: Plan, world: World, memory: Memory, counter: Values) -> Run:
     """A run in its first state, with its first action chosen."""
-    luck = _draw(world, counter)
+    luck = _draw(counter)
     memory = arrived(plan, memory, _start(world, luck), luck.chance)
-    return Run(memory, _draw(world, luck.counter), jnp.int64(0))
+    return Run(memory, _draw(luck.counter), jnp.int64(0))
 
 
-def player(plan: Plan, world: World, runs: list[Run]) -> Callable[[list[Run], int], list[Run]]:
-    """The quicker way to advance every run by a number of steps.
+def player(
+    plan: Plan, world: World, runs: list[Run], stretches: NDArray
+) -> Callable[[list[Run], NDArray], list[tuple[Run, Array]]]:
+    """The quicker way to play every run for stretches of so many steps. Each gives its Q table after each.
 
     XLA compiles a loop that touches little memory into one kernel, which nothing beats. Any other loop, as
     with traces or many actions, pays for a call per operation, and then the runs had better share that cost.
     """
-    alone = _play.lower(plan, world, runs[0], 0).compile()
+    alone = _play.lower(plan, world, runs[0], stretches).compile()
     if len(runs) == 1 or "xla_cpu_small_call" in (alone.as_text() or ""):
-        return lambda runs, steps: [alone(plan, world, run, steps) for run in runs]
+        return lambda runs, stretches: [alone(plan, world, run, stretches) for run in runs]
 
-    def together(runs: list[Run], steps: int) -> list[Run]:
-        played = jax.device_get(_play_together(plan, world, stacked(runs), steps))
+    def together(runs: list[Run], stretches: NDArray) -> list[tuple[Run, Array]]:
+        played = jax.device_get(_play_together(plan, world, stacked(runs), stretches))
         return [jax.tree.map(itemgetter(index), played) for index in range(len(runs))]
 
     return together
@@ -116,8 +119,12 @@ def stacked(trees: Sequence[PyTree]) -> PyTree:
 
 
 @jax.jit
-def _play(plan: Plan, world: World, run: Run, steps: int) -> Run:
-    return lax.fori_loop(0, steps, lambda _, run: _step(plan, world, run), run)
+def _play(plan: Plan, world: World, run: Run, stretches: Array) -> tuple[Run, Array]:
+    def stretch(run: Run, steps: Array) -> tuple[Run, Array]:
+        run = lax.fori_loop(0, steps, lambda _, run: _step(plan, world, run), run)
+        return run, run.memory.q
+
+    return lax.scan(stretch, run, stretches)
 
 
 _play_together = jax.jit(jax.vmap(_play, (None, None, 0, None)))
@@ -125,28 +132,30 @@ _play_together = jax.jit(jax.vmap(_play, (None, None, 0, None)))
 
 def _step(plan: Plan, world: World, run: Run) -> Run:
     memory, luck = run.memory, run.luck
-    pair = memory.state, memory.action
-    place = *pair, 2 * luck.column + (luck.share >= cell(world.kept, *pair, luck.column))
-    next_state, net_return, earned = (cell(t, *place) for t in (world.next_states, world.returns, world.rewards))
+    outcomes = len(world.columns) // memory.q.size
+    drawn = (luck.bits & LOW) * outcomes  # its high half is the column, and its low half the place in that
+    column = (memory.state * memory.q.shape[1] + memory.action) * outcomes + (drawn >> 32).astype(INDEX)
+    kept, own, alias = (cell(world.columns, column, part) for part in range(3))
+    aliased = drawn.astype(INDEX) >= kept
+    next_state = jnp.where(aliased, alias, own)
+    net_return, earned = (cell(table, 2 * column + aliased) for table in (world.returns, world.rewards))
     if memory.fractions is not None:
-        earned = reward(1 + cell(memory.fractions, *pair) * net_return, "compound", jnp)
+        earned = reward(1 + cell(memory.fractions, memory.state, memory.action) * net_return, "compound", jnp)
     terminated = False if world.terminal is None else cell(world.terminal, next_state)
     ended = terminated | (False if world.horizon is None else run.age + 1 >= world.horizon)
     resumed = jnp.where(ended, _start(world, luck), next_state)
     memory = learn_from(plan, memory, Outcome(earned, net_return, next_state, terminated, ended, resumed), luck.chance)
-    return Run(memory, _draw(world, luck.counter), jnp.where(ended, 0, run.age + 1))
+    return Run(memory, _draw(luck.counter), jnp.where(ended, 0, run.age + 1))
 
 
 def _start(world: World, luck: Luck) -> Array:
-    return cell(world.starts, (((_mixed(~luck.counter) >> 32) * len(world.starts)) >> 32).astype(int))
+    return cell(world.starts, (((_mixed(~luck.counter) >> 32) * len(world.starts)) >> 32).astype(INDEX))
 
 
-def _draw(world: World, counter: Array) -> Luck:
-    """The next draws, by SplitMix64. JAX's own generator would cost more than the rest of a step."""
+def _draw(counter: Array) -> Luck:
+    """The next draw, by SplitMix64. JAX's own generator would cost more than the rest of a step."""
     counter = counter + np.uint64(0x9E3779B97F4A7C15)
-    bits = _mixed(counter)
-    place = (bits & LOW).astype(int) * world.kept.shape[-1]
-    return Luck(counter, (bits >> 32).astype(int) / (LOW + 1), place >> 32, (place & LOW) / (LOW + 1))
+    return Luck(counter, _mixed(counter))
 
 
 def _mixed(bits: Array) -> Array:

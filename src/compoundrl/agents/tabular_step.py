@@ -7,12 +7,17 @@ XLA turns into single loads and stores; a gather or a scatter would stop it from
 from typing import NamedTuple
 
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 from jaxtyping import Array
 
 from compoundrl.core.books import Values
 from compoundrl.core.updates import Rule, Sarsa, Step, fraction_slope
 
+INDEX = np.uint32
+"""The type of states and actions. XLA clamps every index, and an unsigned one needs only its upper bound."""
+UNROLLED = 6
+"""Up to so many actions are compared one by one, which is quicker than XLA's argmax."""
 FRACTIONS = 0.001, 0.99
 """A learned bet fraction stays between these, so that a total loss of the stake keeps a finite logarithm."""
 
@@ -58,6 +63,7 @@ class Outcome(NamedTuple):
 
 def cell(table: Array, *place: Values) -> Array:
     """`table[place]`."""
+    place = tuple(jnp.asarray(index, INDEX) for index in place)
     return lax.dynamic_slice(table, place, (1,) * table.ndim, allow_negative_indices=False).reshape(())
 
 
@@ -68,19 +74,20 @@ def written(table: Array, value: Array, *place: Values) -> Array:
 
 def _choose(plan: Plan, q: Array, state: Values, chance: Array) -> Array:
     """The ε-greedy or softmax action for a `chance` drawn evenly from [0, 1)."""
-    values, actions = _row(q, state), q.shape[1]
+    (best, most), actions = _greedy(q, state), q.shape[1]
     if plan.temperature is not None:
-        bounds = jnp.cumsum(jnp.exp((values - values.max()) / plan.temperature))
-        return jnp.sum(bounds[:-1] <= chance * bounds[-1])
+        bounds = jnp.cumsum(jnp.exp((_row(q, state) - most) / plan.temperature))
+        return jnp.sum(bounds[:-1] <= chance * bounds[-1], dtype=INDEX)
     # Below ε the chance is still even, so it also says which action to explore.
-    explored = jnp.minimum((chance * (actions / plan.epsilon)).astype(int), actions - 1)
-    return jnp.where(chance < plan.epsilon, explored, _best(values))
+    explored = jnp.minimum((chance * (actions / plan.epsilon)).astype(INDEX), actions - 1)
+    return jnp.where(chance < plan.epsilon, explored, best)
 
 
 def arrived(plan: Plan, memory: Memory, state: Values, chance: Array) -> Memory:
     """The memory in `state`, with its action chosen."""
+    state = jnp.asarray(state, INDEX)
     action = _choose(plan, memory.q, state, chance)
-    return memory._replace(state=state, action=action, best=_best(_row(memory.q, state)))
+    return memory._replace(state=state, action=action, best=_greedy(memory.q, state)[0])
 
 
 def learn_from(plan: Plan, memory: Memory, outcome: Outcome, chance: Array) -> Memory:
@@ -92,20 +99,27 @@ def learn_from(plan: Plan, memory: Memory, outcome: Outcome, chance: Array) -> M
         outcome.reward,
         plan.discount,
         value,
-        best_next=jnp.where(outcome.terminated, 0.0, _row(q, outcome.next_state).max()),
+        best_next=jnp.where(outcome.terminated, 0.0, _greedy(q, outcome.next_state)[1]),
         chosen_next=jnp.where(outcome.terminated, 0.0, cell(q, outcome.next_state, drawn)),
         greedy=memory.action == memory.best,
         average=memory.average,
     )
     update = plan.rule.update(step)
-    memory = _updated(plan, _bet_learned(memory, outcome.net_return), update.error, update.trace_kept)
+    average = memory.average + update.average_change
+    memory = _updated(plan, memory, _after(average, update.error), update.trace_kept)
+    memory = _bet_learned(memory, _after(cell(memory.q, *pair), outcome.net_return))
     # Algorithm 1 chooses from the updated table. Sarsa must take the action that its update assumed.
     memory = arrived(plan, memory, outcome.resumed, chance)
     return memory._replace(
         action=jnp.where(outcome.ended, memory.action, drawn) if isinstance(plan.rule, Sarsa) else memory.action,
-        average=memory.average + update.average_change,
+        average=average,
         traces=None if memory.traces is None else jnp.where(outcome.ended, 0.0, memory.traces),
     )
+
+
+def _after(earlier: Array, value: Values) -> Array:
+    """`value`, once `earlier` is known. XLA copies a whole table unless its reads provably precede its write."""
+    return value + 0 * earlier
 
 
 def _updated(plan: Plan, memory: Memory, error: Array, trace_kept: Values | None) -> Memory:
@@ -139,12 +153,13 @@ def _row(q: Array, state: Values) -> Array:
     return lax.dynamic_index_in_dim(q, state, keepdims=False, allow_negative_indices=False)
 
 
-def _best(values: Array) -> Array:
-    """The place of the largest value. Written out for a few actions, it is quicker than XLA's argmax."""
-    if len(values) > 8:
-        return values.argmax()
-    most, best = values[0], jnp.int64(0)
-    for action in range(1, len(values)):
-        wins = values[action] > most
-        most, best = jnp.where(wins, values[action], most), jnp.where(wins, action, best)
-    return best
+def _greedy(q: Array, state: Values) -> tuple[Array, Array]:
+    """The best action in `state`, and its value."""
+    if q.shape[1] > UNROLLED:
+        values = _row(q, state)
+        return lax.argmax(values, 0, INDEX), values.max()
+    best, most = jnp.asarray(0, INDEX), cell(q, state, 0)
+    for action in range(1, q.shape[1]):
+        wins = (value := cell(q, state, action)) > most
+        best, most = jnp.where(wins, action, best), jnp.where(wins, value, most)
+    return best, most

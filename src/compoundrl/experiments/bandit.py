@@ -4,6 +4,7 @@ from typing import Any, get_args
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from compoundrl.agents.tabular import q_learning
 from compoundrl.core.settings import Objective
@@ -16,6 +17,7 @@ MEASURES = ["geometric_return", "arithmetic_return"]
 def learning_curves(mdp: ReturnMDP, bet_fraction: float, seed: int, **options: Any) -> pd.DataFrame:
     """By objective and step: the returns of greedy play, and the share of runs that choose each action."""
     rng, rows = np.random.default_rng(seed), []
+    trials = _trials(mdp, bet_fraction, rng)
     for objective in get_args(Objective):
         # The paper's simple learner is paid the profit on a bet of $1, whatever f is.
         staked = bet_fraction if objective == "compound" else 1.0
@@ -24,7 +26,8 @@ def learning_curves(mdp: ReturnMDP, bet_fraction: float, seed: int, **options: A
         greedy = [untrained, *learned.history[:, :, 0].argmax(axis=-1)]
         for step, actions in zip([0, *learned.steps], greedy, strict=True):
             shares = {name: np.mean(actions == number) for number, name in enumerate(mdp.action_names)}
-            rows.append({"objective": objective, "step": step, **_trials(mdp, actions, bet_fraction, rng), **shares})
+            returns = dict(zip(MEASURES, trials[:, np.arange(RUNS), actions].mean(axis=1), strict=True))
+            rows.append({"objective": objective, "step": step, **returns, **shares})
     return pd.DataFrame(rows)
 
 
@@ -37,10 +40,13 @@ def endings(curves: pd.DataFrame, mdp: ReturnMDP) -> dict[str, Any]:
     }
 
 
-def _trials(mdp: ReturnMDP, actions: np.ndarray, bet_fraction: float, rng: np.random.Generator) -> dict:
-    """Over every run's trials: equation 1, staking f of wealth, and the mean return on each $1 bet."""
+def _trials(mdp: ReturnMDP, bet_fraction: float, rng: np.random.Generator) -> NDArray:
+    """The `MEASURES` of each run's trials of each action, (measures, runs, actions).
+
+    They are equation 1, staking f of wealth, and the mean return on each $1 bet. With one state, a greedy trial
+    depends only on its action, so every snapshot of a run is judged on the same trials.
+    """
     # The order of a trial's outcomes changes neither mean, so it is enough to draw how often each comes up.
-    counts = rng.multinomial(PLAYS, mdp.probabilities[0, actions, None], (len(actions), TRIALS)) / PLAYS
-    mean_log = (counts * mdp.rewards(bet_fraction)[0, actions, None]).sum(axis=-1)
-    mean = (counts * mdp.returns[0, actions, None]).sum(axis=-1)
-    return dict(zip(MEASURES, (np.expm1(mean_log).mean(), mean.mean()), strict=True))
+    shares = rng.multinomial(PLAYS, mdp.probabilities[0], (TRIALS, RUNS, mdp.actions)) / PLAYS
+    mean_log, mean = (np.vecdot(shares, table[0]) for table in (mdp.rewards(bet_fraction), mdp.returns))
+    return np.mean([np.expm1(mean_log), mean], axis=1)

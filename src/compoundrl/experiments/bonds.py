@@ -3,6 +3,7 @@
 from typing import Any, get_args
 
 import pandas as pd
+from joblib import Parallel, delayed
 
 from compoundrl.experiments.bandit import RUNS, TRIALS, endings, learning_curves
 from compoundrl.experiments.reproduction import Reproduction
@@ -20,7 +21,9 @@ SETTINGS: dict[str, Any] = {
 
 def run(seed: int = 0) -> Reproduction:
     """Section 5.2. The headline is on the matched yields; `market_yields` has the same on the market's."""
-    curves = {name: learning_curves(bonds(name), seed=seed, snapshots=25, **SETTINGS) for name in get_args(Yields)}
+    names = get_args(Yields)
+    learning = (delayed(learning_curves)(bonds(name), seed=seed, snapshots=25, **SETTINGS) for name in names)
+    curves = dict(zip(names, Parallel(n_jobs=-1, prefer="threads")(learning), strict=True))
     summary = {
         "experiment": "bonds",
         "yields": "matched",
@@ -28,7 +31,7 @@ def run(seed: int = 0) -> Reproduction:
         "market_yields": endings(curves["market"], bonds("market")),
         "settings": {**SETTINGS, "runs": RUNS, "trials": TRIALS, "plays": PLAYS, "seed": seed},
     }
-    tables = {"table1_bonds": pd.concat(map(_table, get_args(Yields)))}
+    tables = {"table1_bonds": pd.concat(map(_table, names))}
     return Reproduction(summary, tables | {f"figures6_7_{name}_yields": table for name, table in curves.items()})
 
 

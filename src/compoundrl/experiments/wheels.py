@@ -41,9 +41,9 @@ def run(seed: int = 0) -> Reproduction:
         "figure1_paybacks": pd.DataFrame(PAYBACKS),
         "figure2_betting_one_dollar": (WEALTH + spins.cumsum()).reset_index(),
         "figure3_betting_everything": (WEALTH * (1 + spins).cumprod()).reset_index(),
-        "figure4_discounting": _discounting(),
+        "figure4_discounting": _discounted_returns(),
         "figure5_learning": curves,
-        "figure8_reinforcement": _reinforcement(),
+        "figure8_reinforcement": _rewards_by_return(),
     }
     return Reproduction(summary, tables)
 
@@ -58,7 +58,7 @@ def _describe(returns: np.ndarray) -> dict[str, float]:
     }
 
 
-def _discounting() -> pd.DataFrame:
+def _discounted_returns() -> pd.DataFrame:
     delay, discount = np.arange(41), SETTINGS["discount"]
     curves = [
         {
@@ -72,7 +72,7 @@ def _discounting() -> pd.DataFrame:
     return pd.concat(map(pd.DataFrame, curves))
 
 
-def _reinforcement() -> pd.DataFrame:
+def _rewards_by_return() -> pd.DataFrame:
     returns = np.arange(-95, 101) / 100
     compound = {f"compound, f = {f:g}": reward(1 + f * returns, "compound", np) for f in (1.0, 0.5, 0.1)}
     return pd.DataFrame({"return": returns, "simple": returns, **compound})

@@ -43,7 +43,8 @@ class ReturnMDP:
         self.terminal = _terminal_mask(terminal, self.states)
         chances[self.terminal], gains[self.terminal] = 1 / self.outcomes, 0
         targets[self.terminal] = np.flatnonzero(self.terminal)[:, None, None]
-        self.probabilities = _checked_probabilities(chances)
+        self.probabilities = _distributions(chances)
+        self._bounds = self.probabilities.cumsum(axis=-1)
         self.next_states = _checked_next_states(targets)
         _refuse("returns", gains, ~np.isfinite(gains) | (gains < -1), "Give fractions of at least -1 (-100%).")
         self.returns = np.where(chances > 0, gains, 0.0)
@@ -74,7 +75,7 @@ class ReturnMDP:
 
     def sample(self, states: NDArray, actions: NDArray, rng: np.random.Generator) -> tuple[NDArray, NDArray]:
         """One outcome for each of the pairs: the next states and the returns."""
-        bounds = self.probabilities[states, actions].cumsum(axis=-1)
+        bounds = self._bounds[states, actions]
         drawn = rng.random((*bounds.shape[:-1], 1)) * bounds[..., -1:]
         outcomes = (bounds <= drawn).sum(axis=-1)
         return self.next_states[states, actions, outcomes], self.returns[states, actions, outcomes]
@@ -105,7 +106,7 @@ def _refuse(name: str, table: NDArray, wrong: NDArray, remedy: str) -> None:
         raise InputError(f"{name}{place} is {table[tuple(place)]:g}. {remedy}")
 
 
-def _checked_probabilities(chances: NDArray) -> NDArray[np.float64]:
+def _distributions(chances: NDArray) -> NDArray[np.float64]:
     _refuse("probabilities", chances, ~(chances >= 0), "Give numbers from 0 to 1.")
     sums = chances.sum(axis=-1)
     _refuse("The sum of probabilities", sums, np.abs(sums - 1) > 1e-6, "Make each action's outcomes sum to 1.")
@@ -125,7 +126,7 @@ def _terminal_mask(terminal: ArrayLike, states: int) -> NDArray[np.bool_]:
         given.shape == (states,) if is_mask else np.isin(given, np.arange(states)).all(),
         f"terminal is {given}. Give state numbers from 0 to {states - 1}, or one True or False per state.",
     )
-    mask = given if is_mask else np.isin(np.arange(states), given)
+    mask = given.copy() if is_mask else np.isin(np.arange(states), given)
     require(not mask.all(), "Every state is terminal. Leave at least one to act in.")
     return mask
 
