@@ -1,7 +1,7 @@
 import pytest
 
 from compoundrl.core.errors import InputError
-from compoundrl.report.folder import write_files
+from compoundrl.report.folder import replace_file, write_files
 
 
 def test_a_rerun_replaces_its_own_files_and_leaves_the_rest(tmp_path):
@@ -15,9 +15,7 @@ def test_a_rerun_replaces_its_own_files_and_leaves_the_rest(tmp_path):
 def test_nothing_is_written_over_a_file_from_elsewhere(tmp_path, author):
     if author != "user":
         write_files(
-            tmp_path,
-            {"report.html": "theirs" if author == "bonds" else "ours"},
-            author.replace("editor", "wheels"),
+            tmp_path, {"report.html": "theirs" if author == "bonds" else "ours"}, author.replace("editor", "wheels")
         )
     (tmp_path / "report.html").write_text("theirs")
     with pytest.raises(InputError, match=r"report\.html exists"):
@@ -30,3 +28,14 @@ def test_a_file_is_no_folder(tmp_path):
     (tmp_path / "prices.csv").touch()
     with pytest.raises(InputError, match="is a file"):
         write_files(tmp_path / "prices.csv", {"report.html": ""}, "wheels")
+
+
+def test_a_link_stays_a_link_and_its_file_gets_the_content(tmp_path):
+    (tmp_path / "live.csv").write_text("old")
+    (tmp_path / "link.csv").symlink_to("live.csv")
+    replace_file(tmp_path / "link.csv", b"new")
+    assert (tmp_path / "live.csv").read_text() == "new"
+    assert sorted((path.name, path.is_symlink()) for path in tmp_path.iterdir()) == [
+        ("link.csv", True),
+        ("live.csv", False),
+    ]

@@ -2,7 +2,7 @@ import html
 import json
 import math
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
@@ -73,11 +73,7 @@ def oddly_named():
     columns = {name: rng.normal(size=(600, 3)) for name in (SCRIPT, FORMULA)}
     curves = {"loss": [3.0, 2.0, math.nan], "training_growth": [0.0, 1e-4], "validation_growth": [0.0, -1e-4]}
     fit = Fit(
-        SCRIPT,
-        {"seeds/w": np.zeros(2)},
-        curves,
-        ["The network is dead."],
-        {"rungs": {"linear": {"evidence": 3.21}}},
+        SCRIPT, {"seeds/w": np.zeros(2)}, curves, ["The network is dead."], {"rungs": {"linear": {"evidence": 3.21}}}
     )
     agent = Rule(lambda seen: np.tanh(seen.features.own @ [1, 0.6]) / 3, fit)
     return studied(walk(assets=3), agent, symbols=(SCRIPT, FORMULA, "NA"), columns=columns, short=True)
@@ -100,12 +96,7 @@ def test_the_report_draws_offline_in_order_and_names_stay_text(browse, oddly_nam
 def test_training_trouble_and_the_ceiling_are_named(oddly_named):
     text = text_of(render(oddly_named))
     assert f"Chosen Linear Fold 1 {SCRIPT} 3.2" in text
-    for words in (
-        "In every fit: The network is dead.",
-        "Log growth a bar",
-        "Each seed alone",
-        "Nobody could",
-    ):
+    for words in ("In every fit: The network is dead.", "Log growth a bar", "Each seed alone", "Nobody could"):
         assert words in text
 
 
@@ -125,6 +116,58 @@ def test_contributions_add_up_to_log_growth_and_belong_to_the_asset_that_moved()
     earned = contributions(studied(close, holding(0.5), fee_bps=0).strategy)
     by_hand = np.log1p(0.5 * (close[302:, 0] / close[301:-1, 0] - 1)).sum()
     np.testing.assert_allclose(earned, [by_hand, 0], atol=1e-12)
+
+
+def test_contributions_add_up_after_heavy_fees_too():
+    study = studied(walk(assets=2), Rule(lambda seen: np.eye(2)[np.arange(len(seen)) % 2]), fee_bps=100)
+    assert contributions(study.strategy).sum() == pytest.approx(study.summary["strategy"]["log_growth"], abs=1e-10)
+
+
+def test_a_column_of_the_users_is_not_explained_as_the_feature_of_that_name():
+    columns = {"gap": np.random.default_rng(1).normal(size=(600, 1))}
+    text = text_of(render(studied(walk(), Rule(lambda seen: seen.features.own[..., 0] > 0), columns=columns)))
+    assert "gap Explains" in text
+    assert "last close to the open" not in text
+
+
+def test_a_flags_two_values_each_get_a_point():
+    columns = {"flag": (np.arange(600.0)[:, None] % 5 == 0).astype(float)}
+    closest = responses(studied(walk(), Rule(lambda seen: seen.features.own[..., 0]), columns=columns))[0]
+    assert [*closest.values, *closest.positions, closest.explained] == pytest.approx([0, 1, 0, 1, 1])
+
+
+@pytest.fixture(scope="module")
+def bouncing():
+    """A price that bounces between 100 and 101, bought low and sold high for a tiny fee."""
+    close = np.tile([100.0] * 4 + [101.0] * 4, 200)
+    return studied(close, Rule(lambda seen: (np.arange(len(seen))[:, None] + 1) % 8 < 4), fee_bps=0.05)
+
+
+def test_an_edge_that_coarse_prices_flatter_carries_that_warning_beside_it(bouncing):
+    [warning] = bouncing.summary["notes"]
+    assert (bouncing.summary["verdict"], "flatter" in warning) == ("edge", True)
+    for shown in (render(bouncing), summary_html(bouncing)):
+        assert warning in html.unescape(shown)
+        assert "callout good" not in shown
+
+
+def test_the_tables_show_the_summarys_figures(bouncing):
+    summary, text = bouncing.summary, text_of(render(bouncing)).replace("−", "-")
+    run, lead = summary["strategy"], summary["evidence"]["leads"]["buy_and_hold"]
+    value, low, high = (math.expm1(lead[key] / run["years"]) for key in ("value", "low", "high"))
+    figures = [run["final_equity"], 100 * run["cagr"], run["sharpe"], 100 * run["max_drawdown"]]
+    for pattern, expected in (
+        (r"Strategy (\S+)× (\S+)% (\S+) (\S+)% (\S+) Cash", [*figures, run["turnover"] / run["years"]]),
+        (r"Buy-and-hold (\S+)% < 0.001 (\S+)% to (\S+)%", [100 * value, 100 * low, 100 * high]),
+        (r"gone at about (\S+) bp", [summary["evidence"]["break_even_fee_bps"]]),
+    ):
+        shown = [float(cell.replace(",", "")) for cell in re.search(pattern, text).groups()]
+        assert shown == pytest.approx(expected, rel=0.005, abs=1e-4)
+
+
+def test_a_ruined_seed_does_not_break_even_in_the_next_fold(bouncing):
+    text = text_of(render(replace(bouncing, seed_growth=[[-math.inf, 0.0], [0.1, math.log(1.5)]])))
+    assert "−100.0% to +50.0%" in text
 
 
 def test_trades_replayed_in_cash_and_units_give_the_final_equity(oddly_named):

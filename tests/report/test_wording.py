@@ -2,7 +2,7 @@ import math
 
 import pytest
 
-from compoundrl.report.wording import change, multiple, odds, pace, percent
+from compoundrl.report.wording import amount, change, multiple, odds, pace, percent
 
 
 @pytest.mark.parametrize(
@@ -27,12 +27,7 @@ def test_only_ruin_reads_as_losing_everything():
 
 
 def test_small_and_undefined_figures_do_not_read_as_zero():
-    assert [percent(0.00012, "+"), percent(None), percent(math.nan), percent(-0.0)] == [
-        "+0.0120%",
-        "–",
-        "–",
-        "0%",
-    ]
+    assert [percent(0.00012, "+"), percent(None), percent(math.nan), percent(-0.0)] == ["+0.0120%", "–", "–", "0%"]
 
 
 def test_a_p_value_that_fails_never_rounds_to_one_that_passes():
@@ -41,3 +36,13 @@ def test_a_p_value_that_fails_never_rounds_to_one_that_passes():
 
 def test_a_few_weeks_are_not_scaled_up_to_a_year():
     assert [pace(0.1), pace(None), pace(4)] == [(1, "overall"), (1, "overall"), (4, "a year")]
+
+
+def test_an_amount_keeps_its_digits_and_has_no_exponent():
+    assert [amount(value) for value in (1234567.4, 1200.0, 0.00001234, 0.0)] == [
+        "1,234,567",
+        "1,200",
+        "0.00001234",
+        "0",
+    ]
+    assert [amount(0.15546, 3), amount(-2.5, sign="+"), amount(2.5, sign="+")] == ["0.155", "−2.5", "+2.5"]

@@ -70,12 +70,7 @@ class MDPEnv(gymnasium.Env):
         check_bet_and_discount(bet_fraction, 1)
         self.mdp, self.observation_space, self.action_space = mdp, Discrete(mdp.states), Discrete(mdp.actions)
         # As lists, because NumPy is slow on one number at a time.
-        tables = (
-            mdp.probabilities.cumsum(axis=-1),
-            mdp.next_states,
-            mdp.returns,
-            mdp.rewards(bet_fraction, objective),
-        )
+        tables = (mdp.probabilities.cumsum(axis=-1), mdp.next_states, mdp.returns, mdp.rewards(bet_fraction, objective))
         self._outcomes = [dict(enumerate(actions)) for actions in np.stack(tables, axis=2).tolist()]
         self._state: int | None = None
         self._age = 0

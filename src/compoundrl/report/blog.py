@@ -132,13 +132,7 @@ def _growth_chart(market: Mapping[str, Any]) -> Chart:
     for (key, label), colour in zip(_references(market).items(), (GREY, GREEN), strict=False):
         line = {"color": colour, "dash": "dash"}
         data.append(
-            {
-                "mode": "lines",
-                "name": label,
-                "x": [BPS * market[key]] * 2,
-                "y": [names[0], names[-1]],
-                "line": line,
-            }
+            {"mode": "lines", "name": label, "x": [BPS * market[key]] * 2, "y": [names[0], names[-1]], "line": line}
         )
     layout = {"xaxis": {"title": {"text": "Basis points a bar"}}, "yaxis": {"autorange": "reversed"}}
     return Chart({"data": data, "layout": layout}, "Log growth out of sample", height=120 + 28 * len(rungs))

@@ -3,7 +3,6 @@
 Building a `plotly.graph_objects.Figure` validates every property, which is slow. Pages need none.
 """
 
-import datetime
 import html
 import math
 from collections.abc import Mapping
@@ -11,8 +10,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-Figure: TypeAlias = Any
-"""{"data": [...], "layout": {...}} holding lists, NumPy arrays or pandas columns; or a Plotly Figure."""
+Figure: TypeAlias = dict[str, Any]
+"""{"data": [...], "layout": {...}} holding lists, NumPy arrays or pandas columns."""
 
 # After Okabe and Ito's palette, which readers with any common colour blindness can tell apart.
 BLUE, ORANGE, GREEN, RED, PURPLE, SKY = "#0b63b0", "#e69f00", "#009e73", "#d55e00", "#b5609b", "#56b4e9"
@@ -45,8 +44,7 @@ MARKUP = ("hovertemplate", "texttemplate")
 
 def prepared(figure: Figure) -> dict[str, Any]:
     """`figure` in our style and in JSON's own types. Its strings show as written; a newline breaks a line."""
-    spec = figure if isinstance(figure, Mapping) else figure.to_dict()
-    return _plain({"data": spec["data"], "layout": {**spec.get("layout", {}), "template": STYLE}})
+    return _plain({"data": figure["data"], "layout": {**figure.get("layout", {}), "template": STYLE}})
 
 
 def _plain(value: Any) -> Any:
@@ -56,8 +54,6 @@ def _plain(value: Any) -> Any:
         return {key: item if key in MARKUP else _plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple | range):
         return [_plain(item) for item in value]
-    if isinstance(value, datetime.date):
-        return value.isoformat()
     if hasattr(value, "__array__"):
         return _array(np.asarray(value))
     return None if isinstance(value, float) and not math.isfinite(value) else value

@@ -9,7 +9,7 @@ import json
 import os
 import shutil
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 
 from compoundrl.core.errors import InputError, require
@@ -51,14 +51,15 @@ def replace_file(path: Path, content: bytes) -> None:
     if path.exists() and not path.is_file():  # a pipe or a device cannot be replaced, only written to
         path.write_bytes(content)
         return
-    partial = path.with_name(f".{path.name}.{os.getpid()}")
+    target = path.resolve()  # or a link would be replaced, and whoever reads its file would read stale positions
+    partial = target.with_name(f".{target.name}.{os.getpid()}")
     try:
         partial.write_bytes(content)
-        partial.replace(path)
+        partial.replace(target)
     except OSError as error:
+        with suppress(OSError):
+            partial.unlink()
         raise InputError(f"Cannot write {path}: {error.strerror}. Give another place.") from error
-    finally:
-        partial.unlink(missing_ok=True)
 
 
 def check_writable(folder: Path, names: Iterable[str], owner: str) -> None:

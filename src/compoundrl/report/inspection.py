@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from compoundrl.report.terminal import say, table
+from compoundrl.report.wording import amount
 
 UNITS = (("day", 86_400), ("hour", 3600), ("minute", 60), ("second", 1))
 SHOWN = 25
@@ -53,7 +54,7 @@ def _facts(found: Mapping[str, Any]) -> dict[str, str]:
 
 def _duration(seconds: float) -> str:
     unit, size = next((pair for pair in UNITS if seconds >= pair[1]), UNITS[-1])
-    return f"{seconds / size:.3g} {unit}{'' if seconds == size else 's'}"
+    return f"{amount(seconds / size, 3)} {unit}{'' if seconds == size else 's'}"
 
 
 def _cell(value: object) -> str:

@@ -19,7 +19,7 @@ def show_kelly(summary: dict[str, Any]) -> None:
         table(["Asset", "Fraction"], [[symbol, f"{weight:.4f}"] for symbol, weight in fraction.items()])
     bets = {f"{one['share']:g} × Kelly": one for one in (*summary["curve"], summary["fractional"])}
     if limited := summary["drawdown_limited"]:
-        bets[f"Falls {limited['limit']:.0%} below its start with chance ≤ {limited['probability']:.3g}"] = limited
+        bets[f"Falls {100 * limited['limit']:g}% below its start with chance ≤ {limited['probability']:.3g}"] = limited
     if _total(fraction) != _total(0.0):
         ordered = sorted(bets.items(), key=lambda item: item[1]["share"])
         table(

@@ -136,5 +136,7 @@ def _template(name: str) -> jinja2.Template:
 def _scripts() -> tuple[list[str], list[str]]:
     """The page's scripts, and the hashes by which its security policy lets them, and no others, run."""
     sources = files("plotly") / "package_data/plotly.min.js", files("compoundrl.report") / "assets/page.js"
-    scripts = [source.read_text(encoding="utf-8") for source in sources]
-    return scripts, [base64.b64encode(hashlib.sha256(one.encode()).digest()).decode() for one in scripts]
+    # A browser hashes a script after it has made the line ends uniform.
+    scripts = [source.read_bytes().replace(b"\r\n", b"\n") for source in sources]
+    hashes = [base64.b64encode(hashlib.sha256(script).digest()).decode() for script in scripts]
+    return [script.decode() for script in scripts], hashes

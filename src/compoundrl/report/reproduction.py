@@ -36,12 +36,7 @@ def learning_charts(curves: pd.DataFrame, figure: str) -> Columns:
     charts = []
     for mean in ("geometric", "arithmetic"):
         traces = [
-            {
-                "x": rows["step"],
-                "y": rows[f"{mean}_return"],
-                "name": name,
-                "line": {"color": OBJECTIVES[name]},
-            }
+            {"x": rows["step"], "y": rows[f"{mean}_return"], "name": name, "line": {"color": OBJECTIVES[name]}}
             for name, rows in curves.groupby("objective")
         ]
         drawn = lines(traces, "Steps of learning", "Return per play", tickformat=".3~%", rangemode="tozero")

@@ -6,14 +6,38 @@ from pathlib import Path
 from typing import Any
 
 from compoundrl.report.terminal import note, say, table
-from compoundrl.report.wording import RUNS, UNDEFINED, change, multiple, number, percent
+from compoundrl.report.wording import (
+    OPTIMISTIC,
+    RUNS,
+    UNDEFINED,
+    amount,
+    change,
+    findings,
+    first_of,
+    log_growth,
+    multiple,
+    number,
+    pace,
+    percent,
+)
 
 TONES = {"edge": "bold green", "fragile": "bold yellow", "no-edge": "bold"}
+MOST_FINDINGS = 3
+
+
+def verdict_sentence(summary: Mapping[str, Any]) -> str:
+    """The verdict, which on optimistic fills never goes without that warning."""
+    return summary["sentence"] + f" The fills were optimistic. {OPTIMISTIC}" * summary["optimistic"]
+
+
+def show_verdict(summary: Mapping[str, Any]) -> None:
+    """Print the verdict."""
+    say(verdict_sentence(summary), TONES["fragile" if summary["optimistic"] else summary["verdict"]])
 
 
 def show_study(summary: Mapping[str, Any], folder: Path, files: Sequence[Path]) -> None:
     """The verdict, one table, and what to run next."""
-    say(summary["sentence"], TONES[summary["verdict"]])
+    show_verdict(summary)
     _metrics({RUNS[name]: run for name, run in {"strategy": summary["strategy"], **summary["baselines"]}.items()})
     say(f"Traded by fold: {', '.join(summary['models'])}")
     say(f"Report:         {folder / 'report.html'}")
@@ -36,34 +60,25 @@ def show_signal(summary: Mapping[str, Any]) -> None:
             summary[key][symbol] if len(summary["symbols"]) > 1 else summary[key]
             for key in ("holding", "position", "trade")
         ]
-        order = [number(orders[symbol]["value"], "+,.2f"), number(orders[symbol]["units"], "+,.6g")] if orders else []
+        order = [number(orders[symbol]["value"], "+,.2f"), amount(orders[symbol]["units"], sign="+")] if orders else []
         rows.append([symbol, percent(weights[0]), percent(weights[1]), percent(weights[2], "+"), *order])
     table(["", "Holding", "Position", "Trade", *(["Order", "Units"] if orders else [])], rows)
     if summary["holding_assumed"]:
         say("The holding is what the policy would hold by now. Give yours with --holding.")
-    say(summary["sentence"], TONES[summary["verdict"]])
+    show_verdict(summary)
 
 
 def show_notes(summary: Mapping[str, Any]) -> None:
     """The notes, and what went wrong in training, on standard error."""
-    findings = [finding for fold in summary.get("folds", ()) for finding in fold["findings"]]
-    for line in (*summary["notes"], *findings[-2:]):
+    for line in (*summary["notes"], *first_of(findings(summary) if "folds" in summary else [], MOST_FINDINGS)):
         note(line)
 
 
 def _metrics(runs: Mapping[str, Mapping[str, Any]]) -> None:
-    rows = [
-        [
-            name,
-            multiple(float("-inf") if run["ruined"] else run["log_growth"]),
-            # Less than a year is not scaled up to one, as in the report.
-            change(run["log_growth"] / run["years"])
-            if (run["years"] or 0) >= 0.99 and not run["ruined"]
-            else UNDEFINED,
-            number(run["sharpe"]),
-            percent(run["max_drawdown"]),
-            number(run["turnover"], ",.1f"),
-        ]
-        for name, run in runs.items()
-    ]
+    rows = []
+    for name, run in runs.items():
+        log, (years, unit) = log_growth(run), pace(run["years"])
+        yearly = change(log / years) if unit == "a year" and not run["ruined"] else UNDEFINED
+        risk = number(run["sharpe"]), percent(run["max_drawdown"])
+        rows.append([name, multiple(log), yearly, *risk, number(run["turnover"], ",.1f")])
     table(["", "Final equity", "A year", "Sharpe", "Drawdown", "Turnover"], rows)

@@ -49,10 +49,7 @@ def report(result: Reproduction) -> str:
     sentence, results = headline(result.summary)
     tuning = result.tables["tuning"]
     judged = result.tables["results"].sort_values("geometric_return")
-    charts = [
-        _bars(judged, "geometric_return", "Geometric growth a step"),
-        _bars(judged, "ruined", "Trials ruined"),
-    ]
+    charts = [_bars(judged, "geometric_return", "Geometric growth a step"), _bars(judged, "ruined", "Trials ruined")]
     method = Bullets([line.format(**result.summary["settings"]) for line in METHOD])
     sections = [
         Section("", [Callout("Result", sentence), *results, Columns(charts)]),

@@ -6,16 +6,7 @@ from compoundrl.data.prices import counted
 from compoundrl.evaluation.result import Study
 from compoundrl.report.figure import prepared
 from compoundrl.report.page import Section, fragment, page
-from compoundrl.report.sections import (
-    assumptions,
-    certainty,
-    holdings,
-    losses,
-    orders,
-    outcome,
-    responses,
-    training,
-)
+from compoundrl.report.sections import assumptions, certainty, holdings, losses, orders, outcome, responses, training
 from compoundrl.report.timeline import equity_chart
 from compoundrl.report.wording import clipped, span
 

@@ -10,6 +10,7 @@ from rich.table import Table
 from rich.text import Text
 
 CONTROL = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+ASCII = str.maketrans({"−": "-", "–": "-", "×": "x", "≤": "<=", "±": "+-", "…": "...", "“": '"', "”": '"'})
 
 
 class _Console(Console):
@@ -17,30 +18,36 @@ class _Console(Console):
         """Rich would exit with 1, where the command line has a status of its own for this."""
         raise BrokenPipeError
 
-
-def plain(text: object, style: str = "") -> Text:
-    """`text` as text: neither Rich's markup nor a terminal's control codes act, whoever wrote it."""
-    return Text(CONTROL.sub(lambda found: ascii(found[0])[1:-1], str(text)), style=style)
+    def plain(self, value: object, style: str = "") -> Text:
+        """`value` as text: neither Rich's markup nor a terminal's control codes act, whoever wrote it."""
+        text = CONTROL.sub(lambda found: ascii(found[0])[1:-1], str(value))
+        try:
+            text.encode(self.encoding)
+        except UnicodeEncodeError:  # as where Windows redirects output
+            text = text.translate(ASCII).encode(self.encoding, "backslashreplace").decode(self.encoding)
+        return Text(text, style=style)
 
 
 def say(text: object, style: str = "") -> None:
     """Print a line of the result."""
-    _Console(soft_wrap=True).print(plain(text, style))
+    console = _Console(soft_wrap=True)
+    console.print(console.plain(text, style))
 
 
 def note(text: object, style: str = "dim") -> None:
     """Print a line on standard error."""
-    _Console(stderr=True, soft_wrap=True).print(plain(text, style))
+    console = _Console(stderr=True, soft_wrap=True)
+    console.print(console.plain(text, style))
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     """Print a table whose first column names the rows."""
-    drawn = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_header=any(header))
+    console, drawn = _Console(), Table(box=box.SIMPLE_HEAD, pad_edge=False, show_header=any(header))
     for index, name in enumerate(header):
-        drawn.add_column(plain(name), justify="right" if index and any(header) else "left", overflow="fold")
+        drawn.add_column(console.plain(name), justify="right" if index and any(header) else "left", overflow="fold")
     for row in rows:
-        drawn.add_row(*map(plain, row))
-    _Console().print(drawn)
+        drawn.add_row(*map(console.plain, row))
+    console.print(drawn)
 
 
 @contextmanager

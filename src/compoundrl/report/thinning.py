@@ -14,8 +14,9 @@ def spans(bars: int, count: int) -> NDArray[np.intp]:
 def extremes(values: NDArray, count: int = 800) -> NDArray[np.intp]:
     """The bars to draw: both ends, and the extremes of each of `count` runs, so that no trough is lost."""
     kept = [0, len(values) - 1]
-    for start, stop in pairwise(spans(len(values), count)):
-        kept += [start + values[start:stop].argmin(), start + values[start:stop].argmax()]
+    for start, stop in pairwise(spans(len(values), count).tolist()):
+        run = values[start:stop]
+        kept += [start + run.argmin(), start + run.argmax()]
     return np.unique(kept)
 
 

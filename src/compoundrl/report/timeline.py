@@ -93,11 +93,7 @@ def drawdown_chart(study: Study) -> Figure:
         depth = drawdowns(log_path(runs_of(study)[name]))
         points = extremes(depth)
         traces.append(_line(name, times_of(study.strategy, points), 0 - depth[points]))
-    traces[-1] |= {
-        "fill": "tozeroy",
-        "fillcolor": "rgba(11,99,176,0.15)",
-        "line": {"color": BLUE, "width": 1.4},
-    }
+    traces[-1] |= {"fill": "tozeroy", "fillcolor": "rgba(11,99,176,0.15)", "line": {"color": BLUE, "width": 1.4}}
     return over_time(study, traces, {"tickformat": ".3~%", "hoverformat": ".2%"})
 
 

@@ -88,12 +88,7 @@ def _wealth(paths: pd.DataFrame, title: str, scale: str) -> Chart:
 
 def _discounting(table: pd.DataFrame) -> Chart:
     traces = [
-        {
-            "x": rows["delay"],
-            "y": rows[kind],
-            "name": f"R = {size:g}",
-            "line": {"color": colour, "dash": dash},
-        }
+        {"x": rows["delay"], "y": rows[kind], "name": f"R = {size:g}", "line": {"color": colour, "dash": dash}}
         | {"showlegend": dash == "solid", "legendgroup": size}
         for colour, (size, rows) in zip(COLOURS, table.groupby("return", sort=False), strict=False)
         for kind, dash in (("double_exponential", "solid"), ("exponential", "dot"))

@@ -1,6 +1,9 @@
 """Figures as people read them. An undefined one is a dash."""
 
 import math
+from collections import defaultdict
+from collections.abc import Mapping
+from typing import Any
 
 import pandas as pd
 
@@ -18,12 +21,22 @@ RUNS = {
     "ceiling": "Hindsight ceiling",
 }
 LOGS = "in log growth, where 0.01 is about 1% and 0.69 a doubling"
+OPTIMISTIC = "No trader can get these fills."
+SAVED = "the saved policy"
 VERDICTS = {"edge": "Edge", "fragile": "Fragile", "no-edge": "No edge"}
 
 
 def number(value: float | None, form: str = ",.2f") -> str:
     """`value` in the format `form`, with a true minus sign."""
     return UNDEFINED if value is None or math.isnan(value) else format(value, form).replace("-", "−")
+
+
+def amount(value: float | None, digits: int = 6, sign: str = "") -> str:
+    """`value` with at least `digits` significant digits, less trailing zeros, and never with an exponent."""
+    if not value:
+        return number(value, ".0f")
+    text = number(value, f"{sign},.{max(digits - 1 - math.floor(math.log10(abs(value))), 0)}f")
+    return text.rstrip("0").rstrip(".") if "." in text else text
 
 
 def percent(value: float | None, sign: str = "") -> str:
@@ -48,6 +61,11 @@ def multiple(log: float) -> str:
 def change(log: float) -> str:
     """Log growth as a gain or a loss in per cent, or as a multiple where that would be too long."""
     return percent(math.expm1(log), "+") if -6 < log < 4.6 or log == -math.inf else multiple(log)
+
+
+def log_growth(metrics: Mapping[str, Any]) -> float:
+    """A run's log growth, which at ruin is minus infinity where JSON has null."""
+    return -math.inf if metrics["ruined"] else metrics["log_growth"]
 
 
 def pace(years: float | None) -> tuple[float, str]:
@@ -76,3 +94,21 @@ def span(prices: Prices, first: int, last: int = -1) -> str:
 def clipped(text: str, most: int = 48) -> str:
     """A user's words, cut to fit."""
     return text if len(text) <= most else text[: most - 1] + "…"
+
+
+def findings(summary: Mapping[str, Any]) -> list[str]:
+    """What went wrong in a study's training, each thing once and with its place, the saved policy's first."""
+    fits = {SAVED: summary["policy"]} | {f"fold {count}": fold for count, fold in enumerate(summary["folds"], 1)}
+    places = defaultdict(list)
+    for place, fit in fits.items():
+        for finding in fit["findings"]:
+            places[clipped(finding, 500)].append(place)
+    return [
+        f"In {'every fit' if len(where) == len(fits) else ', '.join(where)}: {finding}"
+        for finding, where in places.items()
+    ]
+
+
+def first_of(lines: list[str], most: int) -> list[str]:
+    """At most `most` of a summary's `lines`, and where the others are."""
+    return lines if len(lines) <= most else [*lines[:most], f"summary.json has {len(lines) - most:,} more."]

@@ -20,10 +20,7 @@ def blocks(study: Study) -> list[Block]:
         ("Objective", "Log growth" if settings.objective == "compound" else "The average return"),
         ("Fills", _fills(study)),
         ("Costs", _costs(study)),
-        (
-            "Interest",
-            f"{percent(settings.cash_rate)} a year on cash, {percent(settings.borrow_rate)} on borrowing",
-        ),
+        ("Interest", f"{100 * settings.cash_rate:g}% a year on cash, {100 * settings.borrow_rate:g}% on borrowing"),
         ("Positions", _limits(study)),
     ]
     record = summary["settings"] | summary["versions"] | {"device": study.device, "data hash": study.data_hash}
@@ -54,10 +51,7 @@ def _costs(study: Study) -> str:
 
 def _limits(study: Study) -> str:
     settings = study.settings
-    parts = [
-        "Long or short" if settings.short else "Long only",
-        f"at most {settings.gross_limit:g} × equity in all",
-    ]
+    parts = ["Long or short" if settings.short else "Long only", f"at most {settings.gross_limit:g} × equity in all"]
     if settings.max_weight:
         parts.append(f"at most {percent(settings.highest)} in one asset")
     if settings.kelly_fraction != 1:

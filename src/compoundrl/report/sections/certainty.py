@@ -11,7 +11,7 @@ from compoundrl.evaluation.verdict import LEVEL
 from compoundrl.report.figure import BLUE, GREY, INK
 from compoundrl.report.page import Block, Bullets, Chart, Columns, Table
 from compoundrl.report.timeline import LINES
-from compoundrl.report.wording import LOGS, RUNS, UNDEFINED, change, clipped, number, odds, pace, span
+from compoundrl.report.wording import LOGS, RUNS, UNDEFINED, amount, change, clipped, number, odds, pace, span
 
 
 def blocks(study: Study) -> list[Block]:
@@ -63,16 +63,18 @@ def _fee(study: Study) -> str:
     fee, paid = study.verdict.break_even_fee_bps, study.settings.fee_bps
     if fee is None:
         if all(lead.value > 0 for lead in study.verdict.leads.values()):
-            return "Fees: it trades no more than its baselines, so a higher fee would not remove its lead."
+            return "Fees: it trades so little that no fee would remove its lead."
         return "Fees: these trades would not have beaten every baseline even with no fee."
+    limit = f"{amount(fee, 3)} bp"
     if fee <= paid:
-        return f"Fees: these trades paid {paid:g} bp, and would lead every baseline only below {fee:,.1f} bp."
-    return (
-        f"Fees: these trades paid {paid:g} bp. Their lead is gone at about {fee:,.1f} bp, and would "
-        "look like luck well before that."
-        if study.verdict.p_value <= LEVEL
-        else f"Fees: these trades paid {paid:g} bp. Their lead, which may be luck, is gone at {fee:,.1f} bp."
-    )
+        found = f"and would lead every baseline only below {limit}"
+    elif study.verdict.p_value <= LEVEL:
+        found = f"and their lead is gone at about {limit}. It would look like luck well before that"
+    else:
+        found = f"and their lead, which may be luck, is gone at {limit}"
+    spread = " Half the spread comes on top of both." * (study.prices.spread is not None)
+    own = " An asset's own fee would change by as much." * bool(study.settings.asset_fee_bps)
+    return f"Fees: these trades paid {paid:g} bp, {found}.{spread}{own}"
 
 
 def _delay(study: Study) -> str:
@@ -115,13 +117,7 @@ def _folds_chart(study: Study, growth: Mapping[str, list[float]]) -> Chart:
     folds = np.arange(1, len(study.folds) + 1)
     shown = ("buy_and_hold", "strategy", "constant")  # the seeds' dots fall on the middle bar
     traces: list[dict[str, Any]] = [
-        {
-            "type": "bar",
-            "name": RUNS[name],
-            "x": folds,
-            "y": growth[name],
-            "marker": {"color": LINES[name]["color"]},
-        }
+        {"type": "bar", "name": RUNS[name], "x": folds, "y": growth[name], "marker": {"color": LINES[name]["color"]}}
         for name in shown
     ]
     if seeds := study.seed_growth:
@@ -141,7 +137,8 @@ def _folds_table(study: Study, growth: Mapping[str, list[float]]) -> Table:
     for index, (bars, policy) in enumerate(zip(study.folds, study.policies, strict=True)):
         gains = (UNDEFINED if -np.inf in one[:index] else change(one[index]) for one in growth.values())
         row = [index + 1, *gains]
-        if alone := [seed[index] for seed in study.seed_growth]:
+        # A ruined seed's later folds are 0, which would pass for breaking even.
+        if alone := [seed[index] if -np.inf not in seed[:index] else -np.inf for seed in study.seed_growth]:
             row.append(f"{change(min(alone))} to {change(max(alone))}")
         rows.append([*row, clipped(policy.fit.model), span(study.prices, bars.start, bars.stop - 1)])
     seeds = ["Each seed alone"] if study.seed_growth else []

@@ -30,7 +30,8 @@ def blocks(study: Study) -> list[Block]:
 def contributions(run: Backtest) -> NDArray[np.float64]:
     """Each asset's part of the log growth, after its fees: a period's is shared out as its gains were."""
     account = run.account
-    gains = account.positions * run.price_returns - abs(account.traded) * run.venue.fee[run.first_bar :]
+    traded, fee = abs(account.traded), run.venue.fee[run.first_bar :]
+    gains = account.positions * run.price_returns * books.after_fees(traded, fee) - traded * fee
     usable = (account.factors != 1) & (account.factors > 0)  # ruin has no logarithm, and counts as it is
     return np.divide(account.log_returns, account.factors - 1, out=np.ones(len(gains)), where=usable) @ gains
 
@@ -101,19 +102,9 @@ def _contributions_chart(study: Study, earned: NDArray) -> Chart:
 
 def _assets_table(study: Study, earned: NDArray) -> Folded:
     account, symbols = study.strategy.account, study.prices.symbols
-    mean, last, turnover = (
-        account.positions.mean(axis=0),
-        account.positions[-1],
-        abs(account.traded).sum(axis=0),
-    )
+    mean, last, turnover = (account.positions.mean(axis=0), account.positions[-1], abs(account.traded).sum(axis=0))
     rows = [
-        [
-            clipped(symbols[i]),
-            number(earned[i], "+,.4f"),
-            percent(mean[i]),
-            percent(last[i]),
-            f"{turnover[i]:,.2f}",
-        ]
+        [clipped(symbols[i]), number(earned[i], "+,.4f"), percent(mean[i]), percent(last[i]), f"{turnover[i]:,.2f}"]
         for i in np.argsort(-abs(earned), kind="stable")[:MOST_ROWS]
     ]
     table = Table(["Asset", "Contribution", "Mean weight", "Last weight", "Turnover"], rows)

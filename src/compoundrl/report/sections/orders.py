@@ -7,7 +7,7 @@ from compoundrl.data.prices import counted
 from compoundrl.evaluation.result import Study
 from compoundrl.report.page import Block, Download, Table
 from compoundrl.report.trades import trades_frame
-from compoundrl.report.wording import clipped, number, percent, when
+from compoundrl.report.wording import amount, clipped, percent, when
 
 SHOWN = 8
 MOST_TRADES, MOST_BYTES = 5000, 1_000_000
@@ -25,16 +25,14 @@ def blocks(study: Study) -> list[Block]:
             when(trade.time, study.prices),
             *[clipped(trade.symbol)] * several,
             trade.side,
-            number(trade.price, ",.6g"),
+            amount(trade.price),
             percent(trade.traded, "+"),
             percent(trade.position),
         ]
         for trade in trades_frame(study, SHOWN).itertuples()
     ]
     table = Table(
-        ["Filled", *["Asset"] * several, "Side", "Price", "Equity traded", "Position after"],
-        rows,
-        "The latest",
+        ["Filled", *["Asset"] * several, "Side", "Price", "Equity traded", "Position after"], rows, "The latest"
     )
     lead = (
         f"The strategy made {counted(count, 'trade')}, counting each rebalancing of one asset however small. "
@@ -46,6 +44,6 @@ def blocks(study: Study) -> list[Block]:
 def _download(study: Study, count: int) -> list[Block]:
     if count > MOST_TRADES:
         return []
-    write_csv(trades_frame(study), text := io.StringIO())
-    fits = len(text.getvalue().encode()) <= MOST_BYTES
-    return [Download("Save the trades as CSV", "trades.csv", text.getvalue())] if fits else []
+    write_csv(trades_frame(study), file := io.BytesIO())
+    fits = file.tell() <= MOST_BYTES
+    return [Download("Save the trades as CSV", "trades.csv", file.getvalue().decode())] if fits else []

@@ -1,13 +1,25 @@
 """Did it work?"""
 
-from compoundrl.evaluation.backtest import Backtest
 from compoundrl.evaluation.result import Study
 from compoundrl.report.page import Block, Bullets, Callout, Chart, Folded, Table, Tiles, Tone
 from compoundrl.report.timeline import coinciding, equity_chart, runs_of
-from compoundrl.report.wording import RUNS, VERDICTS, change, clipped, multiple, number, odds, pace, percent
+from compoundrl.report.wording import (
+    OPTIMISTIC,
+    RUNS,
+    VERDICTS,
+    change,
+    clipped,
+    first_of,
+    log_growth,
+    multiple,
+    number,
+    odds,
+    pace,
+    percent,
+)
 
 TONES: dict[str, Tone] = {"edge": "good", "fragile": "warning", "no-edge": "neutral"}
-OPEN_NOTES, MOST_NOTES = 6, 200
+OPEN_NOTES, MOST_NOTES, LONGEST_NOTE = 6, 200, 1000
 
 
 def blocks(study: Study) -> list[Block]:
@@ -19,14 +31,20 @@ def blocks(study: Study) -> list[Block]:
 
 
 def verdict(study: Study) -> list[Block]:
-    """The verdict in a sentence, after the warning that no figure can be trusted if that is so."""
-    label, optimistic = VERDICTS[study.verdict.name], study.settings.fill == "same-close"
+    """The verdict in a sentence, and beside it whatever the study found to flatter its own figures."""
+    label, optimistic = VERDICTS[study.verdict.name], study.summary["optimistic"]
     sentence = study.verdict.sentence.removeprefix(f"{label}: ")
-    tone = "bad" if study.strategy.account.ruined else "warning" if optimistic else TONES[study.verdict.name]
     text = sentence[0].upper() + sentence[1:]
+    on_the_prices = set(study.strategy.notes())
+    doubts = [clipped(note, LONGEST_NOTE) for note in study.summary["notes"] if note not in on_the_prices]
+    tone = TONES[study.verdict.name]
+    if study.strategy.account.ruined:
+        tone = "bad"
+    elif optimistic or (doubts and tone == "good"):
+        tone = "warning"
     if optimistic:
-        return [Callout(f"{label}, on optimistic fills", f"{text} No trader can get these fills.", tone)]
-    return [Callout(label, text, tone)]
+        label, text = f"{label}, on optimistic fills", f"{text} {OPTIMISTIC}"
+    return [Callout(label, text, tone), *(Callout("Warning", doubt, "warning") for doubt in doubts)]
 
 
 def results(study: Study) -> Table:
@@ -35,8 +53,8 @@ def results(study: Study) -> Table:
     rows = [
         [
             RUNS[name],
-            multiple(_log_growth(run)),
-            change(_log_growth(run) / years),
+            multiple(log_growth(run.metrics)),
+            change(log_growth(run.metrics) / years),
             number(run.metrics["sharpe"]),
             percent(run.metrics["max_drawdown"]),
             number(run.metrics["turnover"] / years, ",.1f"),
@@ -47,7 +65,7 @@ def results(study: Study) -> Table:
         "The constant position is the Kelly bet estimated from each fold's past, rebalanced every bar. "
         "Turnover is in multiples of equity."
     )
-    if years == 1 and study.strategy.bars_per_year:
+    if unit == "overall" and study.strategy.bars_per_year:
         caption += " A yearly Sharpe ratio from so short a span is mostly luck."
     if study.ceiling:
         caption += (
@@ -60,10 +78,8 @@ def results(study: Study) -> Table:
 
 def notes(study: Study) -> list[Block]:
     """What the reader of the prices and the backtest found."""
-    found = [clipped(note, 1000) for note in study.strategy.notes()]
-    shown, rest = found[:OPEN_NOTES], found[OPEN_NOTES:MOST_NOTES]
-    if len(found) > MOST_NOTES:
-        rest.append(f"summary.json has the other {len(found) - MOST_NOTES:,}.")
+    found = [clipped(note, LONGEST_NOTE) for note in study.strategy.notes()]
+    shown, rest = found[:OPEN_NOTES], first_of(found, MOST_NOTES)[OPEN_NOTES:]
     more = [Folded(f"{len(found) - OPEN_NOTES:,} more", [Bullets(rest)])] if rest else []
     return [Bullets(shown, "Notes on these figures"), *more] if shown else []
 
@@ -75,13 +91,9 @@ def _headlines(study: Study) -> Tiles:
     drawdown, held_drawdown = (percent(one.metrics["max_drawdown"]) for one in (run, held))
     return Tiles(
         [
-            ("Final equity", multiple(_log_growth(run)), f"buy-and-hold {multiple(_log_growth(held))}"),
-            (f"Growth {unit}", change(_log_growth(run) / years), interval),
+            ("Final equity", multiple(log_growth(run.metrics)), f"buy-and-hold {multiple(log_growth(held.metrics))}"),
+            (f"Growth {unit}", change(log_growth(run.metrics) / years), interval),
             ("Worst drawdown", drawdown, f"buy-and-hold {held_drawdown}"),
             ("p-value", odds(study.verdict.p_value), "against the hardest baseline"),
         ]
     )
-
-
-def _log_growth(run: Backtest) -> float:
-    return float(run.account.log_equity[-1])

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from compoundrl.evaluation.result import Study
 from compoundrl.report.figure import BLUE
 from compoundrl.report.page import Block, Chart, Columns
+from compoundrl.report.thinning import averages, spans
 from compoundrl.report.wording import clipped
 
 SAMPLE, BINS, SHOWN = 20_000, 10, 3
@@ -33,6 +34,8 @@ class Response:
     """The mean position in each of up to ten equally full bins of a feature."""
 
     feature: str
+    meaning: str
+    """Empty for the user's own columns, whatever they are called."""
     values: NDArray
     positions: NDArray
     explained: float
@@ -65,30 +68,38 @@ def responses(study: Study) -> list[Response]:
     if moves.std() < STILL:
         return []
     features, level = study.features[bars][priced], study.positions[rows][priced].mean()
-    found = [_response(name, features[:, i], moves, level) for i, name in enumerate(study.features.names)]
+    names, built_in = study.features.names, study.features.built_in.shape[-1]
+    found = [
+        _response(name, _meaning(name) if index < built_in else "", features[:, index], moves, level)
+        for index, name in enumerate(names)
+    ]
     return sorted(filter(None, found), key=lambda response: -response.explained)
 
 
-def _response(name: str, values: NDArray, moves: NDArray, level: float) -> Response | None:
-    known = np.isfinite(values)
-    if not known.any():
+def _meaning(name: str) -> str:
+    stem = name.rstrip("0123456789")
+    return MEANINGS.get(stem, "").format(name.removeprefix(stem))
+
+
+def _response(name: str, meaning: str, values: NDArray, moves: NDArray, level: float) -> Response | None:
+    order = values.argsort()[: np.count_nonzero(~np.isnan(values))]  # blanks sort last
+    if not len(order):
         return None
-    values = values[known].astype(float)
-    borders = np.quantile(values, np.arange(1, BINS) / BINS)
-    # Both sides, so that a value that most bars share, as in a flag, has a bin to itself.
-    bins = np.searchsorted(borders, values, "left") + np.searchsorted(borders, values, "right")
-    counts = np.bincount(bins)
-    centres, means = (np.bincount(bins, one)[counts > 0] / counts[counts > 0] for one in (values, moves[known]))
-    return Response(name, centres, means + level, float(counts[counts > 0] @ means**2 / (moves @ moves)))
+    values, cuts = values[order].astype(float), spans(len(order), BINS)[1:-1]
+    borders = (values[cuts - 1] + values[cuts]) / 2
+    # Both sides, so that a value that many bars share, as in a flag, has a bin to itself.
+    edges = np.unique([0, *values.searchsorted(borders, "left"), *values.searchsorted(borders, "right"), len(order)])
+    means = averages(moves[order], edges)
+    explained = float(np.diff(edges) @ means**2 / (moves @ moves))
+    return Response(name, meaning, averages(values, edges), means + level, explained)
 
 
 def _chart(response: Response) -> Chart:
-    stem = response.feature.rstrip("0123456789")
-    meaning = MEANINGS.get(stem, "").format(response.feature.removeprefix(stem))
     trace = {"type": "scatter", "mode": "lines+markers", "line": {"color": BLUE}}
     figure = {
         "data": [trace | {"x": response.values, "y": response.positions}],
         "layout": {"yaxis": {"tickformat": ",.3~%", "rangemode": "tozero", "title": {"text": "Mean position"}}},
     }
     caption = f"Explains {response.explained:.0%} of the position's variance within folds."
-    return Chart(figure, clipped(response.feature), caption + (f" It is {meaning}." if meaning else ""), 220)
+    meaning = f" It is {response.meaning}." if response.meaning else ""
+    return Chart(figure, clipped(response.feature), caption + meaning, height=220)

@@ -11,9 +11,8 @@ from compoundrl.evaluation.result import Study
 from compoundrl.report.figure import BLUE, ORANGE
 from compoundrl.report.page import Block, Bullets, Chart, Columns, Table
 from compoundrl.report.thinning import extremes
-from compoundrl.report.wording import clipped, number
+from compoundrl.report.wording import SAVED, clipped, findings, first_of, number, percent
 
-SAVED = "the saved policy"
 MOST_FOLDS, MOST_CHARTS, MOST_FINDINGS = 5, 12, 20
 GROWTH = {"training_growth": ("Training", BLUE), "validation_growth": ("Validation", ORANGE)}
 TITLES = {"dead_units": "Share of dead units", "entropy": "Entropy, in nats"}
@@ -23,18 +22,18 @@ def blocks(study: Study) -> list[Block]:
     """What went wrong in words, and the training curves."""
     fits = {f"fold {number}": policy.fit for number, policy in enumerate(study.policies, 1)}
     final = study.final
-    scaled = f", at {final.scale:.0%} of its learned bet" if final.scale != 1 else ""
+    scaled = f", at {percent(final.scale)} of its learned bet" if final.scale != 1 else ""
     found: list[Block] = [
         f"The saved policy, which the signal command trades, is “{clipped(final.fit.model)}”{scaled}. "
         "It came from the same procedure on all of the bars, so no figure here tests that very policy."
     ]
     if any(fit.details.get("rungs") for fit in fits.values()):
         found.append(_ladder(fits | {SAVED: final.fit}))
-    if findings := _findings(fits | {SAVED: final.fit}):
-        found.append(Bullets(findings, "Warnings from training"))
+    if warnings := findings(study.summary):
+        found.append(Bullets(first_of(warnings, MOST_FINDINGS), "Warnings from training"))
     if charts := _charts(dict(list(fits.items())[-MOST_FOLDS:]) | {SAVED: final.fit}):
-        found += ["Training, round by round. Bold lines are the saved policy's, and faint ones the latest folds'."]
-        found += [Columns(charts)]
+        key = "Training, round by round. Bold lines are the saved policy's, and faint ones the latest folds'."
+        found += [key, Columns(charts)]
     return found
 
 
@@ -57,29 +56,13 @@ def _ladder(fits: Mapping[str, Fit]) -> Table:
     return Table(["", "Chosen", *(name.capitalize() for name in names)], rows, "Why these models", caption)
 
 
-def _findings(fits: Mapping[str, Fit]) -> list[str]:
-    places = defaultdict(list)
-    for place, fit in fits.items():
-        for finding in fit.findings:
-            places[clipped(finding, 500)].append(place)
-    lines = [
-        f"In {'every fit' if len(where) == len(fits) else ', '.join(where)}: {finding}"
-        for finding, where in places.items()
-    ]
-    more = [f"summary.json has the other {len(lines) - MOST_FINDINGS:,}."] if len(lines) > MOST_FINDINGS else []
-    return lines[:MOST_FINDINGS] + more
-
-
 def _charts(fits: Mapping[str, Fit]) -> list[Block]:
     traces: dict[str, list[dict[str, Any]]] = defaultdict(list)
     for place, fit in fits.items():
         for curve, values in sorted(fit.curves.items(), key=lambda item: item[0] not in GROWTH):
             title = "Log growth a bar" if curve in GROWTH else TITLES.get(curve, curve.replace("_", " ").capitalize())
             traces[title] += [_trace(curve, np.asarray(values, float), place)] if len(values) else []
-    layout = {
-        "xaxis": {"title": {"text": "Share of training"}, "tickformat": ".0%"},
-        "yaxis": {"tickformat": ".3~g"},
-    }
+    layout = {"xaxis": {"title": {"text": "Share of training"}, "tickformat": ".0%"}, "yaxis": {"tickformat": ".3~g"}}
     return [
         Chart({"data": drawn, "layout": layout}, clipped(title), height=220)
         for title, drawn in list(traces.items())[:MOST_CHARTS]
