@@ -66,6 +66,17 @@ def test_the_interval_from_a_file_is_as_wide_as_theory_says():
     assert "hindsight" in summary["notes"][0]
 
 
+def test_the_interval_of_one_asset_is_what_every_bar_on_its_own_would_give():
+    # Beside an asset that never moves the bet is the same, and no returns are pooled.
+    returns = 0.001 + 0.02 * np.random.default_rng(0).standard_t(4, 3000)
+    alone, beside = (
+        kelly(prices_of(a=returns, **other), max_leverage=20).summary["uncertainty"]
+        for other in ({}, {"b": 0 * returns})
+    )
+    assert alone["fraction"] == pytest.approx(beside["fraction"]["a"], abs=0.005)
+    assert alone["growth"] == pytest.approx(beside["growth"], abs=5e-6)
+
+
 def test_three_correlated_assets_get_their_kelly_weights():
     volatilities, drifts = np.array([0.255, 0.209, 0.145]), np.array([0.124, 0.105, 0.072])
     correlations = np.array([[1, 0.81, 0.12], [0.81, 1, 0.08], [0.12, 0.08, 1]])

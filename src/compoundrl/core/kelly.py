@@ -33,17 +33,12 @@ def kelly_weights(
     chances = np.full(len(returns), 1 / len(returns)) if probabilities is None else probabilities
     if not chances.all():
         returns, chances = returns[chances > 0], chances[chances > 0]
-    # Interest has a kink where the account starts to borrow: solve on each side of it and at it.
-    cases = {(cash, limits.gross)}
-    if limits.gross > 1 and cash != borrowing:
-        cases |= {(cash, 1.0), (borrowing, limits.gross)}
-    found = [
-        _ascend(returns, chances, Limits(limits.lowest, limits.highest, gross), rate, borrowing)
-        for rate, gross in sorted(cases)
-    ]
-    if len(found) == 1:
-        return found[0]
-    return max(found, key=lambda weights: log_growth(weights, returns, chances, cash, borrowing))
+    if limits.gross <= 1 or cash == borrowing:
+        return _ascend(returns, chances, limits, limits.gross, cash, borrowing)
+    # Interest has a kink where the longs use up the cash: solve on each side of it.
+    lending = _ascend(returns, chances, limits, 1.0, cash, borrowing)
+    levered = _ascend(returns, chances, limits, limits.gross, borrowing, borrowing)
+    return max(lending, levered, key=lambda weights: log_growth(weights, returns, chances, cash, borrowing))
 
 
 def log_growth(
@@ -92,8 +87,10 @@ def drawdown_scale(returns: NDArray, probabilities: NDArray | None, limit: float
     return safe
 
 
-def _ascend(returns: NDArray, chances: NDArray, limits: Limits, rate: float, short_rate: float) -> NDArray:
-    """Projected gradient ascent with Barzilai-Borwein steps.
+def _ascend(
+    returns: NDArray, chances: NDArray, limits: Limits, longs: float, rate: float, short_rate: float
+) -> NDArray:
+    """Projected gradient ascent with Barzilai-Borwein steps. The longs sum to at most `longs`.
 
     For one asset that is the secant method. For many, a step is linear in their number, where SciPy's
     constrained solvers are cubic.
@@ -113,8 +110,9 @@ def _ascend(returns: NDArray, chances: NDArray, limits: Limits, rate: float, sho
     values = [value]
     for _ in range(5000):
         moved = weights + step * slope
-        moved = (moved - step * mass * rate).clip(min=0) + (moved + step * mass * short_rate).clip(max=0)
-        move = _project(moved, limits) - weights
+        # Each weight goes long or short, after that side's interest. Only a negative rate lets it want both.
+        long, short = moved - step * mass * rate, (moved + step * mass * short_rate) * (limits.lowest < 0)
+        move = _project(np.where(long > -short, long.clip(min=0), short.clip(max=0)), limits, longs) - weights
         while abs(move).max() > 1e-10 and (tried := evaluate(weights + move))[0] < min(values[-10:]):
             move /= 2
         if abs(move).max() <= 1e-10:
@@ -123,21 +121,26 @@ def _ascend(returns: NDArray, chances: NDArray, limits: Limits, rate: float, sho
         step = (move @ move) / curvature if curvature > 0 else step
         weights, (value, slope, mass) = weights + move, tried
         values.append(value)
-    return _project(weights, limits)
+    return _project(weights, limits, longs)
 
 
-def _project(weights: NDArray, limits: Limits) -> NDArray:
+def _project(weights: NDArray, limits: Limits, longs: float) -> NDArray:
     """The nearest allowed weights."""
+    is_long = weights > 0
+    most = np.where(is_long, limits.highest, -limits.lowest).astype(float)
+    if longs < limits.gross:
+        most[is_long] = _shrunk(weights[is_long], most[is_long], longs)
+    return np.sign(weights) * _shrunk(abs(weights), most, limits.gross) + 0.0
 
-    def shrunk(by: float) -> NDArray:
-        return (np.sign(weights) * (abs(weights) - by).clip(min=0)).clip(limits.lowest, limits.highest) + 0.0
 
-    if len(weights) == 1:
-        return shrunk(0).clip(-limits.gross, limits.gross)
-    if abs(shrunk(0)).sum() <= limits.gross:
-        return shrunk(0)
-    little, enough = 0.0, float(abs(weights).max())
-    for _ in range(60):
-        middle = (little + enough) / 2
-        little, enough = (middle, enough) if abs(shrunk(middle)).sum() > limits.gross else (little, middle)
-    return shrunk(enough)
+def _shrunk(sizes: NDArray, most: NDArray, total: float) -> NDArray:
+    """`sizes` less the one amount that brings their sum within `total`, each kept from 0 to its `most`."""
+    if (capped := np.minimum(sizes, most)).sum() <= total:
+        return capped
+    # As the amount falls, the sum rises in straight lines, which bend where a size leaves 0 or reaches its most.
+    bends = np.concatenate([sizes, sizes - most])
+    order = np.argsort(-bends, kind="stable")
+    amounts, rising = bends[order], np.cumsum(np.where(order < len(sizes), 1, -1))
+    sums = np.concatenate([[0], np.cumsum(rising[:-1] * -np.diff(amounts))])
+    shrunk = (sizes - np.interp(total, sums, amounts)).clip(0, most)
+    return shrunk * (total / max(shrunk.sum(), total))  # rounding must not break the limit

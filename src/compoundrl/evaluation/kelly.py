@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import ArrayLike, NDArray
 
 from compoundrl.core import books
@@ -52,7 +53,7 @@ class Gamble:
 def kelly_of_outcomes(outcomes: ArrayLike, probabilities: ArrayLike | None, settings: Settings) -> dict[str, Any]:
     """For returns, (outcomes,) or (outcomes, assets), that are equally likely unless `probabilities` say."""
     returns = _checked_outcomes(outcomes)
-    chances = _checked_probabilities(probabilities, len(returns))
+    chances = _chances_of(probabilities, len(returns))
     symbols = tuple(map(str, getattr(outcomes, "columns", range(returns.shape[1]))))
     return _sized(Gamble(returns, chances, symbols, *_rates(settings, settings.bars_per_year)), settings)[1]
 
@@ -113,23 +114,45 @@ def _sized(gamble: Gamble, settings: Settings) -> tuple[NDArray, dict[str, Any]]
 def _uncertainty(gamble: Gamble, weights: NDArray, settings: Settings) -> dict[str, Any]:
     """How the best bet, and the growth of the one found, vary between histories that might have been."""
     resamples = int(np.clip(4e7 / gamble.returns.size, 40, 400))
-    others = (replace(gamble, chances=chances) for chances in _resampled(len(gamble.returns), resamples, settings.seed))
+    returns, outcomes = _pooled(gamble.returns)
+    histories = _resampled(outcomes, resamples, settings.seed)
+    others = (replace(gamble, returns=returns, chances=chances) for chances in histories)
     bets, growths = zip(*((other.best(settings), other.growth(weights)) for other in others), strict=True)
-    ends = (1 - LEVEL) / 2, (1 + LEVEL) / 2
     return {
         "level": LEVEL,
         "resamples": resamples,
-        "fraction": gamble.named(np.quantile(bets, ends, axis=0).T),
-        "growth": np.quantile(growths, ends),
+        "fraction": gamble.named(_interval(bets).T),
+        "growth": _interval(growths),
     }
 
 
-def _resampled(bars: int, resamples: int, seed: int) -> Iterator[NDArray[np.float64]]:
-    """Each bar's share of a history made of random blocks, which keep calm and wild spells together."""
-    rng, block = np.random.default_rng(seed), round(bars ** (1 / 3))
+def _interval(values: ArrayLike) -> NDArray[np.float64]:
+    # NumPy's default method is too narrow: from 40 values it would hold 86% of further ones, not 90%.
+    return np.quantile(np.asarray(values), [(1 - LEVEL) / 2, (1 + LEVEL) / 2], axis=0, method="weibull")
+
+
+def _pooled(returns: NDArray) -> tuple[NDArray[np.float64], NDArray[np.intp]]:
+    """Outcomes, and which one each bar had. One asset's returns that agree within 0.8% count as their mean.
+
+    That leaves a few thousand outcomes of any number of bars, and moves an interval far less than the seed does.
+    """
+    if returns.shape[1] > 1:
+        return returns, np.arange(len(returns))
+    digits, exponents = np.frexp(returns[:, 0])
+    _, outcomes, counts = np.unique(
+        np.ldexp(np.round(256 * digits), exponents), return_inverse=True, return_counts=True
+    )
+    return (np.bincount(outcomes, returns[:, 0]) / counts)[:, None], outcomes
+
+
+def _resampled(outcomes: NDArray[np.intp], resamples: int, seed: int) -> Iterator[NDArray[np.float64]]:
+    """Each outcome's share of a history made of random blocks of bars, which keep calm and wild spells together."""
+    rng, bars, count = np.random.default_rng(seed), len(outcomes), outcomes.max() + 1
+    block = round(bars ** (1 / 3))
+    blocks = sliding_window_view(np.pad(outcomes, (0, block - 1), mode="wrap"), block)
     for _ in range(resamples):
-        drawn = (rng.integers(bars, size=(bars // block, 1)) + np.arange(block)) % bars
-        yield np.bincount(drawn.ravel(), minlength=bars) / drawn.size
+        drawn = blocks[rng.integers(bars, size=bars // block)]
+        yield np.bincount(drawn.ravel(), minlength=count) / drawn.size
 
 
 def _rates(settings: Settings, bars_per_year: float | None) -> tuple[float, float]:
@@ -161,7 +184,7 @@ def _checked_outcomes(outcomes: ArrayLike) -> NDArray[np.float64]:
     return returns.reshape(len(returns), -1)
 
 
-def _checked_probabilities(probabilities: ArrayLike | None, outcomes: int) -> NDArray[np.float64]:
+def _chances_of(probabilities: ArrayLike | None, outcomes: int) -> NDArray[np.float64]:
     if probabilities is None:
         return np.full(outcomes, 1 / outcomes)
     chances = _numbers(probabilities, "--probabilities")
