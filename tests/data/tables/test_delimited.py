@@ -106,3 +106,8 @@ def test_a_short_row_beyond_the_first_block_keeps_its_place(read):
 def test_a_second_header_with_the_columns_in_another_order_is_refused(refusal):
     text = f"{HEADER}{ROWS[0]}{ROWS[1]}Date,Close,High,Low,Open,Volume\n{ROWS[2]}"
     assert "line 4, column 'Open': 'Close'" in refusal(text)
+
+
+def test_a_separator_after_each_row_does_not_hide_the_row_of_symbols(read):
+    prices = read("Price,Close,Open,\nTicker,AAPL,AAPL,\nDate,,,\n2020-01-02,1.5,1.25,\n2020-01-03,1.75,1.5,\n")
+    assert prices.symbols == ("AAPL",)

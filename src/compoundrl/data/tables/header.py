@@ -182,6 +182,7 @@ def _symbols(names: list[str], neighbours: Sequence[Row], anchor: int) -> list[s
         spread = list(accumulate(cells, _latest))
         pairs = [pair for pair in zip(names, spread, strict=True) if pair[0] in fields]
         distinct = len(set(pairs)) == len(pairs) and all(symbol for _, symbol in pairs)
-        if pairs and distinct and (repeats or (labelled and all(_but(cells, anchor)))):
+        filled = all(cell for index, cell in enumerate(cells) if names[index] and index != anchor)
+        if pairs and distinct and (repeats or (labelled and filled)):
             return spread
     return [""] * len(names)
