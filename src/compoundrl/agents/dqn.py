@@ -9,13 +9,14 @@ from functools import partial
 import equinox as eqx
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, PRNGKeyArray
 
 from compoundrl.agents.agent import Fit
 from compoundrl.agents.descent import Trainee
 from compoundrl.agents.episodes import Episodes
 from compoundrl.agents.level_fitting import fit_on_levels, require_one_bar_reward
-from compoundrl.agents.level_trading import Head, at_best, decide_on_levels
+from compoundrl.agents.level_trading import Head, decide_on_levels
 from compoundrl.agents.levels import Levels
 from compoundrl.agents.networks import Network, Outputs, apart
 from compoundrl.agents.practice import Practice
@@ -39,13 +40,12 @@ def level_values(levels: Levels, outputs: Outputs, volatility: Array) -> Array:
 def _q_values(levels: Levels, outputs: Outputs, fee: Array, volatility: Array) -> Array:
     """The fee is known, so it is subtracted, not learned."""
     positions = levels.positions[:, None, None]
-    return level_values(levels, outputs, volatility)[:, None] + _fees(levels, positions, fee, volatility)
+    return level_values(levels, outputs, volatility)[:, None] + _fees(positions[:, None], positions, fee, volatility)
 
 
-def _fees(levels: Levels, holdings: Array, fee: Array, volatility: Array) -> Array:
-    """The reward of each trade, (to, from, bars, episodes). A fee is about its own logarithm."""
-    traded = jnp.abs(levels.positions[:, None, None, None] - holdings)
-    return (books.after_fees(traded, fee, books.alone) - 1) / volatility
+def _fees(position: Array, holding: Array, fee: Array, volatility: Array) -> Array:
+    """The reward of trading from `holding` to `position`. A fee is about its own logarithm."""
+    return (books.after_fees(jnp.abs(position - holding), fee, books.alone) - 1) * (1 / volatility)
 
 
 HEAD = Head(3, _q_values)
@@ -66,22 +66,34 @@ class DQN(eqx.Module):
     def update(self, state: Trainee, batch: Episodes, key: PRNGKeyArray) -> tuple[Trainee, Statistics]:
         """One step towards the targets of `batch`."""
         assert state.target is not None
-        slow = level_values(self.levels, state.target(batch.features), self.practice.volatility)[:, 1:]
+        slow = state.target(batch.features)
         state, statistics = self.practice.descent.step(state, partial(self._loss, episodes=batch, slow=slow))
         target = jax.tree.map(lambda old, new: old + self.target_rate * (new - old), state.target, state.network)
         return state._replace(target=target), statistics
 
-    def _loss(self, network: Network, episodes: Episodes, slow: Array) -> tuple[Array, Statistics]:
-        volatility, positions = self.practice.volatility, self.levels.positions[:, None, None]
-        values = level_values(self.levels, network(episodes.features), volatility)
-        grown = books.growth(positions, episodes.returns, episodes.earned(positions), books.alone)
-        holdings = books.drifted(positions, episodes.returns, grown)[:, :-1]
-        fees = _fees(self.levels, holdings, episodes.fee[1:], volatility)
-        following = jax.lax.stop_gradient(values[:, None, 1:])
-        onward = at_best(following + fees, slow[:, None] + fees) * (grown[:, :-1] > 0)  # ruin ends an episode
-        rewards = self.practice.rewards(grown[:, :-1])
-        errors = values[:, :-1] - (rewards + self.practice.discount * onward)
+    def _loss(self, network: Network, episodes: Episodes, slow: Outputs) -> tuple[Array, Statistics]:
+        outputs = network(episodes.features)
+        targets = self._targets(episodes, jax.lax.stop_gradient(outputs), slow)
+        errors = level_values(self.levels, outputs[:, :-1], self.practice.volatility) - targets
         return _squared(errors, self.levels.positions), {}
+
+    def _targets(self, episodes: Episodes, outputs: Outputs, slow: Outputs) -> Array:
+        """What each level was worth on each bar but the last: its reward, and the next bar's best move."""
+        volatility, positions = self.practice.volatility, self.levels.positions[:, None, None]
+        grown = books.growth(positions, episodes.returns, episodes.earned(positions), books.alone)
+        holdings, grown = books.drifted(positions, episodes.returns, grown)[:, :-1], grown[:, :-1]
+
+        def better(best: tuple[Array, Array], level: tuple[Array, ...]) -> tuple[tuple[Array, Array], None]:
+            """Taken level by level, the table of all trades is never written to memory."""
+            (highest, found), (position, value, slow_value) = best, level
+            fees = _fees(position, holdings, episodes.fee[1:], volatility)
+            score = value + fees
+            return (jnp.maximum(highest, score), jnp.where(score > highest, slow_value + fees, found)), None
+
+        values = (level_values(self.levels, one[:, 1:], volatility) for one in (outputs, slow))
+        none = jnp.full_like(holdings, -jnp.inf), jnp.zeros_like(holdings)
+        onward = jax.lax.scan(better, none, (self.levels.positions, *values))[0][1]
+        return self.practice.rewards(grown) + self.practice.discount * onward * (grown > 0)  # ruin ends an episode
 
 
 def _squared(errors: Array, positions: Array) -> Array:
@@ -90,12 +102,13 @@ def _squared(errors: Array, positions: Array) -> Array:
     The lowest level's error shifts every value alike, and counts little. The bend in the errors across levels
     sizes the bet but is far smaller than the market's noise, so it is counted on a scale of its own.
     """
-    middle = len(errors) // 2
+    levels, middle = np.eye(len(errors), dtype=np.float32), len(errors) // 2
     share = (positions[middle] - positions[0]) / (positions[-1] - positions[0])
-    differences = errors - errors[0]
-    bend = ((differences[middle] - share * differences[-1]) ** 2).mean()
-    relative_bend = bend / jax.lax.stop_gradient(bend + 1e-10)
-    return (differences**2).mean() + 0.1 * (errors[0] ** 2).mean() + 0.003 * relative_bend
+    differences = levels - levels[0]
+    contrasts = jnp.vstack([levels[0], differences[middle] - share * differences[-1], differences])
+    squares = (jnp.matmul(contrasts, errors.reshape(len(errors), -1), precision="highest") ** 2).mean(axis=1)
+    lowest, bend = squares[:2]
+    return squares[2:].mean() + 0.1 * lowest + 0.003 * bend / jax.lax.stop_gradient(bend + 1e-10)
 
 
 def _learner(practice: Practice, levels: Levels, settings: Settings) -> DQN:

@@ -47,7 +47,7 @@ def architecture_of(settings: Settings, inputs: int, head: Head) -> Architecture
     return Architecture(kind, inputs, settings.widths, head.outputs, settings.activation)
 
 
-def at_best(scores: Array, values: Array) -> Array:
+def _at_best(scores: Array, values: Array) -> Array:
     """The entry of `values` at which `scores` is highest, along the first axis; the first of equals."""
     # Spelled out over the few levels, this compiles to one pass; an argmax and a gather do not.
     highest, found = scores[0], values[0]
@@ -141,6 +141,6 @@ def _choose(network: Network, inputs: Values, fee: Values, head: Head, levels: L
     """The level chosen at each bar of a chunk from each level, (bars, levels)."""
     decided = CHUNK // inputs.shape[1]
     outputs = network(inputs)[:, -decided:]
-    chosen = at_best(head.scores(levels, outputs, fee[-decided:], volatility), levels.every(4))
+    chosen = _at_best(head.scores(levels, outputs, fee[-decided:], volatility), levels.every(4))
     chosen = jnp.where(jnp.isfinite(outputs).all(axis=0), chosen, len(levels))
     return chosen.T.reshape(CHUNK, -1).astype(jnp.int8)

@@ -46,14 +46,15 @@ def _forward(recurrent: Array, drives: Array) -> tuple[Array, tuple[Array, ...]]
 def _backward(kept: tuple[Array, ...], slopes: Array) -> tuple[Array, Array]:
     recurrent, outputs, cells, gates = kept
     write, keep, read, content = jnp.split(gates, GATES, axis=-1)
-    shown, earlier = jnp.tanh(cells), jnp.pad(cells[:-1], ((1, 0), (0, 0), (0, 0)))
+    shown = jnp.tanh(cells)
+    earlier, fed_back = (jnp.pad(table[:-1], ((1, 0), (0, 0), (0, 0))) for table in (cells, outputs))
     by_gate = (
         content * write * (1 - write),
         earlier * keep * (1 - keep),
         shown * read * (1 - read),
         write * (1 - content**2),
     )
-    back = recurrent.T
+    back = jax.lax.optimization_barrier(recurrent.T)  # transposed once, not at every bar
 
     def recall(later: tuple[Array, Array], bar: tuple) -> tuple[tuple[Array, Array], Array]:
         slope, through_output, keep, by_gate = bar
@@ -64,7 +65,8 @@ def _backward(kept: tuple[Array, ...], slopes: Array) -> tuple[Array, Array]:
 
     none, bars = jnp.zeros_like(slopes[0]), (slopes, read * (1 - shown**2), keep, by_gate)
     drives = jax.lax.scan(recall, (none, none), bars, reverse=True)[1]
-    return jnp.einsum("teu,teg->ug", outputs[:-1], drives[1:]), drives
+    fed_back = jax.lax.optimization_barrier(fed_back.reshape(-1, len(recurrent)).T)
+    return fed_back @ drives.reshape(-1, drives.shape[-1]), drives
 
 
 lstm.defvjp(_forward, _backward)

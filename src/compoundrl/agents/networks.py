@@ -84,16 +84,16 @@ class Network(eqx.Module):
     def run(self, inputs: Inputs) -> tuple[Outputs, list[Array]]:
         """The outputs, and what went into each layer of activations."""
         bars, episodes, _ = inputs.shape
-        rows = self.layers[0](inputs.reshape(bars * episodes, -1))
-        later = self.layers[1:]
+        *hidden, last = self.layers
+        rows, drives = inputs.reshape(bars * episodes, -1), []
         if self.recurrent is not None:
-            remembered = lstm(self.recurrent, rows.reshape(bars, episodes, -1))
-            rows, later = later[0](remembered.reshape(bars * episodes, -1)), later[1:]
-        drives = []
-        for layer in later:
-            drives.append(rows)
-            rows = layer(ACTIVATIONS[self.activation](rows))
-        return rows.T.reshape(-1, bars, episodes), drives
+            rows = lstm(self.recurrent, hidden.pop(0)(rows).reshape(bars, episodes, -1)).reshape(bars * episodes, -1)
+        for layer in hidden:
+            drives.append(layer(rows))
+            rows = ACTIVATIONS[self.activation](drives[-1])
+        # There are too few outputs to fill a vector register, so this product runs along the bars.
+        outputs = jax.lax.optimization_barrier(last.weight.T) @ rows.T + last.bias[:, None]
+        return outputs.reshape(-1, bars, episodes), drives
 
 
 @dataclass(frozen=True)

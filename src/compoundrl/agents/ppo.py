@@ -90,13 +90,13 @@ class PPO(eqx.Module):
         following = self.value(jnp.concatenate([outputs[:, 1:], outputs[:, -1:]], axis=1), chosen)
         surprises = rewards + self.practice.discount * following - values
         advantages = discounted(surprises, self.practice.discount * self.gae_lambda, jnp)
-        logs = likelihood(self.levels.scores(outputs, held), chosen)[0]
+        logs = likelihood(self.levels, outputs, held, chosen)[0]
         experience = Experience(held, chosen, logs, against_other_plays(advantages), advantages + values)
         return experience, rewards.mean() * self.practice.volatility
 
     def _loss(self, network: Network, features: Array, old: Experience) -> tuple[Array, Statistics]:
         outputs = network(features)
-        logs, entropy = likelihood(self.levels.scores(outputs, old.held), old.chosen)
+        logs, entropy = likelihood(self.levels, outputs, old.held, old.chosen)
         ratio = jnp.exp(jnp.minimum(logs - old.logs, 10))
         clipped = jnp.clip(ratio, 1 - self.clip, 1 + self.clip)
         gain = jnp.minimum(ratio * old.advantages, clipped * old.advantages).mean()

@@ -43,7 +43,7 @@ class Reinforce(eqx.Module):
         played = self.actions.play(jax.lax.stop_gradient(outputs), episodes, key, self.plays)
         rewards = self.practice.rewards(played.factors)
         returns = discounted(against_other_plays(rewards), self.practice.discount, jnp)
-        logs, entropy = likelihood(self.actions.scores(outputs, played.held), played.chosen)
+        logs, entropy = likelihood(self.actions, outputs, played.held, played.chosen)
         loss = -(logs * returns).mean() - self.practice.bonus(entropy)
         return loss, {"mean_reward": rewards.mean() * self.practice.volatility, "entropy": entropy}
 

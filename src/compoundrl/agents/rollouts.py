@@ -38,13 +38,14 @@ def sample(scores: Array, chance: Array) -> Array:
     return jnp.asarray(sum(chance * total >= bound for bound in below), scores.dtype)
 
 
-def likelihood(scores: Array, chosen: Array) -> tuple[Array, Array]:
-    """The log probability of each `chosen` action, and the policy's mean entropy."""
-    logs = jax.nn.log_softmax(scores, axis=0)
-    actions = jnp.arange(len(scores), dtype=chosen.dtype).reshape(-1, *[1] * chosen.ndim)
-    # Spelled out, this sum runs ten times as fast on a CPU as XLA's sum of a product.
-    entropy = -sum(jnp.exp(logs[action]) * logs[action] for action in range(len(logs)))
-    return jnp.where(actions == chosen, logs, 0).sum(axis=0), jnp.mean(entropy)
+def likelihood(actions: Actions, outputs: Outputs, held: Array, chosen: Array) -> tuple[Array, Array]:
+    """The log probability of each `chosen` action from the state `held`, and the policy's mean entropy."""
+    # With bars and episodes as one long axis, a CPU takes a third less time.
+    outputs, held, picks = (table.reshape(len(table), -1) for table in (outputs, held, chosen))
+    logs = jax.nn.log_softmax(actions.scores(outputs, held), axis=0)
+    numbers = jnp.arange(len(logs), dtype=chosen.dtype)[:, None, None]
+    entropy = -(jnp.exp(logs) * logs).sum(axis=0).mean()
+    return jnp.where(numbers == picks, logs, 0).sum(axis=0).reshape(chosen.shape), entropy
 
 
 def against_other_plays(values: Array) -> Array:
