@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+from jax.ad_checkpoint import checkpoint_name
 from jaxtyping import Array, Bool, Float
 
 from compoundrl.agents.ladder.band import Band
@@ -86,7 +87,9 @@ def follow(holding: Array, bands: Band, live: Array, moves: Array, terms: Terms)
         position, worth = allocate(holding, band, live, terms)
         return books.drift(position, move), Trades(holding, position, worth)
 
-    return jax.lax.scan(trade, holding, (bands, live, moves))
+    # A gradient works each bar out again, which is quicker than storing all of its steps. Only brackets are kept.
+    again = jax.checkpoint(trade, prevent_cse=False, policy=jax.checkpoint_policies.save_only_these_names("bracket"))
+    return jax.lax.scan(again, holding, (bands, live, moves))
 
 
 def _root(falling: Callable[[Array], Array], low: Array, high: Array) -> Array:
@@ -97,7 +100,7 @@ def _root(falling: Callable[[Array], Array], low: Array, high: Array) -> Array:
         beyond = jax.lax.stop_gradient(falling(middle)) > 0
         return jnp.where(beyond, middle, ends[0]), jnp.where(beyond, ends[1], middle)
 
-    low, high = jax.lax.fori_loop(0, HALVINGS, halve, jax.lax.stop_gradient((low, high)))
+    low, high = checkpoint_name(jax.lax.fori_loop(0, HALVINGS, halve, jax.lax.stop_gradient((low, high))), "bracket")
     above, below = falling(low), falling(high)
     crosses = (above > 0) & (below <= 0)
     return low + (high - low) * jnp.where(crosses, above / jnp.where(crosses, above - below, 1), above > 0)

@@ -95,17 +95,17 @@ class BandLearner(eqx.Module):
         _, (holdings, positions, worth) = follow(0 * bands.value[0], bands, outlook.live, batch.returns, terms)
 
         earned = books.interest(positions, batch.cash, batch.borrowing)
-        images = jnp.stack([batch.returns, 2 * outlook.mean - batch.returns])
+        images = batch.returns, 2 * outlook.mean - batch.returns
         kept = books.after_fees(abs(positions - holdings), batch.fee * later)
-        factors = kept * books.growth(positions, images, earned)
-        rewards = reward(factors, self.objective, jnp)
+        factors = [kept * books.growth(positions, returns, earned) for returns in images]
+        real, mirrored = (reward(image, self.objective, jnp).mean() for image in factors)
         # What is held when a window ends saves a later fee, in full at the band's edge. Without it, trades
         # near the end would look too dear.
         saving = jax.lax.stop_gradient(outlook.fee[-1] * (worth[-1] / (bands.hurdle[-1] + 1e-12)).clip(-1, 1))
         saved = books.over_assets(saving * (positions[-1] - jax.lax.stop_gradient(positions[-1])))
-        loss = -(rewards.mean() + saved.mean() / len(positions)) / (self.scales.volatility * self.scales.signal)
+        loss = -((real + mirrored) / 2 + saved.mean() / len(positions)) / (self.scales.volatility * self.scales.signal)
         signs = _signs(network, inputs, factors, (positions - terms.lowest) / (terms.highest - terms.lowest))
-        return loss, signs | {"mean_reward": rewards[0].mean()}
+        return loss, signs | {"mean_reward": real}
 
     def _blurred(self, bands: Band, volatility: Array, left: Array) -> Band:
         """Where Kelly's bet is far beyond the limits, a position is all or nothing, and has no gradient.
@@ -117,13 +117,13 @@ class BandLearner(eqx.Module):
         return bands._replace(value=bands.value + blur * (lowest + highest) / 2, risk=bands.risk + blur)
 
 
-def _signs(network: Network, inputs: Array, factors: Array, places: Array) -> Statistics:
+def _signs(network: Network, inputs: Array, factors: list[Array], places: Array) -> Statistics:
     """Diagnostics. The band trains on mirrored returns, so the real ones, on held-out forecasts, validate it."""
-    growth = reward(factors, "compound", jnp)
+    real, mirrored = (reward(image, "compound", jnp).mean() for image in factors)
     shares = jnp.mean(jnp.round(places[::8, ..., None] * 10) == jnp.arange(11), axis=(0, 1, 2))
     return {
-        "training_growth": growth.mean(),
-        "validation_growth": growth[0].mean(),
+        "training_growth": (real + mirrored) / 2,
+        "validation_growth": real,
         "entropy": jax.scipy.special.entr(shares).sum(),
         "dead_units": (1 - hidden_units(network, inputs[::8]) ** 2 < FLAT).all(axis=0).mean(),
     }
