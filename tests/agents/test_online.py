@@ -1,4 +1,5 @@
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
@@ -6,6 +7,7 @@ import pytest
 from scipy.optimize import minimize
 
 from compoundrl.agents.agent import agent_named
+from compoundrl.agents.online import follow
 from compoundrl.core.settings import Settings
 from compoundrl.data.features import WARM_UP
 from compoundrl.data.prices import Prices
@@ -67,6 +69,29 @@ def test_a_decision_is_the_same_in_a_cut_file_and_from_a_later_start(name):
     np.testing.assert_array_equal(decisions(name, close, start=60), whole[60:])
     # Nor does it matter that another asset will list later.
     np.testing.assert_allclose(decisions(name, close[:70, :3]), whole[:70, :3], atol=1e-12)
+
+
+@every_rule
+def test_fold_after_fold_decides_as_one_pass_does_whatever_was_decided_in_between(name):
+    close, other = random_closes(), random_closes()
+    close[:70, 3], other[:70, 3], other[30, 0] = np.nan, np.nan, 2
+    whole = decisions(name, close)
+    folds = [decisions(name, close[:stop], start) for start, stop in pairwise([40, 60, 70 + WARM_UP, 120])]
+    np.testing.assert_array_equal(np.concatenate(folds), whole[40:])
+    decisions(name, other[:60])
+    np.testing.assert_array_equal(decisions(name, close, start=60), whole[60:])
+
+
+def test_a_fold_does_not_replay_the_bars_before_it():
+    updates = []
+
+    def begin(assets):
+        return lambda weights, *_: updates.append(1) or weights
+
+    history = History.of(Prices(time=pd.RangeIndex(120), symbols=tuple("abcd"), close=random_closes()), Settings())
+    for start, stop in pairwise([60, 90, 120]):
+        follow(begin, history.observed(stop), start, Settings())
+    assert len(updates) == 120 - WARM_UP - 1
 
 
 @every_rule

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from compoundrl.agents.agent import Fit
-from compoundrl.agents.online import follow, unfitted
+from compoundrl.agents.online import Update, follow, unfitted
 from compoundrl.core.settings import Settings
 from compoundrl.markets.history import History, Observations
 
@@ -18,7 +18,11 @@ def fit(past: History, settings: Settings, seed: int) -> Fit:
 
 def decide(fit: Fit, seen: Observations, start: int, holding: NDArray, settings: Settings) -> NDArray:
     """The rule's positions from bar `start` on."""
-    return follow(lambda _: _update, seen, start, settings)
+    return follow(_begin, seen, start, settings)
+
+
+def _begin(assets: int) -> Update:
+    return _update
 
 
 def _update(weights: NDArray, relatives: NDArray, _: NDArray) -> NDArray:

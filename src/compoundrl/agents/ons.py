@@ -28,9 +28,9 @@ def _begin(assets: int) -> Update:
         # An asset that is not live counts as having moved with the portfolio, so it lists with no record.
         gradient = np.ones(assets)
         gradient[live] = relatives / (weights @ relatives)
-        np.add(curvature, np.outer(gradient, gradient), out=curvature)
+        np.add(curvature, gradient[:, None] * gradient, out=curvature)
         np.add(slope, DELTA * (1 + 1 / BETA) * gradient, out=slope)
-        return _best_weights(curvature if live.all() else curvature[live][:, live], slope[live], weights)
+        return _best_weights(curvature if len(weights) == assets else curvature[live][:, live], slope[live], weights)
 
     return update
 
@@ -40,19 +40,21 @@ def _best_weights(curvature: NDArray, slope: NDArray, weights: NDArray) -> NDArr
 
     An active-set method from the last weights mostly needs one small solve. SciPy's solvers start afresh.
     """
-    free = weights > 0
+    free, sides = weights > 0, np.ones((len(weights), 2))
+    sides[:, 0] = slope
     for _ in range(10 * len(weights)):
-        sides = np.array([slope[free], np.ones(free.sum())])
-        pull, push = np.linalg.solve(curvature[free][:, free], sides.T).T
+        pull, push = np.linalg.solve(curvature[free][:, free], sides[free]).T
         multiplier = (pull.sum() - 1) / push.sum()
-        target = np.zeros_like(weights)
+        target = np.zeros(len(weights))
         target[free] = pull - multiplier * push
-        if (negative := np.flatnonzero(target < 0)).size:
+        if (negative := (target < 0).nonzero()[0]).size:
             room = weights[negative] / (weights - target)[negative]
             weights = np.maximum(weights + room.min() * (target - weights), 0)
             free[negative[room.argmin()]] = False
             continue
         weights = target
+        if len(pull) == len(weights):
+            break
         gain = np.where(free, 0, slope - curvature @ weights - multiplier)
         if gain.max() <= 1e-12 * slope.max():
             break

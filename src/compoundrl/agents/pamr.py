@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from compoundrl.agents.agent import Fit
-from compoundrl.agents.online import follow, unfitted
+from compoundrl.agents.online import Update, follow, unfitted
 from compoundrl.core.settings import Settings
 from compoundrl.markets.history import History, Observations
 
@@ -21,17 +21,22 @@ def fit(past: History, settings: Settings, seed: int) -> Fit:
 
 def decide(fit: Fit, seen: Observations, start: int, holding: NDArray, settings: Settings) -> NDArray:
     """The rule's positions from bar `start` on."""
-    return follow(lambda _: _update, seen, start, settings)
+    return follow(_begin, seen, start, settings)
+
+
+def _begin(assets: int) -> Update:
+    return _update
 
 
 def _update(weights: NDArray, relatives: NDArray, _: NDArray) -> NDArray:
-    excess = relatives - relatives.mean()
+    excess = relatives - relatives.sum() / len(relatives)
     loss, spread = weights @ relatives - SENSITIVITY, excess @ excess
     return weights if loss <= 0 or spread < ROUNDING else _nearest_weights(weights - loss / spread * excess)
 
 
 def _nearest_weights(point: NDArray) -> NDArray:
     """The Euclidean projection onto the simplex."""
-    point = point - point.max()
-    thresholds = (np.cumsum(np.sort(point)[::-1]) - 1) / np.arange(1, len(point) + 1)
-    return np.maximum(point - thresholds.max(), 0)
+    falling = np.sort(point)[::-1]
+    top = falling[0]  # taken off first, or a far point's rounding would swallow the 1
+    thresholds = ((falling - top).cumsum() - 1) / np.arange(1, len(point) + 1)
+    return np.maximum(point - top - thresholds.max(), 0)
