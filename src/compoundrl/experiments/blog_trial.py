@@ -7,7 +7,6 @@ from typing import Self
 
 import equinox as eqx
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 from numpy.typing import NDArray
@@ -30,6 +29,7 @@ from compoundrl.core.objective import reward
 from compoundrl.core.rewards import risk_free_discount
 from compoundrl.core.settings import Costs, Settings
 from compoundrl.data.prices import Prices
+from compoundrl.data.scaler import Scaler
 from compoundrl.experiments.blog_rungs import EPISODE, RISK_FREE_RATE, Rung
 from compoundrl.markets.blog import seeing_prices, seeing_returns
 from compoundrl.markets.history import History
@@ -98,10 +98,12 @@ def try_rung(rung: Rung, ground: Ground, episodes: int, seeds: int, seed: int) -
         for name, value in statistics.items():
             curves[name].append(value)
     networks = [jax.tree.map(lambda leaf, i=index: leaf[i], stacked) for index in range(seeds)]
-    head = dqn.HEAD if rung.learner == "dqn" else POLICY
-    traders = [Trader([network], head, levels, scaler, volatility, EPISODE) for network in networks]
-    trade = _trade_units if rung.actions == "units" else _trade_levels
-    positions, decisions = zip(*(trade(trader, history, ground.split) for trader in traders), strict=True)
+    if rung.actions == "units":
+        positions, decisions = _trade_units(networks, history, scaler, ground.split)
+    else:
+        head = dqn.HEAD if rung.learner == "dqn" else POLICY
+        traders = (Trader([network], head, levels, scaler, volatility, EPISODE) for network in networks)
+        positions = decisions = np.array([trader.positions(history, ground.split, 0.0) for trader in traders])
     sample = Episodes.at(past, scaler, windows(np.random.default_rng(seed), len(past), 1, EPISODE, GROUP)[0])
     return Trial(
         [ground.growth(one) for one in positions],
@@ -122,26 +124,20 @@ def _learner(rung: Rung, inputs: int, levels: Levels, volatility: np.float32, di
     return Reinforce(practice, Inventory() if rung.actions == "units" else levels, rung.rollouts)
 
 
-def _trade_levels(trader: Trader, history: History, start: int) -> tuple[NDArray, NDArray]:
-    positions = trader.positions(history, start, 0.0)
-    return positions, positions
-
-
-def _trade_units(trader: Trader, history: History, start: int) -> tuple[NDArray, NDArray]:
-    """The positions and actions from `start` on, in episodes that each begin in cash, as in training."""
-    layout = np.arange(GROUP * EPISODE).reshape(GROUP, EPISODE).T
-    groups = [
-        _likeliest(
-            trader.networks[0],
-            Episodes.at(history, trader.scaler, np.minimum(first + layout, len(history) - 1)),
-        )
-        for first in range(start, len(history), layout.size)
-    ]
-    positions, actions = np.concatenate(groups, axis=1, dtype=np.float64)[:, : len(history) - start]
-    return positions[:, None], actions
+def _trade_units(networks: list[Network], history: History, scaler: Scaler, start: int) -> NDArray[np.float64]:
+    """The positions and the actions from `start` on, each (seeds, bars, 1). Episodes begin in cash, as in training."""
+    layout, groups = np.arange(GROUP * EPISODE).reshape(GROUP, EPISODE).T, []
+    for first in range(start, len(history), layout.size):
+        episodes = Episodes.at(history, scaler, np.minimum(first + layout, len(history) - 1))
+        chosen = np.array([_likeliest(network, episodes.features) for network in networks], np.float32)
+        groups.append(np.array([_execute(chosen, episodes)[0], chosen]).swapaxes(2, 3).reshape(2, len(networks), -1))
+    return np.concatenate(groups, axis=2, dtype=np.float64)[:, :, : len(history) - start, None]
 
 
 @eqx.filter_jit
-def _likeliest(network: Network, episodes: Episodes) -> Array:
-    chosen = network(episodes.features).argmax(axis=0)[None].astype(jnp.float32)
-    return jnp.stack([Inventory().execute(chosen, episodes)[0][0].T.ravel(), chosen[0].T.ravel()])
+def _likeliest(network: Network, features: Array) -> Array:
+    return network(features).argmax(axis=0)
+
+
+_execute: Callable[..., tuple[Array, Array]] = eqx.filter_jit(Inventory().execute)
+"""Apart from the network, so that it compiles once for all rungs."""
