@@ -2,7 +2,7 @@ import math
 
 import pytest
 
-from compoundrl.report.wording import amount, change, multiple, odds, pace, percent
+from compoundrl.report.wording import amount, change, change_range, multiple, odds, pace, percent
 
 
 @pytest.mark.parametrize(
@@ -46,3 +46,8 @@ def test_an_amount_keeps_its_digits_and_has_no_exponent():
         "0",
     ]
     assert [amount(0.15546, 3), amount(-2.5, sign="+"), amount(2.5, sign="+")] == ["0.155", "−2.5", "+2.5"]
+
+
+def test_both_ends_of_a_range_have_one_unit():
+    assert change_range(math.log(0.9), math.log(4)) == "−10.0% to +300.0%"
+    assert change_range(math.log(4), math.log(400)) == "4.000× to 400.0×"

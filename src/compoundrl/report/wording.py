@@ -63,6 +63,12 @@ def change(log: float) -> str:
     return percent(math.expm1(log), "+") if -6 < log < 4.6 or log == -math.inf else multiple(log)
 
 
+def change_range(low: float, high: float) -> str:
+    """From one log growth to another, with both ends in the same unit."""
+    ends = change(low), change(high)
+    return " to ".join(ends if all(end.endswith("%") for end in ends) else (multiple(low), multiple(high)))
+
+
 def log_growth(metrics: Mapping[str, Any]) -> float:
     """A run's log growth, which at ruin is minus infinity where JSON has null."""
     return -math.inf if metrics["ruined"] else metrics["log_growth"]

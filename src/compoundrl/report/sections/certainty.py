@@ -11,7 +11,19 @@ from compoundrl.evaluation.verdict import LEVEL
 from compoundrl.report.figure import BLUE, GREY, INK
 from compoundrl.report.page import Block, Bullets, Chart, Columns, Table
 from compoundrl.report.timeline import LINES
-from compoundrl.report.wording import LOGS, RUNS, UNDEFINED, amount, change, clipped, number, odds, pace, span
+from compoundrl.report.wording import (
+    LOGS,
+    RUNS,
+    UNDEFINED,
+    amount,
+    change,
+    change_range,
+    clipped,
+    number,
+    odds,
+    pace,
+    span,
+)
 
 
 def blocks(study: Study) -> list[Block]:
@@ -32,7 +44,7 @@ def _leads_table(study: Study) -> Table:
     rows = []
     for name, lead in study.verdict.leads.items():
         late = study.verdict.delayed_leads[name]
-        interval = f"{change(lead.low / years)} to {change(lead.high / years)}"
+        interval = change_range(lead.low / years, lead.high / years)
         sizes = [change(lead.value / years), interval, change(late.value / years)]
         if study.baselines[name].account.ruined:  # a lead over nothing has no size
             sizes = ["it was ruined", UNDEFINED, UNDEFINED]
@@ -139,7 +151,7 @@ def _folds_table(study: Study, growth: Mapping[str, list[float]]) -> Table:
         row = [index + 1, *gains]
         # A ruined seed's later folds are 0, which would pass for breaking even.
         if alone := [seed[index] if -np.inf not in seed[:index] else -np.inf for seed in study.seed_growth]:
-            row.append(f"{change(min(alone))} to {change(max(alone))}")
+            row.append(change_range(min(alone), max(alone)))
         rows.append([*row, clipped(policy.fit.model), span(study.prices, bars.start, bars.stop - 1)])
     seeds = ["Each seed alone"] if study.seed_growth else []
     header = ["Fold", *(RUNS[name] for name in growth), *seeds, "What traded", "Bars"]

@@ -8,6 +8,7 @@ from compoundrl.report.wording import (
     RUNS,
     VERDICTS,
     change,
+    change_range,
     clipped,
     first_of,
     log_growth,
@@ -87,7 +88,7 @@ def notes(study: Study) -> list[Block]:
 def _headlines(study: Study) -> Tiles:
     run, held, growth = study.strategy, study.baselines["buy_and_hold"], study.verdict.growth
     years, unit = pace(run.metrics["years"])
-    interval = f"90% interval: {change(growth.low / years)} to {change(growth.high / years)}" if growth else ""
+    interval = f"90% interval: {change_range(growth.low / years, growth.high / years)}" if growth else ""
     drawdown, held_drawdown = (percent(one.metrics["max_drawdown"]) for one in (run, held))
     return Tiles(
         [
