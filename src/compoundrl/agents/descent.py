@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, PyTree
 
+from compoundrl.agents.gradients import gradient_variance, pruned
 from compoundrl.agents.lstm import GATES
 from compoundrl.agents.networks import Network
 from compoundrl.agents.training import Statistics
@@ -57,18 +58,13 @@ class Descent(eqx.Module):
             direction,
         )
         network = self._pruned(network, rate * jnp.minimum(done / RAMP, 1))
-        # Two batches are independent draws, so half their squared difference estimates the variance.
-        changes = jax.tree.map(lambda new, old: jnp.vdot(new - old, new - old), gradient, trainee.gradient)
-        statistics |= {"loss": value, "gradient_variance": sum(jax.tree.leaves(changes)) / 2}
+        statistics |= {"loss": value, "gradient_variance": gradient_variance(gradient, trainee.gradient)}
         return Trainee(network, moments, gradient, trainee.steps + 1, trainee.target), statistics
 
     def _pruned(self, network: Network, pull: Array) -> Network:
-        """The group lasso's step: a feature's weights to a layer or gate shrink as one, and stop at 0."""
-        weight = network.layers[0].weight
-        groups = weight.reshape(len(weight), 1 if network.recurrent is None else GATES, -1)
-        size = jnp.sqrt((groups**2).mean(axis=-1, keepdims=True))
-        groups *= jnp.maximum(1 - pull * self.thresholds[:, None, None] / (size + 1e-12), 0)
-        return eqx.tree_at(lambda pruned: pruned.layers[0].weight, network, groups.reshape(weight.shape))
+        gates = 1 if network.recurrent is None else GATES
+        weight = pruned(network.layers[0].weight, gates, pull * self.thresholds[:, None, None])
+        return eqx.tree_at(lambda one: one.layers[0].weight, network, weight)
 
     def _scaling(self) -> Any:
         import optax  # slow to import, and deciding does not need it

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from jax.ad_checkpoint import checkpoint_name
 from jaxtyping import Array, Bool, Float
 
+from compoundrl.agents.kernels import one_kernel
 from compoundrl.agents.ladder.band import Band
 from compoundrl.core import books
 from compoundrl.core.books import Values
@@ -76,6 +77,7 @@ def allocate(
     return held, value - jnp.where(held < 0, -terms.short_rate - room, terms.long_rate + room) - risk * held
 
 
+@one_kernel
 def follow(holding: Array, bands: Band, live: Array, moves: Array, terms: Terms) -> tuple[Array, Trades]:
     """Trade bar after bar. `moves` are the price returns that drift each position until the next decision.
 

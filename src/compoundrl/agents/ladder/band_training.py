@@ -10,6 +10,7 @@ import optax
 from jaxtyping import Array, PRNGKeyArray, PyTree
 
 from compoundrl.agents.diagnostics import FLAT
+from compoundrl.agents.gradients import gradient_variance
 from compoundrl.agents.ladder.allocation import Terms, follow
 from compoundrl.agents.ladder.band import (
     OUTPUTS,
@@ -76,11 +77,8 @@ class BandLearner(eqx.Module):
         direction, moments = optax.scale_by_adam(b1=0.8, b2=0.95).update(gradient, moments)
         direction["output"] /= UNITS**0.5
         network = jax.tree.map(lambda weight, way: weight - rate * way, network, direction)
-        changes = jax.tree.map(lambda new, old: jnp.sum((new - old) ** 2), gradient, previous)
-        return (network, moments, gradient), statistics | {
-            "loss": loss,
-            "gradient_variance": sum(jax.tree.leaves(changes)) / 2,
-        }
+        statistics |= {"loss": loss, "gradient_variance": gradient_variance(gradient, previous)}
+        return (network, moments, gradient), statistics
 
     def loss(self, network: Network, batch: Stretches, left: Array) -> tuple[Array, Statistics]:
         """Minus the mean reward, in units of a typical forecast, with the share `left` of training to go."""

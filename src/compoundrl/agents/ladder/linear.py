@@ -113,17 +113,8 @@ def _feature_families(features: Features, width: int) -> Iterator[Family]:
         i for i, name in enumerate(names) if name.startswith("return") and int(name[7:] or 0) <= len(features) / 8
     ]
     yield columns[:, returns], []
-    yield (
-        columns[
-            :,
-            [
-                i
-                for i, name in enumerate(names)
-                if not name.startswith("return") and not name.endswith(("_sin", "_cos"))
-            ],
-        ],
-        [],
-    )
+    others = [i for i, name in enumerate(names) if not (name.startswith("return") or name.endswith(("_sin", "_cos")))]
+    yield columns[:, others], []
     own = np.arange(built_in, len(features.names))
     yield columns[:, own], [own] if len(own) > 1 else []
 

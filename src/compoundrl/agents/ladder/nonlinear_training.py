@@ -8,6 +8,7 @@ import optax
 from jaxtyping import Array, PRNGKeyArray, PyTree
 from numpy.typing import NDArray
 
+from compoundrl.agents.gradients import pruned
 from compoundrl.agents.ladder.bars import BLOCKS, sample
 from compoundrl.agents.ladder.nonlinear import UNITS, Nonlinear, network_inputs
 from compoundrl.agents.training import Statistics, train
@@ -49,9 +50,7 @@ class Regression(eqx.Module):
         direction, moments = optax.scale_by_adam().update(gradient, moments)
         direction["output"] /= 10  # a forecast is a small part of a return
         network = jax.tree.map(lambda weight, way: weight - rate * way, network, direction)
-        groups = network["weight"].reshape(self.width, BLOCKS, UNITS)
-        size = jnp.sqrt(jnp.mean(groups**2, axis=-1, keepdims=True))
-        network["weight"] = (groups * jnp.maximum(1 - rate * PRUNING / (size + 1e-9), 0)).reshape(self.width, -1)
+        network["weight"] = pruned(network["weight"], BLOCKS, rate * PRUNING)
         return (network, moments), {"loss": value}
 
 
