@@ -1,5 +1,6 @@
 """The assets that some sources offer, and the symbols that they go by."""
 
+import os
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
@@ -88,7 +89,7 @@ def _check_row_counts(tables: Sequence[Prices | Timeline]) -> None:
 def _paths(sources: Sequence[Any], tables: Sequence[Prices | Timeline]) -> dict[int, Path]:
     """The path, without suffixes, of each source that is a file. The parts of one series share theirs."""
     paths = {
-        number: Path(SUFFIXES.sub("", str(Path(source).absolute())))
+        number: Path(SUFFIXES.sub("", os.fsencode(Path(source).absolute()).decode(errors="replace")))
         for number, source in enumerate(sources)
         if is_path(source) and str(source) != "-"
     }

@@ -116,11 +116,15 @@ ZONE_HOURS |= {"CET": 1, "CEST": 2, "MEZ": 1, "MESZ": 2, "EET": 2, "EEST": 3, "M
 _BLANKS = r"- -- --- – — . .. ? null nan -nan na n/a n.a. n.a nd n/d none nil nat <na> \n #n/a #na #nv #n/d k.a."
 MISSING = ("", "#n/a n/a", *_BLANKS.split())
 CURRENCIES = r"""(?:US|AU|CA|HK|NZ|NT|MX|[ACRS])?\p{Sc} USDT? EUR GB[PXp] JPY CHF CNY RMB HKD CAD AUD NZD INR
-    BRL MXN PLN CZK HUF SEK NOK DKK RUB TRY TL ZAR KRW SGD Rs\.? kr\.? Fr\.? zł Kč Ft руб\.? 元 円"""
+    BRL MXN PLN CZK HUF SEK NOK DKK RUB TRY TL ZAR KRW SGD Rs\.? kr\.? Fr\.? zł Kč Ft руб\.? 元 円 Ł"""
+"""Ł is what £ becomes in a file with too few letters to tell cp1252 from cp1250."""
 POWERS = {"": 0, "%": -2, "k": 3, "m": 6, "mn": 6, "mio": 6, "mln": 6, "b": 9, "bn": 9, "md": 9, "mrd": 9}
 POWERS |= {"t": 12, "万": 4, "萬": 4, "亿": 8, "億": 8}
-ENCODINGS = ("utf-8", "cp1252", "gb18030", "cp1250", "cp1251", "big5", "cp932", "cp949", "cp1254", "mac_roman")
-"""What spreadsheets write. Of those that fit a file equally well, the earlier one wins."""
+ENCODINGS = (
+    *("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
+    *("cp1252", "cp1250", "cp1251", "cp1254", "mac_roman", "gb18030", "big5", "cp932", "cp949"),
+)
+"""What spreadsheets write."""
 
 
 def folded(text: str) -> str:

@@ -2,16 +2,21 @@ import bz2
 import gzip
 import io
 import lzma
+import os
+import sys
 import tarfile
 import zipfile
 
 import pandas as pd
 import pyarrow as pa
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from compoundrl.core.errors import InputError
 from compoundrl.data.reader import read_prices
 from compoundrl.data.tables import unpack
+from compoundrl.data.tables.encoding import as_utf8
 
 TEXT = b"date,close\n2020-01-02,1.5\n2020-01-03,1.75\n"
 
@@ -72,14 +77,29 @@ def test_a_zip_of_several_files_is_refused(refusal):
         ("cp1254", "Tarih;Açılış;Kapanış"),
     ],
 )
-def test_reads_each_usual_encoding(read, encoding, header):
-    prices = read(f"{header}\r\n2020-01-02;1,25;1,5\r\n2020-01-03;1,5;1,75\r\n".encode(encoding))
+@pytest.mark.parametrize("days", [2, 1500])
+def test_reads_each_usual_encoding(read, encoding, header, days):
+    rows = "".join(f"\r\n{day:%Y-%m-%d};1,25;1,5" for day in pd.date_range("2020-01-02", periods=days))
+    prices = read((header + rows).encode(encoding))
     assert (prices.open[0, 0], prices.close[0, 0]) == (1.25, 1.5)
 
 
-@pytest.mark.parametrize("cell", ["1\xa0234,5", "1234,5 €", "£1234,5"])
+@pytest.mark.parametrize("cell", ["1\xa0234,5", "1234,5 €", "£1234,5", "¥1234,5"])
 def test_reads_signs_in_a_windows_encoding(read, cell):
     assert read(f"Date;Close\n2020-01-02;{cell}\n2020-01-03;{cell}\n".encode("cp1252")).close[0, 0] == 1234.5
+
+
+@given(st.text(st.characters(min_codepoint=0xA0, exclude_categories=["Cs", "Cf"]), min_size=1), st.integers(1, 9000))
+def test_utf8_stays_as_it_is_wherever_the_sample_ends(name, rows):
+    data = f"1,{name}\n".encode() * rows
+    assert as_utf8(data, "prices.csv", None) == data
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such a name")
+def test_a_file_whose_name_is_not_utf8_gets_a_symbol_that_is_text(tmp_path):
+    path = tmp_path / os.fsdecode("Nestlé.csv".encode("cp1252"))
+    path.write_bytes(TEXT)
+    assert read_prices(path).symbols == ("Nestl\ufffd",)
 
 
 def test_reads_parquet_with_the_time_in_its_index(read):

@@ -1,7 +1,6 @@
 """Text in any usual encoding, as UTF-8."""
 
 import io
-import json
 import re
 
 import numpy as np
@@ -9,12 +8,12 @@ import pyarrow as pa
 
 from compoundrl.core.errors import InputError
 from compoundrl.data.tables.unpack import Bytes, drained
-from compoundrl.data.vocabulary import ENCODINGS, is_word
+from compoundrl.data.vocabulary import ENCODINGS
 
 
 def as_utf8(data: Bytes, source: str, encoding: str | None) -> Bytes:
     """`data` in UTF-8, with no byte-order mark."""
-    encoding = encoding or _encoding(data)
+    encoding = encoding or _detected(data)
     if encoding is None:
         return data
     try:
@@ -23,21 +22,14 @@ def as_utf8(data: Bytes, source: str, encoding: str | None) -> Bytes:
         raise InputError(f"--encoding {encoding} cannot read {source}. Give one such as utf-8 or cp1252.") from error
 
 
-def _encoding(data: Bytes) -> str | None:
-    """The encoding in which most names of columns make sense; None for ASCII.
-
-    A general detector needs prose, and misreads a line of names above thousands of digits.
-    """
-    if (unicode := json.detect_encoding(data[:4])) != "utf-8":
-        return unicode
-    if np.frombuffer(data, np.uint8).max(initial=0) < 128:
+def _detected(data: Bytes) -> str | None:
+    """None for ASCII. Digits drown the few letters that tell, so the detector sees only the words with those."""
+    if np.frombuffer(data, np.uint8).max(initial=0) < 128 and b"\0" not in data[:4]:
         return None
-    first = next(re.finditer(rb"[\x80-\xff]", data)).start()
-    sample = data[max(first - 200, 0) : first + 4000]
+    from chardet import detect
 
-    def sense(encoding: str) -> tuple[int, int]:
-        text = sample.decode(encoding, "replace")
-        cells = {cell for cell in re.split(r'[,;|\t\r\n"]', text) if not cell.isascii() and "\ufffd" not in cell}
-        return sum(map(is_word, cells)), -text[:-1].count("\ufffd")  # The sample may end within a letter.
-
-    return max(ENCODINGS, key=sense)
+    start = max(next(re.finditer(rb"[\0\x80-\xff]", data)).start() - 200, 0)
+    sample = data[start : start + 20_000]
+    if b"\0" not in sample:  # in UTF-16 and UTF-32, single bytes do not show where words end
+        sample = b" ".join(dict.fromkeys(word for word in re.findall(rb"[@-\xff]+", sample) if not word.isascii()))
+    return detect(sample, include_encodings=ENCODINGS)["encoding"] or "utf-8"
