@@ -1,6 +1,7 @@
 """Against a real scheduler and real workers, on loopback."""
 
 import json
+import os
 import socket
 import subprocess
 import sys
@@ -31,7 +32,7 @@ def cluster(tmp_path):
             if file.exists() and file.read_text().rstrip().endswith("}"):
                 break
             time.sleep(0.1)
-        yield json.loads(file.read_text())["address"], processes[1:]
+        yield json.loads(file.read_text())["address"], *processes
     finally:
         for process in processes:
             process.kill()
@@ -39,7 +40,7 @@ def cluster(tmp_path):
 
 
 def test_a_cluster_gives_the_local_result_also_when_a_worker_is_killed(cluster):
-    address, workers = cluster
+    address, _, *workers = cluster
     prices = simulate("trend", 3000, strength=0.4, volatility=0.02).prices
     local = crl.study(prices, seeds=2)
     shares = []
@@ -52,6 +53,24 @@ def test_a_cluster_gives_the_local_result_also_when_a_worker_is_killed(cluster):
     assert len(shares) == 6
     assert remote.positions.equals(local.positions)
     assert remote.summary | {"device": ""} == local.summary | {"device": ""}
+
+
+def test_a_lost_scheduler_or_another_release_is_a_clear_error_and_the_fits_stay(cluster, monkeypatch):
+    address, scheduler, *_ = cluster
+    prices = simulate("trend", 3000, strength=0.4, volatility=0.02, seed=1).prices
+
+    def version(name, client=os.getpid()):  # noqa: B008 (the workers call it too)
+        return "2" if os.getpid() == client else "1"
+
+    with monkeypatch.context() as patch:
+        patch.setattr("compoundrl.evaluation.cluster.version", version)
+        with pytest.raises(crl.InputError, match="has compoundrl 1, and this is 2"):
+            crl.study(prices, cluster=address)
+    with pytest.raises(crl.InputError, match="was lost"):
+        crl.study(prices, seeds=1, cluster=address, progress=lambda _: scheduler.kill())
+    shares = []
+    crl.study(prices, seeds=1, progress=shares.append)
+    assert shares[0] >= 1 / 6
 
 
 def test_an_unreachable_scheduler_is_a_clear_error():

@@ -181,9 +181,3 @@ def test_staggered_bars_neither_show_the_future_nor_absorb_the_delay(scripted, o
     assert summary["strategy"]["log_growth"] > 0.8 > 0.5 > summary["delayed"]["log_growth"]
     with pytest.raises(crl.InputError, match="start at different times"):
         crl.read_prices(bars, bar="1h")
-
-
-def test_busy_trading_of_prices_in_coarse_steps_is_called_flattering(scripted):
-    frame = pd.DataFrame({"close": 50.0 + np.random.default_rng(0).integers(-1, 2, 400)})
-    notes = crl.study(frame, agent=scripted(np.arange(400) % 2)).summary["notes"]
-    assert any("coarse steps" in note for note in notes)

@@ -143,9 +143,9 @@ def bouncing():
     return studied(close, Rule(lambda seen: (np.arange(len(seen))[:, None] + 1) % 8 < 4), fee_bps=0.05)
 
 
-def test_an_edge_that_coarse_prices_flatter_carries_that_warning_beside_it(bouncing):
+def test_a_lead_that_coarse_prices_flatter_carries_that_warning_beside_it(bouncing):
     [warning] = bouncing.summary["notes"]
-    assert (bouncing.summary["verdict"], "flatter" in warning) == ("edge", True)
+    assert (bouncing.summary["verdict"], "flatter" in warning) == ("fragile", True)
     for shown in (render(bouncing), summary_html(bouncing)):
         assert warning in html.unescape(shown)
         assert "callout good" not in shown

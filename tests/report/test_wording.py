@@ -2,7 +2,8 @@ import math
 
 import pytest
 
-from compoundrl.report.wording import amount, change, change_range, multiple, odds, pace, percent
+from compoundrl.evaluation.verdict import odds
+from compoundrl.report.wording import amount, change, change_range, multiple, pace, percent
 
 
 @pytest.mark.parametrize(

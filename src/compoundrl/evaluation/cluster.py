@@ -2,23 +2,31 @@
 
 import warnings
 from collections.abc import Generator, Sequence
+from concurrent.futures import CancelledError
+from functools import partial
+from importlib.metadata import version
 from inspect import ismodule
+from typing import TYPE_CHECKING
 
 from threadpoolctl import threadpool_limits
 
 from compoundrl.agents.agent import Agent, agent_named
-from compoundrl.core.errors import InputError
+from compoundrl.core.errors import InputError, require
 from compoundrl.core.settings import Settings
 from compoundrl.data.prices import Prices
-from compoundrl.evaluation.job import Job
+from compoundrl.evaluation.job import Job, Task
 from compoundrl.evaluation.policy import Policy
 from compoundrl.markets.history import History
 
+if TYPE_CHECKING:
+    from distributed import Client, Future
+
+RESUMES = "The same command then resumes from the finished fits."
 PATIENCE = 3
 """Seconds to wait for the scheduler; ten times that for its first worker."""
 
 
-def on_cluster(tasks: Sequence[tuple[Job, int]], address: str) -> Generator[tuple[tuple[Job, int], Policy]]:
+def on_cluster(tasks: Sequence[Task], address: str) -> Generator[tuple[Task, Policy]]:
     """Each task's policy as it is finished. The tasks share their prices."""
     try:
         import distributed
@@ -30,32 +38,46 @@ def on_cluster(tasks: Sequence[tuple[Job, int]], address: str) -> Generator[tupl
         raise InputError(
             f"No Dask scheduler answers at {address} ({error}). Start one, or correct --cluster."
         ) from None
-    with client, warnings.catch_warnings():
+    with client:
         try:
             client.wait_for_workers(1, timeout=10 * PATIENCE)
         except TimeoutError:
             raise InputError(f"The scheduler at {address} has no workers. Start one: dask worker {address}") from None
+        _require_same_release(client)
+        running = _submit(client, tasks)
+        try:
+            for future in distributed.as_completed(running, loop=client.loop):
+                yield running[future], future.result()
+        except distributed.KilledWorker as error:
+            raise InputError(
+                "One fit ended several workers in a row, most likely by filling their memory. "
+                f"Give them more, or fewer threads. {RESUMES}"
+            ) from error
+        except (CancelledError, OSError) as error:
+            raise InputError(f"The scheduler at {address} was lost. Start it again. {RESUMES}") from error
+
+
+def _require_same_release(client: "Client") -> None:
+    """Another release would fit something else without a word, and Dask compares only its own versions."""
+    ours = version("compoundrl")
+    for worker, theirs in client.run(version, "compoundrl", on_error="return").items():
+        found = theirs if isinstance(theirs, str) else "none"
+        require(found == ours, f"The worker {worker} has compoundrl {found}, and this is {ours}. Install that there.")
+
+
+def _submit(client: "Client", tasks: Sequence[Task]) -> dict["Future", Task]:
+    submit = partial(client.submit, pure=False)
+    with warnings.catch_warnings():
         # Scattered data dies with its worker. As a task the prices are sent once, and the scheduler has them.
         warnings.filterwarnings("ignore", "Sending large graph")
-        prices = {job.data_hash: job.prices for job, _ in tasks}
-        sent = {key: client.submit(_same, [table], key=f"prices-{key}") for key, table in prices.items()}
-        jobs = {job.history_key: job for job, _ in tasks}
-        histories = {
-            key: client.submit(_history, sent[job.data_hash], job.settings, pure=False) for key, job in jobs.items()
-        }
-        running = {
-            client.submit(
-                _learn,
-                None if ismodule(job.agent) else job.agent,
-                histories[job.history_key],
-                bar,
-                job.settings,
-                pure=False,
-            ): (job, bar)
-            for job, bar in tasks
-        }
-        for future in distributed.as_completed(running, loop=client.loop):
-            yield running[future], future.result()
+        prices = submit(_same, [tasks[0][0].prices])
+    jobs = {job.history_key: job for job, _ in tasks}
+    histories = {key: submit(_history, prices, job.settings) for key, job in jobs.items()}
+
+    def learn(job: Job, bar: int) -> "Future":
+        return submit(_learn, None if ismodule(job.agent) else job.agent, histories[job.history_key], bar, job.settings)
+
+    return {learn(*task): task for task in tasks}
 
 
 def _same(wrapped: list[Prices]) -> Prices:

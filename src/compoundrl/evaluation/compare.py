@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import stats
 
 from compoundrl.core.metrics import sharpe
 from compoundrl.core.record import strict
@@ -15,7 +14,7 @@ from compoundrl.core.selection import corrected_p_values
 from compoundrl.core.sharpe import deflated_sharpe
 from compoundrl.evaluation.backtest import Backtest
 from compoundrl.evaluation.result import Study
-from compoundrl.evaluation.verdict import LEVEL, NAMES, rewards
+from compoundrl.evaluation.verdict import DELAY, NAMES, STEP, named, rewards
 
 
 def ranked(studies: Mapping[str, Study]) -> dict[str, Any]:
@@ -23,19 +22,21 @@ def ranked(studies: Mapping[str, Study]) -> dict[str, Any]:
     names = sorted(studies, key=lambda name: -studies[name].strategy.account.log_equity[-1])
     ordered = [studies[name] for name in names]
     p_values = _corrected(ordered, [study.strategy for study in ordered])
-    late = _corrected(ordered, [study.delayed for study in ordered]) if min(p_values) <= LEVEL else p_values
+    late = _corrected(ordered, [study.delayed for study in ordered])
+    stepped = _corrected(ordered, [study.stepped or study.strategy for study in ordered])
+    verdicts = [named(p, {DELAY: one, STEP: other}) for p, one, other in zip(p_values, late, stepped, strict=True)]
     ranking = [
         {
             "name": name,
-            "verdict": "no-edge" if p_value > LEVEL else "edge" if late_p_value <= LEVEL else "fragile",
+            "verdict": verdict,
             "p_value": p_value,
             "uncorrected_p_value": study.verdict.p_value,
             "deflated_sharpe": confidence,
             **{key: study.summary[key] for key in ("models", "strategy", "baselines")},
             "settings": asdict(study.settings),
         }
-        for name, study, p_value, late_p_value, confidence in zip(
-            names, ordered, p_values, late, _deflated(ordered), strict=True
+        for name, study, p_value, (verdict, _), confidence in zip(
+            names, ordered, p_values, verdicts, _deflated(ordered), strict=True
         )
     ]
     best, shared = ranking[0], ("baselines", "hindsight_ceiling", "optimistic", "data", "versions")
@@ -44,7 +45,7 @@ def ranked(studies: Mapping[str, Study]) -> dict[str, Any]:
             "best": best["name"],
             "verdict": best["verdict"],
             "p_value": best["p_value"],
-            "sentence": _sentence(ranking, ordered[0]),
+            "sentence": _sentence(ranking, ordered[0], verdicts[0][1]),
             "ranking": ranking,
             "notes": _notes(studies),
             **{key: ordered[0].summary[key] for key in shared},
@@ -67,31 +68,27 @@ def _deflated(studies: Sequence[Study]) -> list[float]:
     excess = [study.strategy.account.factors - study.baselines["cash"].account.factors for study in studies]
     ratios = [sharpe(returns) for returns in excess]
     variance = float(np.var([ratio or 0.0 for ratio in ratios], ddof=1)) if len(ratios) > 1 else 0.0
-    return [
-        math.nan
-        if ratio is None or study.strategy.account.ruined
-        else deflated_sharpe(
-            ratio,
-            len(returns),
-            stats.skew(returns),
-            stats.kurtosis(returns, fisher=False),
-            trials=len(studies),
-            variance=variance,
-        )
-        for study, returns, ratio in zip(studies, excess, ratios, strict=True)
-    ]
+    confidences = [math.nan] * len(studies)
+    for index, (study, returns, ratio) in enumerate(zip(studies, excess, ratios, strict=True)):
+        if ratio is not None and not study.strategy.account.ruined:
+            scores = (returns - returns.mean()) / returns.std()
+            skew, kurtosis = (float(np.mean(scores**power)) for power in (3, 4))
+            confidences[index] = deflated_sharpe(
+                ratio, len(returns), skew, kurtosis, trials=len(studies), variance=variance
+            )
+    return confidences
 
 
-def _sentence(ranking: Sequence[Mapping[str, Any]], study: Study) -> str:
+def _sentence(ranking: Sequence[Mapping[str, Any]], study: Study, failed: str) -> str:
     best, *others = ranking
     if not others:
         return study.verdict.sentence
     subject = f"{best['name']} grew most of the {len(ranking)}"
     beat = "beat every baseline by more than luck explains, allowing for the choice"
     if best["verdict"] == "edge":
-        return f"Edge: {subject}, and {beat}, also with fills one bar later."
+        return f"Edge: {subject}, and {beat}, also {DELAY}."
     if best["verdict"] == "fragile":
-        sentence = f"Fragile: {subject}, and {beat}, but not with fills one bar later."
+        sentence = f"Fragile: {subject}, and {beat}, but not {failed}."
     elif study.strategy.account.ruined:
         sentence = "No edge: every candidate was ruined."
     elif behind := [NAMES[name] for name, lead in study.verdict.leads.items() if lead.value <= 1e-9]:

@@ -1,21 +1,18 @@
 """Running every fold's fit: on threads, or on a Dask cluster."""
 
 import os
+import sys
 from collections.abc import Callable, Generator, Mapping, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor, as_completed
 from contextlib import closing
 from dataclasses import dataclass
 from threading import Event
-from typing import TypeAlias
 
 from compoundrl.agents.progress import listener
 from compoundrl.core.errors import require
-from compoundrl.evaluation.job import Job
+from compoundrl.evaluation.job import Job, Task
 from compoundrl.evaluation.policy import Policy
 from compoundrl.markets.history import History
-
-Task: TypeAlias = tuple[Job, int]
-"""A job, and the bar before which to learn."""
 
 
 @dataclass(frozen=True)
@@ -48,12 +45,12 @@ def fit_all(
         if progress:
             progress(sum(shares.values()) / len(shares))
 
-    if cluster:
+    if cluster and tasks:
         from compoundrl.evaluation.cluster import on_cluster
 
         finished = on_cluster(tasks, cluster)
     else:
-        finished = _on_threads(tasks, histories, advance, workers or _cores())
+        finished = _on_threads(tasks, histories, advance, workers or cores())
     with closing(finished):
         for (job, bar), policy in finished:
             policies[job, bar] = policy
@@ -90,11 +87,12 @@ def _on_threads(
         threads.shutdown(cancel_futures=True)
 
 
-def _cores() -> int:
+def cores() -> int:
+    """How many cores this process may use."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def _device() -> str:
-    import jax
-
-    return jax.devices()[0].device_kind
+    """JAX's, if any fit has needed JAX."""
+    jax = sys.modules.get("jax")
+    return jax.devices()[0].device_kind if jax else "cpu"

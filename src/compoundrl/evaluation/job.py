@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass, fields
 from importlib.metadata import version
 from pathlib import Path
-from typing import Self
+from typing import Self, TypeAlias
 
 import numpy as np
 from safetensors import SafetensorError
@@ -75,6 +75,10 @@ class Job:
 
     def _file(self, bar: int) -> Path:
         return Path(f"{self.stem}-{bar}.safetensors")
+
+
+Task: TypeAlias = tuple[Job, int]
+"""A job, and the bar before which to learn."""
 
 
 def digest(prices: Prices) -> str:

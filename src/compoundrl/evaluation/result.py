@@ -14,12 +14,10 @@ from compoundrl.data.features import Features
 from compoundrl.data.prices import Prices, stamp
 from compoundrl.evaluation.backtest import Backtest
 from compoundrl.evaluation.policy import Policy
+from compoundrl.evaluation.price_steps import coarse_notes
 from compoundrl.evaluation.verdict import Verdict
 
 LIBRARIES = ("compoundrl", "jax", "equinox", "optax", "numpy", "pandas")
-
-BUSY = 10
-"""The turnover in an asset from which its spread matters."""
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -42,6 +40,8 @@ class Study:
     strategy: Backtest
     delayed: Backtest
     """The strategy with every fill one bar later."""
+    stepped: Backtest | None
+    """The strategy paying half a price step, if that is more than a fee."""
     baselines: dict[str, Backtest]
     """cash, buy_and_hold and constant; for several assets, uniform too."""
     ceiling: Backtest | None
@@ -83,6 +83,7 @@ class Study:
                 "strategy": self.strategy.metrics,
                 "baselines": {name: run.metrics for name, run in self.baselines.items()},
                 "delayed": self.delayed.metrics,
+                "stepped": self.stepped and self.stepped.metrics,
                 "hindsight_ceiling": self.ceiling and self.ceiling.metrics,
                 "evidence": {
                     key: value for key, value in asdict(verdict).items() if key not in ("name", "sentence", "p_value")
@@ -90,7 +91,7 @@ class Study:
                 "optimistic": self.settings.fill == "same-close",
                 "folds": folds,
                 "policy": _described(self.final),
-                "notes": [*self.strategy.notes(), *self._coarse_prices()],
+                "notes": [*self.strategy.notes(), *coarse_notes(self.strategy)],
                 "data": {
                     "rows": len(time),
                     "first_time": stamp(time[0]),
@@ -106,25 +107,6 @@ class Study:
                 "device": self.device,
             }
         )
-
-    def _coarse_prices(self) -> list[str]:
-        """A spread is at least one price step, so where steps are large the fee understates the costs."""
-        coarse, traded = [], abs(self.strategy.account.traded).sum(axis=0)
-        for asset in np.flatnonzero(traded > BUSY):
-            closes = self.prices.close[self.first_bar :, asset]
-            moves = abs(np.diff(np.log(closes[~np.isnan(closes)])))
-            fee = self.strategy.venue.fee[self.first_bar :, asset].mean()
-            if 0.1 < np.mean(moves == 0) < 1 and (half := np.quantile(moves[moves > 0], 0.1) / 2) > 2 * fee:
-                coarse.append((half, self.prices.symbols[asset]))
-        if not coarse:
-            return []
-        half, symbol = max(coarse)
-        others = f" and of {len(coarse) - 1} more" if coarse[1:] else ""
-        return [
-            f"The prices of {symbol}{others} move in coarse steps. Half a step, about {1e4 * half:.1f} basis "
-            "points, is the least that a spread costs, and more than the fee. These figures flatter the "
-            "strategy: raise --fee-bps."
-        ]
 
 
 def growth_by_fold(run: Backtest, folds: list[range]) -> list[float]:

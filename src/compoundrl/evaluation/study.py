@@ -16,9 +16,10 @@ from compoundrl.core.settings import Settings
 from compoundrl.data.prices import Prices
 from compoundrl.evaluation.backtest import backtest
 from compoundrl.evaluation.baselines import buy_and_hold, uniform
-from compoundrl.evaluation.fitting import Fitted, fit_all
+from compoundrl.evaluation.fitting import Fitted, cores, fit_all
 from compoundrl.evaluation.job import Job, digest
 from compoundrl.evaluation.policy import Policy
+from compoundrl.evaluation.price_steps import at_half_a_step
 from compoundrl.evaluation.result import Study, growth_by_fold
 from compoundrl.evaluation.verdict import judge
 from compoundrl.markets.history import History
@@ -80,14 +81,17 @@ def _judged(job: Job, history: History, fitted: Fitted, workers: int | None) -> 
         return growth_by_fold(run(_walk(job, history, alone)), job.folds)
 
     positions = _walk(job, history, policies)
-    with ThreadPoolExecutor(workers or 2) as threads:
+    with ThreadPoolExecutor(workers or cores()) as threads:
         seed_growth = list(threads.map(growth_alone, range(max(policy.fit.seeds for policy in policies))))
     strategy, delayed = run(positions), run(positions, late=True)
+    coarse = at_half_a_step(strategy)
+    stepped = run(positions, venue=coarse) if coarse else None
     baselines = {name: run(held) for name, held in _baselines(job, history, policies)}
     ceiling = None
     if history.assets > 1:
         best = kelly_weights(strategy.price_returns, None, limits_of(settings))
         ceiling = run(np.broadcast_to(best, positions.shape))
+    settled = {policy.fit.model for policy in policies} == {"constant"}
     return Study(
         prices=prices,
         data_hash=job.data_hash,
@@ -99,10 +103,11 @@ def _judged(job: Job, history: History, fitted: Fitted, workers: int | None) -> 
         positions=positions,
         strategy=strategy,
         delayed=delayed,
+        stepped=stepped,
         baselines=baselines,
         ceiling=ceiling,
         seed_growth=seed_growth,
-        verdict=judge(strategy, delayed, baselines, {policy.fit.model for policy in policies} == {"constant"}),
+        verdict=judge(strategy, delayed, stepped, baselines, settled),
         device=fitted.device,
     )
 

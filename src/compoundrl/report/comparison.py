@@ -3,10 +3,11 @@
 from collections.abc import Mapping
 from typing import Any
 
+from compoundrl.evaluation.verdict import odds
 from compoundrl.report.page import Bullets, Table, fragment
 from compoundrl.report.results import show_verdict, verdict_sentence
 from compoundrl.report.terminal import say, table
-from compoundrl.report.wording import RUNS, log_growth, multiple, number, odds, percent
+from compoundrl.report.wording import RUNS, log_growth, multiple, number, percent
 
 HEADER = ("", "Equity", "Sharpe", "Drawdown", "p", "DSR", "Verdict")
 KEY = (

@@ -79,11 +79,6 @@ def pace(years: float | None) -> tuple[float, str]:
     return (years, "a year") if years and years >= 0.99 else (1.0, "overall")
 
 
-def odds(p_value: float) -> str:
-    """A p-value, rounded up so that it never looks like passing a test that it failed."""
-    return "< 0.001" if p_value < 0.001 else f"{math.ceil(p_value * 1000 - 1e-9) / 1000:.3f}"
-
-
 def when(time: pd.Timestamp | int, prices: Prices) -> str:
     """The time of one of the bars of `prices`, no finer than they are long."""
     if not isinstance(time, pd.Timestamp):

@@ -7,7 +7,7 @@ import numpy as np
 
 from compoundrl.core.significance import Total
 from compoundrl.evaluation.result import Study, growth_by_fold
-from compoundrl.evaluation.verdict import LEVEL
+from compoundrl.evaluation.verdict import LEVEL, odds
 from compoundrl.report.figure import BLUE, GREY, INK
 from compoundrl.report.page import Block, Bullets, Chart, Columns, Table
 from compoundrl.report.timeline import LINES
@@ -20,7 +20,6 @@ from compoundrl.report.wording import (
     change_range,
     clipped,
     number,
-    odds,
     pace,
     span,
 )

@@ -1,6 +1,7 @@
 """Did it work?"""
 
 from compoundrl.evaluation.result import Study
+from compoundrl.evaluation.verdict import odds
 from compoundrl.report.page import Block, Bullets, Callout, Chart, Folded, Table, Tiles, Tone
 from compoundrl.report.timeline import coinciding, equity_chart, runs_of
 from compoundrl.report.wording import (
@@ -14,7 +15,6 @@ from compoundrl.report.wording import (
     log_growth,
     multiple,
     number,
-    odds,
     pace,
     percent,
 )

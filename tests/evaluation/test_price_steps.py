@@ -1,0 +1,41 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+import compoundrl as crl
+
+BARS = np.arange(1600)
+
+
+def swinging(steps):
+    """A price that rests for four bars at each whole number, up `steps` and down again."""
+    height = steps - abs(BARS // 4 % (2 * steps) - steps)
+    return pd.DataFrame({"close": 100.0 + height})
+
+
+def test_a_lead_that_the_smallest_possible_spread_would_eat_is_fragile(scripted):
+    prices = swinging(1)
+    agent = scripted((BARS + 1) % 8 < 4)
+    summary = crl.study(prices, agent=agent).summary
+    # A round trip gains one step of 1%, and pays half of one each way.
+    assert summary["delayed"]["log_growth"] == pytest.approx(100 * (0.01 - 0.001), rel=0.03)
+    assert summary["stepped"]["log_growth"] == pytest.approx(0, abs=0.02)
+    assert summary["verdict"] == "fragile"
+    assert "half a price step" in summary["sentence"]
+    assert "49.8 basis points" in summary["notes"][-1]
+    ranking = crl.compare(prices, {"swing": agent, "eg": "eg"}).summary
+    assert (ranking["verdict"], "half a price step" in ranking["sentence"]) == ("fragile", True)
+
+
+def test_a_lead_of_many_steps_is_still_an_edge(scripted):
+    prices = swinging(8)
+    summary = crl.study(prices, agent=scripted(BARS % 64 < 32)).summary
+    assert 0 < summary["stepped"]["log_growth"] < summary["strategy"]["log_growth"]
+    assert summary["verdict"] == "edge"
+
+
+def test_closes_repeated_over_weekends_are_not_steps(scripted):
+    moves = np.random.default_rng(0).normal(0, 0.05, len(BARS)) * (BARS % 7 < 5)
+    summary = crl.study(pd.DataFrame({"close": np.exp(moves.cumsum())}), agent=scripted(BARS % 2)).summary
+    assert summary["stepped"] is None
+    assert not any("coarse" in note for note in summary["notes"])
