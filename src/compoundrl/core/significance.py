@@ -44,18 +44,31 @@ def bootstrap_total(series: NDArray) -> Total:
     normal approximation's.
     """
     sums = block_sums(series)
-    value, error, blocks = float(sums.sum()), _error(sums), len(sums)
+    value, error = float(sums.sum()), _error(sums)
     if error < 1e-12:
         return Total(value, error, value, value, 1 / (RESAMPLES + 1) if value > 1e-9 else 1.0)
-    centred, counts = sums - sums.mean(), _counts(blocks)
-    totals = counts @ centred
-    errors = np.sqrt((counts @ centred**2 - totals**2 / blocks).clip(min=0) * blocks / (blocks - 1))
-    scores = totals / np.maximum(errors, error / 10)
+    scores = lucky_scores(sums)
     below, above = np.quantile(scores, [0.05, 0.95])
-    resampled = (1 + np.count_nonzero(scores >= value / error)) / (RESAMPLES + 1)
+    resampled = share_as_high(scores, value / error)
     normal = math.erfc(value / error / math.sqrt(2)) / 2
     low, high = value - max(above, 1.645) * error, value - min(below, -1.645) * error
     return Total(value, error, float(low), float(high), float(max(resampled, normal)))
+
+
+def lucky_scores(sums: NDArray) -> NDArray:
+    """The t-statistics that luck alone gives block sums like these, one a resample.
+
+    Series of one length meet the same draws, so their scores keep the dependence between them.
+    """
+    centred, blocks = sums - sums.mean(), len(sums)
+    totals, squares = _counts(blocks) @ centred, _counts(blocks) @ centred**2
+    errors = np.sqrt((squares - totals**2 / blocks).clip(min=0) * blocks / (blocks - 1))
+    return totals / np.maximum(errors, _error(sums) / 10)
+
+
+def share_as_high(scores: NDArray, score: float) -> float:
+    """The p-value of `score` among the resamples' `scores`."""
+    return (1 + np.count_nonzero(scores >= score)) / (len(scores) + 1)
 
 
 def _error(sums: NDArray) -> float:
