@@ -12,8 +12,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
 
-from compoundrl.data.positions import positions_frame, read_positions, write_csv
+from compoundrl.data.positions import positions_frame, read_positions
 from compoundrl.data.reader import read_prices
+from compoundrl.data.writing import write_csv
 
 
 def market(rows):

@@ -115,3 +115,18 @@ def test_a_summary_of_another_shape_is_named(folder, studies, change):
     (folder / "summary.json").write_text(json.dumps(studies[0].summary | change))
     with pytest.raises(crl.InputError, match=r"summary\.json is missing, cut short or changed"):
         crl.load(folder)
+
+
+@pytest.mark.parametrize("symbols", [["0005", "0700"], ["=A", "NA"]])
+def test_trades_keep_their_symbols_as_they_were_written(symbols, tmp_path):
+    closes = simulate("noise", 200, assets=2).prices.close
+    prices = {symbol: pd.DataFrame({"close": close}) for symbol, close in zip(symbols, closes.T, strict=True)}
+    crl.study(prices, agent="eg", out=tmp_path)
+    assert sorted(set(crl.load(tmp_path).trades["symbol"])) == symbols
+
+
+def test_a_notebook_shows_a_loaded_studys_warnings_and_plots_a_fresh_one(prices, tmp_path):
+    fresh = crl.study(prices, agent="eg", fill="same-close", out=tmp_path)
+    assert "optimistic" in crl.load(tmp_path)._repr_html_()
+    ends = {line.name: line.y[-1] for line in fresh.plot().data}
+    assert ends["Strategy"] == pytest.approx(fresh.summary["strategy"]["final_equity"], rel=1e-3)

@@ -1,4 +1,6 @@
 import re
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -62,3 +64,25 @@ def test_a_holding_in_percent_or_units_gives_no_order(study, cli):
     status, out, err = cli(*signal, "BRK.B=40")
     assert (status, out) == (2, "")
     assert "0.4 is 40%" in err
+
+
+@pytest.mark.parametrize("given", [["--seeds", 2.5], ["--widths", 16.4], ["--config", "options.toml"]])
+def test_a_count_is_not_rounded_to_a_whole_number(study, cli, given):
+    Path("options.toml").write_text("seed = 2.5")
+    status, _, err = cli(*study, *given)
+    assert (status, "whole number" in err) == (2, True)
+
+
+@pytest.mark.parametrize(
+    "given",
+    [["--batch", 1024, "--window", 2048], ["--batch", 512, "--widths", 1024], ["--batch", 256, "--levels", 101]],
+)
+def test_a_batch_that_would_fill_the_memory_is_refused(study, cli, given):
+    status, _, err = cli("study", "three.csv", "--symbols", "BRK.B", "--agent", "dqn", *given)
+    assert (status, "--batch times --window" in err) == (2, True)
+
+
+def test_an_online_rule_and_q_need_no_jax(study):
+    script = "import sys; from compoundrl.cli.app import main; sys.exit(main(sys.argv[1:]) or 'jax' in sys.modules)"
+    for options in (["--agent", "eg"], ["--agent", "q", "--symbols", "BRK.B"]):
+        assert subprocess.run([sys.executable, "-c", script, "study", "three.csv", *options]).returncode == 0

@@ -5,6 +5,7 @@ import sys
 import pandas as pd
 import pytest
 
+import compoundrl as crl
 from compoundrl.experiments import bandit, risk
 
 
@@ -55,3 +56,14 @@ def test_bad_input_exits_2(cli, arguments):
 def test_help_imports_nothing_heavy():
     code = "import sys, compoundrl.cli.reproduce; assert 'numpy' not in sys.modules"
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_the_blog_refuses_an_unusable_folder_or_option_before_its_minutes_of_work(tmp_path):
+    (tmp_path / "report.html").write_text("mine")
+    for options, words in [
+        ({"out": tmp_path}, "report.html exists"),
+        ({"seeds": 2.5}, "a whole number"),
+        ({"episode": 64}, "Did you mean episodes"),
+    ]:
+        with pytest.raises(crl.InputError, match=words):
+            crl.reproduce_blog(tell=pytest.fail, **options)

@@ -6,8 +6,9 @@ import pandas as pd
 import pytest
 
 from compoundrl.core.errors import InputError
-from compoundrl.data.positions import positions_frame, read_positions, write_csv
+from compoundrl.data.positions import positions_frame, read_positions
 from compoundrl.data.reader import read_prices
+from compoundrl.data.writing import write_csv
 
 DAYS = pd.date_range("2020-02-01", periods=4)
 ONE = read_prices(pd.Series(1.5, DAYS))

@@ -19,6 +19,7 @@ from compoundrl.agents.practice import Practice
 from compoundrl.agents.tensors import to_tensors
 from compoundrl.agents.training import Learner, train, windows
 from compoundrl.core.errors import require
+from compoundrl.core.levels import level_positions
 from compoundrl.core.objective import reward
 from compoundrl.core.settings import Settings
 from compoundrl.markets.history import History
@@ -29,6 +30,8 @@ LOOKS = 12
 """The most points on a training curve."""
 WATCHED = 2 * CHUNK
 """The most bars, of training and of validation, on which a curve's growth is measured."""
+MOST_NUMBERS, NARROWEST = 2**27, 1024
+"""The limit on a batch's widest table, and the width that a round of its features counts as."""
 
 
 class Reuse(NamedTuple):
@@ -51,6 +54,7 @@ def fit_on_levels(
         f"--agent {name} with --network {settings.network} trades one asset, and these prices have "
         f"{past.assets}. Choose one with --symbols, or use --agent exact with --network auto.",
     )
+    _require_room(settings)
     split = len(past) - max(1, round(settings.validation_share * len(past)))
     require(split >= 2, f"{len(past)} bars are too few to train --agent {name} on. Give a longer file.")
     training = past.cut(slice(split))
@@ -79,6 +83,17 @@ def fit_on_levels(
             for curve, value in (_look(trader, past, split, practice) | statistics).items():
                 curves[curve].append(value)
     return _record(name, trader, past, split, dict(curves), practice.architecture.kind)
+
+
+def _require_room(settings: Settings) -> None:
+    """Refuse batches that would take many gigabytes, since the system would kill the process without a word."""
+    levels, bars = len(level_positions(settings)), settings.window * settings.batch
+    width = max(levels * levels, levels * settings.rollouts, 4 * sum(settings.widths), NARROWEST)
+    require(
+        bars * width <= MOST_NUMBERS,
+        f"--batch times --window is {bars:,} bars, and with these --widths, --levels and --rollouts the limit is "
+        f"{MOST_NUMBERS // width:,}. Lower one of them.",
+    )
 
 
 def _rounds(settings: Settings, bars: int, reuse: Reuse) -> tuple[int, int]:

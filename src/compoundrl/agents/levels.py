@@ -6,13 +6,13 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, PRNGKeyArray
+from jaxtyping import Array, PRNGKeyArray
 
 from compoundrl.agents.episodes import Episodes
 from compoundrl.agents.networks import Outputs, apart
 from compoundrl.agents.rollouts import Rollouts, sample
 from compoundrl.core import books
-from compoundrl.core.errors import require
+from compoundrl.core.levels import level_positions
 from compoundrl.core.settings import Settings
 
 POLICY_OUTPUTS = 3
@@ -23,7 +23,7 @@ FIRMNESS = 40
 class Levels(eqx.Module):
     """The positions that an agent chooses from. The state is the number of the level that it holds."""
 
-    positions: Float[Array, " levels"]
+    positions: books.Values
     prior: books.Values
     """Where a new policy aims, from 0 at the lowest level to 1 at the highest."""
     band: books.Values
@@ -31,21 +31,10 @@ class Levels(eqx.Module):
 
     @classmethod
     def of(cls, settings: Settings, cost: float = 0.0) -> Self:
-        """Levels between the limits. With leverage they crowd towards 0, where most Kelly bets are.
-
-        `cost` is the fee over the deviation of a bar's return: the dearer a trade, the wider the band starts.
-        """
-        count = settings.levels or (15 if settings.short else 11)
-        require(
-            count % 2 or not settings.short,
-            f"--levels is {count}. With --short give an odd number, so that 0 is among the levels.",
-        )
-        steps = np.arange(-(count // 2), count // 2 + 1) if settings.short else np.arange(count)
-        shares = steps / steps[-1]
-        top = max(settings.highest, 1.0)
-        positions = settings.highest * shares * top ** (np.abs(shares) - 1)
+        """`cost` is the fee over the deviation of a bar's return: the dearer a trade, the wider the band starts."""
+        positions = level_positions(settings)
         start = 0.0 if settings.short else min(settings.highest, 1.0) / 2
-        prior = np.interp(start, positions, np.linspace(0, 1, count))
+        prior = np.interp(start, positions, np.linspace(0, 1, len(positions)))
         return cls(positions, np.float32(prior), np.float32(np.clip(1.3 * cost**0.5, 0.02, 0.5)))
 
     def __len__(self) -> int:

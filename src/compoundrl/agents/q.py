@@ -13,12 +13,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from compoundrl.agents.agent import Fit
-from compoundrl.agents.levels import Levels
 from compoundrl.agents.policy_iteration import greedy, improving
 from compoundrl.agents.progress import checkpoint
 from compoundrl.agents.q_states import BINS, CENTRES, Binning
 from compoundrl.core import books
 from compoundrl.core.errors import require
+from compoundrl.core.levels import level_positions
 from compoundrl.core.objective import reward
 from compoundrl.core.settings import Settings
 from compoundrl.core.updates import Step
@@ -38,7 +38,7 @@ def fit(past: History, settings: Settings, seed: int) -> Fit:
     """The table of all of `past`. Its diagnostics come from a trial that holds the newest bars out."""
     _check(past, settings)
     past = past.cut(slice(-MEMORY, None))
-    levels = _levels(settings)
+    levels = level_positions(settings)
     curves, validation = _trial(past, levels, settings)
     checkpoint(0.5)
     binning, bins, returns = Binning.fit(past)
@@ -53,7 +53,7 @@ def decide(fit: Fit, seen: Observations, start: int, holding: NDArray, settings:
     """The greedy action from the level nearest to the account's holding."""
     seen = seen.cut(slice(start, None))
     bins = Binning.restore(fit.tensors)(seen.features)
-    return _trade(fit.tensors["q"], bins, seen, float(holding[0]), _levels(settings))
+    return _trade(fit.tensors["q"], bins, seen, float(holding[0]), level_positions(settings))
 
 
 def _check(past: History, settings: Settings) -> None:
@@ -71,10 +71,6 @@ def _check(past: History, settings: Settings) -> None:
         _discount(settings) < 1, f"--discount is 1, at which q's values have no limit. Give less, such as {DISCOUNT}."
     )
     require(len(past) >= 4, f"Agent q has only {len(past)} bars to learn from. Give a longer file.")
-
-
-def _levels(settings: Settings) -> NDArray[np.float64]:
-    return np.asarray(Levels.of(settings).positions, float)
 
 
 def _discount(settings: Settings) -> float:

@@ -1,17 +1,16 @@
 """The blog's ladder, from Python."""
 
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+from compoundrl.api.reproduction import reproduced
 from compoundrl.core.blog import BlogSettings
-from compoundrl.data.prices import Prices
+from compoundrl.core.choices import sort_keywords
 from compoundrl.data.reader import read_prices
 from compoundrl.experiments.blog import run
 from compoundrl.experiments.reproduction import Reproduction
-from compoundrl.report.blog import report
-from compoundrl.report.folder import write_files
-from compoundrl.report.reproduction import files
 
 
 def reproduce_blog(
@@ -25,10 +24,6 @@ def reproduce_blog(
 
     With `out`, write its page, summary and tables into that folder. `tell` hears of each rung that ends.
     """
-    chosen = BlogSettings(**settings)
-    if prices is not None and not isinstance(prices, Prices):
-        prices = read_prices(prices)
-    result = run(prices, chosen, tell)
-    if out is not None:
-        write_files(Path(out).expanduser(), files(result, report(result)), "reproduce blog")
-    return result
+    (given,) = sort_keywords(settings, BlogSettings)
+    chosen, prices = BlogSettings(**given), None if prices is None else read_prices(prices)
+    return reproduced("blog", partial(run, prices, chosen, tell), out)

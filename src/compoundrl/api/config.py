@@ -4,11 +4,12 @@ import tomllib
 from pathlib import Path
 from typing import Any
 
-from compoundrl.api.saving import SUMMARY, path_of, read_summary
+from compoundrl.api.saving import SUMMARY, read_summary
 from compoundrl.core.choices import sort_keywords
 from compoundrl.core.errors import InputError
 from compoundrl.core.settings import Settings
 from compoundrl.data.options import ReadOptions
+from compoundrl.report.folder import path_of
 
 
 def read_config(path: str | Path) -> dict[str, Any]:
@@ -23,6 +24,5 @@ def read_config(path: str | Path) -> dict[str, Any]:
         except (OSError, ValueError) as error:
             raise InputError(f"Cannot read the options in {path}: {error}. Give lines such as fee_bps = 10.") from error
     found = {name.replace("-", "_"): value for name, value in found.items() if value is not None}
-    found |= {name: str(found[name]) for name in ("start", "end") if name in found}
-    sort_keywords(found, Settings, ReadOptions)
-    return found
+    _, reading = sort_keywords(found, Settings, ReadOptions)
+    return found | ReadOptions(**reading).chosen()

@@ -1,7 +1,7 @@
 """A study's result, fresh or loaded."""
 
 import io
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -10,7 +10,7 @@ import pandas as pd
 
 from compoundrl.agents.agent import AGENTS, Agent, agent_named
 from compoundrl.api.own_agent import OwnAgent
-from compoundrl.api.saving import FORMAT_VERSION, POSITIONS, REPORT, TRADES, Saved, csv_bytes, path_of
+from compoundrl.api.saving import FORMAT_VERSION, POSITIONS, REPORT, TRADES, Saved, csv_bytes
 from compoundrl.api.signal import Signal
 from compoundrl.core.choices import sort_keywords
 from compoundrl.core.errors import InputError, require
@@ -22,6 +22,7 @@ from compoundrl.data.reader import read_prices
 from compoundrl.evaluation.familiarity import Training
 from compoundrl.evaluation.result import Study
 from compoundrl.evaluation.signal import Decisions
+from compoundrl.report.folder import path_of
 
 if TYPE_CHECKING:
     from plotly.graph_objects import Figure
@@ -41,7 +42,7 @@ class Result:
     """Only a fresh result still has its prices."""
 
     @classmethod
-    def of(cls, study: Study, reading: dict[str, Any], agent: Agent | None = None) -> Self:
+    def of(cls, study: Study, reading: ReadOptions, agent: Agent | None = None) -> Self:
         """The result of `study`, whose prices were read with the options `reading`."""
 
         def content(name: str) -> bytes:
@@ -52,10 +53,7 @@ class Result:
                 return render(study).encode()
             return csv_bytes(trades_frame(study) if name == TRADES else _positions(study))
 
-        defaults = asdict(ReadOptions())
-        chosen = {name: value for name, value in reading.items() if value is not None and value != defaults[name]}
-        chosen |= {name: str(chosen[name]) for name in ("start", "end") if name in chosen}
-        summary = {**study.summary, "reading": strict(chosen), "format_version": FORMAT_VERSION}
+        summary = {**study.summary, "reading": strict(reading.chosen()), "format_version": FORMAT_VERSION}
         return cls(Saved(summary, Training.of(study.prices, study.features), study.final, content), agent, study)
 
     @property
@@ -79,7 +77,9 @@ class Result:
     @cached_property
     def trades(self) -> pd.DataFrame:
         """Each out-of-sample fill."""
-        return self._table(TRADES)
+        trades = self._table(TRADES)
+        # In the file, a symbol that a spreadsheet would run as a formula has an apostrophe before it.
+        return trades.replace({"symbol": {f"'{symbol}": symbol for symbol in self._saved.training.symbols}})
 
     def signal(self, prices: Any, *, holding: Any = None, equity: float | None = None, **reading: Any) -> Signal:
         """The position to take at the last bar of `prices`.
@@ -87,10 +87,8 @@ class Result:
         `holding` is the account now, as a fraction of equity or a mapping of them by symbol; without it the
         policy's own is assumed. With `equity`, the signal holds the orders too.
         """
-        (reading,), (given,) = (
-            sort_keywords(reading, ReadOptions),
-            sort_keywords(self.summary["settings"], Settings),
-        )
+        (reading,) = sort_keywords(reading, ReadOptions)
+        (given,) = sort_keywords(self.summary["settings"], Settings)
         settings, training = Settings(**given), self._saved.training
         require(
             self._agent or settings.agent in AGENTS,
@@ -125,18 +123,17 @@ class Result:
         return f"Result({self.summary['sentence']!r})"
 
     def _repr_html_(self) -> str:
-        from compoundrl.report.page import fragment
+        from compoundrl.report.page import Bullets, fragment
+        from compoundrl.report.results import verdict_sentence
         from compoundrl.report.study import summary_html
 
-        return (
-            summary_html(self._study)
-            if self._study
-            else fragment([self.summary["sentence"]]) + self.to_frame().to_html()
-        )
+        if self._study:
+            return summary_html(self._study)
+        return fragment([verdict_sentence(self.summary), Bullets(self.summary["notes"])]) + self.to_frame().to_html()
 
     def _table(self, name: str) -> pd.DataFrame:
         content = io.BytesIO(self._saved.content(name))
-        frame = pd.read_csv(content, keep_default_na=False, na_values=[""])
+        frame = pd.read_csv(content, keep_default_na=False, na_values=[""], dtype={"symbol": str})
         if isinstance(self._saved.training.last_time, str):
             frame["time"] = pd.to_datetime(frame["time"], format="ISO8601")
         return frame.astype(dict.fromkeys(frame.columns[1:], float)) if name == POSITIONS else frame

@@ -2,7 +2,6 @@
 
 import io
 import json
-import os
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -13,7 +12,7 @@ from safetensors import SafetensorError
 
 from compoundrl.core.errors import InputError, require
 from compoundrl.core.record import to_json
-from compoundrl.data.positions import write_csv
+from compoundrl.data.writing import write_csv
 from compoundrl.evaluation.familiarity import Training
 from compoundrl.evaluation.policy import Policy
 from compoundrl.evaluation.policy_file import policy_bytes, read_policy
@@ -93,11 +92,6 @@ def read_summary(path: Path) -> dict[str, Any]:
         _damaged(path),
     )
     return summary
-
-
-def path_of(given: str | Path) -> Path:
-    """`given` with ~ as the home folder. Unlike pathlib, it leaves an unknown ~name alone."""
-    return Path(os.path.expanduser(given))  # noqa: PTH111
 
 
 def check_folder(folder: Path) -> None:

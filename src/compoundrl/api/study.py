@@ -7,13 +7,14 @@ from typing import Any
 from compoundrl.api.config import read_config
 from compoundrl.api.own_agent import OwnAgent
 from compoundrl.api.result import Result
-from compoundrl.api.saving import check_folder, path_of
+from compoundrl.api.saving import check_folder
 from compoundrl.core.choices import sort_keywords
 from compoundrl.core.settings import Settings
 from compoundrl.data.options import ReadOptions
 from compoundrl.data.reader import read_prices
 from compoundrl.evaluation.job import Job
 from compoundrl.evaluation.study import run_study
+from compoundrl.report.folder import path_of
 
 
 def study(
@@ -51,7 +52,7 @@ def study(
     found = run_study(
         prices, settings, agent=own, progress=progress, workers=workers, cluster=cluster, keep_fits=saving
     )
-    result = Result.of(found, reading, own)
+    result = Result.of(found, ReadOptions(**reading), own)
     if out is not None:
         result.save(out)
         Job.of(prices, found.data_hash, settings, own).forget_fits()

@@ -5,13 +5,13 @@ import gc
 import json
 import sys
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from compoundrl.cli.endings import status_of, stop_at_once_on_ctrl_c
 from compoundrl.core.errors import InputError
 
 if TYPE_CHECKING:
-    from cyclopts import App
+    from cyclopts import App, Token
 
 COMMANDS = {
     "demo": "Run two studies with no download.",
@@ -36,12 +36,22 @@ def build() -> "App":
         help="Train agents for compound growth, and learn truthfully whether they work.",
         help_format="plaintext",
         help_formatter=Layout(),
-        default_parameter=Parameter(negative_iterable=(), negative_none=()),
+        default_parameter=Parameter(negative_iterable=(), negative_none=(), converter=_converted),
     )
     for place, (name, summary) in enumerate(COMMANDS.items()):
         app.command(f"compoundrl.cli.{name}:{name}", name=name, help=summary, sort_key=place)
     app.register_install_completion_command()
     return app
+
+
+def _converted(kind: Any, tokens: Sequence["Token"]) -> Any:
+    """Cyclopts' own conversion, which by itself would round 2.5 to a whole number."""
+    from cyclopts import convert
+
+    value = convert(kind, tokens)
+    if kind in (int, tuple[int, ...]) and any(number % 1 for number in convert(list[float], tokens)):
+        raise ValueError("Give a whole number.")
+    return value
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

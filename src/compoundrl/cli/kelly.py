@@ -1,12 +1,11 @@
 """`compoundrl kelly`."""
 
-from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
 from cyclopts import Group, Parameter
 
-from compoundrl.cli.options import Json, Reading
+from compoundrl.cli.options import Json, Reading, keywords
 from compoundrl.core.record import to_json
 from compoundrl.core.sizing import Sizing
 
@@ -30,7 +29,7 @@ def kelly(
     from compoundrl.report.terminal import note
 
     returns, chances = (None if text is None else text.split(",") for text in (outcomes, probabilities))
-    options = (asdict(sizing) if sizing else {}) | (asdict(reading) if reading else {})
+    options = keywords(sizing, reading)
     summary = best_bet(list(files) or None, outcomes=returns, probabilities=chances, **options).summary
     if json:
         print(to_json(summary))

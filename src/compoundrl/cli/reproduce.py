@@ -1,8 +1,9 @@
 """`compoundrl reproduce`."""
 
+from collections.abc import Mapping
 from importlib import import_module
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from cyclopts import App, Parameter
 
@@ -38,14 +39,20 @@ reproduce.command("compoundrl.cli.blog:blog", name="blog", help="The blog's trad
 
 def _run(name: str, seed: int, out: Path, json: bool) -> None:
     from compoundrl.api.reproduction import reproduce as run
+    from compoundrl.report.terminal import note
+
+    note(f"Running the {name} experiment.")
+    show(name, run(name, seed=seed, out=out).summary, out, json)
+
+
+def show(name: str, summary: Mapping[str, Any], out: Path, json: bool) -> None:
+    """Print the result of the experiment `name`, and where its files are."""
     from compoundrl.report import terminal
 
-    terminal.note(f"Running the {name} experiment.")
-    result = run(name, seed=seed, out=out)
     if json:
-        print(to_json(result.summary))
+        print(to_json(summary))
     else:
-        sentence, tables = import_module(f"compoundrl.report.{name}").headline(result.summary)
+        sentence, tables = import_module(f"compoundrl.report.{name}").headline(summary)
         terminal.say(sentence)
         for table in tables:
             terminal.table([table.title or table.header[0], *table.header[1:]], table.rows)

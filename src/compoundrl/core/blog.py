@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-from compoundrl.core.errors import require
+from compoundrl.core.choices import check_ranges, hold_to_annotations
 from compoundrl.core.learning import Activation, Learning, Reward
-from compoundrl.core.settings import Costs
+from compoundrl.core.settings import SEEDS, Costs
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,16 +29,7 @@ class BlogSettings:
     """The first rung's RMSProp step size."""
 
     def __post_init__(self) -> None:
+        hold_to_annotations(self)
+        check_ranges(self, seed=SEEDS, seeds=(2, 64), episodes=(1, 10**6))
         Costs(fee_bps=self.fee_bps)
-        Learning(
-            reward=self.reward,
-            activation=self.activation,
-            widths=self.widths,
-            learning_rate=self.learning_rate,
-        )
-        for name, count, least, most in (
-            ("--seed", self.seed, 0, 2**32 - 1),
-            ("--seeds", self.seeds, 2, 64),
-            ("--episodes", self.episodes, 1, 10**6),
-        ):
-            require(least <= count <= most, f"{name} is {count}. Give a whole number from {least} to {most}.")
+        Learning(widths=self.widths, learning_rate=self.learning_rate)

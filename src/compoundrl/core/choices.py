@@ -8,7 +8,7 @@ from functools import cache
 from types import UnionType
 from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
 
-from compoundrl.core.errors import InputError
+from compoundrl.core.errors import InputError, require
 
 
 def sort_keywords(keywords: Mapping[str, Any], *kinds: type) -> list[dict[str, Any]]:
@@ -30,6 +30,26 @@ def hold_to_annotations(settings: Any) -> None:
             object.__setattr__(settings, name, _converted(value, kind))
         except TypeError as wanted:
             raise InputError(f"--{name.replace('_', '-')} is {value!r}. Give {wanted}.") from None
+
+
+def check(settings: Any, name: str, sound: bool, remedy: str) -> None:
+    """Refuse the field `name`, and say what to give, unless it is `sound`."""
+    require(sound, f"--{name.replace('_', '-')} is {getattr(settings, name)}. Give {remedy}.")
+
+
+def check_ranges(settings: Any, **ranges: tuple[float, float]) -> None:
+    """Refuse a field that is set and is not in its range, ends included."""
+    for name, (least, most) in ranges.items():
+        value = getattr(settings, name)
+        kind = "a whole number" if isinstance(value, int) else "a number"
+        check(settings, name, value is None or least <= value <= most, f"{kind} from {least} to {most}")
+
+
+def check_positive(settings: Any, **limits: float) -> None:
+    """Refuse a field that is set and is not above 0, or is above its limit."""
+    for name, most in limits.items():
+        value = getattr(settings, name)
+        check(settings, name, value is None or 0 < value <= most, f"more than 0, up to {most}")
 
 
 _annotations: Callable[[Any], dict[str, Any]] = cache(get_type_hints)

@@ -1,30 +1,12 @@
 """The settings of the agents that learn on position levels."""
 
 from dataclasses import dataclass
-from typing import Literal, TypeAlias, get_args
+from typing import Literal, TypeAlias
 
-from compoundrl.core.errors import require
+from compoundrl.core.choices import check, check_positive, check_ranges, hold_to_annotations
 
 Activation: TypeAlias = Literal["elu", "relu", "tanh"]
 Reward: TypeAlias = Literal["market-value", "value-change", "simple", "compound", "differential-sharpe"]
-
-_COUNTS = {
-    "levels": (2, 101),
-    "updates": (1, 10**7),
-    "window": (2, 2048),
-    "batch": (1, 1024),
-    "rollouts": (1, 64),
-    "passes": (1, 32),
-    "minibatches": (1, 1024),
-}
-_RANGES = {
-    "weight_decay": (0, 1),
-    "sparsity": (0, 100),
-    "entropy_bonus": (0, 10),
-    "discount": (0, 1),
-    "gae_lambda": (0, 1),
-}
-_FRACTIONS = {"learning_rate": 10, "validation_share": 0.5, "clip": 1, "target_rate": 1}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -56,7 +38,7 @@ class Learning:
     entropy_bonus: float = 0.003
     """Reward for each nat of a policy's entropy, in standard deviations of a bar's return."""
     discount: float = 0.95
-    """What a reward one bar later is worth to reinforce, ppo and dqn, as a fraction."""
+    """What a reward one bar later is worth to reinforce, ppo, dqn and q, as a fraction. Default: 0.95; q 0.999."""
     rollouts: int = 4
     """Times that reinforce and ppo play each episode. The other plays are each one's baseline."""
     passes: int = 2
@@ -72,25 +54,13 @@ class Learning:
 
     def __post_init__(self) -> None:
         """Refuse values that cannot work."""
-        object.__setattr__(self, "widths", tuple(self.widths))  # JSON gives a list back
-        require(
-            self.widths and all(isinstance(width, int) and 1 <= width <= 1024 for width in self.widths),
-            f"--widths is {self.widths}. Give each hidden layer a whole number of units from 1 to 1024.",
-        )
-        for name, (least, most) in _COUNTS.items():
-            value = getattr(self, name)
-            whole = value is None or (isinstance(value, int) and least <= value <= most)
-            self._check(name, whole, f"a whole number from {least} to {most}")
-        for name, (least, most) in _RANGES.items():
-            self._check(name, least <= getattr(self, name) <= most, f"a number from {least} to {most}")
-        for name, limit in _FRACTIONS.items():
-            value = getattr(self, name)
-            self._check(name, value is None or 0 < value <= limit, f"more than 0, up to {limit}")
-        for name, choices in (("activation", get_args(Activation)), ("reward", get_args(Reward))):
-            known = getattr(self, name) in choices or (name == "reward" and self.reward is None)
-            self._check(name, known, f"one of {', '.join(choices)}")
+        hold_to_annotations(self)
+        sound = bool(self.widths) and all(1 <= width <= 1024 for width in self.widths)
+        check(self, "widths", sound, "each hidden layer a whole number of units from 1 to 1024")
+        check_ranges(self, levels=(2, 101), updates=(1, 10**7), window=(2, 2048), batch=(1, 1024))
+        check_ranges(self, rollouts=(1, 64), passes=(1, 32), minibatches=(1, 1024))
+        check_ranges(self, weight_decay=(0, 1), sparsity=(0, 100), entropy_bonus=(0, 10))
+        check_ranges(self, discount=(0, 1), gae_lambda=(0, 1))
+        check_positive(self, learning_rate=10, validation_share=0.5, clip=1, target_rate=1)
         divides = self.batch % self.minibatches == 0
-        self._check("minibatches", divides, f"a number that divides --batch, which is {self.batch}")
-
-    def _check(self, name: str, sound: bool, remedy: str) -> None:
-        require(sound, f"--{name.replace('_', '-')} is {getattr(self, name)}. Give {remedy}.")
+        check(self, "minibatches", divides, f"a number that divides --batch, which is {self.batch}")

@@ -5,13 +5,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
-from compoundrl.core.choices import hold_to_annotations
+from compoundrl.core.choices import check, check_positive, check_ranges, hold_to_annotations
 from compoundrl.core.errors import require
 from compoundrl.core.learning import Learning
 
 Objective: TypeAlias = Literal["compound", "simple"]
 Network: TypeAlias = Literal["auto", "linear", "mlp", "lstm"]
 Fill: TypeAlias = Literal["next", "same-close"]
+SEEDS = (0, 2**32 - 1)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,12 +36,10 @@ class Costs:
         hold_to_annotations(self)
         for fee in (self.fee_bps, *(self.asset_fee_bps or {}).values()):
             require(0 <= fee < 10_000, f"A fee of {fee} basis points is impossible. Give 0 to 9999; 5 is 0.05%.")
-        for name, rate in (("--cash-rate", self.cash_rate), ("--borrow-rate", self.borrow_rate)):
-            require(-0.5 <= rate < 1, f"{name} is {rate}. Give a fraction a year below 1, such as 0.04 for 4%.")
-        require(
-            self.bars_per_year is None or 0 < self.bars_per_year < math.inf,
-            f"--bars-per-year is {self.bars_per_year}. Give a positive number, such as 252.",
-        )
+        for name in ("cash_rate", "borrow_rate"):
+            check(self, name, -0.5 <= getattr(self, name) < 1, "a fraction a year below 1, such as 0.04 for 4%")
+        bars = self.bars_per_year
+        check(self, "bars_per_year", bars is None or 0 < bars < math.inf, "a positive number, such as 252")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -79,24 +78,11 @@ class Settings(Learning, Costs):
     def __post_init__(self) -> None:
         Costs.__post_init__(self)
         Learning.__post_init__(self)
-        for name, value, most in (
-            ("--bet-fraction", self.bet_fraction, 1),
-            ("--kelly-fraction", self.kelly_fraction, 1),
-            ("--max-leverage", self.max_leverage, 100),
-            ("--max-weight", self.max_weight, 100),
-        ):
-            require(value is None or 0 < value <= most, f"{name} is {value}. Give more than 0, up to {most}.")
-        for name, value in (
-            ("--drawdown-limit", self.drawdown_limit),
-            ("--drawdown-probability", self.drawdown_probability),
-        ):
-            require(value is None or 0 < value < 1, f"{name} is {value}. Give a fraction between 0 and 1.")
-        for name, count, least, most in (
-            ("--folds", self.folds, 1, 200),
-            ("--seeds", self.seeds, 1, 64),
-            ("--seed", self.seed, 0, 2**32 - 1),
-        ):
-            require(least <= count <= most, f"{name} is {count}. Give a whole number from {least} to {most}.")
+        check_positive(self, bet_fraction=1, kelly_fraction=1, max_leverage=100, max_weight=100)
+        for name in ("drawdown_limit", "drawdown_probability"):
+            value = getattr(self, name)
+            check(self, name, value is None or 0 < value < 1, "a fraction between 0 and 1")
+        check_ranges(self, folds=(1, 200), seeds=(1, 64), seed=SEEDS)
 
     @property
     def gross_limit(self) -> float:

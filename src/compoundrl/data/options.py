@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 from compoundrl.core.choices import hold_to_annotations
 from compoundrl.core.errors import require
@@ -53,3 +53,7 @@ class ReadOptions:
             object.__setattr__(self, "columns", [f"{role}={name}" for role, name in self.columns.items()])
         hold_to_annotations(self)
         require(0 <= self.skip_rows <= 100_000, f"--skip-rows is {self.skip_rows}. Give 0 to 100000.")
+
+    def chosen(self) -> dict[str, Any]:
+        """The options that are not at their defaults."""
+        return {name: value for name, value in vars(self).items() if value != getattr(ReadOptions, name)}

@@ -18,9 +18,6 @@ from compoundrl.data.tables.sheet import Sheet, listed, quoted
 from compoundrl.data.tables.time_columns import is_counter
 from compoundrl.data.tables.timeline import Timeline, read_timeline
 from compoundrl.data.vocabulary import role_of
-from compoundrl.data.writing import write_csv
-
-__all__ = ["Orders", "positions_frame", "read_positions", "write_csv"]
 
 Bars: TypeAlias = NDArray[np.intp] | slice
 

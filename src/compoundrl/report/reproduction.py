@@ -11,12 +11,13 @@ from compoundrl.report.figure import BLUE, ORANGE, Figure
 from compoundrl.report.page import Chart, Columns, Download, Folded, Section, Table
 
 PAPER = "Matsui, Goto, Izumi and Chen, “Compound Reinforcement Learning: Theory and An Application to Finance”"
+REPORT, SUMMARY = "report.html", "summary.json"
 OBJECTIVES = {"compound": BLUE, "simple": ORANGE}
 
 
 def files(result: Reproduction, html: str) -> dict[str, str]:
     """All that an experiment writes, by file name."""
-    return {"report.html": html, "summary.json": to_json(result.summary) + "\n", **_csv(result)}
+    return {REPORT: html, SUMMARY: to_json(result.summary) + "\n", **_csv(result)}
 
 
 def downloads(result: Reproduction) -> Section:

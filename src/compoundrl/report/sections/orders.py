@@ -2,8 +2,8 @@
 
 import io
 
-from compoundrl.data.positions import write_csv
 from compoundrl.data.prices import counted
+from compoundrl.data.writing import write_csv
 from compoundrl.evaluation.result import Study
 from compoundrl.report.page import Block, Download, Table
 from compoundrl.report.trades import trades_frame
