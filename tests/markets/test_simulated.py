@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 import compoundrl as crl
+from compoundrl.core.errors import InputError
 from compoundrl.markets import simulate
 
 KINDS = ["trend", "reversion", "time-of-day", "regimes", "column", "interaction", "rotation"]
@@ -38,3 +39,9 @@ def test_another_path_is_fresh_prices_under_the_same_law():
     one, other = market("time-of-day"), market("time-of-day", path=1)
     np.testing.assert_array_equal(one.process.mean, other.process.mean)
     assert not np.allclose(one.prices.close, other.prices.close)
+
+
+@pytest.mark.parametrize("options", [{"bars": 0}, {"seed": -1}, {"volatility": 0.9}, {"strength": float("nan")}])
+def test_a_market_that_cannot_exist_is_refused(options):
+    with pytest.raises(InputError):
+        simulate("trend", **{"bars": 500} | options)

@@ -6,6 +6,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, PRNGKeyArray
 
 from compoundrl.agents.episodes import Episodes
+from compoundrl.agents.kernels import uniform
 from compoundrl.agents.networks import Outputs
 from compoundrl.agents.rollouts import Rollouts, sample
 from compoundrl.core import books
@@ -25,7 +26,7 @@ class Inventory(eqx.Module):
 
     def play(self, outputs: Outputs, episodes: Episodes, key: PRNGKeyArray, plays: int) -> Rollouts:
         """Sample the policy `plays` times on each episode."""
-        chosen = sample(outputs[:, None], jax.random.uniform(key, (plays, *episodes.returns.shape)))
+        chosen = sample(outputs[:, None], uniform(key, plays, *episodes.returns.shape))
         return Rollouts(jnp.zeros_like(chosen), chosen, self.execute(chosen, episodes)[1])
 
     def execute(self, chosen: Array, episodes: Episodes) -> tuple[Array, Array]:

@@ -9,6 +9,7 @@ import numpy as np
 from jaxtyping import Array, PRNGKeyArray
 
 from compoundrl.agents.episodes import Episodes
+from compoundrl.agents.kernels import uniform
 from compoundrl.agents.networks import Outputs, apart
 from compoundrl.agents.rollouts import Rollouts, sample
 from compoundrl.core import books
@@ -70,7 +71,7 @@ class Levels(eqx.Module):
     def play(self, outputs: Outputs, episodes: Episodes, key: PRNGKeyArray, plays: int) -> Rollouts:
         """Sample the policy `plays` times on each episode, from a random level that the plays share."""
         bars, count = episodes.returns.shape
-        chance = jax.random.uniform(key, (bars + 1, plays, count))
+        chance = uniform(key, bars + 1, plays, count)
         first = jnp.broadcast_to(jnp.floor(chance[0, 0] * len(self)), (plays, count))
 
         def move(held: Array, bar: tuple[Array, Array]) -> tuple[Array, Array]:

@@ -10,6 +10,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
+from compoundrl.agents.kernels import product, uniform
 from compoundrl.agents.lstm import GATES, lstm
 from compoundrl.core.learning import Activation
 
@@ -42,23 +43,6 @@ def _together(_: None, slopes: tuple[Array, ...]) -> tuple[Array]:
 apart.defvjp(lambda outputs: (jnp.unstack(outputs), None), _together)
 
 
-@jax.custom_vjp
-def _product(rows: Array, weight: Array) -> Array:
-    return rows @ weight
-
-
-def _product_slopes(kept: tuple[Array, Array], slope: Array) -> tuple[Array, Array]:
-    """On a CPU, XLA sums over both operands' rows slowly. A barrier has it transpose the smaller first."""
-    rows, weight = kept
-    barrier = jax.lax.optimization_barrier
-    if rows.shape[1] > slope.shape[1]:
-        return slope @ weight.T, barrier(barrier(slope.T) @ rows).T
-    return slope @ barrier(weight.T), barrier(rows.T) @ slope
-
-
-_product.defvjp(lambda rows, weight: (rows @ weight, (rows, weight)), _product_slopes)
-
-
 class Layer(eqx.Module):
     """An affine map of rows."""
 
@@ -66,7 +50,7 @@ class Layer(eqx.Module):
     bias: Float[Array, " outputs"]
 
     def __call__(self, rows: Array) -> Array:
-        return _product(rows, self.weight) + self.bias
+        return product(rows, self.weight) + self.bias
 
 
 class Network(eqx.Module):
@@ -116,7 +100,7 @@ class Architecture:
         if self.kind == "lstm":
             shapes = [(self.inputs, GATES * sizes[1]), *shapes[1:], (sizes[1], GATES * sizes[1])]
         # One draw for all the weights: each further one would be compiled anew.
-        noise = jax.random.uniform(key, (len(shapes), *map(max, zip(*shapes, strict=True))), minval=-1)
+        noise = uniform(key, len(shapes), *map(max, zip(*shapes, strict=True)), lowest=-1)
         weights = [noise[i, :a, :b] * (6 / (a + b)) ** 0.5 for i, (a, b) in enumerate(shapes)]
         recurrent = weights.pop() if self.kind == "lstm" else None
         weights[-1] *= self.last_gain

@@ -11,6 +11,7 @@ from jaxtyping import Array, PRNGKeyArray
 from compoundrl.agents.agent import Fit
 from compoundrl.agents.descent import Trainee
 from compoundrl.agents.episodes import Episodes
+from compoundrl.agents.kernels import uniform
 from compoundrl.agents.level_fitting import Reuse, fit_on_levels
 from compoundrl.agents.level_trading import POLICY, decide_on_levels
 from compoundrl.agents.levels import Levels
@@ -72,7 +73,7 @@ class PPO(eqx.Module):
                 loss = partial(self._loss, features=batch.features[:, part], old=old)
             return self.practice.descent.step(state, loss)
 
-        orders = jnp.argsort(jax.random.uniform(order_key, (self.passes, batch.returns.shape[1])))
+        orders = jnp.argsort(uniform(order_key, self.passes, batch.returns.shape[1]))
         state, statistics = jax.lax.scan(step, state, orders.reshape(self.passes * self.minibatches, -1))
         # Only the first step's batch is independent of the one before, as the gradient's variance assumes.
         return state, {name: values[0] for name, values in statistics.items()} | {"mean_reward": mean_reward}

@@ -13,6 +13,7 @@ import numpy as np
 from jaxtyping import Array, PRNGKeyArray
 
 from compoundrl.agents.episodes import Episodes
+from compoundrl.agents.kernels import uniform
 from compoundrl.agents.networks import Architecture, Network, Outputs
 from compoundrl.agents.practice import Practice
 from compoundrl.agents.reinforce import Reinforce
@@ -39,7 +40,7 @@ class OneBet(eqx.Module):
 
     def play(self, outputs: Outputs, episodes: Episodes, key: PRNGKeyArray, plays: int) -> Rollouts:
         """Sample the policy `plays` times on each episode."""
-        chosen = sample(outputs[:, None], jax.random.uniform(key, (plays, *episodes.returns.shape)))
+        chosen = sample(outputs[:, None], uniform(key, plays, *episodes.returns.shape))
         return Rollouts(jnp.zeros_like(chosen), chosen, books.growth(chosen, episodes.returns, total=books.alone))
 
 

@@ -109,6 +109,7 @@ def simulate(
     require(kind in PROCESSES, f"There is no market called {kind!r}. Choose from: {', '.join(PROCESSES)}.")
     require(assets == 1 or kind in ("rotation", "noise"), f"The {kind} market has one asset.")
     require(assets > 1 or kind != "rotation", "The rotation market needs several assets, such as assets=4.")
+    require(bars >= 2 and min(seed, path, assets - 1) >= 0, "Give bars from 2, assets from 1, seed and path from 0.")
     identity = list(PROCESSES).index(kind)
     law, luck = np.random.default_rng([seed, identity]), np.random.default_rng([seed, identity, path + 1])
     drawn = np.exp(law.uniform(np.log([0.03, 0.003]), np.log([0.15, 0.06])))
@@ -116,7 +117,12 @@ def simulate(
     process = PROCESSES[kind](Draw(law, luck, bars, assets, *chosen))
 
     # Row t of the process is the return after bar t's close.
-    close: NDArray = 100 * np.cumprod(np.vstack([np.ones(assets), 1 + process.returns[:-1]]), axis=0)
+    with np.errstate(over="ignore"):
+        close: NDArray = 100 * np.cumprod(np.vstack([np.ones(assets), 1 + process.returns[:-1]]), axis=0)
+    require(
+        close.min() > 1e-300 and close.max() < 1e300,
+        "These prices would reach zero or infinity. Give fewer bars, or a lower volatility or strength.",
+    )
     prices = Prices(
         time=pd.date_range("2015-01-01", periods=bars, freq="h", tz="UTC"),
         symbols=(kind,) if assets == 1 else tuple(f"asset_{index + 1}" for index in range(assets)),

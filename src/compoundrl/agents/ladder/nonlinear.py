@@ -1,5 +1,6 @@
 """A network's forecast of what the linear one leaves."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -21,12 +22,11 @@ class Nonlinear:
     output: NDArray[np.float32]
     offset: NDArray[np.float32]
 
-    def __call__(self, inputs: Any) -> Any:
-        """Each network's forecast, (rows, networks), on NumPy or JAX."""
-        drive = inputs @ self.weight + self.bias
-        return (drive * (drive > 0)) @ (
-            self.output[:, None] * np.repeat(np.eye(BLOCKS, dtype=np.float32), UNITS, axis=0)
-        ) + self.offset
+    def __call__(self, inputs: Any, product: Callable[[Any, Any], Any] = np.matmul) -> Any:
+        """Each network's forecast, (rows, networks): on NumPy, or on JAX with its matrix `product`."""
+        drive = product(inputs, self.weight) + self.bias
+        own_units = np.repeat(np.eye(BLOCKS, dtype=np.float32), UNITS, axis=0)
+        return product(drive * (drive > 0), self.output[:, None] * own_units) + self.offset
 
 
 def network_inputs(scores: NDArray, live: NDArray[np.bool_]) -> NDArray:

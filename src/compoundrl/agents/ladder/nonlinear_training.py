@@ -9,6 +9,7 @@ from jaxtyping import Array, PRNGKeyArray, PyTree
 from numpy.typing import NDArray
 
 from compoundrl.agents.gradients import pruned
+from compoundrl.agents.kernels import product
 from compoundrl.agents.ladder.bars import BLOCKS, sample
 from compoundrl.agents.ladder.nonlinear import UNITS, Nonlinear, network_inputs
 from compoundrl.agents.training import Statistics, train
@@ -42,7 +43,7 @@ class Regression(eqx.Module):
         (network, moments), (inputs, target, block) = state, batch
 
         def loss(network: PyTree) -> Array:
-            errors = Nonlinear(**network)(inputs) - target[:, None]
+            errors = Nonlinear(**network)(inputs, product) - target[:, None]
             return jnp.mean(errors**2 * (block[:, None] != jnp.arange(BLOCKS)))
 
         value, gradient = jax.value_and_grad(loss)(network)
