@@ -34,7 +34,7 @@ SCALES = {
 }
 # Each command's twin. In both, # stands for the run: 0 or 1.
 ON_FILES = {
-    "inspect #.csv": "inspect_prices(crl.read_prices('#.csv'))",
+    "inspect #.csv": "crl.inspect('#.csv')",
     "study #.csv --out study#": "crl.study('#.csv', out='twin#')",
     "backtest #.csv --positions study#/positions.csv": "crl.backtest('#.csv', 'study#/positions.csv')",
     "signal study# #.csv": "crl.load('study#').signal('#.csv')",
@@ -50,7 +50,6 @@ ON_NOTHING = {
     },
 }
 IMPORTS = {
-    "inspect": "from compoundrl.data.inspection import inspect_prices",
     "demo": "from pathlib import Path; from compoundrl.api.demo import demo",
 }
 TWIN = """

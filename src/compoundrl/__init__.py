@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from compoundrl.api.result import load as load
     from compoundrl.api.study import study as study
     from compoundrl.core.errors import InputError as InputError
+    from compoundrl.data.inspection import inspect as inspect
     from compoundrl.data.prices import Prices as Prices
     from compoundrl.data.reader import read_prices as read_prices
     from compoundrl.markets.mdp import ReturnMDP as ReturnMDP
@@ -35,6 +36,7 @@ _HOMES = {
     "ReturnMDP": "markets.mdp",
     "backtest": "api.backtest",
     "compare": "api.compare",
+    "inspect": "data.inspection",
     "kelly": "api.kelly",
     "load": "api.result",
     "q_learning": "agents.tabular",

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from compoundrl.core.errors import InputError
-from compoundrl.data.inspection import inspect_prices
+from compoundrl.data.inspection import inspect
 from compoundrl.data.reader import read_prices
 
 DAYS = pd.date_range("2020-01-01", periods=3)
@@ -23,7 +23,7 @@ def assert_same(found, expected):
 def test_real_layouts_equal_what_is_expected_and_read_back_from_their_frames(shared_data):
     for name, expected in json.loads((shared_data / "layouts/expected.json").read_text()).items():
         prices = read_prices(shared_data / "layouts" / name)
-        found = inspect_prices(prices)
+        found = inspect(prices)
         assert found["rows"] == expected["rows"], name
         assert found["symbols"] == expected.get("symbols", found["symbols"][:1]), name
         for end in ("first", "last"):

@@ -39,3 +39,12 @@ def test_closes_repeated_over_weekends_are_not_steps(scripted):
     summary = crl.study(pd.DataFrame({"close": np.exp(moves.cumsum())}), agent=scripted(BARS % 2)).summary
     assert summary["stepped"] is None
     assert not any("coarse" in note for note in summary["notes"])
+
+
+def test_a_step_costs_more_where_the_price_is_low(scripted):
+    low = BARS >= 800 + 3 * 128
+    prices = pd.DataFrame({"close": np.where(low, 10.0, 20.0) + 0.1 * (BARS // 4 % 2)})
+    for bar, half in [(900, np.log(20.1 / 20) / 2), (1400, np.log(10.1 / 10) / 2)]:
+        # In and out again while the price rests.
+        summary = crl.study(prices, agent=scripted(bar == BARS), fee_bps=0).summary
+        assert summary["stepped"]["final_equity"] == pytest.approx((1 - half) ** 2)

@@ -149,6 +149,7 @@ def test_a_lead_that_coarse_prices_flatter_carries_that_warning_beside_it(bounci
     for shown in (render(bouncing), summary_html(bouncing)):
         assert warning in html.unescape(shown)
         assert "callout good" not in shown
+    assert "Spread: growth a year goes from +" in render(bouncing)
 
 
 def test_the_tables_show_the_summarys_figures(bouncing):

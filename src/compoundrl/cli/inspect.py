@@ -6,10 +6,9 @@ from compoundrl.core.record import to_json
 
 def inspect(files: Files, /, *, reading: Reading = None, json: Json = False) -> None:
     """Show how a price file is understood, and what in it looks wrong."""
-    from compoundrl.data.inspection import inspect_prices
-    from compoundrl.data.reader import read_prices
+    from compoundrl.data.inspection import inspect as run
 
-    found = inspect_prices(read_prices(files, **keywords(reading)))
+    found = run(files, **keywords(reading))
     if json:
         print(to_json(found))
     else:

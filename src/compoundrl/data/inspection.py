@@ -5,13 +5,15 @@ from typing import Any
 import numpy as np
 
 from compoundrl.data.prices import Prices, stamp
+from compoundrl.data.reader import read_prices
 
 GAP = 4.5
 """A gap is more than this many bar lengths, so a long weekend in a daily file is none."""
 
 
-def inspect_prices(prices: Prices) -> dict[str, Any]:
-    """The span, columns and oddities of `prices`. Rows, times and closes describe the first symbol."""
+def inspect(source: Any, **options: Any) -> dict[str, Any]:
+    """The span, columns and oddities of what `read_prices` reads. Rows, times and closes are the first symbol's."""
+    prices = read_prices(source, **options)
     assets = {symbol: _span(prices, index) for index, symbol in enumerate(prices.symbols)}
     return {
         **assets[prices.symbols[0]],

@@ -12,7 +12,7 @@ SHOWN = 25
 
 
 def show_inspection(found: Mapping[str, Any]) -> None:
-    """Print the record of `inspect_prices`."""
+    """Print the record of `inspect`."""
     spans = [
         (
             symbol,

@@ -1,13 +1,13 @@
 """How sure is that?"""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
 from compoundrl.core.significance import Total
 from compoundrl.evaluation.result import Study, growth_by_fold
-from compoundrl.evaluation.verdict import LEVEL, odds
+from compoundrl.evaluation.verdict import DELAY, LEVEL, STEP, odds
 from compoundrl.report.figure import BLUE, GREY, INK
 from compoundrl.report.page import Block, Bullets, Chart, Columns, Table
 from compoundrl.report.timeline import LINES
@@ -32,7 +32,7 @@ def blocks(study: Study) -> list[Block]:
     if study.strategy.account.ruined:
         ruin = "The strategy lost everything, so there is no lead to test."
         return [ruin, _folds_table(study, growth)]
-    costs = [_fee(study), _delay(study)] if study.strategy.metrics["trades"] else []
+    costs = [_fee(study), *_harsher_terms(study)] if study.strategy.metrics["trades"] else []
     doubts = Bullets([*_power(study), *costs])
     charts = Columns([_leads_chart(study), _folds_chart(study, growth)])
     return [_leads_table(study), doubts, charts, _folds_table(study, growth)]
@@ -88,10 +88,12 @@ def _fee(study: Study) -> str:
     return f"Fees: these trades paid {paid:g} bp, {found}.{spread}{own}"
 
 
-def _delay(study: Study) -> str:
+def _harsher_terms(study: Study) -> Iterator[str]:
     years, unit = pace(study.strategy.metrics["years"])
-    prompt, late = (change(run.account.log_equity[-1] / years) for run in (study.strategy, study.delayed))
-    return f"Delay: with every fill one bar later, growth {unit} goes from {prompt} to {late}."
+    for title, terms, run in (("Delay", DELAY, study.delayed), ("Spread", STEP, study.stepped)):
+        if run:
+            before, after = (change(one.account.log_equity[-1] / years) for one in (study.strategy, run))
+            yield f"{title}: growth {unit} goes from {before} to {after} {terms}."
 
 
 def _leads_chart(study: Study) -> Chart:
