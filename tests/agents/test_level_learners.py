@@ -104,6 +104,21 @@ def test_dqn_learns_the_discounted_value_of_each_level():
     assert values == pytest.approx(np.log([1, 1.005, 1.01]) + np.log(1.01), rel=0.01)
 
 
+def test_dqn_picks_the_next_move_by_one_network_and_values_it_by_the_other_until_ruin():
+    positions, returns = np.array([0, 1, 2], np.float32), np.array([0.1, -0.6, 0.05, 0.2], np.float32)
+    three = Levels(jax.numpy.asarray(positions), 0.5, 0.1)
+    outputs, slow = np.random.default_rng(1).normal(size=(2, 3, BARS, 1)).astype(np.float32)
+    learner = dqn.DQN(practice(3, 0.9), three, 0.1)
+    found = learner._targets(EPISODE._replace(returns=returns[:, None]), outputs, slow)
+    picks, values = (np.asarray(dqn.level_values(three, one, 1.0))[..., 0] for one in (outputs, slow))
+    for (level, position), bar in product(enumerate(positions), range(BARS - 1)):
+        grown, expected = 1 + position * returns[bar], np.log(1e-6)
+        if grown > 0:
+            fees = FEE * abs(positions - position * (1 + returns[bar]) / grown)
+            expected = np.log(grown) + 0.9 * (values[:, bar + 1] - fees)[np.argmax(picks[:, bar + 1] - fees)]
+        assert found[level, bar, 0] == pytest.approx(expected, abs=1e-5)
+
+
 def test_the_critic_of_ppo_learns_the_discounted_value_of_its_policy():
     learner = ppo.PPO.of(practice(5, 0.5, 0.01), levels(), Settings())
     value = 0.01 * np.ravel(learner.value(trained_on_a_steady_rise(learner), 2))

@@ -42,3 +42,15 @@ def test_a_candidate_that_equals_the_baseline_or_loses_is_not_found_better():
     assert found[0] == 1
     assert found[1] < 0.01
     assert found[2] > 0.99
+
+
+def test_the_runner_up_is_never_surer_than_the_leader():
+    first, second = noise(2)
+    found = corrected_p_values([with_score(first, 1.8), with_score(second, 1.79)])
+    np.testing.assert_allclose(found, 1 - (1 - 0.0359) ** 2, atol=0.015)
+
+
+def test_hopeless_candidates_cost_the_best_one_nothing():
+    first, *others = noise(10)
+    found = corrected_p_values([with_score(first, 2.0), *(with_score(other, -6) for other in others)])
+    np.testing.assert_allclose(found[0], 0.02275, atol=0.01)

@@ -48,3 +48,11 @@ def test_a_step_costs_more_where_the_price_is_low(scripted):
         # In and out again while the price rests.
         summary = crl.study(prices, agent=scripted(bar == BARS), fee_bps=0).summary
         assert summary["stepped"]["final_equity"] == pytest.approx((1 - half) ** 2)
+
+
+def test_where_no_step_shows_the_fee_is_still_paid(scripted):
+    prices = swinging(1).assign(close=lambda frame: np.where(BARS < 1300, frame["close"], 100 + BARS % 3))
+    summary = crl.study(prices, agent=scripted(np.isin(BARS, [900, 1500])), fee_bps=10).summary
+    # Of four trades, two pay half a step in place of the fee.
+    cost = summary["strategy"]["log_growth"] - summary["stepped"]["log_growth"]
+    assert cost == pytest.approx(2 * (np.log(1.01) / 2 - 0.001), rel=0.01)
