@@ -14,13 +14,14 @@ from compoundrl.data.tables.sheet import check_size, listed
 
 ALIKE = 3
 """Of notes that differ only in their symbol and figures, this many are kept."""
+PARTS = "To join parts of one series, put them in one file, where headers and rows may repeat."
 
 
 def joined(assets: Sequence[Prices]) -> Prices:
     """The prices of single `assets`, in one. Where an asset has no bar, it has no price."""
     if len(assets) == 1:
         return assets[0]
-    check_clocks(assets)
+    _check_clocks(assets)
     assets = [_one_per_stamp(asset) for asset in assets]
     time = assets[0].time
     if not all(asset.time.equals(time) for asset in assets):
@@ -42,16 +43,16 @@ def joined(assets: Sequence[Prices]) -> Prices:
         symbols=tuple(asset.symbols[0] for asset in assets),
         columns={name: table([asset.columns.get(name) for asset in assets]) for name in own},
         named=all(asset.named for asset in assets),
-        notes=merged_notes(assets),
+        notes=_merged_notes(assets),
         jumps=tuple(jump for asset in assets for jump in asset.jumps),
         read_from=assets[0].read_from,
-        counts=total_counts(assets),
+        counts=_total_counts(assets),
         **{name: table([getattr(asset, name) for asset in assets]) for name in fields},
     )
     return replace(prices, notes=prices.notes + _calendar_notes(prices, assets))
 
 
-def check_clocks(assets: Sequence[Prices]) -> None:
+def _check_clocks(assets: Sequence[Prices]) -> None:
     """Refuse times that cannot be compared."""
     for kind, remedy, test in (
         ("dates", "Give every file dates.", lambda asset: asset.dated),
@@ -87,7 +88,7 @@ def _one_per_stamp(asset: Prices) -> Prices:
     return asset if last.all() else asset.taken(last).noted("Of ticks that share a time stamp, the last was kept.")
 
 
-def merged_notes(assets: Sequence[Prices]) -> tuple[str, ...]:
+def _merged_notes(assets: Sequence[Prices]) -> tuple[str, ...]:
     """Each note once, with the symbols that it is about unless it is about all."""
     about: dict[str, list[str]] = defaultdict(list)
     for asset in assets:
@@ -105,7 +106,7 @@ def merged_notes(assets: Sequence[Prices]) -> tuple[str, ...]:
     return tuple(notes)
 
 
-def total_counts(assets: Sequence[Prices]) -> dict[str, int]:
+def _total_counts(assets: Sequence[Prices]) -> dict[str, int]:
     """The rows that were dropped, repeated or crossed in all of `assets`."""
     return dict(sum((Counter(asset.counts) for asset in assets), Counter()))
 
@@ -120,10 +121,7 @@ def _calendar_notes(prices: Prices, assets: Sequence[Prices]) -> tuple[str, ...]
         )
     ended, late = min(assets, key=lambda asset: asset.time[-1]), max(assets, key=lambda asset: asset.time[0])
     if ended.time[-1] < late.time[0]:
-        notes.append(
-            f"{ended.symbols[0]} ends at {spoken(ended.time[-1])}, before {late.symbols[0]} begins. If they "
-            "are parts of one series, give them one symbol, or file names that differ only in a date."
-        )
+        notes.append(f"{ended.symbols[0]} ends at {spoken(ended.time[-1])}, before {late.symbols[0]} begins. {PARTS}")
     if prices.open is not None and (lacking := [asset.symbols[0] for asset in assets if asset.open is None]):
         notes.append(f"There are no opens for {listed(lacking, 5)}, so orders in them fill at the next close.")
     return tuple(notes)

@@ -2,8 +2,8 @@
 
 import os
 import re
-from collections import Counter, defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -13,10 +13,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from compoundrl.core.errors import require
+from compoundrl.core.errors import InputError, require
+from compoundrl.data.join import PARTS
 from compoundrl.data.listing import Listing, list_assets
 from compoundrl.data.options import ReadOptions
-from compoundrl.data.parts import series_paths
 from compoundrl.data.prices import Prices
 from compoundrl.data.roles import chosen_columns
 from compoundrl.data.span import in_span, outside_span
@@ -32,6 +32,7 @@ SUFFIXES = re.compile(r"(\.(csv|tsv|txt|dat|prn|xls[xmb]?|ods|parquet|pq|gz|bz2|
 class Offer:
     """One source's prices of one asset."""
 
+    symbol: str
     source: str
     named: bool
     """Whether the data or the caller states the symbol."""
@@ -40,32 +41,28 @@ class Offer:
     load: Callable[[], Prices]
 
 
-def offers_by_symbol(
-    sources: Sequence[tuple[str, Any]], options: ReadOptions, features: Sequence[str]
-) -> dict[str, list[Offer]]:
+def offers_of(sources: Sequence[tuple[str, Any]], options: ReadOptions, features: Sequence[str]) -> list[Offer]:
     """What `sources`, each with the symbol that the caller gives it, offer of the assets and span that are wanted."""
     tables = [_table(source, options) for _, source in sources]
     _check_row_counts(tables)
-    paths = _paths([source for _, source in sources], tables)
-    stems = _stems(paths)
-    keeps = [in_span(table.time, options) for table in tables]
-    within = {paths.get(number, number) for number, keep in enumerate(keeps) if keep.any() or not len(keep)}
-    offers: dict[str, list[Offer]] = defaultdict(list)
-    for number, ((given, source), table, keep) in enumerate(zip(sources, tables, keeps, strict=True)):
+    stems, offers = _stems([source for _, source in sources]), []
+    for number, ((given, source), table) in enumerate(zip(sources, tables, strict=True)):
         fresh = isinstance(table, Timeline)
         name = table.sheet.source if isinstance(table, Timeline) else "The table of prices"
-        if paths.get(number, number) not in within:
+        keep = in_span(table.time, options)
+        if len(keep) and not keep.any():
             raise outside_span(table.time, name)
-        if fresh and not keep.any():
-            continue  # Other parts of its series lie within the span.
         listings = _listings(table, keep, options, features)
         require(not given or len(listings) == 1, f"The source for {given} holds {len(listings)} assets. Give it one.")
         stem, stated = (stems[number], False) if number in stems else _origin(source, number, len(sources))
         for listing in listings:
             symbol = "" if len(listings) == 1 and listing.symbol.lower() in VALUE_NAMES else listing.symbol
             named = bool(given) or stated or (bool(symbol) and (fresh or source.named))
-            offers[given or symbol or stem].append(Offer(name, named, fresh, listing.load))
-    return _selected(offers, options.symbols)
+            offers.append(Offer(given or symbol or stem, name, named, fresh, listing.load))
+    offers = _selected(offers, options.symbols)
+    twice = [symbol for symbol, count in Counter(offer.symbol for offer in offers).items() if count > 1]
+    require(not twice, f"{listed(twice)} is given twice. Give each asset once. {PARTS}")
+    return offers
 
 
 def _table(source: Any, options: ReadOptions) -> Prices | Timeline:
@@ -86,19 +83,13 @@ def _check_row_counts(tables: Sequence[Prices | Timeline]) -> None:
     )
 
 
-def _paths(sources: Sequence[Any], tables: Sequence[Prices | Timeline]) -> dict[int, Path]:
-    """The path, without suffixes, of each source that is a file. The parts of one series share theirs."""
+def _stems(sources: Sequence[Any]) -> dict[int, str]:
+    """The symbol of each file whose data names none: its name, after its folder's if that tells them apart."""
     paths = {
         number: Path(SUFFIXES.sub("", os.fsencode(Path(source).absolute()).decode(errors="replace")))
         for number, source in enumerate(sources)
         if is_path(source) and str(source) != "-"
     }
-    series = series_paths({path: tables[number].time for number, path in paths.items()})
-    return {number: series.get(path, path) for number, path in paths.items()}
-
-
-def _stems(paths: Mapping[int, Path]) -> dict[int, str]:
-    """The symbol of each file whose data names none: its name, after its folder's if that tells them apart."""
     uses = Counter(path.name for path in set(paths.values()))
     return {
         number: f"{path.parent.name}/{path.name}" if uses[path.name] > 1 else path.name or "asset"
@@ -126,10 +117,13 @@ def _one_of(prices: Prices, keep: NDArray[np.bool_], asset: int) -> Prices:
     return replace(prices.taken(rows, slice(asset, asset + 1)), notes=(), counts={} if asset else prices.counts)
 
 
-def _selected(offers: dict[str, list[Offer]], symbols: Sequence[str]) -> dict[str, list[Offer]]:
-    picked: dict[str, list[Offer]] = {}
-    for symbol in symbols:
-        found = [symbol] if symbol in offers else [each for each in offers if each.casefold() == symbol.casefold()]
-        require(found, f"--symbols names {symbol!r}, but there are only: {listed(list(offers), 30)}.")
-        picked |= {each: offers[each] for each in found}
+def _selected(offers: list[Offer], symbols: Sequence[str]) -> list[Offer]:
+    picked = []
+    for symbol in dict.fromkeys(symbols):
+        found = [offer for offer in offers if offer.symbol == symbol]
+        found = found or [offer for offer in offers if offer.symbol.casefold() == symbol.casefold()]
+        if not found:
+            known = listed([offer.symbol for offer in offers], 30)
+            raise InputError(f"--symbols names {symbol!r}, but there are only: {known}.")
+        picked += found
     return picked or offers

@@ -10,9 +10,8 @@ from compoundrl.core.choices import sort_keywords
 from compoundrl.core.errors import require
 from compoundrl.data.join import check_bar_lengths, joined
 from compoundrl.data.jumps import with_jumps, without_splits
-from compoundrl.data.offers import Offer, offers_by_symbol
+from compoundrl.data.offers import Offer, offers_of
 from compoundrl.data.options import ReadOptions
-from compoundrl.data.parts import chained
 from compoundrl.data.prices import Prices, counted
 from compoundrl.data.quality import quality_notes
 from compoundrl.data.resample import check_phases, resampled
@@ -37,7 +36,7 @@ def read_prices(source: Any, *, features: Sequence[str] = (), **options: Any) ->
     if len(earlier) == len(sources) == 1 and not sources[0][0] and not _selects(chosen):
         prices = earlier[0]
     else:
-        assets = [_asset(*offer, chosen) for offer in offers_by_symbol(sources, chosen, features).items()]
+        assets = [_asset(offer, chosen) for offer in offers_of(sources, chosen, features)]
         prices = _joined(assets, chosen, several_sources=len(sources) > 1)
         frames = [each.copy(deep=False) for _, each in sources if isinstance(each, pd.DataFrame | pd.Series)]
         notes = dict.fromkeys((*(note for each in earlier for note in each.notes), *prices.notes))
@@ -61,14 +60,12 @@ def _selects(options: ReadOptions) -> bool:
     return bool(options.symbols) or any(value is not None for value in (options.start, options.end, options.bar))
 
 
-def _asset(symbol: str, offers: Sequence[Offer], options: ReadOptions) -> Prices:
-    """One asset's prices from all of its parts, with its splits settled and its oddities noted."""
-    parts = [replace(offer.load(), symbols=(offer.source,)) for offer in offers]
-    prices = chained(parts, symbol, resampling=options.bar is not None)
-    prices = replace(prices, symbols=(symbol,), named=all(offer.named for offer in offers))
-    if not any(offer.fresh for offer in offers):
+def _asset(offer: Offer, options: ReadOptions) -> Prices:
+    """One asset's prices, with its splits settled and its oddities noted."""
+    prices = replace(offer.load(), symbols=(offer.symbol,), named=offer.named)
+    if not offer.fresh:
         return prices
-    prices = without_splits(prices, options.splits, offers[0].source if len(offers) == 1 else "The joined files")
+    prices = without_splits(prices, options.splits, offer.source)
     return replace(prices, notes=prices.notes + quality_notes(prices))
 
 

@@ -70,10 +70,12 @@ def test_a_zip_of_several_files_is_refused(refusal):
         ("cp1252", "Date;Ouverture (€);Clôture"),
         ("cp1250", "Data;Otwarcie;Zamknięcie"),
         ("cp1251", "Дата;Открытие;Закрытие"),
+        ("cp1251", "ДАТА;ОТКРЫТИЕ;ЗАКРЫТИЕ"),
         ("gbk", "日期;开盘价;收盘价"),
         ("big5", "日期;開盤價;收盤價"),
         ("cp932", "日付;始値;終値"),
         ("cp949", "날짜;시가;종가"),
+        ("cp949", "일자;시가;종가"),
         ("cp1254", "Tarih;Açılış;Kapanış"),
     ],
 )

@@ -129,9 +129,9 @@ def _days(parts: Sequence[_Parts | None], order: str) -> Days:
     year, month, day = table.T
     year = _with_century(year, (year < 100) & (month > 0))
     months = ((year - 1970) * 12 + month - 1).astype("datetime64[M]")
-    days = months.astype("datetime64[D]") + (day - 1)
+    days = months.astype("datetime64[D]") + (day - 1).astype("timedelta64[D]")
     valid = (month >= 1) & (month <= 12) & (days.astype("datetime64[M]") == months) & (year >= 1000)
-    return np.where(valid, days, np.datetime64("NaT"))
+    return np.where(valid, days, np.datetime64("NaT", "D"))
 
 
 def _with_century(year: NDArray[np.int64], short: NDArray[np.bool_]) -> NDArray[np.int64]:

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from compoundrl.core.errors import InputError
 from compoundrl.data.tables.unpack import Bytes, drained
-from compoundrl.data.vocabulary import ENCODINGS
+from compoundrl.data.vocabulary import encodings_for
 
 
 def as_utf8(data: Bytes, source: str, encoding: str | None) -> Bytes:
@@ -29,7 +29,8 @@ def _detected(data: Bytes) -> str | None:
     from chardet import detect
 
     start = max(next(re.finditer(rb"[\0\x80-\xff]", data)).start() - 200, 0)
-    sample = data[start : start + 20_000]
+    sample, words = data[start : start + 20_000], []
     if b"\0" not in sample:  # in UTF-16 and UTF-32, single bytes do not show where words end
-        sample = b" ".join(dict.fromkeys(word for word in re.findall(rb"[@-\xff]+", sample) if not word.isascii()))
-    return detect(sample, include_encodings=ENCODINGS)["encoding"] or "utf-8"
+        words = [word for word in dict.fromkeys(re.findall(rb"[@-\xff]+", sample)) if not word.isascii()]
+    likely = encodings_for(words)
+    return detect(b" ".join(words) or sample, include_encodings=likely, no_match_encoding=likely[0])["encoding"]
