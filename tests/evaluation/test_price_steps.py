@@ -56,3 +56,8 @@ def test_where_no_step_shows_the_fee_is_still_paid(scripted):
     # Of four trades, two pay half a step in place of the fee.
     cost = summary["strategy"]["log_growth"] - summary["stepped"]["log_growth"]
     assert cost == pytest.approx(2 * (np.log(1.01) / 2 - 0.001), rel=0.01)
+
+
+def test_a_finer_step_at_the_end_does_not_hide_the_coarse_ones(scripted):
+    prices = swinging(1).assign(close=lambda frame: np.where(BARS < 1568, frame["close"], 100 + BARS // 2 % 2 / 10))
+    assert crl.study(prices, agent=scripted((BARS + 1) % 8 < 4)).verdict == "fragile"

@@ -48,15 +48,21 @@ def coarse_notes(run: Backtest) -> list[str]:
 def _stepped_assets(run: Backtest) -> Iterator[tuple[int, NDArray, NDArray, NDArray]]:
     """Each asset that moves in steps, and at each fill half a step, the fee and the fraction traded."""
     for asset, closes in enumerate(run.prices.close[run.first_bar :].T):
-        bars = np.flatnonzero(~np.isnan(closes))
-        moves = abs(np.diff(np.log(closes[bars])))
-        if not len(moves) or not REPEATS < np.mean(moves == 0) < 1:
-            continue
-        # Closes also repeat over holidays. But only in steps are the smallest moves all about one size.
-        smallest, small = np.quantile(moves[moves > 0], [0.02, 0.1])
-        if small < 3 * smallest:
-            stretches = pd.Series(np.where(moves > 0, moves, np.nan)).groupby(bars[1:] // STRETCH)
-            steps = stretches.quantile(0.1)[stretches.count() < (1 - REPEATS) * stretches.size()]
+        halves = _half_steps(closes)
+        if halves.any():
             traded = abs(run.account.traded[:, asset])
-            halves = steps.reindex(np.arange(len(traded)) // STRETCH).fillna(0.0).to_numpy() / 2
-            yield asset, halves, run.venue.fee[run.first_bar :, asset], traded
+            yield asset, halves.repeat(STRETCH)[: len(traded)], run.venue.fee[run.first_bar :, asset], traded
+
+
+def _half_steps(closes: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Half of each stretch's step, as a share of the price; 0 where none shows."""
+    halves, bars = np.zeros(-(-len(closes) // STRETCH)), np.flatnonzero(~np.isnan(closes))
+    moves, stretch = abs(np.diff(np.log(closes[bars]))), bars[1:] // STRETCH
+    repeating = np.bincount(stretch, moves == 0) > REPEATS * np.bincount(stretch)
+    telling = repeating[stretch] & (moves > 0)
+    if telling.any():
+        sizes = pd.Series(moves[telling]).groupby(stretch[telling]).quantile([0.05, 0.1, 0.2]).unstack()
+        # Closes also repeat over holidays. But only in steps are the smallest moves all about one size.
+        if (sizes[0.2] / sizes[0.05]).median() < 2.25:
+            halves[sizes.index] = sizes[0.1] / 2
+    return halves
