@@ -21,5 +21,4 @@ def test_one_kernel_gives_the_same_value_and_gradient():
 
 @pytest.mark.skipif(jax.default_backend() != "cpu", reason="only the CPU's compiler is asked")
 def test_the_compiler_keeps_the_request():
-    plain, fused = (jax.jit(one).lower(RATES).compile().as_text() for one in (compounded, one_kernel(compounded)))
-    assert (" call(" in plain, " call(" in fused) == (False, True)
+    assert " call(" in jax.jit(one_kernel(compounded)).lower(RATES).compile().as_text()

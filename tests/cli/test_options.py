@@ -66,7 +66,9 @@ def test_a_holding_in_percent_or_units_gives_no_order(study, cli):
     assert "0.4 is 40%" in err
 
 
-@pytest.mark.parametrize("given", [["--seeds", 2.5], ["--widths", 16.4], ["--config", "options.toml"]])
+@pytest.mark.parametrize(
+    "given", [["--seeds", 2.5], ["--widths", 16.4], ["--levels", 2.5], ["--config", "options.toml"]]
+)
 def test_a_count_is_not_rounded_to_a_whole_number(study, cli, given):
     Path("options.toml").write_text("seed = 2.5")
     status, _, err = cli(*study, *given)
@@ -75,10 +77,10 @@ def test_a_count_is_not_rounded_to_a_whole_number(study, cli, given):
 
 @pytest.mark.parametrize(
     "given",
-    [["--batch", 1024, "--window", 2048], ["--batch", 512, "--widths", 1024], ["--batch", 256, "--levels", 101]],
+    [["--batch", 1024, "--window", 2048], ["--batch", 1024, "--widths", 1024], ["--batch", 256, "--levels", 101]],
 )
 def test_a_batch_that_would_fill_the_memory_is_refused(study, cli, given):
-    status, _, err = cli("study", "three.csv", "--symbols", "BRK.B", "--agent", "dqn", *given)
+    status, _, err = cli("study", "three.csv", "--symbols", "BRK.B", "--network", "mlp", *given)
     assert (status, "--batch times --window" in err) == (2, True)
 
 

@@ -1,11 +1,27 @@
-"""Keeping compiled code between processes."""
+"""How the agents' compiled code runs: in float32, and kept between processes."""
 
+from collections.abc import Callable
 from contextlib import suppress
-from functools import cache
+from functools import cache, wraps
+from typing import ParamSpec, TypeVar
 
 import jax
 
 from compoundrl.core.cache import cache_folder
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+
+
+def in_float32(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    """`function` with JAX's 64-bit mode off, so that a user's own setting changes no policy and no decision."""
+
+    @wraps(function)
+    def run(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> Result:
+        with jax.enable_x64(False):
+            return function(*arguments, **keywords)
+
+    return run
 
 
 @cache

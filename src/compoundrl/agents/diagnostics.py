@@ -9,6 +9,7 @@ import numpy as np
 from jaxtyping import Array
 from numpy.typing import NDArray
 
+from compoundrl.agents.compilation import in_float32
 from compoundrl.agents.networks import ACTIVATIONS, Network
 from compoundrl.core.books import Values
 
@@ -18,6 +19,7 @@ DEAD, STUCK = 0.5, 0.99
 """The share of dead units, and of bars with one decision, from which an agent is called dead, and stuck."""
 
 
+@in_float32
 @eqx.filter_jit
 def dead_share(network: Network, inputs: Values) -> Array:
     """The share of units, in the worst hidden layer, that no bar of `inputs` can move. Gates do not count."""

@@ -30,7 +30,7 @@ LOOKS = 12
 """The most points on a training curve."""
 WATCHED = 2 * CHUNK
 """The most bars, of training and of validation, on which a curve's growth is measured."""
-MOST_NUMBERS, NARROWEST = 2**27, 1024
+MOST_NUMBERS, NARROWEST = 2**28, 1024
 """The limit on a batch's widest table, and the width that a round of its features counts as."""
 
 
@@ -54,7 +54,7 @@ def fit_on_levels(
         f"--agent {name} with --network {settings.network} trades one asset, and these prices have "
         f"{past.assets}. Choose one with --symbols, or use --agent exact with --network auto.",
     )
-    _require_room(settings)
+    _require_room(name, settings)
     split = len(past) - max(1, round(settings.validation_share * len(past)))
     require(split >= 2, f"{len(past)} bars are too few to train --agent {name} on. Give a longer file.")
     training = past.cut(slice(split))
@@ -85,10 +85,10 @@ def fit_on_levels(
     return _record(name, trader, past, split, dict(curves), practice.architecture.kind)
 
 
-def _require_room(settings: Settings) -> None:
+def _require_room(name: str, settings: Settings) -> None:
     """Refuse batches that would take many gigabytes, since the system would kill the process without a word."""
     levels, bars = len(level_positions(settings)), settings.window * settings.batch
-    width = max(levels * levels, levels * settings.rollouts, 4 * sum(settings.widths), NARROWEST)
+    width = max(levels * (levels if name == "exact" else settings.rollouts), 4 * sum(settings.widths), NARROWEST)
     require(
         bars * width <= MOST_NUMBERS,
         f"--batch times --window is {bars:,} bars, and with these --widths, --levels and --rollouts the limit is "

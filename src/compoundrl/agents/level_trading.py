@@ -12,6 +12,7 @@ from jaxtyping import Array
 from numpy.typing import NDArray
 
 from compoundrl.agents.agent import Fit
+from compoundrl.agents.compilation import in_float32
 from compoundrl.agents.episodes import network_inputs
 from compoundrl.agents.levels import POLICY_OUTPUTS, Levels
 from compoundrl.agents.networks import Architecture, Network, Outputs
@@ -136,6 +137,7 @@ def _shape_of(architecture: Architecture) -> Network:
     return jax.eval_shape(lambda: architecture.build(jax.random.key(0)))
 
 
+@in_float32
 @eqx.filter_jit
 def _choose(network: Network, inputs: Values, fee: Values, head: Head, levels: Levels, volatility: Values) -> Array:
     """The level chosen at each bar of a chunk from each level, (bars, levels)."""

@@ -16,7 +16,7 @@ import numpy as np
 from jaxtyping import Array, PRNGKeyArray, PyTree
 from numpy.typing import NDArray
 
-from compoundrl.agents.compilation import keep_compiled_code
+from compoundrl.agents.compilation import in_float32, keep_compiled_code
 from compoundrl.agents.progress import checkpoint
 
 Statistics: TypeAlias = dict[str, Array]
@@ -70,6 +70,7 @@ def _key_data(rng: np.random.Generator) -> NDArray[np.uint32]:
     return rng.integers(2**32, size=2, dtype=np.uint32)
 
 
+@in_float32
 @eqx.filter_jit
 def _start(learner: Learner, key_data: Any) -> PyTree:
     return learner.start(jax.random.wrap_key_data(key_data, impl="threefry2x32"))
@@ -81,9 +82,10 @@ def _one_round(learner: Learner, state: PyTree, batches: PyTree, key_data: Any) 
     return jax.lax.scan(lambda state, one: learner.update(state, *one), state, (batches, keys))
 
 
-_round = eqx.filter_jit(_one_round)
+_round = in_float32(eqx.filter_jit(_one_round))
 
 
+@in_float32
 @eqx.filter_jit
 def _rounds_together(learner: Learner, work: list[Any]) -> tuple[PyTree, Statistics]:
     return jax.vmap(partial(_one_round, learner))(*jax.tree.map(lambda *leaves: jax.numpy.stack(leaves), *work))

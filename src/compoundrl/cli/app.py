@@ -49,7 +49,7 @@ def _converted(kind: Any, tokens: Sequence["Token"]) -> Any:
     from cyclopts import convert
 
     value = convert(kind, tokens)
-    if kind in (int, tuple[int, ...]) and any(number % 1 for number in convert(list[float], tokens)):
+    if kind in (int, int | None, tuple[int, ...]) and any(number % 1 for number in convert(list[float], tokens)):
         raise ValueError("Give a whole number.")
     return value
 

@@ -12,6 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, PRNGKeyArray
 
+from compoundrl.agents.compilation import in_float32
 from compoundrl.agents.episodes import Episodes
 from compoundrl.agents.kernels import uniform
 from compoundrl.agents.networks import Architecture, Network, Outputs
@@ -62,6 +63,7 @@ def best_growth() -> float:
     return float(np.log1p(np.maximum(RETURNS, 0)).mean())
 
 
+@in_float32
 @eqx.filter_jit
 def _buys(networks: Network, features: Array) -> Array:
     return jax.vmap(lambda network: network(features)[:, -1].argmax(axis=0))(networks)

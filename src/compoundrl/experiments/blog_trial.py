@@ -12,6 +12,7 @@ from jaxtyping import Array
 from numpy.typing import NDArray
 
 from compoundrl.agents import dqn
+from compoundrl.agents.compilation import in_float32
 from compoundrl.agents.descent import Descent
 from compoundrl.agents.diagnostics import dead_share, stuck_on
 from compoundrl.agents.episodes import Episodes
@@ -134,10 +135,11 @@ def _trade_units(networks: list[Network], history: History, scaler: Scaler, star
     return np.concatenate(groups, axis=2, dtype=np.float64)[:, :, : len(history) - start, None]
 
 
+@in_float32
 @eqx.filter_jit
 def _likeliest(network: Network, features: Array) -> Array:
     return network(features).argmax(axis=0)
 
 
-_execute: Callable[..., tuple[Array, Array]] = eqx.filter_jit(Inventory().execute)
+_execute: Callable[..., tuple[Array, Array]] = in_float32(eqx.filter_jit(Inventory().execute))
 """Apart from the network, so that it compiles once for all rungs."""

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from compoundrl.agents.agent import BY_SEED
-from compoundrl.agents.compilation import keep_compiled_code
+from compoundrl.agents.compilation import in_float32, keep_compiled_code
 from compoundrl.agents.ladder.allocation import Terms, follow
 from compoundrl.agents.ladder.band import Band, Network, Outlook, Scales, band_inputs, band_of, corrections
 from compoundrl.agents.ladder.bars import chunk_bars
@@ -33,6 +33,7 @@ class Trader:
     scales: Scales
     terms: Terms
 
+    @in_float32
     def trade(
         self,
         outlook_at: Callable[[NDArray[np.intp]], Outlook],
