@@ -1,3 +1,5 @@
+import re
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -21,4 +23,5 @@ def test_one_kernel_gives_the_same_value_and_gradient():
 
 @pytest.mark.skipif(jax.default_backend() != "cpu", reason="only the CPU's compiler is asked")
 def test_the_compiler_keeps_the_request():
-    assert " call(" in jax.jit(one_kernel(compounded)).lower(RATES).compile().as_text()
+    plain, fused = (jax.jit(one).lower(RATES).compile().as_text() for one in (compounded, one_kernel(compounded)))
+    assert [bool(re.search(r' call\(.*inlineable="false"', text)) for text in (plain, fused)] == [False, True]

@@ -3,15 +3,10 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from compoundrl.core.kelly import Limits, kelly_weights
+from compoundrl.core.kelly import Limits, kelly_weights, limits_of
 from compoundrl.core.settings import Settings
 from compoundrl.core.significance import t_statistic
 from compoundrl.markets.history import History
-
-
-def limits_of(settings: Settings) -> Limits:
-    """The positions that `settings` allow."""
-    return Limits(settings.lowest, settings.highest, settings.gross_limit)
 
 
 def constant_kelly(past: History, settings: Settings) -> NDArray[np.float64]:

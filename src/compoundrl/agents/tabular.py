@@ -10,8 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from compoundrl.agents.progress import checkpoint
-from compoundrl.agents.tabular_loop import World, begin, player, scalar_work, stacked
+from compoundrl.agents.tabular_loop import World, begin, player, scalar_work
 from compoundrl.agents.tabular_step import FRACTIONS, INDEX, Memory, Plan
+from compoundrl.agents.trees import stacked
 from compoundrl.core.choices import sort_keywords
 from compoundrl.core.compounding import check_bet_and_discount
 from compoundrl.core.errors import require

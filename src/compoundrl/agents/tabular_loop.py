@@ -1,19 +1,19 @@
 """The compiled loop in which every tabular rule plays a return-based MDP."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from operator import itemgetter
 from typing import NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jaxtyping import Array, PyTree
+from jaxtyping import Array
 from numpy.typing import NDArray
 
 from compoundrl.agents.compilation import keep_compiled_code
 from compoundrl.agents.tabular_step import INDEX, Memory, Outcome, Plan, arrived, cell, learn_from
+from compoundrl.agents.trees import stacked, unstacked
 from compoundrl.core.books import Values
 from compoundrl.core.objective import reward
 from compoundrl.markets.mdp import ReturnMDP
@@ -107,15 +107,9 @@ def player(
         return lambda runs, stretches: [alone(plan, world, run, stretches) for run in runs]
 
     def together(runs: list[Run], stretches: NDArray) -> list[tuple[Run, Array]]:
-        played = jax.device_get(_play_together(plan, world, stacked(runs), stretches))
-        return [jax.tree.map(itemgetter(index), played) for index in range(len(runs))]
+        return unstacked(jax.device_get(_play_together(plan, world, stacked(runs), stretches)))
 
     return together
-
-
-def stacked(trees: Sequence[PyTree]) -> PyTree:
-    """The trees as one, with a first axis over them."""
-    return jax.tree.map(lambda *leaves: np.stack(leaves), *trees)
 
 
 @jax.jit

@@ -18,6 +18,7 @@ from numpy.typing import NDArray
 
 from compoundrl.agents.compilation import in_float32, keep_compiled_code
 from compoundrl.agents.progress import checkpoint
+from compoundrl.agents.trees import unstacked
 
 Statistics: TypeAlias = dict[str, Array]
 _FIRST_CALL = Lock()
@@ -53,8 +54,7 @@ def train(
                 results = [_round(learner, *work[0])]
             results += [_round(learner, *one) for one in work[1:]]
         else:  # one seed leaves most of an accelerator idle
-            together = _rounds_together(learner, work)
-            results = [jax.tree.map(lambda leaf, i=index: leaf[i], together) for index in range(seeds)]
+            results = unstacked(_rounds_together(learner, work))
         states = [state for state, _ in results]
         statistics = jax.device_get([described for _, described in results])
         yield states, {name: float(np.mean([one[name] for one in statistics])) for name in statistics[0]}

@@ -5,10 +5,11 @@ from dataclasses import replace
 from pathlib import Path
 
 from compoundrl.api.result import Result
-from compoundrl.api.saving import check_folder, csv_bytes
+from compoundrl.api.saving import check_folder
 from compoundrl.api.study import study
 from compoundrl.data.prices import Prices
 from compoundrl.data.reader import read_prices
+from compoundrl.data.writing import csv_bytes
 from compoundrl.markets import simulate
 from compoundrl.report.folder import write_files
 

@@ -7,8 +7,9 @@ from numbers import Integral
 from pathlib import Path
 
 from compoundrl.core.errors import require
+from compoundrl.core.paths import path_of
 from compoundrl.experiments.reproduction import Reproduction
-from compoundrl.report.folder import check_writable, path_of, write_files
+from compoundrl.report.folder import check_writable, write_files
 from compoundrl.report.reproduction import REPORT, SUMMARY, files
 
 EXPERIMENTS = ("wheels", "bonds", "risk")

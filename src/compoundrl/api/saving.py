@@ -1,18 +1,15 @@
 """A study's folder: JSON, safetensors, CSV and HTML, and nothing that runs when it is loaded."""
 
-import io
 import json
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, Self
 
-import pandas as pd
 from safetensors import SafetensorError
 
 from compoundrl.core.errors import InputError, require
 from compoundrl.core.record import to_json
-from compoundrl.data.writing import write_csv
 from compoundrl.evaluation.familiarity import Training
 from compoundrl.evaluation.policy import Policy
 from compoundrl.evaluation.policy_file import policy_bytes, read_policy
@@ -97,13 +94,6 @@ def read_summary(path: Path) -> dict[str, Any]:
 def check_folder(folder: Path) -> None:
     """Refuse, before a study runs, a folder that it could not be saved in."""
     check_writable(folder, (SUMMARY, DESCRIPTION, POLICY, POSITIONS, TRADES, REPORT), OWNER)
-
-
-def csv_bytes(frame: pd.DataFrame) -> bytes:
-    """`frame` as a CSV file."""
-    file = io.BytesIO()
-    write_csv(frame, file)
-    return file.getvalue()
 
 
 def _damaged(path: Path) -> str:

@@ -9,12 +9,13 @@ from typing import Any, Self
 import pandas as pd
 from numpy.typing import NDArray
 
-from compoundrl.api.saving import csv_bytes
 from compoundrl.core.errors import require
+from compoundrl.core.paths import path_of
 from compoundrl.core.record import strict
 from compoundrl.data.prices import stamp
+from compoundrl.data.writing import csv_bytes
 from compoundrl.evaluation.signal import Decisions, holding_of
-from compoundrl.report.folder import path_of, replace_file
+from compoundrl.report.folder import replace_file
 
 IMPLAUSIBLE = 5
 """A holding of this many times the limit is a slip, and would give an order for several times the account."""

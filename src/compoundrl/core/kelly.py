@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from compoundrl.core import books
+from compoundrl.core.settings import Settings
 
 
 @dataclass(frozen=True)
@@ -16,6 +17,11 @@ class Limits:
     lowest: float = 0.0
     highest: float = 1.0
     gross: float = 1.0
+
+
+def limits_of(settings: Settings) -> Limits:
+    """The positions that `settings` allow."""
+    return Limits(settings.lowest, settings.highest, settings.gross_limit)
 
 
 def kelly_weights(

@@ -19,7 +19,7 @@ from compoundrl.data.listing import Listing, list_assets
 from compoundrl.data.options import ReadOptions
 from compoundrl.data.prices import Prices
 from compoundrl.data.roles import chosen_columns
-from compoundrl.data.span import in_span, outside_span
+from compoundrl.data.span import in_span
 from compoundrl.data.tables.load import is_path, load_sheet
 from compoundrl.data.tables.sheet import listed
 from compoundrl.data.tables.timeline import Timeline, read_timeline
@@ -49,10 +49,7 @@ def offers_of(sources: Sequence[tuple[str, Any]], options: ReadOptions, features
     for number, ((given, source), table) in enumerate(zip(sources, tables, strict=True)):
         fresh = isinstance(table, Timeline)
         name = table.sheet.source if isinstance(table, Timeline) else "The table of prices"
-        keep = in_span(table.time, options)
-        if len(keep) and not keep.any():
-            raise outside_span(table.time, name)
-        listings = _listings(table, keep, options, features)
+        listings = _listings(table, in_span(table.time, options, name), options, features)
         require(not given or len(listings) == 1, f"The source for {given} holds {len(listings)} assets. Give it one.")
         stem, stated = (stems[number], False) if number in stems else _origin(source, number, len(sources))
         for listing in listings:

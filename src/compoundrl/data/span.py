@@ -11,22 +11,19 @@ from compoundrl.data.options import ReadOptions
 from compoundrl.data.prices import spoken
 
 
-def in_span(time: pd.Index, options: ReadOptions) -> NDArray[np.bool_]:
-    """Which of the times lie from the start to the end, both included."""
+def in_span(time: pd.Index, options: ReadOptions, source: str) -> NDArray[np.bool_]:
+    """Which of the times lie from the start to the end, both included. A span without any is refused."""
     keep = np.ones(len(time), bool)
     if options.start is not None:
         keep &= time >= _bound(options.start, "--start", time, options.timezone)
     if options.end is not None:
         keep &= time <= _bound(options.end, "--end", time, options.timezone)
+    if len(keep) and not keep.any():
+        raise InputError(
+            f"{source} has 0 rows between --start and --end: it runs from {spoken(time.min())} to "
+            f"{spoken(time.max())}. Choose a span within that."
+        )
     return keep
-
-
-def outside_span(time: pd.Index, source: str) -> InputError:
-    """The error for a source that has none of its times in the span."""
-    return InputError(
-        f"{source} has 0 rows between --start and --end: it runs from {spoken(time.min())} to "
-        f"{spoken(time.max())}. Choose a span within that."
-    )
 
 
 def _bound(value: str, option: str, time: pd.Index, zone: str | None) -> pd.Timestamp | int:

@@ -29,6 +29,13 @@ def write_csv(frame: pd.DataFrame, target: Any) -> None:
         _write(frame, target)
 
 
+def csv_bytes(frame: pd.DataFrame) -> bytes:
+    """`frame` as a CSV file."""
+    file = io.BytesIO()
+    write_csv(frame, file)
+    return file.getvalue()
+
+
 def _write(frame: pd.DataFrame, file: IO[Any]) -> None:
     def put(data: bytes) -> None:
         file.write(data.decode() if isinstance(file, io.TextIOBase) else data)

@@ -14,7 +14,7 @@ from compoundrl.core.selection import corrected_p_values
 from compoundrl.core.sharpe import deflated_sharpe
 from compoundrl.evaluation.backtest import Backtest
 from compoundrl.evaluation.result import Study
-from compoundrl.evaluation.verdict import DELAY, NAMES, STEP, named, rewards
+from compoundrl.evaluation.verdict import DELAY, LEVEL, NAMES, STEP, named, rewards
 
 
 def ranked(studies: Mapping[str, Study]) -> dict[str, Any]:
@@ -22,9 +22,12 @@ def ranked(studies: Mapping[str, Study]) -> dict[str, Any]:
     names = sorted(studies, key=lambda name: -studies[name].strategy.account.log_equity[-1])
     ordered = [studies[name] for name in names]
     p_values = _corrected(ordered, [study.strategy for study in ordered])
-    late = _corrected(ordered, [study.delayed for study in ordered])
-    stepped = _corrected(ordered, [study.stepped or study.strategy for study in ordered])
-    verdicts = [named(p, {DELAY: one, STEP: other}) for p, one, other in zip(p_values, late, stepped, strict=True)]
+    harsher = {}
+    if min(p_values) <= LEVEL:  # or else no verdict depends on them
+        harsher[DELAY] = _corrected(ordered, [study.delayed for study in ordered])
+        if any(study.stepped for study in ordered):
+            harsher[STEP] = _corrected(ordered, [study.stepped or study.strategy for study in ordered])
+    verdicts = [named(p, {terms: each[place] for terms, each in harsher.items()}) for place, p in enumerate(p_values)]
     ranking = [
         {
             "name": name,

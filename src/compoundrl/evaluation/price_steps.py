@@ -1,7 +1,7 @@
 """Prices that move in steps larger than the fee. No spread is narrower than a step, so the fee is then too kind."""
 
-from collections.abc import Iterator
 from dataclasses import replace
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -16,23 +16,25 @@ REPEATS = 0.1
 """The share of closes that must repeat for a step to show."""
 STRETCH = 128
 """Bars over which a step is measured. As a share of the price it grows as the price falls."""
+Stepped: TypeAlias = list[tuple[int, NDArray, NDArray, NDArray]]
+"""Each asset that moves in steps, and at each fill half a step, the fee and the fraction traded."""
 
 
-def at_half_a_step(run: Backtest) -> Venue | None:
+def at_half_a_step(run: Backtest, stepped: Stepped) -> Venue | None:
     """The venue of `run` with no fee below half a price step; None if no trade would pay more there."""
     fee = None
-    for asset, halves, paid, traded in _stepped_assets(run):
+    for asset, halves, paid, traded in stepped:
         if traded @ (halves > paid):
             fee = run.venue.fee.copy() if fee is None else fee
             fee[run.first_bar :, asset] = np.maximum(halves, paid)
     return None if fee is None else replace(run.venue, fee=fee)
 
 
-def coarse_notes(run: Backtest) -> list[str]:
+def coarse_notes(run: Backtest, stepped: Stepped) -> list[str]:
     """A warning, if `run` trades much of an asset whose steps are far above its fee."""
     coarse = [
         (traded @ halves / traded.sum(), run.prices.symbols[asset])
-        for asset, halves, paid, traded in _stepped_assets(run)
+        for asset, halves, paid, traded in stepped
         if traded.sum() > BUSY and traded @ halves > 2 * traded @ paid
     ]
     if not coarse:
@@ -45,13 +47,15 @@ def coarse_notes(run: Backtest) -> list[str]:
     ]
 
 
-def _stepped_assets(run: Backtest) -> Iterator[tuple[int, NDArray, NDArray, NDArray]]:
-    """Each asset that moves in steps, and at each fill half a step, the fee and the fraction traded."""
+def stepped_assets(run: Backtest) -> Stepped:
+    """The steps that the prices show over the bars of `run`."""
+    found = []
     for asset, closes in enumerate(run.prices.close[run.first_bar :].T):
         halves = _half_steps(closes)
         if halves.any():
             traded = abs(run.account.traded[:, asset])
-            yield asset, halves.repeat(STRETCH)[: len(traded)], run.venue.fee[run.first_bar :, asset], traded
+            found.append((asset, halves.repeat(STRETCH)[: len(traded)], run.venue.fee[run.first_bar :, asset], traded))
+    return found
 
 
 def _half_steps(closes: NDArray[np.float64]) -> NDArray[np.float64]:

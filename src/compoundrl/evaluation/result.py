@@ -14,7 +14,6 @@ from compoundrl.data.features import Features
 from compoundrl.data.prices import Prices, stamp
 from compoundrl.evaluation.backtest import Backtest
 from compoundrl.evaluation.policy import Policy
-from compoundrl.evaluation.price_steps import coarse_notes
 from compoundrl.evaluation.verdict import Verdict
 
 LIBRARIES = ("compoundrl", "jax", "equinox", "optax", "numpy", "pandas")
@@ -42,6 +41,8 @@ class Study:
     """The strategy with every fill one bar later."""
     stepped: Backtest | None
     """The strategy paying half a price step, if that is more than a fee."""
+    doubts: list[str]
+    """What flatters the strategy's figures, as sentences."""
     baselines: dict[str, Backtest]
     """cash, buy_and_hold and constant; for several assets, uniform too."""
     ceiling: Backtest | None
@@ -91,7 +92,7 @@ class Study:
                 "optimistic": self.settings.fill == "same-close",
                 "folds": folds,
                 "policy": _described(self.final),
-                "notes": [*self.strategy.notes(), *coarse_notes(self.strategy)],
+                "notes": [*self.strategy.notes(), *self.doubts],
                 "data": {
                     "rows": len(time),
                     "first_time": stamp(time[0]),

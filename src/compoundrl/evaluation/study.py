@@ -10,8 +10,7 @@ from numpy.typing import NDArray
 from threadpoolctl import threadpool_limits
 
 from compoundrl.agents.agent import Agent
-from compoundrl.agents.constant import limits_of
-from compoundrl.core.kelly import kelly_weights
+from compoundrl.core.kelly import kelly_weights, limits_of
 from compoundrl.core.settings import Settings
 from compoundrl.data.prices import Prices
 from compoundrl.evaluation.backtest import backtest
@@ -19,7 +18,7 @@ from compoundrl.evaluation.baselines import buy_and_hold, uniform
 from compoundrl.evaluation.fitting import Fitted, cores, fit_all
 from compoundrl.evaluation.job import Job, digest
 from compoundrl.evaluation.policy import Policy
-from compoundrl.evaluation.price_steps import at_half_a_step
+from compoundrl.evaluation.price_steps import at_half_a_step, coarse_notes, stepped_assets
 from compoundrl.evaluation.result import Study, growth_by_fold
 from compoundrl.evaluation.verdict import judge
 from compoundrl.markets.history import History
@@ -84,7 +83,8 @@ def _judged(job: Job, history: History, fitted: Fitted, workers: int | None) -> 
     with ThreadPoolExecutor(workers or cores()) as threads:
         seed_growth = list(threads.map(growth_alone, range(max(policy.fit.seeds for policy in policies))))
     strategy, delayed = run(positions), run(positions, late=True)
-    coarse = at_half_a_step(strategy)
+    steps = stepped_assets(strategy)
+    coarse = at_half_a_step(strategy, steps)
     stepped = run(positions, venue=coarse) if coarse else None
     baselines = {name: run(held) for name, held in _baselines(job, history, policies)}
     ceiling = None
@@ -104,6 +104,7 @@ def _judged(job: Job, history: History, fitted: Fitted, workers: int | None) -> 
         strategy=strategy,
         delayed=delayed,
         stepped=stepped,
+        doubts=coarse_notes(strategy, steps),
         baselines=baselines,
         ceiling=ceiling,
         seed_growth=seed_growth,

@@ -26,6 +26,7 @@ from compoundrl.agents.practice import Practice
 from compoundrl.agents.reinforce import Reinforce
 from compoundrl.agents.side_by_side import SideBySide
 from compoundrl.agents.training import Learner, train, windows
+from compoundrl.agents.trees import unstacked
 from compoundrl.core.objective import reward
 from compoundrl.core.rewards import risk_free_discount
 from compoundrl.core.settings import Costs, Settings
@@ -98,7 +99,7 @@ def try_rung(rung: Rung, ground: Ground, episodes: int, seeds: int, seed: int) -
         stacked = jax.device_get(states[0].network)
         for name, value in statistics.items():
             curves[name].append(value)
-    networks = [jax.tree.map(lambda leaf, i=index: leaf[i], stacked) for index in range(seeds)]
+    networks = unstacked(stacked)
     if rung.actions == "units":
         positions, decisions = _trade_units(networks, history, scaler, ground.split)
     else:

@@ -10,8 +10,9 @@ import numpy as np
 from gymnasium import spaces
 
 from compoundrl.agents.tabular import Learned, Options
-from compoundrl.agents.tabular_loop import scalar_work, stacked
+from compoundrl.agents.tabular_loop import scalar_work
 from compoundrl.agents.tabular_step import Memory, Outcome, arrived, learn_from
+from compoundrl.agents.trees import stacked
 from compoundrl.core.errors import InputError, require
 from compoundrl.core.objective import reward
 from compoundrl.core.updates import WorstCase

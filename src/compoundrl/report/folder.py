@@ -19,11 +19,6 @@ LEDGER = ".compoundrl-written.json"
 LOCK, WRITING, WRITTEN = ".compoundrl-lock", ".compoundrl-writing", ".compoundrl-written"
 
 
-def path_of(given: str | Path) -> Path:
-    """`given` with ~ as the home folder. Unlike pathlib, it leaves an unknown ~name alone."""
-    return Path(os.path.expanduser(given))  # noqa: PTH111
-
-
 def write_files(folder: Path, contents: Mapping[str, str | bytes], owner: str) -> None:
     """Write each content under its name. Nothing is, if that would replace what `owner` did not write."""
     check_writable(folder, contents, owner)

@@ -14,6 +14,7 @@ from compoundrl.agents.ladder.allocation import Terms, follow
 from compoundrl.agents.ladder.band import Band, Network, Outlook, Scales, band_inputs, band_of, corrections
 from compoundrl.agents.ladder.bars import chunk_bars
 from compoundrl.agents.progress import checkpoint
+from compoundrl.agents.trees import stacked, unstacked
 from compoundrl.markets.history import Observations
 
 _follow = jax.jit(follow)
@@ -61,12 +62,11 @@ class Trader:
 
     def tensors(self) -> dict[str, NDArray]:
         """The trader as a fit stores it."""
-        networks = {BY_SEED + name: np.stack([network[name] for network in self.networks]) for name in self.networks[0]}
+        networks = {BY_SEED + name: tensor for name, tensor in stacked(self.networks).items()}
         return networks | {"scales": np.array(self.scales), "terms": np.array(self.terms)}
 
     @classmethod
     def restore(cls, tensors: Mapping[str, NDArray]) -> Self:
         """The trader that `tensors` stored."""
-        stacked = {name.removeprefix(BY_SEED): tensor for name, tensor in tensors.items() if name.startswith(BY_SEED)}
-        networks = [dict(zip(stacked, parts, strict=True)) for parts in zip(*stacked.values(), strict=True)]
-        return cls(networks, Scales(*tensors["scales"]), Terms(*tensors["terms"]))
+        seeds = {name.removeprefix(BY_SEED): tensor for name, tensor in tensors.items() if name.startswith(BY_SEED)}
+        return cls(unstacked(seeds), Scales(*tensors["scales"]), Terms(*tensors["terms"]))

@@ -74,7 +74,7 @@ def _check_repeated_headers(sheet: Sheet, known: NDArray[np.bool_]) -> None:
                     raise rest.refusal(
                         pc.index(column.cells, name).as_py(),
                         index,
-                        "begins a table with other columns. Save each table as a file of its own, and give them all.",
+                        "begins a table with other columns. Give every table the same order of columns.",
                     )
 
 

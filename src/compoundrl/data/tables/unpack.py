@@ -5,17 +5,16 @@ import gzip
 import io
 import lzma
 import mmap
-import os
 import sys
 import zipfile
 import zlib
 from collections.abc import Callable
-from pathlib import Path
 from typing import IO, Any, TypeAlias
 
 import pyarrow as pa
 
 from compoundrl.core.errors import InputError, require
+from compoundrl.core.paths import path_of
 from compoundrl.data.tables.sheet import MOST_BYTES, listed
 
 Bytes: TypeAlias = bytes | mmap.mmap
@@ -38,7 +37,7 @@ def read_bytes(source: Any, name: str) -> Bytes:
         return drained(source, name)
     if str(source) == "-":
         return drained(getattr(sys.stdin, "buffer", sys.stdin), name)
-    path = Path(os.path.expanduser(source))  # noqa: PTH111 (Path's own raises on a name such as ~$prices.xlsx)
+    path = path_of(source)
     try:
         size = path.stat().st_size
         _check(size, name)

@@ -1,9 +1,7 @@
 """The trades, and the way to all of them."""
 
-import io
-
 from compoundrl.data.prices import counted
-from compoundrl.data.writing import write_csv
+from compoundrl.data.writing import csv_bytes
 from compoundrl.evaluation.result import Study
 from compoundrl.report.page import Block, Download, Table
 from compoundrl.report.trades import trades_frame
@@ -44,6 +42,5 @@ def blocks(study: Study) -> list[Block]:
 def _download(study: Study, count: int) -> list[Block]:
     if count > MOST_TRADES:
         return []
-    write_csv(trades_frame(study), file := io.BytesIO())
-    fits = file.tell() <= MOST_BYTES
-    return [Download("Save the trades as CSV", "trades.csv", file.getvalue().decode())] if fits else []
+    content = csv_bytes(trades_frame(study))
+    return [Download("Save the trades as CSV", "trades.csv", content.decode())] if len(content) <= MOST_BYTES else []

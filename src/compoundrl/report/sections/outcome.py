@@ -36,8 +36,7 @@ def verdict(study: Study) -> list[Block]:
     label, optimistic = VERDICTS[study.verdict.name], study.summary["optimistic"]
     sentence = study.verdict.sentence.removeprefix(f"{label}: ")
     text = sentence[0].upper() + sentence[1:]
-    on_the_prices = set(study.strategy.notes())
-    doubts = [clipped(note, LONGEST_NOTE) for note in study.summary["notes"] if note not in on_the_prices]
+    doubts = [clipped(doubt, LONGEST_NOTE) for doubt in study.doubts]
     tone = TONES[study.verdict.name]
     if study.strategy.account.ruined:
         tone = "bad"
