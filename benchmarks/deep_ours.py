@@ -7,9 +7,9 @@ import pandas as pd
 from deep_timing import FEE, report, task
 
 from compoundrl.agents.agent import agent_named
-from compoundrl.core.settings import Settings
 from compoundrl.data.prices import Prices
 from compoundrl.markets.history import History
+from compoundrl.settings.study import Settings
 
 PPO = {"agent": "ppo", "window": 64, "batch": 64, "passes": 4, "minibatches": 8, "rollouts": 1}
 # Our DQN takes no steps: it replays the history. An update on 64 transitions stands for the peers' 16 steps.

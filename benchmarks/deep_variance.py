@@ -8,15 +8,15 @@ import jax
 import numpy as np
 from jax.flatten_util import ravel_pytree
 
-from compoundrl.agents import exact_levels
-from compoundrl.agents.episodes import Episodes
-from compoundrl.agents.level_fitting import practice_for
-from compoundrl.agents.level_trading import POLICY, Trader
-from compoundrl.agents.reinforce import Reinforce
-from compoundrl.agents.training import windows
-from compoundrl.core.settings import Settings
+from compoundrl.agents.deep import exact as exact_levels
+from compoundrl.agents.deep.episodes import Episodes
+from compoundrl.agents.deep.fitting import practice_for
+from compoundrl.agents.deep.reinforce import Reinforce
+from compoundrl.agents.deep.trading import POLICY, Trader
 from compoundrl.markets.history import History
 from compoundrl.markets.simulated import simulate
+from compoundrl.nn.training import windows
+from compoundrl.settings.study import Settings
 
 BATCHES = 1000
 

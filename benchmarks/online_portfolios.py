@@ -13,14 +13,14 @@ import numpy as np
 
 from compoundrl.agents.agent import agent_named
 from compoundrl.core.kelly import kelly_weights
-from compoundrl.core.settings import Settings
-from compoundrl.data.reader import read_prices
+from compoundrl.data.reading.reader import read_prices
 from compoundrl.evaluation.backtest import backtest
 from compoundrl.evaluation.baselines import buy_and_hold, uniform
 from compoundrl.evaluation.compare import ranked
 from compoundrl.evaluation.study import run_studies
 from compoundrl.markets.history import History
 from compoundrl.markets.venue import Venue
+from compoundrl.settings.study import Settings
 
 SETS = {"NYSE(O)": "nyse_o", "TSE": "tse", "SP500": "sp500", "MSCI": "msci", "DJIA": "djia"}
 RULES = ("eg", "ons", "pamr")

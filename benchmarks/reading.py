@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from pyarrow import csv
 
 from compoundrl.data.positions import positions_frame, read_positions
-from compoundrl.data.reader import read_prices
+from compoundrl.data.reading.reader import read_prices
 from compoundrl.data.writing import write_csv
 
 

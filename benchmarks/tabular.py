@@ -46,7 +46,7 @@ def plain_loop(bounds, next_states, rewards, steps):
 
 
 def ours(tables):
-    from compoundrl.agents.tabular import q_learning
+    from compoundrl.agents.tabular.learning import q_learning
     from compoundrl.markets.mdp import ReturnMDP
 
     mdp = ReturnMDP(*tables, start=0)

@@ -24,10 +24,10 @@ from deep_speed import HERE, RUNNERS, measure, use_one_core
 from threadpoolctl import threadpool_limits
 
 from compoundrl.agents import exact
-from compoundrl.agents.ladder import climb  # noqa: F401 (so that importing it is not counted as compiling)
-from compoundrl.core.settings import Settings
+from compoundrl.agents.pool import climb  # noqa: F401 (so that importing it is not counted as compiling)
 from compoundrl.markets.history import History
 from compoundrl.markets.simulated import simulate
+from compoundrl.settings.study import Settings
 
 BARS, FRESH_BARS, GOAL, CAP_SECONDS = 100_000, 20_000, 0.9, 10
 SIZES = (2_000, 4_000, 8_000, 16_000, 32_000, 64_000, BARS)

@@ -10,21 +10,21 @@ if TYPE_CHECKING:
     from compoundrl import markets as markets
     from compoundrl.agents.agent import Agent as Agent
     from compoundrl.agents.agent import Fit as Fit
-    from compoundrl.agents.planning import solve as solve
-    from compoundrl.agents.planning import state_values as state_values
-    from compoundrl.agents.tabular import q_learning as q_learning
+    from compoundrl.agents.tabular.learning import q_learning as q_learning
+    from compoundrl.agents.tabular.planning import solve as solve
+    from compoundrl.agents.tabular.planning import state_values as state_values
     from compoundrl.api.backtest import backtest as backtest
-    from compoundrl.api.blog import reproduce_blog as reproduce_blog
     from compoundrl.api.compare import compare as compare
     from compoundrl.api.kelly import kelly as kelly
     from compoundrl.api.reproduction import reproduce as reproduce
+    from compoundrl.api.reproduction import reproduce_blog as reproduce_blog
     from compoundrl.api.result import Result as Result
     from compoundrl.api.result import load as load
     from compoundrl.api.study import study as study
     from compoundrl.core.errors import InputError as InputError
     from compoundrl.data.inspection import inspect as inspect
     from compoundrl.data.prices import Prices as Prices
-    from compoundrl.data.reader import read_prices as read_prices
+    from compoundrl.data.reading.reader import read_prices as read_prices
     from compoundrl.markets.mdp import ReturnMDP as ReturnMDP
 
 _HOMES = {
@@ -39,12 +39,12 @@ _HOMES = {
     "inspect": "data.inspection",
     "kelly": "api.kelly",
     "load": "api.result",
-    "q_learning": "agents.tabular",
-    "read_prices": "data.reader",
+    "q_learning": "agents.tabular.learning",
+    "read_prices": "data.reading.reader",
     "reproduce": "api.reproduction",
-    "reproduce_blog": "api.blog",
-    "solve": "agents.planning",
-    "state_values": "agents.planning",
+    "reproduce_blog": "api.reproduction",
+    "solve": "agents.tabular.planning",
+    "state_values": "agents.tabular.planning",
     "study": "api.study",
 }
 __all__ = list(_HOMES)

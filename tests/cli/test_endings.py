@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from compoundrl.agents import eg
+from compoundrl.agents.online import eg
 from compoundrl.markets import simulate
 
 COMMAND = [sys.executable, "-m", "compoundrl"]

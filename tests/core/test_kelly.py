@@ -4,7 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.optimize import minimize
 
-from compoundrl.core.kelly import Limits, drawdown_scale, kelly_weights, log_growth
+from compoundrl.core.kelly import drawdown_scale, kelly_weights, log_growth
+from compoundrl.core.limits import Limits
 
 
 @pytest.mark.parametrize(

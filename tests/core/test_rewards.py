@@ -3,7 +3,7 @@ import pytest
 
 from compoundrl.core.errors import InputError
 from compoundrl.core.rewards import ADAPTATION, discounted, rewards, risk_free_discount
-from compoundrl.core.settings import Settings
+from compoundrl.settings.study import Settings
 
 FACTORS = np.array([[1.1], [0.9], [1.2]])
 

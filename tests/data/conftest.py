@@ -1,7 +1,7 @@
 import pytest
 
 from compoundrl.core.errors import InputError
-from compoundrl.data.reader import read_prices
+from compoundrl.data.reading.reader import read_prices
 
 
 @pytest.fixture

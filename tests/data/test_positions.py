@@ -7,7 +7,7 @@ import pytest
 
 from compoundrl.core.errors import InputError
 from compoundrl.data.positions import positions_frame, read_positions
-from compoundrl.data.reader import read_prices
+from compoundrl.data.reading.reader import read_prices
 from compoundrl.data.writing import write_csv
 
 DAYS = pd.date_range("2020-02-01", periods=4)

@@ -1,8 +1,8 @@
 import pytest
 
 from compoundrl.core.errors import InputError
-from compoundrl.core.settings import Settings
 from compoundrl.evaluation.variants import variant
+from compoundrl.settings.study import Settings
 
 
 def test_a_spec_changes_only_what_it_names():

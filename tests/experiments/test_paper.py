@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from compoundrl.experiments import bonds, risk, wheels
+from compoundrl.experiments.paper import bonds, risk, wheels
+from compoundrl.experiments.paper.risk_market import risk_market
 from compoundrl.markets.mdp import ReturnMDP
-from compoundrl.markets.risk import risk_market
 
 
 @pytest.mark.parametrize("seed", [11, 2**40])

@@ -3,10 +3,10 @@ import pandas as pd
 import pytest
 
 from compoundrl import read_prices
-from compoundrl.core.settings import Costs
 from compoundrl.data.features import WARM_UP
 from compoundrl.evaluation.backtest import backtest
 from compoundrl.markets.history import History
+from compoundrl.settings.costs import Costs
 
 
 def quotes(seed, opens):

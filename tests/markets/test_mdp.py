@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from compoundrl.core.errors import InputError
+from compoundrl.experiments.paper.risk_market import risk_market
 from compoundrl.markets.bonds import bonds, yearly_yields
 from compoundrl.markets.mdp import ReturnMDP
-from compoundrl.markets.risk import risk_market
 from compoundrl.markets.wheels import wheels
 
 COIN = {"probabilities": [[[0.5, 0.5]]], "next_states": [[[0, 0]]], "returns": [[[0.5, -0.4]]]}

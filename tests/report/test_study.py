@@ -9,13 +9,13 @@ import pandas as pd
 import pytest
 
 from compoundrl.agents.agent import Fit
-from compoundrl.core.settings import Settings
 from compoundrl.data.prices import Prices
 from compoundrl.evaluation.study import run_study
 from compoundrl.report.sections.holdings import contributions
 from compoundrl.report.sections.responses import responses
 from compoundrl.report.study import equity_figure, render, summary_html
 from compoundrl.report.trades import trades_frame
+from compoundrl.settings.study import Settings
 
 SCRIPT, FORMULA = "<script>alert(1)</script>", "=1+1"
 

@@ -8,11 +8,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from compoundrl.core.errors import require
-from compoundrl.core.settings import Settings
 from compoundrl.markets.history import History, Observations
+from compoundrl.settings.study import Settings
 
-AGENTS = ("exact", "q", "reinforce", "ppo", "dqn", "eg", "ons", "pamr")
-"""Each names a module of this package that is an `Agent`."""
+AGENTS = {
+    "exact": "exact",
+    "q": "tabular.q",
+    "reinforce": "deep.reinforce",
+    "ppo": "deep.ppo",
+    "dqn": "deep.dqn",
+    "eg": "online.eg",
+    "ons": "online.ons",
+    "pamr": "online.pamr",
+}
+"""Each agent's module in this package, by its name."""
 BY_SEED = "seeds/"
 """A tensor whose name starts with this has one entry per seed on its first axis."""
 
@@ -61,4 +70,4 @@ class Agent(Protocol):
 def agent_named(name: str) -> Agent:
     """The built-in agent called `name`."""
     require(name in AGENTS, f"There is no agent called {name!r}. Choose from: {', '.join(AGENTS)}.")
-    return cast(Agent, import_module(f"compoundrl.agents.{name}"))
+    return cast(Agent, import_module(f"compoundrl.agents.{AGENTS[name]}"))

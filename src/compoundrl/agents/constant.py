@@ -3,10 +3,11 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from compoundrl.core.kelly import Limits, kelly_weights, limits_of
-from compoundrl.core.settings import Settings
-from compoundrl.core.significance import t_statistic
+from compoundrl.core.kelly import kelly_weights
+from compoundrl.core.limits import Limits
 from compoundrl.markets.history import History
+from compoundrl.settings.study import Settings
+from compoundrl.stats.bootstrap import t_statistic
 
 
 def constant_kelly(past: History, settings: Settings) -> NDArray[np.float64]:
@@ -18,7 +19,7 @@ def constant_kelly(past: History, settings: Settings) -> NDArray[np.float64]:
     weights, live = np.zeros(past.assets), past.live[-1]
     if not live.any():
         return weights
-    returns, limits = past.returns if live.all() else past.returns[:, live], limits_of(settings)
+    returns, limits = past.returns if live.all() else past.returns[:, live], settings.limits
     rates = float(past.cash.mean()), float(past.borrowing.mean())
     weights[live] = best = kelly_weights(returns, None, limits, *rates)
     if (count := len(best)) > 1:

@@ -12,18 +12,18 @@ from numpy.typing import NDArray
 
 from compoundrl.agents.agent import Fit
 from compoundrl.core.errors import require
-from compoundrl.core.learning import Learning
-from compoundrl.core.settings import Settings
 from compoundrl.markets.history import History, Observations
+from compoundrl.settings.learning import Learning
+from compoundrl.settings.study import Settings
 
 
 def fit(past: History, settings: Settings, seed: int) -> Fit:
     """Learn from `past`."""
     if _on_levels(past, settings):
-        from compoundrl.agents import exact_levels
+        from compoundrl.agents.deep import exact as exact_levels
 
         return exact_levels.fit(past, settings, seed)
-    from compoundrl.agents.ladder.climb import climb, fit_named
+    from compoundrl.agents.pool.climb import climb, fit_named
 
     require(settings.network != "lstm", "--network lstm takes one asset. Choose one with --symbols, or use auto.")
     for name, default in vars(Learning()).items():
@@ -38,13 +38,13 @@ def fit(past: History, settings: Settings, seed: int) -> Fit:
 def decide(fit: Fit, seen: Observations, start: int, holding: NDArray, settings: Settings) -> NDArray:
     """Positions from bar `start` on."""
     if _on_levels(seen, settings):
-        from compoundrl.agents import exact_levels
+        from compoundrl.agents.deep import exact as exact_levels
 
         return exact_levels.decide(fit, seen, start, holding, settings)
     if fit.model == "constant":
         return np.tile(fit.tensors["weights"], (len(seen) - start, 1))
-    from compoundrl.agents.ladder.forecast import Forecaster
-    from compoundrl.agents.ladder.trader import Trader
+    from compoundrl.agents.pool.forecast import Forecaster
+    from compoundrl.agents.pool.trader import Trader
 
     return Trader.restore(fit.tensors).trade(partial(Forecaster.restore(fit.tensors), seen), seen, start, holding)
 

@@ -6,12 +6,12 @@ from typing import Any
 
 import pandas as pd
 
-from compoundrl.core.choices import sort_keywords
-from compoundrl.core.settings import Costs
-from compoundrl.data.options import ReadOptions
 from compoundrl.data.positions import read_positions
-from compoundrl.data.reader import read_prices
+from compoundrl.data.reading.options import ReadOptions
+from compoundrl.data.reading.reader import read_prices
 from compoundrl.evaluation import backtest as books
+from compoundrl.settings.costs import Costs
+from compoundrl.settings.fields import sort_keywords
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -10,15 +10,15 @@ import pandas as pd
 from compoundrl.agents.agent import Agent
 from compoundrl.api.config import read_config
 from compoundrl.api.own_agent import OwnAgent
-from compoundrl.core.choices import sort_keywords
 from compoundrl.core.errors import require
-from compoundrl.core.settings import Settings
-from compoundrl.data.options import ReadOptions
-from compoundrl.data.reader import read_prices
+from compoundrl.data.reading.options import ReadOptions
+from compoundrl.data.reading.reader import read_prices
 from compoundrl.evaluation.compare import ranked
 from compoundrl.evaluation.study import run_studies
 from compoundrl.evaluation.variants import variant
 from compoundrl.report.comparison import comparison_html
+from compoundrl.settings.fields import sort_keywords
+from compoundrl.settings.study import Settings
 
 Candidates = str | Sequence[str] | Mapping[str, str | Agent]
 

@@ -5,11 +5,11 @@ from pathlib import Path
 from typing import Any
 
 from compoundrl.api.saving import SUMMARY, read_summary
-from compoundrl.core.choices import sort_keywords
 from compoundrl.core.errors import InputError
-from compoundrl.core.paths import path_of
-from compoundrl.core.settings import Settings
-from compoundrl.data.options import ReadOptions
+from compoundrl.data.reading.options import ReadOptions
+from compoundrl.settings.fields import sort_keywords
+from compoundrl.settings.study import Settings
+from compoundrl.storage.paths import path_of
 
 
 def read_config(path: str | Path) -> dict[str, Any]:

@@ -8,10 +8,10 @@ from compoundrl.api.result import Result
 from compoundrl.api.saving import check_folder
 from compoundrl.api.study import study
 from compoundrl.data.prices import Prices
-from compoundrl.data.reader import read_prices
+from compoundrl.data.reading.reader import read_prices
 from compoundrl.data.writing import csv_bytes
 from compoundrl.markets import simulate
-from compoundrl.report.folder import write_files
+from compoundrl.storage.folder import write_files
 
 PRICES = "prices.csv"
 

@@ -5,14 +5,14 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
-from compoundrl.core.choices import sort_keywords
 from compoundrl.core.errors import require
-from compoundrl.core.record import strict
-from compoundrl.core.settings import Settings
-from compoundrl.core.sizing import Sizing
-from compoundrl.data.options import ReadOptions
-from compoundrl.data.reader import read_prices
+from compoundrl.data.reading.options import ReadOptions
+from compoundrl.data.reading.reader import read_prices
 from compoundrl.evaluation.kelly import kelly_of_outcomes, kelly_of_prices
+from compoundrl.settings.fields import sort_keywords
+from compoundrl.settings.sizing import Sizing
+from compoundrl.settings.study import Settings
+from compoundrl.storage.record import strict
 
 
 @dataclass(frozen=True)

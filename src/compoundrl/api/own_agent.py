@@ -8,10 +8,10 @@ from numpy.typing import NDArray
 
 from compoundrl.agents.agent import Agent, Fit
 from compoundrl.core.errors import InputError, require
-from compoundrl.core.settings import Settings
 from compoundrl.evaluation.policy import Policy
 from compoundrl.evaluation.policy_file import policy_bytes
 from compoundrl.markets.history import History, Observations
+from compoundrl.settings.study import Settings
 
 TOLERANCE = 1e-3
 """Of equity. Sums in float32 differ by less with the length of a batch."""

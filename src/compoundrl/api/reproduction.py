@@ -1,26 +1,55 @@
-"""The paper's experiments, from Python."""
+"""The experiments of the paper and the blog, from Python."""
 
 from collections.abc import Callable
 from functools import partial
 from importlib import import_module
 from numbers import Integral
 from pathlib import Path
+from types import ModuleType
+from typing import Any
 
 from compoundrl.core.errors import require
-from compoundrl.core.paths import path_of
+from compoundrl.data.reading.reader import read_prices
+from compoundrl.experiments.blog.settings import BlogSettings
+from compoundrl.experiments.page import REPORT, SUMMARY, files
 from compoundrl.experiments.reproduction import Reproduction
-from compoundrl.report.folder import check_writable, write_files
-from compoundrl.report.reproduction import REPORT, SUMMARY, files
+from compoundrl.settings.fields import sort_keywords
+from compoundrl.storage.folder import check_writable, write_files
+from compoundrl.storage.paths import path_of
 
 EXPERIMENTS = ("wheels", "bonds", "risk")
-"""Each names a module of `experiments` that runs it, and one of `report` that shows it."""
+"""Each names a module of `experiments.paper` that runs it, beside one that shows it."""
 
 
 def reproduce(name: str, *, seed: int = 0, out: str | Path | None = None) -> Reproduction:
     """Run an experiment. With `out`, write its page, its summary and its tables into that folder."""
     require(name in EXPERIMENTS, f"There is no experiment {name!r}. Choose from: {', '.join(EXPERIMENTS)}.")
     require(isinstance(seed, Integral) and seed >= 0, f"--seed is {seed}. Give a whole number from 0 up.")
-    return reproduced(name, partial(import_module(f"compoundrl.experiments.{name}").run, seed), out)
+    return reproduced(name, partial(import_module(f"compoundrl.experiments.paper.{name}").run, seed), out)
+
+
+def reproduce_blog(
+    prices: Any = None,
+    *,
+    out: str | Path | None = None,
+    tell: Callable[[str], None] | None = None,
+    **settings: Any,
+) -> Reproduction:
+    """Try the blog's trader and its variants on a simulated market, and on `prices` if given.
+
+    The keywords are `BlogSettings`. With `out`, write its page, summary and tables into that folder. `tell` hears
+    of each variant that ends.
+    """
+    from compoundrl.experiments.blog.ablation import run
+
+    (given,) = sort_keywords(settings, BlogSettings)
+    chosen, prices = BlogSettings(**given), None if prices is None else read_prices(prices)
+    return reproduced("blog", partial(run, prices, chosen, tell), out)
+
+
+def page_of(name: str) -> ModuleType:
+    """The module that shows the experiment `name`."""
+    return import_module(f"compoundrl.experiments.{'blog.page' if name == 'blog' else f'paper.{name}_page'}")
 
 
 def reproduced(name: str, run: Callable[[], Reproduction], out: str | Path | None) -> Reproduction:
@@ -30,5 +59,5 @@ def reproduced(name: str, run: Callable[[], Reproduction], out: str | Path | Non
     folder, owner = path_of(out), f"reproduce {name}"
     check_writable(folder, (REPORT, SUMMARY), owner)
     result = run()
-    write_files(folder, files(result, import_module(f"compoundrl.report.{name}").report(result)), owner)
+    write_files(folder, files(result, page_of(name).report(result)), owner)
     return result

@@ -12,18 +12,18 @@ from compoundrl.agents.agent import AGENTS, Agent, agent_named
 from compoundrl.api.own_agent import OwnAgent
 from compoundrl.api.saving import FORMAT_VERSION, POSITIONS, REPORT, TRADES, Saved
 from compoundrl.api.signal import Signal
-from compoundrl.core.choices import sort_keywords
 from compoundrl.core.errors import InputError, require
-from compoundrl.core.paths import path_of
-from compoundrl.core.record import strict
-from compoundrl.core.settings import Settings
-from compoundrl.data.options import ReadOptions
 from compoundrl.data.positions import positions_frame
-from compoundrl.data.reader import read_prices
+from compoundrl.data.reading.options import ReadOptions
+from compoundrl.data.reading.reader import read_prices
 from compoundrl.data.writing import csv_bytes
 from compoundrl.evaluation.familiarity import Training
 from compoundrl.evaluation.result import Study
 from compoundrl.evaluation.signal import Decisions
+from compoundrl.settings.fields import sort_keywords
+from compoundrl.settings.study import Settings
+from compoundrl.storage.paths import path_of
+from compoundrl.storage.record import strict
 
 if TYPE_CHECKING:
     from plotly.graph_objects import Figure

@@ -9,11 +9,11 @@ from typing import Any, Self
 from safetensors import SafetensorError
 
 from compoundrl.core.errors import InputError, require
-from compoundrl.core.record import to_json
 from compoundrl.evaluation.familiarity import Training
 from compoundrl.evaluation.policy import Policy
 from compoundrl.evaluation.policy_file import policy_bytes, read_policy
-from compoundrl.report.folder import check_writable, sha256, steady, write_files
+from compoundrl.storage.folder import check_writable, sha256, steady, write_files
+from compoundrl.storage.record import to_json
 
 FORMAT_VERSION = 1
 SUMMARY, DESCRIPTION, POLICY = "summary.json", "policy.json", "policy.safetensors"

@@ -10,12 +10,12 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from compoundrl.core.errors import require
-from compoundrl.core.paths import path_of
-from compoundrl.core.record import strict
 from compoundrl.data.prices import stamp
 from compoundrl.data.writing import csv_bytes
 from compoundrl.evaluation.signal import Decisions, holding_of
-from compoundrl.report.folder import replace_file
+from compoundrl.storage.folder import replace_file
+from compoundrl.storage.paths import path_of
+from compoundrl.storage.record import strict
 
 IMPLAUSIBLE = 5
 """A holding of this many times the limit is a slip, and would give an order for several times the account."""

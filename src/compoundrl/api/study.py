@@ -8,13 +8,13 @@ from compoundrl.api.config import read_config
 from compoundrl.api.own_agent import OwnAgent
 from compoundrl.api.result import Result
 from compoundrl.api.saving import check_folder
-from compoundrl.core.choices import sort_keywords
-from compoundrl.core.paths import path_of
-from compoundrl.core.settings import Settings
-from compoundrl.data.options import ReadOptions
-from compoundrl.data.reader import read_prices
+from compoundrl.data.reading.options import ReadOptions
+from compoundrl.data.reading.reader import read_prices
 from compoundrl.evaluation.job import Job
 from compoundrl.evaluation.study import run_study
+from compoundrl.settings.fields import sort_keywords
+from compoundrl.settings.study import Settings
+from compoundrl.storage.paths import path_of
 
 
 def study(

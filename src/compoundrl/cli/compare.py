@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from compoundrl.cli.options import Cluster, Files, Json, Reading, Studying, Workers, keywords
-from compoundrl.core.record import to_json
+from compoundrl.storage.record import to_json
 
 
 def compare(

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from compoundrl.cli.options import Json
-from compoundrl.core.record import to_json
+from compoundrl.storage.record import to_json
 
 
 def demo(*, out: Path = Path("demo"), json: Json = False) -> None:

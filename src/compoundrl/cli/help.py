@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING
 
 from cyclopts.help import DefaultFormatter, HelpEntry, HelpPanel
 
-from compoundrl.core.learning import Learning
-from compoundrl.core.settings import Costs
+from compoundrl.settings.costs import Costs
+from compoundrl.settings.learning import Learning
 
 if TYPE_CHECKING:
     from rich.console import Console, ConsoleOptions

@@ -1,7 +1,7 @@
 """`compoundrl inspect`."""
 
 from compoundrl.cli.options import Files, Json, Reading, keywords
-from compoundrl.core.record import to_json
+from compoundrl.storage.record import to_json
 
 
 def inspect(files: Files, /, *, reading: Reading = None, json: Json = False) -> None:

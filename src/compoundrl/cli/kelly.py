@@ -6,8 +6,8 @@ from typing import Annotated
 from cyclopts import Group, Parameter
 
 from compoundrl.cli.options import Json, Reading, keywords
-from compoundrl.core.record import to_json
-from compoundrl.core.sizing import Sizing
+from compoundrl.settings.sizing import Sizing
+from compoundrl.storage.record import to_json
 
 Numbers = Annotated[str | None, Parameter(allow_leading_hyphen=True)]
 

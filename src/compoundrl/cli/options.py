@@ -11,8 +11,9 @@ from cyclopts import Group, Parameter
 
 from compoundrl.cli.help import STUDY
 from compoundrl.core.errors import InputError
-from compoundrl.core.settings import Costs, Settings
-from compoundrl.data.options import ReadOptions
+from compoundrl.data.reading.options import ReadOptions
+from compoundrl.settings.costs import Costs
+from compoundrl.settings.study import Settings
 
 Files = Annotated[list[Path], Parameter(name="FILE", help="Price files, or - for standard input.")]
 Json = Annotated[bool, Parameter(name="--json", negative=(), help="Print one JSON object and nothing else.")]

@@ -1,14 +1,14 @@
 """`compoundrl reproduce`."""
 
 from collections.abc import Mapping
-from importlib import import_module
 from pathlib import Path
 from typing import Annotated, Any
 
 from cyclopts import App, Parameter
 
-from compoundrl.cli.options import Json
-from compoundrl.core.record import to_json
+from compoundrl.cli.options import Json, Reading, keywords
+from compoundrl.experiments.blog.settings import BlogSettings
+from compoundrl.storage.record import to_json
 
 Seed = Annotated[int, Parameter(help="The random seed. The same seed gives the same result.")]
 Out = Annotated[Path, Parameter(help="The folder for the page and for the numbers as CSV.")]
@@ -34,7 +34,26 @@ def risk(*, seed: Seed = 0, out: Out = Path("reproduced/risk"), json: Json = Fal
     _run("risk", seed, out, json)
 
 
-reproduce.command("compoundrl.cli.blog:blog", name="blog", help="The blog's trader, mended one step at a time.")
+@reproduce.command
+def blog(
+    file: Annotated[Path | None, Parameter(help="Prices of one asset, to try the ladder on as well.")] = None,
+    /,
+    *,
+    out: Annotated[Path, Parameter(help="The folder for the page and the numbers.")] = Path("reproduced/blog"),
+    settings: Annotated[BlogSettings | None, Parameter(name="*", group="The ladder")] = None,
+    reading: Reading = None,
+    json: Json = False,
+) -> None:
+    """The blog's trader, mended one step at a time."""
+    from compoundrl.api.reproduction import reproduce_blog
+    from compoundrl.data.reading.reader import read_prices
+    from compoundrl.report.terminal import note
+
+    prices = read_prices(file, **keywords(reading)) if file else None
+    for remark in prices.notes if prices else ():
+        note(remark)
+    result = reproduce_blog(prices, out=out, tell=lambda rung: note(f"Done: {rung}"), **keywords(settings))
+    show("blog", result.summary, out, json)
 
 
 def _run(name: str, seed: int, out: Path, json: bool) -> None:
@@ -47,12 +66,13 @@ def _run(name: str, seed: int, out: Path, json: bool) -> None:
 
 def show(name: str, summary: Mapping[str, Any], out: Path, json: bool) -> None:
     """Print the result of the experiment `name`, and where its files are."""
+    from compoundrl.api.reproduction import page_of
     from compoundrl.report import terminal
 
     if json:
         print(to_json(summary))
     else:
-        sentence, tables = import_module(f"compoundrl.report.{name}").headline(summary)
+        sentence, tables = page_of(name).headline(summary)
         terminal.say(sentence)
         for table in tables:
             terminal.table([table.title or table.header[0], *table.header[1:]], table.rows)

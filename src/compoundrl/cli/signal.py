@@ -6,7 +6,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from compoundrl.cli.options import Files, Json, Reading, keywords
-from compoundrl.core.record import to_json
+from compoundrl.storage.record import to_json
 
 
 def signal(

@@ -1,1 +1,1 @@
-"""The mathematics as pure functions, and the settings that they take. Imports no JAX."""
+"""The formulas, as pure functions. Imports no JAX."""

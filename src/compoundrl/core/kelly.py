@@ -1,27 +1,12 @@
 """Growth-optimal constant bets, and how far a drawdown limit scales a bet down."""
 
 import math
-from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
 from compoundrl.core import books
-from compoundrl.core.settings import Settings
-
-
-@dataclass(frozen=True)
-class Limits:
-    """The positions allowed: each within `lowest`..`highest`, and their absolute sum at most `gross`."""
-
-    lowest: float = 0.0
-    highest: float = 1.0
-    gross: float = 1.0
-
-
-def limits_of(settings: Settings) -> Limits:
-    """The positions that `settings` allow."""
-    return Limits(settings.lowest, settings.highest, settings.gross_limit)
+from compoundrl.core.limits import Limits
 
 
 def kelly_weights(

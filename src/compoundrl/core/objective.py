@@ -1,10 +1,11 @@
 """What an agent maximises: the paper's log(1 + f·R), or plain f·R."""
 
-from typing import Any
+from typing import Any, Literal, TypeAlias
 
 from compoundrl.core.books import Values
-from compoundrl.core.settings import Objective
 
+Objective: TypeAlias = Literal["compound", "simple"]
+Reward: TypeAlias = Literal["market-value", "value-change", "simple", "compound", "differential-sharpe"]
 RUIN = 1e-6
 """In training, equity's factor counts as at least this: ruin earns a finite reward that no step is below."""
 

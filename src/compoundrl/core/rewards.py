@@ -5,8 +5,7 @@ from typing import Any
 import numpy as np
 
 from compoundrl.core.books import Values
-from compoundrl.core.learning import Reward
-from compoundrl.core.objective import reward
+from compoundrl.core.objective import Reward, reward
 
 ADAPTATION = 0.02
 """The share by which each bar moves the differential Sharpe ratio's running moments."""

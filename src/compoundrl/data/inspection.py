@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from compoundrl.data.prices import Prices, stamp
-from compoundrl.data.reader import read_prices
+from compoundrl.data.reading.reader import read_prices
 
 GAP = 4.5
 """A gap is more than this many bar lengths, so a long weekend in a daily file is none."""

@@ -8,16 +8,16 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from compoundrl.core.errors import InputError, require
-from compoundrl.data.options import ReadOptions
 from compoundrl.data.prices import Prices, Table, counted, spoken, stamps_of
-from compoundrl.data.symbols import rows_by_symbol
-from compoundrl.data.tables.dates import UnsettledOrderError
-from compoundrl.data.tables.load import is_path, load_sheet
-from compoundrl.data.tables.numbers import Numbers, is_empty, is_numeric
-from compoundrl.data.tables.sheet import Sheet, listed, quoted
-from compoundrl.data.tables.time_columns import is_counter
-from compoundrl.data.tables.timeline import Timeline, read_timeline
-from compoundrl.data.vocabulary import role_of
+from compoundrl.data.reading.options import ReadOptions
+from compoundrl.data.reading.symbols import rows_by_symbol
+from compoundrl.data.reading.tables.dates import UnsettledOrderError
+from compoundrl.data.reading.tables.load import is_path, load_sheet
+from compoundrl.data.reading.tables.numbers import Numbers, is_empty, is_numeric
+from compoundrl.data.reading.tables.sheet import Sheet, listed, quoted
+from compoundrl.data.reading.tables.time_columns import is_counter
+from compoundrl.data.reading.tables.timeline import Timeline, read_timeline
+from compoundrl.data.reading.vocabulary import role_of
 
 Bars: TypeAlias = NDArray[np.intp] | slice
 

@@ -11,10 +11,10 @@ from numpy.typing import NDArray
 from compoundrl.core.account import Account, keep_books
 from compoundrl.core.errors import require
 from compoundrl.core.metrics import metrics
-from compoundrl.core.settings import Costs
 from compoundrl.data.prices import YEAR, Prices, stamp
 from compoundrl.markets.calendars import last_bars
 from compoundrl.markets.venue import Venue
+from compoundrl.settings.costs import Costs
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,11 +12,11 @@ from threadpoolctl import threadpool_limits
 
 from compoundrl.agents.agent import Agent, agent_named
 from compoundrl.core.errors import InputError, require
-from compoundrl.core.settings import Settings
 from compoundrl.data.prices import Prices
 from compoundrl.evaluation.job import Job, Task
 from compoundrl.evaluation.policy import Policy
 from compoundrl.markets.history import History
+from compoundrl.settings.study import Settings
 
 if TYPE_CHECKING:
     from distributed import Client, Future

@@ -9,12 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from compoundrl.core.metrics import sharpe
-from compoundrl.core.record import strict
-from compoundrl.core.selection import corrected_p_values
-from compoundrl.core.sharpe import deflated_sharpe
 from compoundrl.evaluation.backtest import Backtest
 from compoundrl.evaluation.result import Study
 from compoundrl.evaluation.verdict import DELAY, LEVEL, NAMES, STEP, named, rewards
+from compoundrl.stats.selection import corrected_p_values
+from compoundrl.stats.sharpe import deflated_sharpe
+from compoundrl.storage.record import strict
 
 
 def ranked(studies: Mapping[str, Study]) -> dict[str, Any]:

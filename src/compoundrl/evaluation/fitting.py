@@ -8,11 +8,11 @@ from contextlib import closing
 from dataclasses import dataclass
 from threading import Event
 
-from compoundrl.agents.progress import listener
 from compoundrl.core.errors import require
 from compoundrl.evaluation.job import Job, Task
 from compoundrl.evaluation.policy import Policy
 from compoundrl.markets.history import History
+from compoundrl.progress import listener
 
 
 @dataclass(frozen=True)

@@ -11,12 +11,13 @@ import numpy as np
 from safetensors import SafetensorError
 
 from compoundrl.agents.agent import Agent, agent_named
-from compoundrl.core.cache import cache_folder
-from compoundrl.core.settings import Costs, Settings
 from compoundrl.data.folds import walk_forward
 from compoundrl.data.prices import Prices
 from compoundrl.evaluation.policy import Policy
 from compoundrl.evaluation.policy_file import policy_bytes, read_policy
+from compoundrl.settings.costs import Costs
+from compoundrl.settings.study import Settings
+from compoundrl.storage.cache import cache_folder
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,10 +10,10 @@ from numpy.typing import ArrayLike, NDArray
 
 from compoundrl.core import books
 from compoundrl.core.errors import InputError, require
-from compoundrl.core.kelly import drawdown_scale, kelly_weights, limits_of, log_growth
-from compoundrl.core.settings import Settings
+from compoundrl.core.kelly import drawdown_scale, kelly_weights, log_growth
 from compoundrl.data.prices import Prices, stamp
 from compoundrl.markets.calendars import last_bars, last_known
+from compoundrl.settings.study import Settings
 
 LEVEL = 0.9
 """The share of resampled histories that an interval holds."""
@@ -34,7 +34,7 @@ class Gamble:
 
     def best(self, settings: Settings) -> NDArray[np.float64]:
         """The growth-optimal weights within the limits of `settings`."""
-        return kelly_weights(self.returns, self.chances, limits_of(settings), self.cash, self.borrowing)
+        return kelly_weights(self.returns, self.chances, settings.limits, self.cash, self.borrowing)
 
     def growth(self, weights: NDArray) -> float:
         """The mean log growth a period."""

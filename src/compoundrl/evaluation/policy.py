@@ -11,8 +11,8 @@ from compoundrl.agents.constant import constant_kelly
 from compoundrl.core import books
 from compoundrl.core.errors import require
 from compoundrl.core.kelly import drawdown_scale, risk_aversion
-from compoundrl.core.settings import Settings
 from compoundrl.markets.history import History, Observations
+from compoundrl.settings.study import Settings
 
 
 @dataclass(frozen=True)

@@ -8,8 +8,8 @@ from safetensors import safe_open
 from safetensors.numpy import save
 
 from compoundrl.agents.agent import Fit
-from compoundrl.core.record import strict
 from compoundrl.evaluation.policy import Policy
+from compoundrl.storage.record import strict
 
 
 def policy_bytes(policy: Policy) -> bytes:

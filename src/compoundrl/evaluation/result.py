@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from compoundrl.core.record import strict
-from compoundrl.core.settings import Settings
 from compoundrl.data.features import Features
 from compoundrl.data.prices import Prices, stamp
 from compoundrl.evaluation.backtest import Backtest
 from compoundrl.evaluation.policy import Policy
 from compoundrl.evaluation.verdict import Verdict
+from compoundrl.settings.study import Settings
+from compoundrl.storage.record import strict
 
 LIBRARIES = ("compoundrl", "jax", "equinox", "optax", "numpy", "pandas")
 

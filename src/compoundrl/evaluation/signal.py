@@ -14,13 +14,13 @@ from threadpoolctl import threadpool_limits
 from compoundrl.agents.agent import Agent
 from compoundrl.core import books
 from compoundrl.core.errors import InputError, require
-from compoundrl.core.settings import Settings
 from compoundrl.data.features import WARM_UP
 from compoundrl.data.positions import positions_frame
 from compoundrl.data.prices import Prices
 from compoundrl.evaluation.familiarity import Training
 from compoundrl.evaluation.policy import Policy
 from compoundrl.markets.history import History
+from compoundrl.settings.study import Settings
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,8 +10,7 @@ from numpy.typing import NDArray
 from threadpoolctl import threadpool_limits
 
 from compoundrl.agents.agent import Agent
-from compoundrl.core.kelly import kelly_weights, limits_of
-from compoundrl.core.settings import Settings
+from compoundrl.core.kelly import kelly_weights
 from compoundrl.data.prices import Prices
 from compoundrl.evaluation.backtest import backtest
 from compoundrl.evaluation.baselines import buy_and_hold, uniform
@@ -23,6 +22,7 @@ from compoundrl.evaluation.result import Study, growth_by_fold
 from compoundrl.evaluation.verdict import judge
 from compoundrl.markets.history import History
 from compoundrl.markets.venue import Venue
+from compoundrl.settings.study import Settings
 
 
 def run_studies(
@@ -89,7 +89,7 @@ def _judged(job: Job, history: History, fitted: Fitted, workers: int | None) -> 
     baselines = {name: run(held) for name, held in _baselines(job, history, policies)}
     ceiling = None
     if history.assets > 1:
-        best = kelly_weights(strategy.price_returns, None, limits_of(settings))
+        best = kelly_weights(strategy.price_returns, None, settings.limits)
         ceiling = run(np.broadcast_to(best, positions.shape))
     settled = {policy.fit.model for policy in policies} == {"constant"}
     return Study(

@@ -4,9 +4,10 @@ from contextlib import suppress
 from dataclasses import fields, replace
 from typing import Any
 
-from compoundrl.core.choices import sort_keywords
 from compoundrl.core.errors import InputError, require
-from compoundrl.core.settings import Costs, Settings
+from compoundrl.settings.costs import Costs
+from compoundrl.settings.fields import sort_keywords
+from compoundrl.settings.study import Settings
 
 SHARED = ("folds", *(field.name for field in fields(Costs)))
 """What candidates must have in common to be ranked."""

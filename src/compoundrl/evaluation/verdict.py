@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from compoundrl.core.objective import RUIN
-from compoundrl.core.significance import Total, bootstrap_total
 from compoundrl.evaluation.backtest import Backtest
+from compoundrl.stats.bootstrap import Total, bootstrap_total
 
 Name: TypeAlias = Literal["edge", "fragile", "no-edge"]
 LEVEL = 0.05

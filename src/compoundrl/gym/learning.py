@@ -9,15 +9,15 @@ import jax
 import numpy as np
 from gymnasium import spaces
 
-from compoundrl.agents.tabular import Learned, Options
-from compoundrl.agents.tabular_loop import scalar_work
-from compoundrl.agents.tabular_step import Memory, Outcome, arrived, learn_from
-from compoundrl.agents.trees import stacked
+from compoundrl.agents.tabular.learning import Learned, Options
+from compoundrl.agents.tabular.loop import scalar_work
+from compoundrl.agents.tabular.step import Memory, Outcome, arrived, learn_from
 from compoundrl.core.errors import InputError, require
 from compoundrl.core.objective import reward
 from compoundrl.core.updates import WorstCase
 from compoundrl.gym.scalars import Floats
 from compoundrl.gym.wrapper import reported_return
+from compoundrl.nn.pytrees import stacked
 
 _arrived, _learn_from = jax.jit(arrived), jax.jit(learn_from)
 

@@ -8,8 +8,7 @@ import numpy as np
 from gymnasium.spaces import Discrete
 
 from compoundrl.core.compounding import check_bet_and_discount
-from compoundrl.core.objective import reward
-from compoundrl.core.settings import Objective
+from compoundrl.core.objective import Objective, reward
 from compoundrl.gym.actions import checked_choices, chosen, reset_needed
 from compoundrl.gym.batch import Batch, Stepped
 from compoundrl.markets.bonds import Yields, bonds

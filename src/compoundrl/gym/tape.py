@@ -9,14 +9,15 @@ from gymnasium import spaces
 from numpy.typing import NDArray
 
 from compoundrl.core.books import Values
-from compoundrl.core.choices import hold_to_annotations, sort_keywords
 from compoundrl.core.errors import require
-from compoundrl.core.settings import Costs, Settings
 from compoundrl.data.features import WARM_UP
-from compoundrl.data.reader import read_prices
+from compoundrl.data.reading.reader import read_prices
 from compoundrl.data.scaler import LIMIT, Scaler
 from compoundrl.markets.history import History
 from compoundrl.markets.venue import Venue
+from compoundrl.settings.costs import Costs
+from compoundrl.settings.fields import hold_to_annotations, sort_keywords
+from compoundrl.settings.study import Settings
 
 LEVELS = 5
 Shared = make_dataclass("Shared", ("objective", "bet_fraction", "short", "max_leverage", "max_weight", "features"))

@@ -8,12 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from compoundrl.core import books
-from compoundrl.core.settings import Costs
 from compoundrl.data.features import WARM_UP, Features, compute_features
 from compoundrl.data.prices import Prices, Table
 from compoundrl.data.scaler import Scaler
 from compoundrl.markets.calendars import fill_to_fill, is_current, last_known
 from compoundrl.markets.venue import Venue, fees
+from compoundrl.settings.costs import Costs
 
 SAMPLE = 50_000
 """Rows that are enough to estimate a feature's mean and deviation."""

@@ -9,8 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from compoundrl.core.errors import InputError, require
-from compoundrl.core.objective import reward
-from compoundrl.core.settings import Objective
+from compoundrl.core.objective import Objective, reward
 
 PLAYS = 100
 """The length of an episode that starts anywhere, as in the paper's wheels."""

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from compoundrl.core.kelly import Limits
+from compoundrl.core.limits import Limits
 
 LEVELS, STATES = 101, 96
 

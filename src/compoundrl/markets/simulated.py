@@ -10,7 +10,7 @@ from threadpoolctl import threadpool_limits
 
 from compoundrl.core.account import keep_books
 from compoundrl.core.errors import require
-from compoundrl.core.kelly import Limits
+from compoundrl.core.limits import Limits
 from compoundrl.data.prices import Prices
 from compoundrl.markets.optimum import best_positions, best_switching
 from compoundrl.markets.processes import PROCESSES, Draw, Process

@@ -8,9 +8,9 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from compoundrl.core.errors import require
-from compoundrl.core.settings import Costs
 from compoundrl.data.prices import YEAR, Prices, Table
 from compoundrl.markets import calendars
+from compoundrl.settings.costs import Costs
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from compoundrl.core.significance import Total
 from compoundrl.evaluation.result import Study, growth_by_fold
 from compoundrl.evaluation.verdict import DELAY, LEVEL, STEP, odds
 from compoundrl.report.figure import BLUE, GREY, INK
@@ -23,6 +22,7 @@ from compoundrl.report.wording import (
     pace,
     span,
 )
+from compoundrl.stats.bootstrap import Total
 
 
 def blocks(study: Study) -> list[Block]:

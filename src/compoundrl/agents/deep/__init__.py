@@ -1,0 +1,1 @@
+"""Agents that learn a network by policy gradients or Q-learning."""

@@ -1,0 +1,132 @@
+"""Double DQN (van Hasselt, Guez and Silver 2016): the paper's Q-learning with a network for its table.
+
+A price-taker knows what every position would have earned. So the history is the replay buffer, no action is
+explored, and each bar teaches the value of every level at once.
+"""
+
+from functools import partial
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, PRNGKeyArray
+
+from compoundrl.agents.agent import Fit
+from compoundrl.agents.deep.episodes import Episodes
+from compoundrl.agents.deep.fitting import fit_on_levels, require_one_bar_reward
+from compoundrl.agents.deep.levels import Levels
+from compoundrl.agents.deep.practice import Practice
+from compoundrl.agents.deep.trading import Head, decide_on_levels
+from compoundrl.core import books
+from compoundrl.core.errors import require
+from compoundrl.markets.history import History
+from compoundrl.nn.networks import Network, Outputs, apart
+from compoundrl.nn.optimiser import Trainee
+from compoundrl.nn.training import Statistics
+from compoundrl.settings.study import Settings
+
+
+def level_values(levels: Levels, outputs: Outputs, volatility: Array) -> Array:
+    """The value of each level once its fee is paid, (levels, bars, episodes), as a parabola in the position.
+
+    Log growth is close to w·mean − w²·variance / 2, so the curvature's natural unit is half the volatility.
+    """
+    share = (levels.positions / levels.positions[-1])[:, None, None]
+    in_cash, slope, bend = apart(outputs)
+    return in_cash + share * (0.2 * slope - share * volatility / 2 * jnp.exp(jnp.minimum(bend, 10)))
+
+
+def _q_values(levels: Levels, outputs: Outputs, fee: Array, volatility: Array) -> Array:
+    """The fee is known, so it is subtracted, not learned."""
+    positions = levels.positions[:, None, None]
+    return level_values(levels, outputs, volatility)[:, None] + _fees(positions[:, None], positions, fee, volatility)
+
+
+def _fees(position: Array, holding: Array, fee: Array, volatility: Array) -> Array:
+    """The reward of trading from `holding` to `position`. A fee is about its own logarithm."""
+    return (books.after_fees(jnp.abs(position - holding), fee, books.alone) - 1) * (1 / volatility)
+
+
+HEAD = Head(3, _q_values)
+
+
+class DQN(eqx.Module):
+    """The learning network picks the next move, and the slow target network values it."""
+
+    practice: Practice
+    levels: Levels
+    target_rate: float = eqx.field(static=True)
+
+    def start(self, key: PRNGKeyArray) -> Trainee:
+        """A new network, which is its own target."""
+        trainee = self.practice.start(key)
+        return trainee._replace(target=trainee.network)
+
+    def update(self, state: Trainee, batch: Episodes, key: PRNGKeyArray) -> tuple[Trainee, Statistics]:
+        """One step towards the targets of `batch`."""
+        assert state.target is not None
+        slow = state.target(batch.features)
+        state, statistics = self.practice.descent.step(state, partial(self._loss, episodes=batch, slow=slow))
+        target = jax.tree.map(lambda old, new: old + self.target_rate * (new - old), state.target, state.network)
+        return state._replace(target=target), statistics
+
+    def _loss(self, network: Network, episodes: Episodes, slow: Outputs) -> tuple[Array, Statistics]:
+        outputs = network(episodes.features)
+        targets = self._targets(episodes, jax.lax.stop_gradient(outputs), slow)
+        errors = level_values(self.levels, outputs[:, :-1], self.practice.volatility) - targets
+        return _squared(errors, self.levels.positions), {}
+
+    def _targets(self, episodes: Episodes, outputs: Outputs, slow: Outputs) -> Array:
+        """What each level was worth on each bar but the last: its reward, and the next bar's best move."""
+        volatility, positions = self.practice.volatility, self.levels.positions[:, None, None]
+        grown = books.growth(positions, episodes.returns, episodes.earned(positions), books.alone)
+        holdings, grown = books.drifted(positions, episodes.returns, grown)[:, :-1], grown[:, :-1]
+
+        def better(best: tuple[Array, Array], level: tuple[Array, ...]) -> tuple[tuple[Array, Array], None]:
+            """Taken level by level, the table of all trades is never written to memory."""
+            (highest, found), (position, value, slow_value) = best, level
+            fees = _fees(position, holdings, episodes.fee[1:], volatility)
+            score = value + fees
+            return (jnp.maximum(highest, score), jnp.where(score > highest, slow_value + fees, found)), None
+
+        values = (level_values(self.levels, one[:, 1:], volatility) for one in (outputs, slow))
+        none = jnp.full_like(holdings, -jnp.inf), jnp.zeros_like(holdings)
+        onward = jax.lax.scan(better, none, (self.levels.positions, *values))[0][1]
+        return self.practice.rewards(grown) + self.practice.discount * onward * (grown > 0)  # ruin ends an episode
+
+
+def _squared(errors: Array, positions: Array) -> Array:
+    """The squared errors, weighed by what they do to a decision.
+
+    The lowest level's error shifts every value alike, and counts little. The bend in the errors across levels
+    sizes the bet but is far smaller than the market's noise, so it is counted on a scale of its own.
+    """
+    levels, middle = np.eye(len(errors), dtype=np.float32), len(errors) // 2
+    share = (positions[middle] - positions[0]) / (positions[-1] - positions[0])
+    differences = levels - levels[0]
+    contrasts = jnp.vstack([levels[0], differences[middle] - share * differences[-1], differences])
+    squares = (jnp.matmul(contrasts, errors.reshape(len(errors), -1), precision="highest") ** 2).mean(axis=1)
+    lowest, bend = squares[:2]
+    return squares[2:].mean() + 0.1 * lowest + 0.003 * bend / jax.lax.stop_gradient(bend + 1e-10)
+
+
+def _learner(practice: Practice, levels: Levels, settings: Settings) -> DQN:
+    return DQN(practice, levels, settings.target_rate)
+
+
+def fit(past: History, settings: Settings, seed: int) -> Fit:
+    """Learn from `past`."""
+    require(
+        settings.network != "lstm",
+        "--agent dqn has no LSTM. Use --network mlp or linear, or give the LSTM to exact, reinforce or ppo.",
+    )
+    require(
+        settings.discount < 1,
+        "--discount is 1, at which dqn's values have no limit. Give less, such as 0.95.",
+    )
+    require_one_bar_reward("dqn", settings)
+    return fit_on_levels("dqn", _learner, HEAD, past, settings, seed)
+
+
+decide = partial(decide_on_levels, HEAD)

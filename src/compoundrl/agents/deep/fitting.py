@@ -1,0 +1,173 @@
+"""Fitting a learner on position levels: the split, the rounds, and the record of how they went."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import replace
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from compoundrl.agents.agent import Fit
+from compoundrl.agents.deep.episodes import Episodes, network_inputs
+from compoundrl.agents.deep.levels import Levels
+from compoundrl.agents.deep.practice import Practice
+from compoundrl.agents.deep.pruning import thresholds
+from compoundrl.agents.deep.tensors import to_tensors
+from compoundrl.agents.deep.trading import CHUNK, Head, Trader, architecture_of
+from compoundrl.agents.levels import level_positions
+from compoundrl.core.errors import require
+from compoundrl.core.objective import reward
+from compoundrl.markets.history import History
+from compoundrl.nn.diagnostics import dead_share, findings
+from compoundrl.nn.optimiser import Descent
+from compoundrl.nn.training import Learner, train, windows
+from compoundrl.settings.study import Settings
+
+ROUND = 32
+"""The fewest updates in a compiled call."""
+LOOKS = 12
+"""The most points on a training curve."""
+WATCHED = 2 * CHUNK
+"""The most bars, of training and of validation, on which a curve's growth is measured."""
+MOST_NUMBERS, NARROWEST = 2**28, 1024
+"""The limit on a batch's widest table, and the width that a round of its features counts as."""
+
+
+class Reuse(NamedTuple):
+    """How a learner steps on one batch: in so many passes, of so many parts."""
+
+    passes: int
+    parts: int
+
+
+ONCE = Reuse(1, 1)
+Maker: TypeAlias = Callable[[Practice, Levels, Settings], Learner]
+
+
+def fit_on_levels(
+    name: str, make: Maker, head: Head, past: History, settings: Settings, seed: int, reuse: Reuse = ONCE
+) -> Fit:
+    """Train the agent called `name` on all but the newest bars of `past`, and check it on those."""
+    require(
+        past.assets == 1,
+        f"--agent {name} with --network {settings.network} trades one asset, and these prices have "
+        f"{past.assets}. Choose one with --symbols, or use --agent exact with --network auto.",
+    )
+    _require_room(name, settings)
+    split = len(past) - max(1, round(settings.validation_share * len(past)))
+    require(split >= 2, f"{len(past)} bars are too few to train --agent {name} on. Give a longer file.")
+    training = past.cut(slice(split))
+    rounds, size = _rounds(settings, split, reuse)
+    practice = practice_for(training, head, settings, rounds * size, reuse)
+    cost = float(np.mean(training.fee)) * settings.highest / float(practice.volatility)
+    trader = Trader(
+        [],
+        head,
+        Levels.of(settings, cost),
+        training.scaler(),
+        np.float32(practice.volatility),
+        settings.window,
+    )
+    paid = bool(settings.cash_rate or settings.borrow_rate)
+
+    def draw(rng: np.random.Generator) -> Episodes:
+        bars = windows(rng, split, size, settings.window, settings.batch)
+        return Episodes.at(training, trader.scaler, bars, paid)
+
+    curves: dict[str, list[float]] = defaultdict(list)
+    learner = make(practice, trader.levels, settings)
+    for done, (states, statistics) in enumerate(train(learner, draw, rounds, settings.seeds, seed), 1):
+        trader = replace(trader, networks=[state.network for state in states])
+        if (rounds - done) % -(-rounds // LOOKS) == 0:
+            for curve, value in (_look(trader, past, split, practice) | statistics).items():
+                curves[curve].append(value)
+    return _record(name, trader, past, split, dict(curves), practice.architecture.kind)
+
+
+def _require_room(name: str, settings: Settings) -> None:
+    """Refuse batches that would take many gigabytes, since the system would kill the process without a word."""
+    levels, bars = len(level_positions(settings)), settings.window * settings.batch
+    width = max(levels * (levels if name == "exact" else settings.rollouts), 4 * sum(settings.widths), NARROWEST)
+    require(
+        bars * width <= MOST_NUMBERS,
+        f"--batch times --window is {bars:,} bars, and with these --widths, --levels and --rollouts the limit is "
+        f"{MOST_NUMBERS // width:,}. Lower one of them.",
+    )
+
+
+def _rounds(settings: Settings, bars: int, reuse: Reuse) -> tuple[int, int]:
+    """How many rounds to train for, and the updates in each. Small batches come in longer rounds."""
+    updates = settings.updates or min(max(bars // 128, 192), 384) // min(reuse.passes, 2)
+    rounds, size = -(-updates // ROUND), ROUND
+    while rounds % 2 == 0 and rounds > LOOKS and size * settings.window * settings.batch < 2**16:
+        rounds, size = rounds // 2, size * 2
+    return rounds, size
+
+
+def practice_for(training: History, head: Head, settings: Settings, updates: int, reuse: Reuse = ONCE) -> Practice:
+    """What `settings` ask of a learner that makes `updates` updates on the bars of `training`."""
+    passes, parts = reuse
+    needed = thresholds(training, settings.sparsity, settings.window * settings.batch // parts)
+    rate = settings.learning_rate or (0.004 if settings.network == "lstm" else 0.007)
+    steps = np.float32(updates * passes * parts)
+    return Practice(
+        architecture_of(settings, len(needed), head),
+        Descent(np.float32(rate), steps, np.float32(settings.weight_decay), needed),
+        settings.reward or settings.objective,
+        volatility_of(training, settings.highest),
+        settings.discount,
+        settings.entropy_bonus,
+    )
+
+
+def require_one_bar_reward(name: str, settings: Settings) -> None:
+    """Refuse the rewards that depend on a whole path, for a learner that values each move on its own."""
+    require(
+        settings.reward in (None, "compound", "simple"),
+        f"--reward {settings.reward} depends on the whole path of equity, which --agent {name} does not "
+        "sample. Use --agent reinforce or ppo, or leave --reward out.",
+    )
+
+
+def volatility_of(training: History, highest: float) -> np.float32:
+    """The unit of reward: the root mean square of a bar's return at the position `highest`."""
+    return np.float32(highest * max(np.sqrt(np.mean(training.returns**2)), 1e-6))
+
+
+def _traded(trader: Trader, bars: History) -> tuple[NDArray, NDArray]:
+    positions = trader.positions(bars, 0, 0.0)
+    return positions[:, 0], 1 + bars.net_returns(positions)
+
+
+def _look(trader: Trader, past: History, split: int, practice: Practice) -> dict[str, float]:
+    """Log growth a bar on each side of the split, and the share of dead units.
+
+    The mean reward and the entropy of the positions traded are for a learner that has no policy to sample.
+    """
+    first = max(split - WATCHED, 0)
+    positions, factors = _traded(trader, past.cut(slice(first, split + WATCHED)))
+    trained, held_out = np.split(factors, [split - first])
+    counts = np.unique(np.searchsorted(trader.borders, positions), return_counts=True)[1]
+    inputs = network_inputs(past.features, trader.scaler, np.linspace(0, split - 1, 512).astype(int)[:, None])
+    return {
+        "mean_reward": float(reward(trained, "simple" if practice.design == "simple" else "compound", np).mean()),
+        "entropy": float(np.sum(counts * np.log(counts.sum() / counts)) / counts.sum()),
+        "dead_units": float(np.mean([dead_share(network, inputs) for network in trader.networks])),
+        "training_growth": float(reward(trained, "compound", np).mean()),
+        "validation_growth": float(reward(held_out, "compound", np).mean()),
+    }
+
+
+def _record(name: str, trader: Trader, past: History, split: int, curves: dict, network: str) -> Fit:
+    first = max(split - 4 * WATCHED, 0)
+    positions, factors = _traded(trader, past.cut(slice(first, None)))
+    tensors = to_tensors(trader.networks) | trader.scaler.tensors()
+    return Fit(
+        model=f"{name} {network}",
+        tensors=tensors | {"volatility": np.array([trader.volatility]), "band": np.array([trader.levels.band])},
+        curves=curves,
+        findings=findings(curves, positions[: split - first]),
+        details={"levels": np.asarray(trader.levels.positions).tolist(), "training_bars": split},
+        validation=factors[split - first :] - 1,
+    )

@@ -1,0 +1,84 @@
+"""Position levels: what each move between them earns, and a policy's scores for those moves."""
+
+from typing import Self
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, PRNGKeyArray
+
+from compoundrl.agents.deep.episodes import Episodes
+from compoundrl.agents.deep.rollouts import Rollouts, sample
+from compoundrl.agents.levels import level_positions
+from compoundrl.core import books
+from compoundrl.nn.kernels import uniform
+from compoundrl.nn.networks import Outputs, apart
+from compoundrl.settings.study import Settings
+
+POLICY_OUTPUTS = 3
+FIRMNESS = 40
+"""A new policy's precision: it strays from its aim by about a sixth of the range of positions."""
+
+
+class Levels(eqx.Module):
+    """The positions that an agent chooses from. The state is the number of the level that it holds."""
+
+    positions: books.Values
+    prior: books.Values
+    """Where a new policy aims, from 0 at the lowest level to 1 at the highest."""
+    band: books.Values
+    """Half the width of a new policy's no-trade band, on the same scale."""
+
+    @classmethod
+    def of(cls, settings: Settings, cost: float = 0.0) -> Self:
+        """`cost` is the fee over the deviation of a bar's return: the dearer a trade, the wider the band starts."""
+        positions = level_positions(settings)
+        start = 0.0 if settings.short else min(settings.highest, 1.0) / 2
+        prior = np.interp(start, positions, np.linspace(0, 1, len(positions)))
+        return cls(positions, np.float32(prior), np.float32(np.clip(1.3 * cost**0.5, 0.02, 0.5)))
+
+    def __len__(self) -> int:
+        return len(self.positions)
+
+    def scores(self, outputs: Outputs, held: Array) -> Array:
+        """The logits of each level, on a new first axis, from the levels `held` (..., bars, episodes).
+
+        The network gives an aim, the half width of a band round it, and a firmness. The likeliest move stays
+        put inside the band, and otherwise goes to its edge, as the best policy under proportional fees does.
+        """
+        # All three are bounded, so that no policy gets too sure of itself to learn.
+        aim, band, firmness = apart(2 * jnp.tanh(outputs / 2))[:POLICY_OUTPUTS]
+        aim, band, firmness = self.prior + aim, self.band * jnp.exp(band), FIRMNESS * jnp.exp(firmness)
+        places = jnp.linspace(0, 1, len(self)).reshape(-1, *[1] * held.ndim)
+        return firmness * (places * (aim - places / 2) - band * jnp.abs(places - held / (len(self) - 1)))
+
+    def every(self, ndim: int) -> Array:
+        """Every level's number, on the first of `ndim` axes."""
+        return jnp.arange(len(self), dtype=jnp.float32).reshape(-1, *[1] * (ndim - 1))
+
+    def factors(self, episodes: Episodes, before: Array, position: Array) -> Array:
+        """Equity's factor for moving to `position` from what the position `before` has drifted to.
+
+        Both broadcast against (bars, episodes). Nothing has drifted before an episode's first bar.
+        """
+        previous = jax.tree.map(lambda bars: jnp.pad(bars[:-1], ((1, 0), (0, 0))), episodes._replace(features=None))
+        grown = books.growth(before, previous.returns, previous.earned(before), books.alone)
+        holding = books.drifted(before, previous.returns, grown)
+        earned = episodes.earned(position)
+        return books.step(holding, position, episodes.returns, episodes.fee, earned, books.alone)[0]
+
+    def play(self, outputs: Outputs, episodes: Episodes, key: PRNGKeyArray, plays: int) -> Rollouts:
+        """Sample the policy `plays` times on each episode, from a random level that the plays share."""
+        bars, count = episodes.returns.shape
+        chance = uniform(key, bars + 1, plays, count)
+        first = jnp.broadcast_to(jnp.floor(chance[0, 0] * len(self)), (plays, count))
+
+        def move(held: Array, bar: tuple[Array, Array]) -> tuple[Array, Array]:
+            chosen = sample(self.scores(bar[0], held), bar[1])
+            return chosen, chosen
+
+        chosen = jax.lax.scan(move, first, (outputs.swapaxes(0, 1), chance[1:]))[1].swapaxes(0, 1)
+        held = jnp.concatenate([first[:, None], chosen[:, :-1]], axis=1)
+        before, position = (self.positions[levels.astype(int)] for levels in (held, chosen))
+        return Rollouts(held, chosen, self.factors(episodes, before, position))

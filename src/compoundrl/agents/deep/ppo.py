@@ -1,0 +1,113 @@
+"""Proximal policy optimisation (Schulman and others 2017), with generalised advantage estimates."""
+
+from functools import partial
+from typing import NamedTuple, Self
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, PRNGKeyArray
+
+from compoundrl.agents.agent import Fit
+from compoundrl.agents.deep.episodes import Episodes
+from compoundrl.agents.deep.fitting import Reuse, fit_on_levels
+from compoundrl.agents.deep.levels import Levels
+from compoundrl.agents.deep.practice import Practice
+from compoundrl.agents.deep.rollouts import against_other_plays, likelihood
+from compoundrl.agents.deep.trading import POLICY, decide_on_levels
+from compoundrl.core.rewards import discounted
+from compoundrl.markets.history import History
+from compoundrl.nn.kernels import uniform
+from compoundrl.nn.networks import Network, Outputs, apart
+from compoundrl.nn.optimiser import Trainee
+from compoundrl.nn.training import Statistics
+from compoundrl.settings.study import Settings
+
+HEAD = POLICY._replace(outputs=POLICY.outputs + 2)
+"""The critic shares the policy's network, and has its last two outputs."""
+CRITIC_WEIGHT = 0.05
+
+
+class Experience(NamedTuple):
+    """What the policy did, with axes (plays, bars, episodes), and how that turned out."""
+
+    held: Array
+    chosen: Array
+    logs: Array
+    """The log probability that each action had."""
+    advantages: Array
+    returns: Array
+
+
+class PPO(eqx.Module):
+    """Plays a batch, then takes several steps on it, none far from the policy that played."""
+
+    practice: Practice
+    levels: Levels
+    plays: int = eqx.field(static=True)
+    passes: int = eqx.field(static=True)
+    minibatches: int = eqx.field(static=True)
+    clip: float = eqx.field(static=True)
+    gae_lambda: float = eqx.field(static=True)
+
+    @classmethod
+    def of(cls, practice: Practice, levels: Levels, settings: Settings) -> Self:
+        """The learner that `settings` ask for."""
+        own = (settings.rollouts, settings.passes, settings.minibatches, settings.clip, settings.gae_lambda)
+        return cls(practice, levels, *own)
+
+    def start(self, key: PRNGKeyArray) -> Trainee:
+        """A new network."""
+        return self.practice.start(key)
+
+    def update(self, state: Trainee, batch: Episodes, key: PRNGKeyArray) -> tuple[Trainee, Statistics]:
+        """Play `batch` and learn from it. Minibatches hold whole episodes, as a memory needs."""
+        play_key, order_key = jax.random.split(key)
+        experience, mean_reward = self._experience(state.network, batch, play_key)
+
+        def step(state: Trainee, part: Array) -> tuple[Trainee, Statistics]:
+            if self.minibatches == 1:
+                loss = partial(self._loss, features=batch.features, old=experience)
+            else:
+                old = jax.tree.map(lambda table: table[..., part], experience)
+                loss = partial(self._loss, features=batch.features[:, part], old=old)
+            return self.practice.descent.step(state, loss)
+
+        orders = jnp.argsort(uniform(order_key, self.passes, batch.returns.shape[1]))
+        state, statistics = jax.lax.scan(step, state, orders.reshape(self.passes * self.minibatches, -1))
+        # Only the first step's batch is independent of the one before, as the gradient's variance assumes.
+        return state, {name: values[0] for name, values in statistics.items()} | {"mean_reward": mean_reward}
+
+    def value(self, outputs: Outputs, held: Array) -> Array:
+        """The critic's estimate of the discounted rewards to come, from the levels `held`."""
+        *_, lowest, slope = apart(outputs)
+        return lowest + slope * held / (len(self.levels) - 1)
+
+    def _experience(self, network: Network, episodes: Episodes, key: PRNGKeyArray) -> tuple[Experience, Array]:
+        outputs = network(episodes.features)
+        held, chosen, factors = self.levels.play(outputs, episodes, key, self.plays)
+        rewards, values = self.practice.rewards(factors), self.value(outputs, held)
+        # An episode is cut short, not ended, so its last bar stands in for the one after.
+        following = self.value(jnp.concatenate([outputs[:, 1:], outputs[:, -1:]], axis=1), chosen)
+        surprises = rewards + self.practice.discount * following - values
+        advantages = discounted(surprises, self.practice.discount * self.gae_lambda, jnp)
+        logs = likelihood(self.levels, outputs, held, chosen)[0]
+        experience = Experience(held, chosen, logs, against_other_plays(advantages), advantages + values)
+        return experience, rewards.mean() * self.practice.volatility
+
+    def _loss(self, network: Network, features: Array, old: Experience) -> tuple[Array, Statistics]:
+        outputs = network(features)
+        logs, entropy = likelihood(self.levels, outputs, old.held, old.chosen)
+        ratio = jnp.exp(jnp.minimum(logs - old.logs, 10))
+        clipped = jnp.clip(ratio, 1 - self.clip, 1 + self.clip)
+        gain = jnp.minimum(ratio * old.advantages, clipped * old.advantages).mean()
+        error = ((self.value(outputs, old.held) - old.returns) ** 2).mean()
+        return CRITIC_WEIGHT * error - gain - self.practice.bonus(entropy), {"entropy": entropy}
+
+
+def fit(past: History, settings: Settings, seed: int) -> Fit:
+    """Learn from `past`."""
+    return fit_on_levels("ppo", PPO.of, HEAD, past, settings, seed, Reuse(settings.passes, settings.minibatches))
+
+
+decide = partial(decide_on_levels, HEAD)

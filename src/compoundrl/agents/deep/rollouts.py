@@ -1,0 +1,58 @@
+"""Sampled plays of a policy, and what the sampling learners compute from them."""
+
+from itertools import accumulate
+from typing import NamedTuple, Protocol
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, PRNGKeyArray
+
+from compoundrl.agents.deep.episodes import Episodes
+from compoundrl.nn.networks import Outputs
+
+
+class Rollouts(NamedTuple):
+    """Several plays of each episode."""
+
+    held: Float[Array, "plays bars episodes"]
+    """The state before each action."""
+    chosen: Float[Array, "plays bars episodes"]
+    factors: Float[Array, "plays bars episodes"]
+    """What each action multiplied equity by."""
+
+
+class Actions(Protocol):
+    """What a policy can do. Prices do not depend on it, so the network has run before any action is taken."""
+
+    def scores(self, outputs: Outputs, held: Array) -> Array:
+        """Each action's logit, on a new first axis."""
+
+    def play(self, outputs: Outputs, episodes: Episodes, key: PRNGKeyArray, plays: int) -> Rollouts:
+        """Sample the policy `plays` times on each episode."""
+
+
+def sample(scores: Array, chance: Array) -> Array:
+    """The action that each uniform number `chance` picks from the logits on the first axis."""
+    # Spelled out over the few actions, this compiles to one pass; a cumulative sum does not.
+    *below, total = accumulate(jnp.exp(scores - scores.max(axis=0)))
+    return jnp.asarray(sum(chance * total >= bound for bound in below), scores.dtype)
+
+
+def likelihood(actions: Actions, outputs: Outputs, held: Array, chosen: Array) -> tuple[Array, Array]:
+    """The log probability of each `chosen` action from the state `held`, and the policy's mean entropy."""
+    # With bars and episodes as one long axis, a CPU takes a third less time.
+    outputs, held, picks = (table.reshape(len(table), -1) for table in (outputs, held, chosen))
+    logs = jax.nn.log_softmax(actions.scores(outputs, held), axis=0)
+    numbers = jnp.arange(len(logs), dtype=chosen.dtype)[:, None, None]
+    entropy = -(jnp.exp(logs) * logs).sum(axis=0).mean()
+    return jnp.where(numbers == picks, logs, 0).sum(axis=0).reshape(chosen.shape), entropy
+
+
+def against_other_plays(values: Array) -> Array:
+    """Each play's values less the mean of the others', which met the same prices. A lone play's stay.
+
+    Most of a return is the market's doing, and this removes it. No play's baseline depends on its own
+    actions, so the gradient stays unbiased.
+    """
+    plays = len(values)
+    return values if plays == 1 else (values - values.mean(axis=0)) * plays / (plays - 1)

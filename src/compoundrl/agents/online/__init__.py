@@ -1,0 +1,1 @@
+"""Online portfolio rules, which update their weights at every close."""

@@ -1,0 +1,86 @@
+"""The next return's volatility, and the drift and correlation that go with it."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from compoundrl.agents.pool.bars import sample
+from compoundrl.data.scaler import Scaler
+from compoundrl.markets.history import History
+
+ROWS, STEPS, RIDGE = 30_000, 12, 30.0
+RECENT = "volatility_20"
+"""The forecast that the regression corrects, and that little data leaves as it is."""
+
+
+@dataclass(frozen=True)
+class Volatility:
+    """A log-linear regression of squared returns on the features.
+
+    It sees recent volatility through a tanh as well, since volatility that switches between regimes levels off.
+    """
+
+    weights: NDArray[np.float32]
+    """(2, features): on each standard score, and on its tanh."""
+    intercept: NDArray[np.float32]
+    bounds: NDArray[np.float32]
+    """The lowest and highest forecast. A spell of unchanged prices is no reason to bet without limit."""
+
+    @classmethod
+    def fit(cls, past: History, scaler: Scaler) -> Self:
+        """By Gaussian quasi-likelihood. Fisher scoring has constant weights here, so one inverse serves."""
+        bars, names = sample(len(past), past.assets, ROWS), past.features.names
+        live = past.live[bars]
+        scores, squares = scaler(past.features[bars][live]), past.returns[bars][live] ** 2
+        typical = np.sqrt(squares.mean()) + 1e-9
+        # Long sums of returns wander, and would be fitted as a calendar of the training years.
+        steady = np.array([not name.startswith("return_") or name in ("return_3", "return_20") for name in names])
+        used = np.stack([steady, np.char.startswith(names, "volatility_")])
+        design = np.hstack([scores[:, used[0]], np.tanh(scores[:, used[1]]), np.ones((len(scores), 1), np.float32)])
+        prior, recent = np.zeros((2, len(names))), names.index(RECENT)
+        prior[0, recent] = np.nan_to_num(scaler.deviation[recent], posinf=0.0)
+        start = np.append(
+            prior[used],
+            np.log(np.mean(squares / np.exp(2 * prior[0, recent] * scores[:, recent])) + 1e-18) / 2,
+        )
+        ridge = np.append(np.full(used.sum(), RIDGE), 1e-6)
+        inverse, weights = np.linalg.inv(design.T @ design + np.diag(ridge)), start
+        for _ in range(STEPS):
+            surprise = np.minimum(squares * np.exp(-2.0 * (design @ weights.astype(np.float32)).clip(-25, 5)), 50) - 1
+            step = inverse @ (surprise.astype(np.float32) @ design / 2 - ridge * (weights - start))
+            # Where returns are far above the forecast a full step overshoots.
+            weights = weights + step / max(1.0, float(np.quantile(abs(design[::16] @ step), 0.99)))
+        prior[used] = weights[:-1]
+        low, high = np.exp(np.quantile(design @ weights, [0.02, 1.0]).clip(-25, 5))
+        bounds = np.array([max(low / 2, typical / 30), max(4 * high, typical)], np.float32)
+        return cls(prior.astype(np.float32), np.asarray(weights[-1], np.float32), bounds)
+
+    def __call__(self, scores: NDArray[np.float32]) -> NDArray[np.float32]:
+        """The standard deviation of the next return, for standard scores of shape (..., features)."""
+        flat, bent = scores.reshape(-1, scores.shape[-1]), self.weights[1] != 0
+        logs = flat @ self.weights[0] + np.tanh(flat[:, bent]) @ self.weights[1, bent] + self.intercept
+        return np.exp(logs.clip(*np.log(self.bounds))).reshape(scores.shape[:-1])
+
+
+def drifts(returns: NDArray, volatility: NDArray, live: NDArray[np.bool_]) -> NDArray[np.float64]:
+    """Each asset's mean return, with calm bars weighing more, shrunk towards the assets' common mean."""
+    weights = live / np.square(volatility, dtype=np.float64)
+    precision = weights.sum(axis=0) + 1e-12
+    means = np.einsum("ba,ba->a", weights, returns) / precision
+    common = np.average(means, weights=precision)
+    # The spread of true means that is left when their sampling errors are taken out (DerSimonian and Laird).
+    excess = precision @ (means - common) ** 2 - (live.any(axis=0).sum() - 1)
+    spread = (
+        max(excess, 0) / (precision.sum() - precision @ precision / precision.sum() + 1e-12) if len(means) > 1 else 0
+    )
+    return common + (means - common) * spread * precision / (1 + spread * precision)
+
+
+def common_correlation(shocks: NDArray, live: NDArray[np.bool_]) -> float:
+    """The average correlation between the assets' standardised returns, which are 0 where not `live`."""
+    counts, own = live.sum(axis=1), float(np.square(shocks).sum())
+    pairs = counts @ (counts - 1)
+    shared = float(np.square(shocks.sum(axis=1)).sum()) - own
+    return float(np.clip(shared / pairs / (own / counts.sum()), 0, 0.95)) if pairs and own else 0.0

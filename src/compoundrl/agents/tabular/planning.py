@@ -1,0 +1,94 @@
+"""Exact values of a return-based MDP: equations 9 and 10, and their optimum."""
+
+from functools import partial
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from scipy import sparse
+from scipy.sparse.csgraph import breadth_first_order
+from scipy.sparse.linalg import spsolve
+
+from compoundrl.agents.tabular.policy_iteration import improving
+from compoundrl.core.compounding import check_bet_and_discount
+from compoundrl.core.errors import require
+from compoundrl.core.objective import Objective
+from compoundrl.markets.mdp import ReturnMDP
+
+ENDLESS = (
+    "With discount 1 the values are undefined, because an episode can go on for ever. Give a discount below 1, "
+    "such as 0.99."
+)
+
+
+def solve(
+    mdp: ReturnMDP,
+    bet_fraction: float = 1.0,
+    discount: float = 0.9,
+    *,
+    objective: Objective = "compound",
+    policy: ArrayLike | None = None,
+) -> NDArray[np.float64]:
+    """Q*, (states, actions), by policy iteration; with a `policy`, its Qπ (equation 10).
+
+    A policy is one action per state, or probabilities of the shape (states, actions).
+    """
+    check_bet_and_discount(bet_fraction, discount)
+    rewards = (mdp.probabilities * mdp.rewards(bet_fraction, objective)).sum(axis=-1)
+    if policy is not None:
+        return _action_values(mdp, rewards, discount, _as_probabilities(mdp, policy))
+    *_, q = improving(partial(_action_values, mdp, rewards, discount), np.full(rewards.shape, 1 / mdp.actions))
+    require(discount < 1 or not _can_put_off_a_loss(mdp, q), ENDLESS)
+    return q
+
+
+def state_values(
+    mdp: ReturnMDP,
+    bet_fraction: float = 1.0,
+    discount: float = 0.9,
+    *,
+    objective: Objective = "compound",
+    policy: ArrayLike | None = None,
+) -> NDArray[np.float64]:
+    """V*, (states,); with a `policy`, its Vπ (equation 9)."""
+    q = solve(mdp, bet_fraction, discount, objective=objective, policy=policy)
+    return q.max(axis=1) if policy is None else (_as_probabilities(mdp, policy) * q).sum(axis=1)
+
+
+def _action_values(mdp: ReturnMDP, rewards: NDArray, discount: float, choices: NDArray) -> NDArray:
+    weights = (choices * ~mdp.terminal[:, None])[..., None] * mdp.probabilities
+    taken = weights > 0
+    places = np.nonzero(taken)[0], mdp.next_states[taken]
+    moves = sparse.csr_array((weights[taken], places), shape=(mdp.states, mdp.states))
+    require(discount < 1 or _always_ends(mdp, moves), ENDLESS)
+    system = sparse.eye_array(mdp.states) - discount * moves
+    values = np.atleast_1d(spsolve(system.tocsc(), np.vecdot(choices, rewards)))
+    return rewards + discount * np.vecdot(mdp.probabilities, values[mdp.next_states])
+
+
+def _always_ends(mdp: ReturnMDP, moves: sparse.csr_array) -> bool:
+    """Whether every state leads to a terminal one."""
+    leading = [breadth_first_order(moves.T, end)[0] for end in np.flatnonzero(mdp.terminal)]
+    return bool(leading) and len(np.unique(np.concatenate(leading))) == mdp.states
+
+
+def _can_put_off_a_loss(mdp: ReturnMDP, q: NDArray) -> bool:
+    """Whether the best actions can stay for ever among states of negative value, which would beat that value."""
+    values, rounding = q.max(axis=1), 1e-9 * np.abs(q).max()
+    is_best, losing = q >= values[:, None] - rounding, values < -rounding
+    while True:
+        stays = (losing[mdp.next_states] | (mdp.probabilities == 0)).all(axis=-1)
+        still = losing & (is_best & stays).any(axis=1)
+        if np.array_equal(still, losing):
+            return bool(losing.any())
+        losing = still
+
+
+def _as_probabilities(mdp: ReturnMDP, policy: ArrayLike) -> NDArray[np.float64]:
+    given = np.asarray(policy, float)
+    choices = 1.0 * (given[:, None] == np.arange(mdp.actions)) if given.ndim == 1 else given
+    require(
+        choices.shape == (mdp.states, mdp.actions) and choices.min() >= 0 and np.allclose(choices.sum(1), 1),
+        f"The policy does not fit the MDP. Give an action from 0 to {mdp.actions - 1} for each of the "
+        f"{mdp.states} states, or probabilities of the shape {mdp.states, mdp.actions} whose rows sum to 1.",
+    )
+    return choices

@@ -1,0 +1,154 @@
+"""Compound Q-learning on prices: a table over the market's bin and the position held.
+
+A small trader does not move the price, so each bar shows what every action would have earned from every
+holding. Averaged over the bars, equation 12's update then has a fixed point that can be solved for. That is
+where Algorithm 1 would settle on the same bars, without the noise of sampling actions, so no seed is needed.
+"""
+
+from bisect import bisect
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from compoundrl.agents.agent import Fit
+from compoundrl.agents.levels import level_positions
+from compoundrl.agents.tabular.policy_iteration import greedy, improving
+from compoundrl.agents.tabular.q_states import BINS, CENTRES, Binning
+from compoundrl.core import books
+from compoundrl.core.errors import require
+from compoundrl.core.objective import reward
+from compoundrl.core.updates import Step
+from compoundrl.markets.history import History, Observations
+from compoundrl.progress import checkpoint
+from compoundrl.settings.study import Settings
+
+DISCOUNT = 0.999
+"""A position can take hundreds of bars to earn its fee back."""
+SHARING = 0.2
+"""A bar's reward also counts for the bins about this many standard deviations round its own."""
+WATCHED = 10_000
+"""The most bars, of training and of validation, on which a curve's growth is measured."""
+MEMORY = 500_000
+"""The newest bars that are learned from. It bounds the memory that a fit needs."""
+
+
+def fit(past: History, settings: Settings, seed: int) -> Fit:
+    """The table of all of `past`. Its diagnostics come from a trial that holds the newest bars out."""
+    _check(past, settings)
+    past = past.cut(slice(-MEMORY, None))
+    levels = level_positions(settings)
+    curves, validation = _trial(past, levels, settings)
+    checkpoint(0.5)
+    binning, bins, returns = Binning.fit(past)
+    *_, (q, _) = _rounds(replace(past, returns=returns), bins, levels, settings)
+    used = binning.forecast.used(past.features)
+    blind = "No feature told the training bars apart, so the table has learned one state of the market."
+    details = {"features": used, "bins": BINS, "discount": _discount(settings)}
+    return Fit("Q table", binning.tensors() | {"q": q}, curves, [] if used else [blind], details, validation)
+
+
+def decide(fit: Fit, seen: Observations, start: int, holding: NDArray, settings: Settings) -> NDArray:
+    """The greedy action from the level nearest to the account's holding."""
+    seen = seen.cut(slice(start, None))
+    bins = Binning.restore(fit.tensors)(seen.features)
+    return _trade(fit.tensors["q"], bins, seen, float(holding[0]), level_positions(settings))
+
+
+def _check(past: History, settings: Settings) -> None:
+    require(
+        past.assets == 1,
+        f"Agent q keeps a table for one asset, and these prices hold {past.assets}. Choose one with "
+        f"--symbols, or use --agent exact.",
+    )
+    require(
+        settings.network == "auto",
+        f"Agent q learns a table, not a network. Leave --network {settings.network} out, or use --agent dqn.",
+    )
+    require(settings.reward is None, "Agent q learns from --objective. Leave --reward out.")
+    require(
+        _discount(settings) < 1, f"--discount is 1, at which q's values have no limit. Give less, such as {DISCOUNT}."
+    )
+    require(len(past) >= 4, f"Agent q has only {len(past)} bars to learn from. Give a longer file.")
+
+
+def _discount(settings: Settings) -> float:
+    """The user's, if it is not the default. That suits the deep agents, but here it would seldom pay a fee."""
+    return DISCOUNT if settings.discount == Settings.discount else settings.discount
+
+
+def _rounds(past: History, bins: NDArray, levels: NDArray, settings: Settings) -> Iterator[tuple[NDArray, float]]:
+    """After each round of policy iteration: Q, (bins, level held, level chosen), and the largest error left in it."""
+    rewards, discount = _mean_rewards(past, bins, levels, settings), _discount(settings)
+    moves = np.bincount(bins[:-1] * BINS + bins[1:], minlength=BINS**2).reshape(BINS, BINS)
+    # One more move, to wherever the market usually is, gives even a bin that no bar fell in a future.
+    moves = (moves + np.bincount(bins, minlength=BINS) / len(bins)) / (moves.sum(axis=1, keepdims=True) + 1)
+    states = BINS * len(levels)
+
+    def values_of(choices: NDArray) -> NDArray:
+        onward = (moves[:, None, :, None] * choices[:, :, None]).reshape(states, states)
+        values = np.linalg.solve(np.eye(states) - discount * onward, np.vecdot(choices, rewards).ravel())
+        return rewards + discount * (moves @ values.reshape(BINS, -1))[:, None]
+
+    for q in improving(values_of, greedy(rewards)):
+        yield q, float(np.abs(Step(rewards, discount, q, (moves @ q.max(axis=-1))[:, None]).error).max())
+
+
+def _mean_rewards(past: History, bins: NDArray, levels: NDArray, settings: Settings) -> NDArray[np.float64]:
+    """(bins, level held, level chosen). Holding a level includes the cost of trading its drift back."""
+    sharing = np.exp(-0.5 * ((CENTRES[:, None] - CENTRES) / SHARING) ** 2)
+    sharing /= (sharing @ np.bincount(bins, minlength=BINS))[:, None]
+
+    def by_bin(values: NDArray) -> NDArray:
+        return sharing @ np.bincount(bins, values[:, 0], BINS)
+
+    def held(level: float) -> NDArray:
+        earned = books.interest(level, past.cash, past.borrowing, books.alone)
+        factor, drifted = books.step(level, level, past.returns, past.fee, earned)
+        return by_bin(reward(factor * books.after_fees(abs(drifted - level), past.fee), settings.objective, np))
+
+    kept = books.after_fees(abs(levels[:, None] - levels), by_bin(past.fee)[:, None, None], books.alone)
+    return np.column_stack([held(level) for level in levels])[:, None] + reward(kept, settings.objective, np)
+
+
+def _trade(q: NDArray, bins: NDArray, seen: Observations, holding: float, levels: NDArray) -> NDArray:
+    # Of actions that tie, as all do on a flat price without fees, the smallest position is taken.
+    order = np.argsort(np.abs(levels), kind="stable")
+    # One more row of choices, all cash, serves the bars on which the asset may not be held.
+    choices = [*order[q[..., order].argmax(axis=-1)].tolist(), [int(order[0])] * len(levels)]
+    rows = np.where(seen.live[:, 0], bins, len(q))
+    borders, sizes = ((levels[1:] + levels[:-1]) / 2).tolist(), levels.tolist()
+    drifts = np.append(seen.since_fill[1:, 0], 0.0)
+    drifts[np.abs(drifts) <= _harmless(levels, borders)] = 0
+    held, chosen = bisect(borders, holding), bytearray()
+    for row, drift in zip(rows.data, drifts.data, strict=False):
+        chosen.append(held := choices[row][held])
+        if drift:
+            held = bisect(borders, books.drift(sizes[held], drift, books.alone))
+    return levels[np.frombuffer(chosen, np.uint8), None]
+
+
+def _harmless(levels: NDArray, borders: list[float]) -> float:
+    """A price move up to which every level, once it has drifted, is still nearest to itself."""
+    moves = 0.5 ** np.arange(1, 20, 0.25)
+    drifted = books.drift(levels, np.multiply.outer([-1, 1], moves)[..., None], books.alone)
+    stays = (np.searchsorted(borders, drifted, "right") == np.arange(len(levels))).all(axis=(0, 2))
+    return float(moves[stays].max(initial=0))
+
+
+def _trial(past: History, levels: NDArray, settings: Settings) -> tuple[dict[str, list[float]], NDArray]:
+    """The curves of learning on the older bars alone, and the net returns that this earns on the newest."""
+    split = len(past) - max(int(len(past) * settings.validation_share), 1)
+    first = max(split - WATCHED, 0)
+    older, watched = past.cut(slice(split)), past.cut(slice(first, split + WATCHED))
+    binning, bins, returns = Binning.fit(older)
+    watched_bins, rounds = binning(watched.features), []
+    for q, error in _rounds(replace(older, returns=returns), bins, levels, settings):
+        checkpoint(0.4)
+        factors = 1 + watched.net_returns(_trade(q, watched_bins, watched, 0.0, levels))
+        training, validation = np.split(factors, [split - first])
+        growths = (reward(part, "compound", np).mean() for part in (training, validation))
+        rounds.append((error, reward(training, settings.objective, np).mean(), *growths))
+    names = "loss", "mean_reward", "training_growth", "validation_growth"
+    return dict(zip(names, np.transpose(rounds).tolist(), strict=True)), validation - 1

@@ -1,0 +1,1 @@
+"""Whether a trader could have had these prices."""

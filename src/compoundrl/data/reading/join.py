@@ -1,0 +1,127 @@
+"""Several assets on one time axis, joined by time and never by row."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from compoundrl.core.errors import require
+from compoundrl.data.prices import FIELDS, Prices, Table, counted, spoken
+from compoundrl.data.reading.tables.sheet import check_size, listed
+
+ALIKE = 3
+"""Of notes that differ only in their symbol and figures, this many are kept."""
+PARTS = "To join parts of one series, put them in one file, where headers and rows may repeat."
+
+
+def joined(assets: Sequence[Prices]) -> Prices:
+    """The prices of single `assets`, in one. Where an asset has no bar, it has no price."""
+    if len(assets) == 1:
+        return assets[0]
+    _check_clocks(assets)
+    assets = [_one_per_stamp(asset) for asset in assets]
+    time = assets[0].time
+    if not all(asset.time.equals(time) for asset in assets):
+        time = time.append([asset.time for asset in assets[1:]]).unique().sort_values()
+    check_size("The joined prices", len(time), len(assets))
+    places = [slice(None) if len(asset) == len(time) else time.searchsorted(asset.time) for asset in assets]
+
+    def table(parts: Sequence[Table | None]) -> Table:
+        whole = np.full((len(time), len(assets)), np.nan)
+        for column, (rows, part) in enumerate(zip(places, parts, strict=True)):
+            if part is not None:
+                whole[rows, column] = part[:, 0]
+        return whole
+
+    fields = [name for name in FIELDS if any(name in asset.tables() for asset in assets)]
+    own = dict.fromkeys(name for asset in assets for name in asset.columns if name not in fields)
+    prices = Prices(
+        time=time,
+        symbols=tuple(asset.symbols[0] for asset in assets),
+        columns={name: table([asset.columns.get(name) for asset in assets]) for name in own},
+        named=all(asset.named for asset in assets),
+        notes=_merged_notes(assets),
+        jumps=tuple(jump for asset in assets for jump in asset.jumps),
+        read_from=assets[0].read_from,
+        counts=_total_counts(assets),
+        **{name: table([getattr(asset, name) for asset in assets]) for name in fields},
+    )
+    return replace(prices, notes=prices.notes + _calendar_notes(prices, assets))
+
+
+def _check_clocks(assets: Sequence[Prices]) -> None:
+    """Refuse times that cannot be compared."""
+    for kind, remedy, test in (
+        ("dates", "Give every file dates.", lambda asset: asset.dated),
+        ("a time zone", "Name the other's zone with --timezone.", lambda asset: asset.dated and asset.time.tz),
+    ):
+        has = {bool(test(asset)): asset.symbols[0] for asset in reversed(assets)}
+        require(
+            len(has) == 1,
+            f"{has.get(True)} has {kind} and {has.get(False)} has not, so they cannot be joined by time. {remedy}",
+        )
+
+
+def check_bar_lengths(assets: Sequence[Prices]) -> None:
+    """Refuse to join long bars with short ones: a day's close, stamped at its start, would be seen early."""
+    paces = sorted(
+        (np.quantile(asset.gaps, 0.1, method="lower"), asset.symbols[0])
+        for asset in assets
+        if asset.dated and len(asset) > 10
+    )
+    if not paces:
+        return
+    (short, fast), (long, slow) = paces[0], paces[-1]
+    require(
+        long < max(60, 1.9 * short),
+        f"{slow} has a bar every {pd.Timedelta(seconds=long)} and {fast} every {pd.Timedelta(seconds=short)}, so the "
+        "longer bar's close would be seen before it happened. Resample all to the longer one with --bar.",
+    )
+
+
+def _one_per_stamp(asset: Prices) -> Prices:
+    stamps = asset.stamps
+    last = np.r_[stamps[1:] != stamps[:-1], True]
+    return asset if last.all() else asset.taken(last).noted("Of ticks that share a time stamp, the last was kept.")
+
+
+def _merged_notes(assets: Sequence[Prices]) -> tuple[str, ...]:
+    """Each note once, with the symbols that it is about unless it is about all."""
+    about: dict[str, list[str]] = defaultdict(list)
+    for asset in assets:
+        for note in asset.notes:
+            about[note].append(asset.symbols[0])
+    kinds: dict[str, list[str]] = defaultdict(list)
+    for note in about:
+        kinds[re.sub(r"\d[\d,]*|s\b", "", note)[:24]].append(note)
+    notes = []
+    for alike in kinds.values():
+        for note in alike[:ALIKE]:
+            notes.append(note if len(about[note]) == len(assets) else f"{listed(about[note], 5)}: {note}")
+        if rest := list(dict.fromkeys(symbol for note in alike[ALIKE:] for symbol in about[note])):
+            notes[-1] += f" Likewise: {listed(rest)}."
+    return tuple(notes)
+
+
+def _total_counts(assets: Sequence[Prices]) -> dict[str, int]:
+    """The rows that were dropped, repeated or crossed in all of `assets`."""
+    return dict(sum((Counter(asset.counts) for asset in assets), Counter()))
+
+
+def _calendar_notes(prices: Prices, assets: Sequence[Prices]) -> tuple[str, ...]:
+    notes = []
+    if partial := [asset.symbols[0] for asset in assets if len(asset) < len(prices)]:
+        shared = int((~np.isnan(prices.close)).all(axis=1).sum())
+        notes.append(
+            f"All assets have a price on {shared:,} of {counted(len(prices), 'bar')}; on the others nothing "
+            f"is filled in. Prices are missing for {listed(partial, 5)}."
+        )
+    ended, late = min(assets, key=lambda asset: asset.time[-1]), max(assets, key=lambda asset: asset.time[0])
+    if ended.time[-1] < late.time[0]:
+        notes.append(f"{ended.symbols[0]} ends at {spoken(ended.time[-1])}, before {late.symbols[0]} begins. {PARTS}")
+    if prices.open is not None and (lacking := [asset.symbols[0] for asset in assets if asset.open is None]):
+        notes.append(f"There are no opens for {listed(lacking, 5)}, so orders in them fill at the next close.")
+    return tuple(notes)

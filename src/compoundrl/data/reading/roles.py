@@ -1,0 +1,215 @@
+"""Which column is which: the user's word first, then the names, then what the numbers show."""
+
+import re
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TypeAlias
+
+from compoundrl.core.errors import InputError, require
+from compoundrl.data.reading.shapes import check_not_bars, fit_layout
+from compoundrl.data.reading.tables.cells import mostly
+from compoundrl.data.reading.tables.numbers import Numbers, is_empty, is_numeric
+from compoundrl.data.reading.tables.sheet import Sheet, listed
+from compoundrl.data.reading.vocabulary import LETTERS, NOT_SYMBOLS, PRICES, TICKERS, key, role_of
+
+Chosen: TypeAlias = Mapping[str, int | None]
+NUMERIC = (*PRICES, "volume", "spread")
+CHOICES = ("time", "clock", "symbol", "open", "high", "low", "close", "adj_close", "volume", "bid", "ask", "spread")
+
+
+@dataclass(frozen=True)
+class Asset:
+    """The columns of one asset, or of all the assets of a file with a symbol column."""
+
+    symbol: str
+    """Empty if the header names none."""
+    fields: dict[str, int]
+    own: dict[str, int] = field(default_factory=dict)
+    """The other columns, by the name that a study knows them by."""
+
+
+def chosen_columns(sheet: Sheet, assignments: Sequence[str]) -> dict[str, int | None]:
+    """The columns that `--columns` names, by role. None stands for a role that no column has."""
+    names = [column.name for column in sheet.columns]
+    chosen: dict[str, int | None] = {}
+    for assignment in assignments:
+        role, equals, name = (part.strip() for part in assignment.partition("="))
+        role = re.sub(r"[- ]", "_", role.lower())
+        require(
+            equals and role in CHOICES,
+            f"--columns has {assignment!r}. Give ROLE=NAME, where the role is one of: {', '.join(CHOICES)}.",
+        )
+        found = [index for index, each in enumerate(names) if each == name]
+        found += [index for index, each in enumerate(names) if each.casefold() == name.casefold()]
+        found += [int(name) - 1] if name.isdecimal() and 1 <= int(name[:9]) <= len(names) else []
+        require(
+            found or name.lower() == "none",
+            f"--columns names {name!r}, which is no column of {sheet.source}. Give none, a number from 1 to "
+            f"{len(names)}, or one of: {listed([name for name in names if name])}.",
+        )
+        chosen[role] = found[0] if found else None
+    return chosen
+
+
+def find_assets(
+    numbers: Numbers, free: list[int], chosen: Chosen, features: Sequence[str], wide: bool | None
+) -> list[Asset]:
+    """The assets among the `free` columns, which are those that hold neither times nor symbols."""
+    sheet = numbers.sheet
+    free = [index for index in free if not is_empty(sheet.columns[index]) or index in chosen.values()]
+    if wide:
+        return _wide(numbers, free, features, checked=False)
+    if any(sheet.columns[index].symbol for index in free):
+        return _grouped(
+            sheet, {index: (sheet.columns[index].symbol, sheet.columns[index].name) for index in free}, chosen
+        )
+    asset = _asset(sheet, "", {index: sheet.columns[index].name for index in free}, chosen)
+    others = [index for name, index in asset.own.items() if index in numbers.columns and not _is_own(name, features)]
+    tickers = all(key(sheet.columns[index].name) in TICKERS for index in asset.fields.values())
+    if _is_priced(asset.fields):
+        require(
+            wide is False or chosen.keys() & NUMERIC or not tickers or len(others) < 4,
+            f"{sheet.source}: {listed([sheet.title(index) for index in asset.fields.values()])} may be the "
+            "price of one asset, or a symbol like the other columns. Give --no-wide for one asset, or "
+            "--wide.",
+        )
+        return [asset]
+    if not sheet.has_header:
+        return [Asset("", fit_layout(numbers, [index for index in free if index in numbers.columns]))]
+    if affixed := _affixed(numbers, free):
+        return _grouped(sheet, affixed, chosen)
+    if len(others) == 1 and asset.fields.keys() == {"volume"}:
+        own = {name: index for name, index in asset.own.items() if index != others[0]}
+        return [Asset(sheet.columns[others[0]].name, {"close": others[0], **asset.fields}, own)]
+    if wide is False or not others or not tickers or len(asset.fields) > max(1, len(others) // 4):
+        raise _no_close(sheet)
+    return _wide(numbers, free, features, checked=True)
+
+
+def _is_own(name: str, features: Sequence[str]) -> bool:
+    """Whether a column is a feature or a figure such as a change, and so is no asset."""
+    return is_wanted(name, features) or role_of(name)[0] == "derived"
+
+
+def is_wanted(name: str, features: Sequence[str]) -> bool:
+    """Whether `name` is one of the `features`, in any letter case."""
+    return name.casefold() in (feature.strip().casefold() for feature in features)
+
+
+def _no_close(sheet: Sheet) -> InputError:
+    names = listed([sheet.title(index) for index in range(len(sheet.columns))])
+    return InputError(
+        f"{sheet.source} has no column of closing prices among: {names}. Name it with --columns close=NAME, "
+        "or give --wide if each column is an asset."
+    )
+
+
+def _is_priced(fields: Mapping[str, int]) -> bool:
+    return "close" in fields or "adj_close" in fields or {"bid", "ask"} <= fields.keys()
+
+
+def _asset(sheet: Sheet, symbol: str, names: Mapping[int, str], chosen: Chosen) -> Asset:
+    """One asset's columns by their `names`."""
+    letters = {"o", "h", "l", "c"} <= {key(name) for name in names.values()} and len(names) <= 12
+    ranked: dict[str, list[tuple[int, int]]] = defaultdict(list)
+    for index, name in names.items():
+        role, rank = (LETTERS[key(name)], 0) if letters and key(name) in LETTERS else _role(name)
+        if role in NUMERIC and index not in chosen.values():
+            ranked[role].append((rank, index))
+    fields = {role: _best(sheet, role, sorted(found), names) for role, found in ranked.items() if role not in chosen}
+    fields |= {role: index for role, index in chosen.items() if role in NUMERIC and index is not None}
+    if chosen.get("close") is not None and "adj_close" not in chosen:
+        fields.pop("adj_close", None)
+    unused = {index for role, found in ranked.items() if chosen.get(role, 0) is None for _, index in found}
+    own: dict[str, int] = {}
+    for index, name in names.items():
+        if name and index not in fields.values() and index not in unused:
+            own.setdefault(name, index)
+    return Asset(symbol, fields, own)
+
+
+def _role(name: str) -> tuple[str, int]:
+    if name == "spread":  # As `Prices.to_frame` writes it. A vendor's Spread is in points of unknown size.
+        return "spread", 0
+    if key(name).startswith("volume") and not role_of(name)[0] and len(key(name)) <= 10:
+        return "volume", 10**6  # Volume BTC
+    return role_of(name)
+
+
+def _best(sheet: Sheet, role: str, found: list[tuple[int, int]], names: Mapping[int, str]) -> int:
+    """The best-named column for `role`. Two different closes with equal claims are refused."""
+    if role == "volume":
+        active = (index for _, index in found if set(sheet.columns[index].sample) - {"0", "0.0"})
+        return next(active, found[0][1])
+    (rank, best), *others = found
+    for other in (index for each, index in others if each == rank and role in ("close", "adj_close")):
+        require(
+            sheet.columns[best].cells.equals(sheet.columns[other].cells),
+            f"{sheet.source}: columns {best + 1} ({names[best]!r}) and {other + 1} ({names[other]!r}) are "
+            f"both closes. Choose with --columns {role}={best + 1}, or give --wide if each column is an "
+            "asset.",
+        )
+    return best
+
+
+def _grouped(sheet: Sheet, labels: Mapping[int, tuple[str, str]], chosen: Chosen) -> list[Asset]:
+    """The assets of columns that each have a symbol and a field. Those without a symbol belong to all."""
+    groups: dict[str, dict[int, str]] = defaultdict(dict)
+    for index, (symbol, name) in labels.items():
+        groups[symbol][index] = name
+    common = groups.pop("", {})
+    assets = []
+    for symbol, names in groups.items():
+        by_name = {name: index for index, name in names.items()}
+        alike = {
+            role: None if index is None else by_name.get(sheet.columns[index].name) for role, index in chosen.items()
+        }
+        assets.append(_asset(sheet, symbol, names | common, alike))
+    if not any(_is_priced(asset.fields) for asset in assets):
+        raise _no_close(sheet)
+    return [asset for asset in assets if _is_priced(asset.fields)]
+
+
+def _affixed(numbers: Numbers, free: list[int]) -> dict[int, tuple[str, str]]:
+    """Symbols and fields from names like AAPL_Close, Close AAPL or SPY.Adjusted, if they are so."""
+    names = {index: numbers.sheet.columns[index].name for index in free if index in numbers.columns}
+    split = {index: pair for index, name in names.items() if (pair := _split(name))}
+    closes = {symbol for symbol, name in split.values() if role_of(name)[0] in ("close", "adj_close", "bid")}
+    if not closes or (len(split) < len(names) and len(split) < 2 * len(closes)):
+        return {}
+    return {index: split.get(index, ("", name)) for index, name in names.items()}
+
+
+def _split(name: str) -> tuple[str, str] | None:
+    name = re.sub(r"^\('(.*)', '(.*)'\)$", r"\1 \2", name)
+    cuts = [(name[: cut.start()], name[cut.end() :]) for cut in re.finditer(r"[ _.:|-]+", name[:80])]
+    pairs = [pair for left, right in cuts for pair in ((left, right), (right, left))]
+    pairs = [(symbol, word) for symbol, word in pairs if role_of(word)[0] in NUMERIC and key(symbol)]
+    pairs = [(symbol, word) for symbol, word in pairs if key(symbol) not in NOT_SYMBOLS]
+    return max(pairs, key=lambda pair: (key(pair[1]) not in TICKERS, len(pair[1])), default=None)
+
+
+def _wide(numbers: Numbers, free: list[int], features: Sequence[str], *, checked: bool) -> list[Asset]:
+    """Each numeric column as an asset, but for the `features`, which all assets see."""
+    sheet = numbers.sheet
+    names = {index: sheet.columns[index].name or f"column{index + 1}" for index in free}
+    own = {name: index for index, name in names.items() if _is_own(name, features)}
+    closes = [index for index in free if index not in own.values() and is_numeric(sheet.columns[index])]
+    if not closes:
+        raise _no_close(sheet)
+    if checked:
+        require(
+            not mostly(lambda name: re.fullmatch(r"\d+\.[\d.]+", name), [names[index] for index in closes]),
+            f"{sheet.source} has numbers for the names of its columns, as if its first row was taken for a "
+            "header. Load it without a header, or give --wide if they are symbols.",
+        )
+        check_not_bars(numbers, closes)
+    first: dict[str, int] = {}
+    for index in closes:
+        require(
+            first.setdefault(names[index], index) == index,
+            f"{sheet.source}: columns {first[names[index]] + 1} and {index + 1} are both called "
+            f"{names[index]!r}. Give each asset its own name.",
+        )
+    return [Asset(names[index], {"close": index}, own) for index in closes]

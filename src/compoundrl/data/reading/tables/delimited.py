@@ -1,0 +1,192 @@
+"""Text with separators, as a sheet."""
+
+import csv
+import io
+import re
+from collections.abc import Iterator
+from itertools import islice
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import csv as arrow
+
+from compoundrl.core.errors import InputError, require
+from compoundrl.data.reading.options import ReadOptions
+from compoundrl.data.reading.tables.cells import is_date, is_value
+from compoundrl.data.reading.tables.dialect import first_lines, separated, split_cells
+from compoundrl.data.reading.tables.header import find_header
+from compoundrl.data.reading.tables.numbers import MARKS, shows_mark
+from compoundrl.data.reading.tables.sheet import Column, Sheet, check_size, quoted
+from compoundrl.data.reading.tables.times import iso_times
+from compoundrl.data.reading.tables.unpack import Bytes
+from compoundrl.data.reading.vocabulary import role_of
+
+GLANCE = 1 << 16
+"""The bytes at either end of a text that show whether it is binary, and where its footer begins."""
+MOST_RAGGED_CELLS = 30_000_000
+
+
+def read_delimited(data: Bytes, source: str, options: ReadOptions) -> Sheet:
+    """The table in `data`, which is UTF-8."""
+    _check_is_text(data[:GLANCE], source)
+    data, separator = separated(data, source, options)
+    lines = first_lines(data, source, options)
+    rows = [split_cells(line, separator) for line in lines]
+    header = find_header(rows, source, options)
+    width = len(header.names)
+    whole = [row for row in rows[header.first_row :] if len(row) == width]
+    samples = list(zip(*whole or [[""] * width], strict=True))
+    marks = [options.decimal] if options.decimal else list(MARKS)
+    mark = next((mark for mark in marks if any(shows_mark(cells, mark) for cells in samples)), None)
+    body = _Body(data, sum(map(len, lines[: header.first_row])), separator, width, source)
+    types = [_type(cells, name, mark) for cells, name in zip(samples, header.names, strict=True)]
+    table, short, notes = body.read(types, MARKS[mark or "point"][0])
+    text = b"".join(lines[header.first_row :])
+    bare = separator == "," and b'"' not in text
+    return Sheet(
+        source=source,
+        columns=tuple(map(Column, header.names, table.columns, header.symbols)),
+        locate=body.line,
+        has_header=any(header.names),
+        short_rows=np.array(short, np.intp),
+        decimal=mark,
+        continental=separator == ";" or (not bare and bool(re.search(rb"\b\d\d\.\d\d\.\d{4}\b", text))),
+        notes=notes,
+    )
+
+
+def _check_is_text(head: bytes, source: str) -> None:
+    remedy = "Give a CSV, Parquet or Excel file."
+    require(head.count(0) < 0.01 * len(head) + 1, f"{source} is not a table: it holds binary data. {remedy}")
+    require(
+        not re.match(rb'\s*(?:<(?:!|\?xml|html|table)|[{\[]\s*[{\["\d]|%PDF)', head[:100], re.I),
+        f"{source} is not a table: it begins {quoted(head[:30].decode(errors='replace'))}. {remedy}",
+    )
+
+
+def _type(cells: tuple[str, ...], name: str, mark: str | None) -> pa.DataType:
+    """Arrow parses, as it reads, the columns whose first `cells` leave no doubt. The rest are text."""
+    if mark and shows_mark(cells, mark):
+        return pa.float64()
+    # Other whole numbers may be codes or times of day, whose leading zeros matter.
+    if all(map(str.isdecimal, cells)) and (role_of(name)[0] == "volume" or len(cells[0].lstrip("0")) >= 10):
+        return pa.int64()
+    times = iso_times(pa.chunked_array([cells], pa.string())) if is_date(cells[0]) else None
+    return pa.string() if times is None else times.type
+
+
+class _Body:
+    """The rows from the header to the footer."""
+
+    def __init__(self, data: Bytes, start: int, separator: str, width: int, source: str) -> None:
+        self.separator, self.width, self.source = separator, width, source
+        self.first_line = len(data[:start].splitlines()) + 1
+        stop = len(data) - self._footer_size(data[max(start, len(data) - GLANCE) :])
+        self.text = pa.py_buffer(data)[start:stop]
+        self.has_quotes = data.find(b'"', start, stop) >= 0
+
+    def _footer_size(self, tail: bytes) -> int:
+        """The bytes of the remarks below the table. Left in, they would have every cell above read as text."""
+        size = 0
+        for line in reversed(tail.splitlines(keepends=True)[1:]):
+            cells = split_cells(line, self.separator)
+            if len(cells) == self.width or any(map(is_value, cells)) or line.count(b'"') % 2:
+                break
+            size += len(line)
+        return size
+
+    def read(self, types: list[pa.DataType], decimal_mark: str) -> tuple[pa.Table, list[int], tuple[str, ...]]:
+        """The table, its rows that were short of cells, and notes."""
+        try:
+            found: tuple[pa.Table, list[int], tuple[str, ...]] = self._parse(types, decimal_mark), [], ()
+        except pa.ArrowInvalid:
+            found = self._read_untidy()
+        check_size(self.source, found[0].num_rows, self.width)
+        if self.has_quotes:
+            self._check_quotes(found[0])
+        return found
+
+    def line(self, row: int) -> str:
+        """The line on which `row` begins."""
+        return f"line {next(islice(self._first_lines(), row, None), self.first_line + row)}"
+
+    def _parse(self, types: list[pa.DataType], mark: str, ragged: list[arrow.InvalidRow] | None = None) -> pa.Table:
+        def set_aside(row: arrow.InvalidRow) -> str:
+            assert ragged is not None
+            ragged.append(row)
+            return "skip" if len(ragged) * max(self.width, 6) < MOST_RAGGED_CELLS else "error"
+
+        named = {str(index): kind for index, kind in enumerate(types)}
+        return arrow.read_csv(
+            pa.BufferReader(self.text),
+            # Arrow numbers the rows that it sets aside only when it reads with one thread.
+            arrow.ReadOptions(column_names=list(named), block_size=1 << 22, use_threads=ragged is None),
+            arrow.ParseOptions(
+                delimiter=self.separator,
+                newlines_in_values=self.has_quotes,
+                invalid_row_handler=None if ragged is None else set_aside,
+            ),
+            arrow.ConvertOptions(column_types=named, null_values=["", "null"], decimal_point=mark),
+        )
+
+    def _read_untidy(self) -> tuple[pa.Table, list[int], tuple[str, ...]]:
+        """Every cell as text, with rows of another length padded and put back in their places."""
+        ragged: list[arrow.InvalidRow] = []
+        try:
+            table = self._parse([pa.string()] * self.width, ".", ragged)
+        except pa.ArrowInvalid as error:
+            raise InputError(
+                f"{self.source} is not a table of {self.width} columns ({quoted(error)}). Check its quotes, "
+                "or give --separator."
+            ) from error
+        total = table.num_rows + len(ragged)
+        notes: tuple[str, ...] = ()
+        last = ragged[-1] if ragged and ragged[-1].number == total else None
+        if last and last.actual_columns < self.width and self.text[-1] not in b"\r\n" and is_date(last.text):
+            ragged.pop()
+            notes = (f"The last line, {quoted(last.text)}, is cut off and was left out.",)
+        if not ragged:
+            return table, [], notes
+        padded = pa.table(list(map(list, zip(*map(self._padded, ragged), strict=True))), schema=table.schema)
+        places = np.array([row.number - 1 for row in ragged])
+        whole = np.delete(np.arange(table.num_rows + len(ragged)), places)
+        table = pa.concat_tables([table, padded]).take(np.argsort(np.r_[whole, places], kind="stable"))
+        return table, [row.number - 1 for row in ragged if row.actual_columns < self.width], notes
+
+    def _padded(self, row: arrow.InvalidRow) -> list[str]:
+        cells = split_cells(row.text, self.separator)
+        spills = any(cell.strip() for cell in cells[self.width :])
+        swallows = row.text.count("\n") > 1
+        if swallows or (spills and any(map(is_value, cells[: self.width]))):
+            raise InputError(
+                f"{self.source}, {self.line(row.number - 1)}: {quoted(row.text)} has {row.actual_columns} "
+                f"cells where the other rows have {self.width}. Mend the row, and any quote that it leaves "
+                "open."
+            )
+        return (cells + [""] * self.width)[: self.width]
+
+    def _check_quotes(self, table: pa.Table) -> None:
+        """Refuse a quote that is never closed, which would take the rows after it for one cell."""
+        row_inside = rf"[\r\n][^\r\n]*\d[^\r\n]*{re.escape(self.separator)}|[\r\n].*{re.escape(self.separator)}\d"
+        for cells in table.columns:
+            if pa.types.is_string(cells.type):
+                row = pc.index(pc.match_substring_regex(cells, row_inside), True).as_py()
+                if row >= 0:
+                    raise InputError(
+                        f"{self.source}, {self.line(row)}: a quote opens at {quoted(cells[row])} and runs "
+                        "on over the rows below. Close or remove it."
+                    )
+
+    def _first_lines(self) -> Iterator[int]:
+        """The line on which each row begins. Blank lines are no rows, and quotes may hold line ends."""
+        stream = io.TextIOWrapper(pa.BufferReader(self.text), "utf-8", "replace", newline="")
+        reader = csv.reader(stream, delimiter=self.separator)
+        before = 0
+        try:
+            for cells in reader:
+                if cells:
+                    yield self.first_line + before
+                before = reader.line_num
+        except csv.Error:
+            yield self.first_line + before

@@ -1,0 +1,105 @@
+"""DataFrames and Series, as a sheet."""
+
+from collections.abc import Hashable
+from typing import Any
+
+import pandas as pd
+import pyarrow as pa
+
+from compoundrl.core.errors import require
+from compoundrl.data.reading.tables.sheet import Column, Sheet, check_size
+from compoundrl.data.reading.vocabulary import is_word, role_of
+
+NUMBERS = ("floating", "integer", "mixed-integer-float", "decimal")
+"""What pandas calls a column of objects that are all numbers."""
+
+
+def read_frame(frame: pd.DataFrame, source: str) -> Sheet:
+    """The index and columns of `frame`. Numbers are shared with it, not copied."""
+    check_size(source, 1, frame.shape[1])
+    require(frame.shape[1], f"{source} has an index and no columns. Check the separator that it was read with.")
+    require(len(frame), f"{source} has 0 rows of data, and at least 2 are needed. Check what loaded it.")
+    index = frame.index
+    # As pandas reads a file without a header. Numbered columns of floats alone are assets.
+    headerless = _is_plain(index) and list(frame.columns) == list(range(frame.shape[1])) and frame.dtypes[0].kind != "f"
+    labels = [("", "")] * frame.shape[1] if headerless else _labels(frame.columns, source)
+    columns = [Column(name, _typed(frame.iloc[:, place]), symbol) for place, (name, symbol) in enumerate(labels)]
+    if not _is_plain(index):
+        levels = (index.get_level_values(level) for level in range(index.nlevels))
+        columns[:0] = [Column(_index_name(level, index.nlevels), _typed(level)) for level in levels]
+    return Sheet(
+        source=source,
+        columns=tuple(columns),
+        has_header=not headerless,
+        locate=lambda row: f"row {row} (counting from 0)",
+    )
+
+
+def _is_plain(index: pd.Index) -> bool:
+    return isinstance(index, pd.RangeIndex) and index.name is None and (index.start, index.step) == (0, 1)
+
+
+def text_with_header(frame: pd.DataFrame) -> bytes | None:
+    """The file that `frame` came from, if pandas left the lower rows of its header among the data."""
+    if frame.empty or frame.columns.nlevels > 1:
+        return None
+    corner = frame.iloc[0, 0] if _is_plain(frame.index) else frame.index[0]
+    if not isinstance(corner, str) or not is_word(corner) or any(kind.kind != "O" for kind in frame.dtypes):
+        return None
+    text = frame.to_csv(header=list(map(_text, frame.columns)), index=not _is_plain(frame.index))
+    return text.encode(errors="replace")
+
+
+def _typed(values: Any) -> pa.ChunkedArray:
+    """A pandas column as numbers, time stamps, or else text."""
+    if isinstance(values.dtype, pd.PeriodDtype):
+        values = pd.PeriodIndex(values).to_timestamp()
+    if values.dtype.kind == "m":
+        values = (pd.Timestamp(0) + pd.TimedeltaIndex(values)).strftime("%H:%M:%S.%f")
+    if values.dtype == object and pd.api.types.infer_dtype(values) in NUMBERS:
+        values = pd.to_numeric(values)
+    cells = _converted(values)
+    if cells is None:
+        cells = pa.array(pd.Series(values, copy=False).astype("str").fillna(""), pa.large_string())
+    return cells if isinstance(cells, pa.ChunkedArray) else pa.chunked_array([cells])
+
+
+def _converted(values: Any) -> pa.Array | pa.ChunkedArray | None:
+    """`values` in Arrow, if their type is one of numbers or of times."""
+    # Arrow would force objects into the type of the first: 43833 below a date would be a moment of 1970.
+    if values.dtype == object:
+        return None
+    try:
+        # Marking each NaN as null would cost a pass over the numbers, for nothing.
+        cells = pa.array(values, from_pandas=values.dtype != float)
+    except (pa.ArrowException, TypeError, OverflowError):
+        return None
+    if pa.types.is_dictionary(cells.type):
+        cells = cells.cast(cells.type.value_type)
+    if pa.types.is_date(cells.type):
+        cells = cells.cast(pa.timestamp("us"))
+    kinds = (pa.types.is_floating, pa.types.is_integer, pa.types.is_timestamp, pa.types.is_boolean)
+    return cells if any(kind(cells.type) for kind in kinds) else None
+
+
+def _text(label: Hashable) -> str:
+    return "" if label is None or str(label).startswith("Unnamed: ") else str(label).strip()
+
+
+def _index_name(level: pd.Index, levels: int) -> str:
+    if level.dtype.kind == "M" and role_of(_text(level.name))[0] != "time":
+        return "time"
+    if level.name is None and levels > 1 and level.dtype.kind == "O" and not str(level[0])[:1].isdigit():
+        return "symbol"
+    return _text(level.name)
+
+
+def _labels(columns: pd.Index, source: str) -> list[tuple[str, str]]:
+    """Each column's field and symbol. Of two levels, the fields are the one that has more known names."""
+    if columns.nlevels == 1:
+        return [(_text(label[0] if isinstance(columns, pd.MultiIndex) else label), "") for label in columns]
+    require(columns.nlevels == 2, f"{source} has {columns.nlevels} levels of columns. Keep field and symbol.")
+    levels = [[_text(label) for label in columns.get_level_values(level)] for level in range(2)]
+    closes = [sum(role_of(name)[0] in ("close", "adj_close", "bid") for name in level) for level in levels]
+    fields, symbols = levels if closes[0] >= closes[1] else levels[::-1]
+    return [(field, symbol) if field else (symbol, "") for field, symbol in zip(fields, symbols, strict=True)]

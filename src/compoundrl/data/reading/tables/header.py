@@ -1,0 +1,188 @@
+"""Where a table begins among titles and comments, and what its columns are called."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from itertools import accumulate
+from typing import TypeAlias
+
+from compoundrl.core.errors import InputError, require
+from compoundrl.data.prices import counted
+from compoundrl.data.reading.options import ReadOptions
+from compoundrl.data.reading.tables.cells import is_date, is_missing, is_number, is_value
+from compoundrl.data.reading.tables.sheet import check_size, quoted
+from compoundrl.data.reading.vocabulary import is_word, role_of
+
+Row: TypeAlias = Sequence[str]
+SCANNED = 40
+"""The columns that are searched for the times."""
+
+
+@dataclass(frozen=True)
+class Header:
+    """The columns of a table, and the row where its data begins."""
+
+    first_row: int
+    names: list[str]
+    """All empty in a file without a header."""
+    symbols: list[str]
+
+
+def find_header(rows: Sequence[Row], source: str, options: ReadOptions) -> Header:
+    """The header among the first `rows` of a source."""
+    check_size(source, 1, max(map(len, rows), default=0))
+    skipped = min(options.skip_rows, len(rows))
+    skipped += any(map(_only_numbers_columns, rows[skipped : skipped + 1]))
+    rows = rows[skipped:]
+    anchor, first = _first_data(rows, source)
+    body = [row for row in rows[first:] if _has_value(row)]
+    width = Counter(map(len, body)).most_common(1)[0][0]
+    above = [index for index in range(first) if _may_name(rows[index], body, anchor)]
+    if not above:
+        # A garbled first row of a file without a header is data to be refused, not a title.
+        first = next((index for index in range(first) if _mostly_numbers(rows[index], width)), first)
+        return Header(skipped + first, [""] * width, [""] * width)
+    if _is_stacked(rows[above[0] + 1 : first], anchor):
+        rows = [*map(_unnumbered, rows[:first]), *rows[first:]]
+    top = max(above, key=lambda index: (*_merit(rows[index], anchor), index))
+    first = next((index for index in range(top + 1, first) if _is_garbled(rows[index], width)), first)
+    names = _fitted([cell.strip() for cell in rows[top]], body, width, anchor, source)
+    neighbours = [*rows[top + 1 : first], *reversed(rows[max(top - 2, 0) : top])]
+    symbols = _symbols(names, neighbours, anchor)
+    if anchor < len(names) and role_of(names[anchor])[0] != "time" and _is_stacked(rows[top + 1 : first], anchor):
+        names[anchor] = "time"
+    return Header(skipped + first, names, symbols)
+
+
+def _cell(row: Row, index: int) -> str:
+    return row[index].strip() if index < len(row) else ""
+
+
+def _only_numbers_columns(row: Row) -> bool:
+    """Whether `row` is 0, 1, 2, ..., which pandas writes above columns that have no names."""
+    return len(row) > 2 and list(row) == [str(number) for number in range(len(row))]
+
+
+def _has_value(row: Row) -> bool:
+    return any(map(is_value, row))
+
+
+def _numbers(row: Row) -> int:
+    return sum(map(is_number, row[:SCANNED]))
+
+
+def _mostly_numbers(row: Row, width: int) -> bool:
+    return len(row) == width and 2 * _numbers(row) >= min(width, SCANNED)
+
+
+def _is_garbled(row: Row, width: int) -> bool:
+    return _mostly_numbers(row, width) and not is_word(row[0])
+
+
+def _first_data(rows: Sequence[Row], source: str) -> tuple[int, int]:
+    """The column that shows best where data is, which is the dates if there are any, and its first row."""
+    require(
+        any(map(_has_value, rows)),
+        f"{source} has 0 rows of data, and at least 2 are needed. Give a table with a time and a price on "
+        "each row; if many lines of other text come before it, give --skip-rows.",
+    )
+    anchor, fits = _anchor(rows)
+    anchored = [index for index, row in enumerate(rows) if fits(_cell(row, anchor))]
+    usual = sorted(_numbers(rows[index]) for index in anchored)[len(anchored) // 2]
+    first = next(index for index in anchored if 2 * _numbers(rows[index]) >= usual)
+    # Rows with few numbers are data too if they lead up to it: holidays, or assets that are not listed yet.
+    for index in range(first - 1, -1, -1):
+        if fits(_cell(rows[index], anchor)):
+            first = index
+        elif any(cell.strip() for cell in rows[index]):
+            break
+    return anchor, first
+
+
+def _anchor(rows: Sequence[Row]) -> tuple[int, Callable[[str], bool]]:
+    def tally(test: Callable[[str], bool]) -> Counter[int]:
+        return Counter(index for row in rows for index, cell in enumerate(row[:SCANNED]) if test(cell))
+
+    dates, numbers = tally(is_date), tally(is_number)
+    most = max((dates + numbers).values(), default=0)
+    for counts, test in ((dates, is_date), (numbers, is_number)):
+        if enough := [index for index, count in counts.items() if 2 * count >= most]:
+            return min(enough), test
+    return 0, lambda cell: True
+
+
+def _may_name(row: Row, body: Sequence[Row], anchor: int) -> bool:
+    """Whether `row` could be the header: it names at least half of the columns that hold data."""
+    used = max(sum(not is_missing(cell) for cell in data) for data in body)
+    filled = [cell.strip() for cell in row if cell.strip()]
+    if not filled or (filled[0].startswith(("#", "`")) and not any(map(is_word, filled))):
+        return False
+    if len(filled) == 1 and len(row) < used:
+        return used == 2 and is_word(filled[0])
+    is_data = any(map(str.isdigit, _cell(row, anchor))) and _numbers(row) and not any(map(is_word, filled))
+    return (2 * len(filled) >= used or sum(map(is_word, filled)) >= 2) and not is_data
+
+
+def _merit(row: Row, anchor: int) -> tuple[int, bool, int]:
+    fields = sum(role_of(cell)[0] in ("close", "adj_close", "open", "bid", "position") for cell in _but(row, anchor))
+    names = {cell.strip() for cell in _but(row, anchor)} - {""}
+    return fields, bool(names) and role_of(_cell(row, anchor))[0] in ("time", "symbol"), len(names)
+
+
+def _but(row: Row, index: int) -> list[str]:
+    return [*row[:index], *row[index + 1 :]]
+
+
+def _is_stacked(below: Sequence[Row], anchor: int) -> bool:
+    """Whether a lower row of the header names the times, as in what pandas writes for two levels."""
+    return any(role_of(_cell(row, anchor))[0] in ("time", "symbol") for row in below)
+
+
+def _unnumbered(row: Row) -> list[str]:
+    """`row` without the .1, .2, ... that pandas puts after names that repeat."""
+    names = set(row)
+    return [stem if (stem := re.sub(r"\.\d+$", "", cell)) in names else cell for cell in row]
+
+
+def _fitted(names: list[str], body: Sequence[Row], width: int, anchor: int, source: str) -> list[str]:
+    """`names`, one for each cell of a row."""
+    while len(names) > width and not names[-1]:
+        names.pop()
+    usual = [row for row in body if len(row) == width]
+    if len(names) >= width or not any(cell.strip() for row in usual for cell in row[len(names) :]):
+        return names + [""] * (width - len(names))
+    # R writes no name above the row names.
+    dated = is_date(usual[0][anchor])
+    labels = [row[0].strip() for row in usual]
+    numbered = labels == [str(number + 1) for number in range(len(labels))]
+    if len(names) == width - 1 and (dated or numbered) and role_of(_cell(names, anchor))[0] != "time":
+        return ["", *names]
+    raise InputError(
+        f"{source}: the header names {counted(len(names), 'column')}, but rows such as "
+        f"{quoted(' | '.join(usual[0]))} have {width}. Name every column, and put numbers that hold the "
+        "separator in quotes or give --separator."
+    )
+
+
+def _latest(before: str, cell: str) -> str:
+    return cell or before
+
+
+def _symbols(names: list[str], neighbours: Sequence[Row], anchor: int) -> list[str]:
+    """Each column's asset, if another row of the header gives it."""
+    fields = [name for name in _but(names, anchor) if role_of(name)[0] in ("close", "adj_close", "bid")]
+    repeats = len(set(fields)) < len(fields)
+    for row in neighbours:
+        cells = [_cell(row, index) for index in range(len(names))]
+        labelled = role_of(cells[anchor])[0] == "symbol" if anchor < len(cells) else False
+        if labelled or cells[0].lower() in ("symbols", "tickers"):
+            cells[anchor] = ""
+        # A merged cell spans the empty ones to its right.
+        spread = list(accumulate(cells, _latest))
+        pairs = [pair for pair in zip(names, spread, strict=True) if pair[0] in fields]
+        distinct = len(set(pairs)) == len(pairs) and all(symbol for _, symbol in pairs)
+        filled = all(cell for index, cell in enumerate(cells) if names[index] and index != anchor)
+        if pairs and distinct and (repeats or (labelled and filled)):
+            return spread
+    return [""] * len(names)

@@ -1,0 +1,135 @@
+"""Which columns of a sheet hold its times."""
+
+import re
+
+import numpy as np
+import pyarrow as pa
+
+from compoundrl.data.reading.tables.cells import is_clock, is_date, mostly
+from compoundrl.data.reading.tables.numbers import is_numeric
+from compoundrl.data.reading.tables.numeric_times import is_count
+from compoundrl.data.reading.tables.sheet import Column, Sheet
+from compoundrl.data.reading.vocabulary import CLOCK_NAMES, DAY_NAMES, key, role_of
+
+
+def is_dated(column: Column) -> bool:
+    """Whether the column holds time stamps, or text that looks like dates."""
+    return pa.types.is_timestamp(column.cells.type) or (column.is_text and mostly(is_date, column.sample))
+
+
+def is_counter(column: Column) -> bool:
+    """Whether the column only numbers the rows."""
+    if column.name and role_of(column.name)[0] != "counter":
+        return False
+    cells = column.sample
+    numbers = [float(cell) for cell in cells if is_count(cell) and "," not in cell]
+    whole = bool(numbers) and all(number.is_integer() for number in numbers)
+    return whole and len(set(numbers)) == len(numbers) and (bool(column.name) or _counts_on(column))
+
+
+def _counts_on(column: Column) -> bool:
+    first = [str(cell).strip() for cell in column.cells[:12].to_pylist()]
+    steps = np.diff([float(cell) for cell in first if is_count(cell) and "," not in cell])
+    return bool(len(steps) and ((steps == 1).all() or (steps == -1).all()))
+
+
+def _is_large(column: Column) -> bool:
+    """Whether the column holds numbers as large as an epoch or 20200131, and not those of a time of day."""
+    return mostly(lambda cell: is_count(cell) and abs(float(cell.replace(",", "."))) > 1e7, column.sample)
+
+
+def time_column(sheet: Sheet, free: list[int]) -> int | None:
+    """The column of dates, of time stamps or of row numbers, among the `free` ones."""
+    columns = sheet.columns
+    named = sorted(
+        (index for index in free if role_of(columns[index].name)[0] == "time" and columns[index].sample),
+        key=lambda index: role_of(columns[index].name)[1],
+    )
+    dated = [index for index in named if is_dated(columns[index])]
+    stamps = [
+        index
+        for index in named
+        if index in dated or (_is_large(columns[index]) and not _is_packed_clock(sheet, named, index))
+    ]
+    if len(stamps) > 1:
+        # Beside a column of dates, one of full time stamps tells more rows apart.
+        distinct = {index: len(set(columns[index].sample)) for index in stamps}
+        return next(index for index in stamps if 2 * distinct[index] > max(distinct.values()))
+    if stamps:
+        return stamps[0]
+    unnamed = next((index for index in free if is_dated(columns[index])), None)
+    return _counting_column(sheet, free, named) if unnamed is None else unnamed
+
+
+def _is_packed_clock(sheet: Sheet, named: list[int], index: int) -> bool:
+    """Whether a column called time holds hhmmssfff beside a column of dates."""
+    short = all(len(cell) <= 9 for cell in sheet.columns[index].sample)
+    return short and len(named) > 1 and key(sheet.columns[index].name) == "time"
+
+
+def _counting_column(sheet: Sheet, free: list[int], named: list[int]) -> int | None:
+    """The times of a sheet without dates: a column named for them, or the first if it counts."""
+    columns = sheet.columns
+    # T and DAY are tickers too, and prices are not whole numbers for long.
+    named = [
+        index
+        for index in named
+        if index == 0 or len(columns[index].name) > 3 or not any("." in cell for cell in columns[index].sample)
+    ]
+    if named:
+        return min(named)
+    first = columns[0]
+    if 0 in free and len(columns) > 1 and (is_counter(first) or (not first.name and is_numeric(first))):
+        counts = is_counter(first) and first.sample[0] in ("0", "1")
+        return 0 if sheet.has_header or counts or _is_large(first) else None
+    for index in free:
+        cells = columns[index].sample
+        timelike = mostly(lambda cell: sum(map(str.isdigit, cell)) >= 4, cells)
+        varied = 2 * len(set(cells)) > len(cells)
+        if timelike and (_runs_like_times(columns[index]) or (varied and not is_numeric(columns[index]))):
+            return index
+    return None
+
+
+def _runs_like_times(column: Column) -> bool:
+    cells = column.sample
+    if not _is_large(column) or not all(map(str.isdecimal, cells)):
+        return False
+    days = all(re.match(r"(19|20)\d\d(0[1-9]|1[0-2])[0-3]\d", cell) for cell in cells)
+    return days or (len(cells) > 2 and cells in (sorted(cells), sorted(cells, reverse=True)))
+
+
+def date_parts(sheet: Sheet, free: list[int], column: int | None) -> list[int]:
+    """The columns of year, month and perhaps day, in a sheet that has no other dates."""
+    if column is not None and (is_dated(sheet.columns[column]) or _is_large(sheet.columns[column])):
+        return []
+    found = {role_of(sheet.columns[index].name)[0]: index for index in free}
+    day = [index for index in free if key(sheet.columns[index].name) in DAY_NAMES]
+    if "year" in found and "month" in found:
+        return [found["year"], found["month"], *day[:1]]
+    return [found["year"]] if "year" in found and column is None else []
+
+
+def clock_column(sheet: Sheet, free: list[int], column: int, parts: list[int]) -> int | None:
+    """The column with the time of day, if `column` has dates alone."""
+    for index in free:
+        other = sheet.columns[index]
+        named = role_of(other.name)[0] == "time" or key(other.name) == "hour"
+        beside = index == column + 1 and not other.name
+        if index == column or index in parts or not (named or beside) or is_dated(other):
+            continue
+        cells = other.sample
+        packed = named and key(other.name) in CLOCK_NAMES and mostly(is_count, cells)
+        padded = beside and all(re.fullmatch(r"[0-2]\d([0-5]\d){1,2}", cell) for cell in cells)
+        days = sheet.columns[column].sample
+        intraday = any(cell[0] == "0" for cell in cells) or 2 * len(set(days)) < len(days)
+        if mostly(is_clock, cells) or packed or (cells and padded and intraday):
+            return index if _has_no_clock(sheet.columns[column]) else None
+    return None
+
+
+def _has_no_clock(column: Column) -> bool:
+    def is_day(cell: str) -> bool:
+        return len(cell) <= 8 if cell.isdecimal() else ":" not in cell or cell.endswith(("00:00:00", " 0:00"))
+
+    return all(is_day(cell.removesuffix(".0")) for cell in column.sample if is_date(cell) or is_count(cell))

@@ -1,0 +1,100 @@
+"""A source's bytes, decompressed and within the limit of size."""
+
+import bz2
+import gzip
+import io
+import lzma
+import mmap
+import sys
+import zipfile
+import zlib
+from collections.abc import Callable
+from typing import IO, Any, TypeAlias
+
+import pyarrow as pa
+
+from compoundrl.core.errors import InputError, require
+from compoundrl.data.reading.tables.sheet import MOST_BYTES, listed
+from compoundrl.storage.paths import path_of
+
+Bytes: TypeAlias = bytes | mmap.mmap
+CHUNK = 1 << 24
+MOST_RATIO, RATIO_FROM = 100, 1 << 27
+"""How many times its packed size a file may be, and the size from which that counts."""
+OPENERS: dict[bytes, Callable[[Any], Any]] = {
+    b"\x1f\x8b": gzip.open,
+    b"BZh": bz2.open,
+    b"\xfd7zXZ": lzma.open,
+    b"\x28\xb5\x2f\xfd": lambda stream: pa.CompressedInputStream(stream, "zstd"),
+}
+ZIP = b"PK\x03\x04"
+DAMAGE = (OSError, EOFError, RuntimeError, ValueError, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
+
+
+def read_bytes(source: Any, name: str) -> Bytes:
+    """The content of a path, of "-" for standard input, or of an open file."""
+    if hasattr(source, "read"):
+        return drained(source, name)
+    if str(source) == "-":
+        return drained(getattr(sys.stdin, "buffer", sys.stdin), name)
+    path = path_of(source)
+    try:
+        size = path.stat().st_size
+        _check(size, name)
+        with path.open("rb") as file:
+            # Copying a large file would take a quarter as long as parsing it.
+            return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) if size > CHUNK else drained(file, name)
+    except OSError as error:
+        raise InputError(f"{name} cannot be opened: {error.strerror}. Give the path of a file.") from error
+
+
+def decompressed(data: Bytes, name: str) -> Bytes:
+    """`data` without its gzip, bzip2, xz, zstd or zip wrapping. A workbook is left as it is."""
+    try:
+        stream = _opened(data, name)
+        return data if stream is None else drained(stream, name, max(RATIO_FROM, MOST_RATIO * len(data)))
+    except InputError:
+        raise
+    except DAMAGE as error:
+        raise InputError(f"{name} cannot be unpacked: {error}. Download or export it again.") from error
+
+
+def drained(stream: IO[Any], name: str, most_unpacked: int = MOST_BYTES) -> bytes:
+    """All that is left in `stream`. Text comes as UTF-8, without the byte-order marks of files that were joined."""
+    held = io.BytesIO()
+    while chunk := stream.read(CHUNK):
+        held.write(chunk.replace("\ufeff", "").encode(errors="replace") if isinstance(chunk, str) else chunk)
+        _check(held.tell(), name)
+        require(
+            held.tell() <= most_unpacked,
+            f"{name} unpacks to more than the limit of {MOST_RATIO} times its size, as no prices do. If it is a "
+            "price file, unpack it first.",
+        )
+    return held.getvalue()
+
+
+def _opened(data: Bytes, name: str) -> IO[bytes] | None:
+    if magic := next(filter(data[:8].startswith, OPENERS), None):
+        return OPENERS[magic](pa.BufferReader(data))
+    if data[:4] != ZIP:
+        return None
+    archive = zipfile.ZipFile(io.BytesIO(data))
+    if {"[Content_Types].xml", "mimetype"} & set(archive.namelist()):
+        return None
+    files = [item for item in archive.infolist() if not item.is_dir() and "__MACOSX" not in item.filename]
+    tables = [item for item in files if item.filename.lower().endswith(".csv")] or files
+    require(
+        len(tables) == 1,
+        f"{name} holds {len(tables)} files ({listed([item.filename for item in tables])}). Unzip it and give "
+        "the ones to read.",
+    )
+    _check(tables[0].file_size, name)
+    return archive.open(tables[0])
+
+
+def _check(size: int, name: str) -> None:
+    require(
+        size <= MOST_BYTES,
+        f"{name} holds more than the limit of {MOST_BYTES >> 30} GiB, uncompressed. Export a shorter span or "
+        "longer bars.",
+    )

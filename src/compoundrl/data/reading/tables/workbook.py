@@ -1,0 +1,94 @@
+"""Excel and OpenDocument workbooks, as a sheet."""
+
+import datetime
+import io
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+from xml.etree.ElementTree import ParseError
+
+import pyarrow as pa
+from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, CellError
+
+from compoundrl.core.errors import InputError, require
+from compoundrl.data.reading.options import ReadOptions
+from compoundrl.data.reading.tables.cells import is_number, mostly
+from compoundrl.data.reading.tables.delimited import read_delimited
+from compoundrl.data.reading.tables.dialect import SEPARATORS
+from compoundrl.data.reading.tables.extent import check_extent, check_packed
+from compoundrl.data.reading.tables.header import find_header
+from compoundrl.data.reading.tables.numbers import EITHER
+from compoundrl.data.reading.tables.sheet import SAMPLE, Column, Sheet, listed
+from compoundrl.data.reading.tables.unpack import DAMAGE, Bytes
+from compoundrl.data.reading.vocabulary import role_of
+
+
+def read_workbook(data: Bytes, source: str, options: ReadOptions) -> Sheet:
+    """The table on the sheet that `options` names, or else on the likeliest one."""
+    try:
+        check_packed(data, source)
+        book = CalamineWorkbook.from_filelike(io.BytesIO(data))
+        names = [name for name in book.sheet_names if options.sheet in (None, name)]
+        pages = [book.get_sheet_by_name(name, load_merged_cells=False) for name in names]
+    except InputError:
+        raise
+    except (CalamineError, ParseError, *DAMAGE) as error:
+        raise InputError(f"{source} is no readable workbook: {error}. Save it again, or as CSV.") from error
+    require(pages, f"{source} has no sheet {options.sheet!r}. Give --sheet one of: {listed(book.sheet_names)}.")
+    tables, refusals = [], []
+    for page in pages:
+        last_row, last_column = page.end or (0, 0)
+        check_extent(source, last_row + 1, last_column + 1)
+        try:
+            tables.append(_table(page, f"{source}, sheet {page.name!r}", options))
+        except InputError as refusal:
+            refusals.append(refusal)
+    if not tables:
+        raise refusals[0]
+    best = max(tables, key=_merit)
+    note = f"Of {len(tables)} sheets with numbers, {best.source} was read. --sheet chooses another."
+    return replace(best, notes=(note,)) if len(tables) > 1 else best
+
+
+def _merit(sheet: Sheet) -> tuple[bool, bool, bool]:
+    roles = {role_of(column.name)[0] for column in sheet.columns}
+    return len(sheet) > 10, "time" in roles, "close" in roles
+
+
+def _table(page: CalamineSheet, source: str, options: ReadOptions) -> Sheet:
+    rows = page.to_python(skip_empty_area=False, preserve_errors=True)
+    head = [[_text(cell) for cell in row] for row in rows[: options.skip_rows + SAMPLE]]
+    if page.width == 1 and mostly(_is_whole_line, [row[-1] for row in head]):
+        return read_delimited("".join(f"{_text(row[-1])}\n" for row in rows).encode(), source, options)
+    header = find_header(head, source, options)
+    cells = map(_cells, zip(*rows[header.first_row :], strict=True))
+    return Sheet(
+        source=source,
+        columns=tuple(map(Column, header.names, cells, header.symbols)),
+        locate=lambda row: f"row {header.first_row + row + 1}",
+        has_header=any(header.names),
+        continental=True,
+    )
+
+
+def _is_whole_line(cell: str) -> bool:
+    """Whether the cell holds a line of a CSV file, which a spreadsheet that expects another separator leaves whole."""
+    return not is_number(cell) and any(separator in cell for separator in SEPARATORS)
+
+
+def _cells(values: Sequence[Any]) -> pa.ChunkedArray:
+    if all(value == "" or type(value) in (int, float) for value in values):
+        return pa.chunked_array([[None if value == "" else float(value) for value in values]], pa.float64())
+    return pa.chunked_array([[_text(value) for value in values]], pa.string())
+
+
+def _text(value: Any) -> str:
+    if isinstance(value, datetime.date | datetime.time):
+        return value.isoformat()
+    if isinstance(value, CellError):
+        return value.value
+    if not isinstance(value, float):
+        return str(value)
+    # The number 1.234 is not in doubt, as that text would be.
+    return str(int(value)) if value.is_integer() else str(value) + "0" * bool(re.match(EITHER, str(value)))

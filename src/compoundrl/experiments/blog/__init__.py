@@ -1,0 +1,1 @@
+"""The blog's trader, and why it failed to learn."""

@@ -1,0 +1,150 @@
+"""The page and the terminal's tables for the blog's ladder."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from compoundrl.experiments.page import downloads, lines
+from compoundrl.experiments.reproduction import Reproduction
+from compoundrl.report.figure import BLUE, GREEN, GREY, INK
+from compoundrl.report.page import Block, Callout, Chart, Columns, Folded, Section, Table, page
+
+BPS = 10_000
+CURVES = {"gradient_variance": "log", "entropy": "linear"}
+"""Loss and mean reward are in the CSV alone: rungs with different rewards share no scale."""
+
+
+def headline(summary: Mapping[str, Any]) -> tuple[str, list[Table]]:
+    """The result in a sentence, and its tables."""
+    market, fee = summary["markets"]["simulated"], summary["settings"]["fee_bps"]
+    first, top = market["rungs"][0], max(market["rungs"], key=lambda rung: rung["growth"])
+    fees = f"a fee of {fee:g} basis points" if fee else "no fees, as in the post"
+    sentence = (
+        f"On a simulated trend with {fees}, the best possible policy grew {_bps(market['best'])} basis "
+        f"points a bar out of sample. The first rung grew {_bps(first['growth'])}, and the highest, "
+        f"“{top['name']}”, {_bps(top['growth'])}."
+    )
+    return sentence, [*(_ladder_table(summary, name) for name in summary["markets"]), _seventy_table(summary)]
+
+
+def report(result: Reproduction) -> str:
+    """The whole page."""
+    summary = result.summary
+    sentence, (*ladders, seventy) = headline(summary)
+    sections = [Section("", [Callout("Result", sentence), _procedure(summary)])]
+    for name, table in zip(summary["markets"], ladders, strict=True):
+        blocks: list[Block] = [_growth_chart(summary["markets"][name]), table, _training(result, name)]
+        if name == "file":
+            blocks.insert(0, Callout("Not a verdict", _warning(summary), "warning"))
+        sections.append(Section(_title(summary, name), blocks))
+    example = (
+        "The price is 70 on its way from 65 to 75, or from 80 to 60, equally often, and may be bought only "
+        "there. A policy without memory must do the same in both, and buying in both loses."
+    )
+    sections += [Section("A price of 70", [example, seventy]), downloads(result)]
+    return page("The blog's trader", sections, subtitle="From the post's set-up, one change at a time")
+
+
+def _bps(growth: float, digits: int = 2) -> str:
+    return f"{BPS * growth:.{digits}f}"
+
+
+def _title(summary: Mapping[str, Any], name: str) -> str:
+    return "A simulated trend" if name == "simulated" else summary["symbol"]
+
+
+def _procedure(summary: Mapping[str, Any]) -> str:
+    return (
+        "Each rung trains {seeds} seeds for {episodes:,} episodes on the first half of the bars, and takes "
+        "its likeliest actions on the second half. Orders fill at the next bar. A rung changes the one above "
+        "it, or the first where it says so. On the simulated market, growth is the expected one, which the "
+        "luck of the path does not move."
+    ).format(**summary["settings"])
+
+
+def _warning(summary: Mapping[str, Any]) -> str:
+    fees = "" if summary["settings"]["fee_bps"] else " They are before fees, which can take all of a gain."
+    return (
+        f"These figures compare learners on one path, and the best of so many is partly luck.{fees} "
+        "To learn whether there is an edge, run compoundrl study."
+    )
+
+
+def _ladder_table(summary: Mapping[str, Any], name: str) -> Table:
+    market, rungs = summary["markets"][name], summary["rungs"]
+    digits = 2 if max(abs(BPS * found["growth"]) for found in market["rungs"]) >= 0.5 else 4
+    rows = []
+    for index, (rung, found) in enumerate(zip(rungs, market["rungs"], strict=True)):
+        follows = rung["parent"] in (None, rungs[index - 1]["name"])
+        variance = found["gradient_variance"]
+        rows.append(
+            [
+                rung["name"] if follows else f"{rung['name']} (from the first)",
+                _bps(found["growth"], digits),
+                _bps(found["spread"], digits),
+                "diverged" if variance is None else f"{variance:.2g}",
+                f"{found['dead_units']:.0%}",
+                f"{found['stuck_seeds']} of {summary['settings']['seeds']}",
+            ]
+        )
+    rows += [[label, _bps(market[key], digits), "", "", "", ""] for key, label in _references(market).items()]
+    header = ["Rung", "Growth", "Spread", "Gradient variance", "Dead units", "Stuck seeds"]
+    caption = (
+        "Growth is the seeds' mean log growth in basis points a bar, and spread their standard deviation. "
+        "A stuck seed takes one action on at least 99% of the bars."
+    )
+    fees = "after fees" if summary["settings"]["fee_bps"] else "no fees"
+    return Table(header, rows, f"{_title(summary, name)} (bp a bar, {fees})", caption)
+
+
+def _references(market: Mapping[str, Any]) -> dict[str, str]:
+    labels = {"buy_and_hold": "Buy and hold", "best": "Best possible"}
+    return {key: label for key, label in labels.items() if key in market}
+
+
+def _seventy_table(summary: Mapping[str, Any]) -> Table:
+    found = summary["seventy"]
+    rows = [
+        [
+            label,
+            *(f"{found[kind][key]:.0%}" for key in ("buys_in_rise", "buys_in_fall")),
+            f"{found[kind]['growth']:.4f}",
+        ]
+        for kind, label in (("mlp", "No memory"), ("lstm", "LSTM"))
+    ]
+    rows.append(["Best possible", "100%", "0%", f"{found['best_growth']:.4f}"])
+    return Table(["Policy", "Buys in the rise", "Buys in the fall", "Log growth"], rows, "At a price of 70")
+
+
+def _growth_chart(market: Mapping[str, Any]) -> Chart:
+    rungs = market["rungs"]
+    names = [rung["name"] for rung in rungs]
+    seeds = {
+        "x": [BPS * growth for rung in rungs for growth in rung["by_seed"]],
+        "y": [rung["name"] for rung in rungs for _ in rung["by_seed"]],
+        "marker": {"color": BLUE, "opacity": 0.45, "size": 8},
+    }
+    means = {
+        "x": [BPS * rung["growth"] for rung in rungs],
+        "y": names,
+        "marker": {"symbol": "line-ns-open", "color": INK, "size": 16, "line": {"width": 2}},
+    }
+    data = [{"mode": "markers", "name": name, **one} for name, one in (("A seed", seeds), ("Mean", means))]
+    for (key, label), colour in zip(_references(market).items(), (GREY, GREEN), strict=False):
+        line = {"color": colour, "dash": "dash"}
+        data.append(
+            {"mode": "lines", "name": label, "x": [BPS * market[key]] * 2, "y": [names[0], names[-1]], "line": line}
+        )
+    layout = {"xaxis": {"title": {"text": "Basis points a bar"}}, "yaxis": {"autorange": "reversed"}}
+    return Chart({"data": data, "layout": layout}, "Log growth out of sample", height=120 + 28 * len(rungs))
+
+
+def _training(result: Reproduction, name: str) -> Folded:
+    table = result.tables["training"]
+    by_rung = table[table["market"] == name].groupby("rung", sort=False)
+    charts = []
+    for curve, scale in CURVES.items():
+        traces = [{"x": rows["episodes"], "y": rows[curve], "name": rung} for rung, rows in by_rung]
+        figure = lines(traces, "Episodes", "", type=scale, exponentformat="power")
+        figure["layout"]["showlegend"] = False
+        charts.append(Chart(figure, curve.replace("_", " ").capitalize(), "Point at a line for its rung."))
+    return Folded("Training curves", [Columns(charts)])

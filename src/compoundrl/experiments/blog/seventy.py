@@ -1,0 +1,69 @@
+"""The post's example: a price of 70 in a rise from 65 to 75, and in a fall from 80 to 60.
+
+The trader sees two prices, and may buy only at the second, 70, for one bar. If it could buy at 65, its
+inventory would be its memory.
+"""
+
+from typing import Any
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, PRNGKeyArray
+
+from compoundrl.agents.deep.episodes import Episodes
+from compoundrl.agents.deep.practice import Practice
+from compoundrl.agents.deep.reinforce import Reinforce
+from compoundrl.agents.deep.rollouts import Rollouts, sample
+from compoundrl.core import books
+from compoundrl.core.objective import reward
+from compoundrl.experiments.blog.settings import BlogSettings
+from compoundrl.experiments.blog.states import FALL, RISE
+from compoundrl.experiments.blog.trial import steady_rmsprop
+from compoundrl.nn.compilation import in_float32
+from compoundrl.nn.kernels import uniform
+from compoundrl.nn.networks import Architecture, Network, Outputs
+from compoundrl.nn.side_by_side import SideBySide
+from compoundrl.nn.training import train
+
+PATHS = np.array([RISE, FALL]).T
+RETURNS = PATHS[2] / PATHS[1] - 1
+UPDATES = 512
+
+
+class OneBet(eqx.Module):
+    """Stay in cash (0), or buy with all of it (1) for this bar alone."""
+
+    def scores(self, outputs: Outputs, held: Array) -> Array:
+        """The network's outputs are the logits."""
+        return jnp.broadcast_to(outputs[:, None], (len(outputs), *held.shape))
+
+    def play(self, outputs: Outputs, episodes: Episodes, key: PRNGKeyArray, plays: int) -> Rollouts:
+        """Sample the policy `plays` times on each episode."""
+        chosen = sample(outputs[:, None], uniform(key, plays, *episodes.returns.shape))
+        return Rollouts(jnp.zeros_like(chosen), chosen, books.growth(chosen, episodes.returns, total=books.alone))
+
+
+def seventy(network: str, seeds: int, seed: int) -> dict[str, Any]:
+    """How often the seeds of a `network` buy at 70 in the rise and the fall, and their log growth."""
+    features = ((PATHS[:2] - PATHS[:2].mean()) / PATHS[:2].std())[..., None].astype(np.float32)
+    both = Episodes(features, np.array([0 * RETURNS, RETURNS], np.float32), None, None, None)
+    batches = jax.tree.map(lambda table: np.broadcast_to(table, (UPDATES, seeds, *table.shape)), both)
+    architecture = Architecture(network, 1, BlogSettings.widths, 2, BlogSettings.activation)
+    practice = Practice(architecture, steady_rmsprop(3e-3, 1), "compound", np.float32(RETURNS.std()), 0.0, 0.1)
+    [([state], _)] = train(SideBySide(Reinforce(practice, OneBet(), 8), seeds), lambda _: batches, 1, 1, seed)
+    buys = np.asarray(_buys(state.network, features))
+    growth = reward(books.growth(buys, RETURNS, total=books.alone), "compound", np)
+    return {"buys_in_rise": buys[:, 0].mean(), "buys_in_fall": buys[:, 1].mean(), "growth": growth.mean()}
+
+
+def best_growth() -> float:
+    """Log growth a visit of the trader that buys in the rise alone."""
+    return float(np.log1p(np.maximum(RETURNS, 0)).mean())
+
+
+@in_float32
+@eqx.filter_jit
+def _buys(networks: Network, features: Array) -> Array:
+    return jax.vmap(lambda network: network(features)[:, -1].argmax(axis=0))(networks)

@@ -1,0 +1,147 @@
+"""One rung on one market: many seeds train on the first half of the bars and trade the second."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Self
+
+import equinox as eqx
+import jax
+import numpy as np
+from jaxtyping import Array
+from numpy.typing import NDArray
+
+from compoundrl.agents.deep import dqn
+from compoundrl.agents.deep.episodes import Episodes
+from compoundrl.agents.deep.exact import Exact
+from compoundrl.agents.deep.fitting import volatility_of
+from compoundrl.agents.deep.levels import Levels
+from compoundrl.agents.deep.practice import Practice
+from compoundrl.agents.deep.reinforce import Reinforce
+from compoundrl.agents.deep.trading import POLICY, Trader
+from compoundrl.core.objective import reward
+from compoundrl.core.rewards import risk_free_discount
+from compoundrl.data.prices import Prices
+from compoundrl.data.scaler import Scaler
+from compoundrl.experiments.blog.inventory import ACTIONS, Inventory
+from compoundrl.experiments.blog.states import seeing_prices, seeing_returns
+from compoundrl.experiments.blog.variants import EPISODE, RISK_FREE_RATE, Rung
+from compoundrl.markets.history import History
+from compoundrl.nn.compilation import in_float32
+from compoundrl.nn.diagnostics import dead_share, stuck_on
+from compoundrl.nn.networks import Architecture, Network
+from compoundrl.nn.optimiser import Descent
+from compoundrl.nn.pytrees import unstacked
+from compoundrl.nn.side_by_side import SideBySide
+from compoundrl.nn.training import Learner, train, windows
+from compoundrl.settings.costs import Costs
+from compoundrl.settings.study import Settings
+
+ROUND = 64
+"""Episodes between the points of a training curve."""
+GROUP = 16
+"""Episodes traded in one compiled call."""
+
+
+@dataclass(frozen=True)
+class Ground:
+    """A market, as each kind of state shows it."""
+
+    seen: dict[str, History]
+    split: int
+    """The first bar out of sample."""
+    discount: float
+    """The post's, for this length of bar; for one minute where the bars have no times."""
+    growth: Callable[[NDArray], float]
+    """Log growth a bar, after fees, of positions, (bars, 1), on the bars out of sample."""
+
+    @classmethod
+    def of(cls, prices: Prices, costs: Costs) -> Self:
+        """The ground that `prices` make."""
+        history, split = History.of(prices, costs, wanted=()), len(prices) // 2
+
+        def growth(positions: NDArray) -> float:
+            return float(reward(1 + history.cut(slice(split, None)).net_returns(positions), "compound", np).mean())
+
+        seen = {"prices": seeing_prices(history, prices), "returns": seeing_returns(history)}
+        return cls(seen, split, risk_free_discount(RISK_FREE_RATE, prices.bar_seconds or 60), growth)
+
+
+@dataclass(frozen=True)
+class Trial:
+    """What came of a rung."""
+
+    growth: list[float]
+    """By seed: log growth a bar, out of sample."""
+    curves: dict[str, list[float]]
+    dead_units: float
+    stuck_seeds: int
+    """Seeds that took one action on nearly every bar out of sample."""
+
+
+def steady_rmsprop(rate: float, inputs: int) -> Descent:
+    """The post's optimiser: a constant rate, and no shrinking of any kind."""
+    return Descent(np.float32(rate), np.float32(np.inf), np.float32(0), np.zeros(inputs, np.float32), "rmsprop")
+
+
+def try_rung(rung: Rung, ground: Ground, episodes: int, seeds: int, seed: int) -> Trial:
+    """Train `seeds` seeds of `rung` for `episodes` episodes each, one update an episode, and trade them."""
+    history = ground.seen[rung.state]
+    past = history.past(ground.split)
+    scaler, levels, volatility = past.scaler(), Levels.of(Settings()), volatility_of(past, 1.0)
+
+    def draw(rng: np.random.Generator) -> Episodes:
+        bars = windows(rng, len(past), ROUND * seeds, EPISODE, 1)
+        return Episodes.at(past, scaler, bars.reshape(ROUND, seeds, EPISODE, 1))
+
+    learner = SideBySide(_learner(rung, len(past.features.names), levels, volatility, ground.discount), seeds)
+    curves: dict[str, list[float]] = defaultdict(list)
+    for states, statistics in train(learner, draw, -(-episodes // ROUND), 1, seed):
+        stacked = jax.device_get(states[0].network)
+        for name, value in statistics.items():
+            curves[name].append(value)
+    networks = unstacked(stacked)
+    if rung.actions == "units":
+        positions, decisions = _trade_units(networks, history, scaler, ground.split)
+    else:
+        head = dqn.HEAD if rung.learner == "dqn" else POLICY
+        traders = (Trader([network], head, levels, scaler, volatility, EPISODE) for network in networks)
+        positions = decisions = np.array([trader.positions(history, ground.split, 0.0) for trader in traders])
+    sample = Episodes.at(past, scaler, windows(np.random.default_rng(seed), len(past), 1, EPISODE, GROUP)[0])
+    return Trial(
+        [ground.growth(one) for one in positions],
+        dict(curves),
+        float(np.mean([dead_share(network, sample.features) for network in networks])),
+        sum(stuck_on(one) is not None for one in decisions),
+    )
+
+
+def _learner(rung: Rung, inputs: int, levels: Levels, volatility: np.float32, discount: float) -> Learner:
+    architecture = Architecture(rung.network, inputs, rung.widths, len(ACTIONS), rung.activation, last_gain=1.0)
+    descent = steady_rmsprop(rung.learning_rate, inputs)
+    practice = Practice(architecture, descent, rung.reward, volatility, rung.discount or discount)
+    if rung.learner == "exact":
+        return Exact(practice, levels)
+    if rung.learner == "dqn":
+        return dqn.DQN(practice, levels, Settings.target_rate)
+    return Reinforce(practice, Inventory() if rung.actions == "units" else levels, rung.rollouts)
+
+
+def _trade_units(networks: list[Network], history: History, scaler: Scaler, start: int) -> NDArray[np.float64]:
+    """The positions and the actions from `start` on, each (seeds, bars, 1). Episodes begin in cash, as in training."""
+    layout, groups = np.arange(GROUP * EPISODE).reshape(GROUP, EPISODE).T, []
+    for first in range(start, len(history), layout.size):
+        episodes = Episodes.at(history, scaler, np.minimum(first + layout, len(history) - 1))
+        chosen = np.array([_likeliest(network, episodes.features) for network in networks], np.float32)
+        groups.append(np.array([_execute(chosen, episodes)[0], chosen]).swapaxes(2, 3).reshape(2, len(networks), -1))
+    return np.concatenate(groups, axis=2, dtype=np.float64)[:, :, : len(history) - start, None]
+
+
+@in_float32
+@eqx.filter_jit
+def _likeliest(network: Network, features: Array) -> Array:
+    return network(features).argmax(axis=0)
+
+
+_execute: Callable[..., tuple[Array, Array]] = in_float32(eqx.filter_jit(Inventory().execute))
+"""Apart from the network, so that it compiles once for all rungs."""

@@ -1,0 +1,108 @@
+"""The page of `reproduce wheels`."""
+
+from typing import Any
+
+import pandas as pd
+
+from compoundrl.experiments.page import PAPER, downloads, endings_table, learning_charts, lines, procedure
+from compoundrl.experiments.reproduction import Reproduction
+from compoundrl.report.figure import BLUE, COLOURS, GREY, ORANGE, RED
+from compoundrl.report.page import Block, Bullets, Callout, Chart, Columns, Section, Table, page
+
+WHEELS = {"A": ORANGE, "B": BLUE}
+INPUTS = (
+    "Wheel A's paybacks are a stand-in: the paper's text fixes only their mean of 1.5 and one zero.",
+    "Wheel B's paybacks are inferred: their mean is 1.25, and 100 typical plays make $100 into $74 million.",
+    "The bet fraction is a stand-in. At f = 1, wheel A's zero would have no logarithm.",
+    "The number of steps is our choice. γ, α, ε and the numbers of runs, trials and plays are the paper's.",
+)
+
+
+def headline(summary: dict[str, Any]) -> tuple[str, list[Table]]:
+    """The result in a sentence and a table."""
+    return (
+        f"{summary['compound']['choices']['B']:.0%} of compound runs end on wheel B, which compounds best. "
+        f"{summary['simple']['choices']['A']:.0%} of simple runs end on wheel A, which pays most on average "
+        f"and can lose the whole stake."
+    ), [endings_table(summary)]
+
+
+def report(result: Reproduction) -> str:
+    """Figures 1 to 5 and 8."""
+    summary, tables = result.summary, result.tables
+    sentence, endings = headline(summary)
+    paybacks = [_wheel(name, tables["figure1_paybacks"][name], one) for name, one in summary["wheels"].items()]
+    wealth = [
+        _wealth(tables["figure2_betting_one_dollar"], "Figure 2. Betting $1 on each play", "linear"),
+        _wealth(tables["figure3_betting_everything"], "Figure 3. Betting everything, until it is lost", "log"),
+    ]
+    logarithm = [_discounting(tables["figure4_discounting"]), _reinforcement(tables["figure8_reinforcement"])]
+    means = " The geometric return stakes f of wealth; the arithmetic one is per $1 bet."
+    learning: list[Block] = [
+        procedure(summary["settings"]) + means,
+        learning_charts(tables["figure5_learning"], "Figure 5"),
+    ]
+    sections = [
+        Section("", [Callout("Result", sentence), *endings]),
+        Section("The wheels", [Columns(paybacks), Columns(wealth)]),
+        Section("Learning", learning),
+        Section("What the logarithm does", [Columns(logarithm)]),
+        Section("Inputs that are not the paper's", [Bullets(INPUTS)]),
+        downloads(result),
+    ]
+    return page("Two wheels", sections, subtitle=f"Sections 2 and 5.1 of {PAPER}")
+
+
+def _wheel(name: str, paybacks: pd.Series, described: dict[str, float]) -> Chart:
+    colours = [RED if payback < 1 else GREY if payback == 1 else WHEELS[name] for payback in paybacks]
+    wheel = {
+        "type": "pie",
+        "values": [1] * len(paybacks),
+        "text": [f"${payback:.2f}" for payback in paybacks],
+        "textinfo": "text",
+        "textfont": {"color": "white", "size": 15},
+        "hoverinfo": "skip",
+        "marker": {"colors": colours, "line": {"color": "white", "width": 2}},
+    }
+    caption = (
+        f"Paybacks on $1. The mean return is {described['arithmetic_return']:+.0%}. Betting everything, "
+        f"wealth compounds at {described['geometric_return_all_in']:+.1%} a play."
+    )
+    figure = {"data": [wheel], "layout": {"showlegend": False}}
+    return Chart(figure, title=f"Figure 1. Wheel {name}", caption=caption, height=240)
+
+
+def _wealth(paths: pd.DataFrame, title: str, scale: str) -> Chart:
+    traces = [
+        {
+            "x": paths["play"],
+            "y": paths[name].where(paths[name] > 0),
+            "name": f"Wheel {name}",
+            "line": {"color": colour},
+        }
+        | {"mode": "lines+markers", "marker": {"size": 3}}
+        for name, colour in WHEELS.items()
+    ]
+    return Chart(lines(traces, "Plays", "Wealth, $", type=scale), title=title)
+
+
+def _discounting(table: pd.DataFrame) -> Chart:
+    traces = [
+        {"x": rows["delay"], "y": rows[kind], "name": f"R = {size:g}", "line": {"color": colour, "dash": dash}}
+        | {"showlegend": dash == "solid", "legendgroup": size}
+        for colour, (size, rows) in zip(COLOURS, table.groupby("return", sort=False), strict=False)
+        for kind, dash in (("double_exponential", "solid"), ("exponential", "dot"))
+    ]
+    caption = "Solid: (1 + R)^(γ^k) − 1. Dotted: γ^k·R. They nearly agree for small returns."
+    title = "Figure 4. Double-exponential and exponential discounting"
+    return Chart(lines(traces, "Delay k", "Discounted return"), title=title, caption=caption)
+
+
+def _reinforcement(table: pd.DataFrame) -> Chart:
+    traces = [{"x": table["return"], "y": table[name], "name": name} for name in table.columns[2:]]
+    traces.append(
+        {"x": table["return"], "y": table["simple"], "name": "simple", "line": {"color": GREY, "dash": "dot"}}
+    )
+    caption = "log(1 + f·R) weighs a loss more than a gain of the same size, and the more so the larger f is."
+    title = "Figure 8. The reinforcement for a return"
+    return Chart(lines(traces, "Return R", "Reinforcement"), title=title, caption=caption)

@@ -1,0 +1,1 @@
+"""Networks, the optimiser's step, the training loop and compilation."""

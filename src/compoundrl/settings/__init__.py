@@ -1,0 +1,1 @@
+"""What the user chooses. Imports no NumPy, so that help is quick."""

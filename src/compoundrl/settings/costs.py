@@ -1,0 +1,38 @@
+"""What trading costs, and when orders fill."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+from compoundrl.core.errors import require
+from compoundrl.settings.fields import check, hold_to_annotations
+
+Fill: TypeAlias = Literal["next", "same-close"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Costs:
+    """What trading costs, and when orders fill."""
+
+    fee_bps: float = 5.0
+    """Fee on each amount traded, in basis points. Half the spread comes on top where the file has one."""
+    asset_fee_bps: Mapping[str, float] | None = None
+    """Fees that differ by asset, in basis points, as --asset-fee-bps.SYMBOL 10. Default: none."""
+    fill: Fill = "next"
+    """`next` fills at the next open, or the next close without opens. `same-close` is optimistic."""
+    cash_rate: float = 0.0
+    """Interest on cash, as a fraction a year (0.04 is 4%)."""
+    borrow_rate: float = 0.0
+    """Cost of borrowed money and of shorts, as a fraction a year."""
+    bars_per_year: float | None = None
+    """Bars in a year, for files that have row numbers for times. Default: what the time stamps show."""
+
+    def __post_init__(self) -> None:
+        hold_to_annotations(self)
+        for fee in (self.fee_bps, *(self.asset_fee_bps or {}).values()):
+            require(0 <= fee < 10_000, f"A fee of {fee} basis points is impossible. Give 0 to 9999; 5 is 0.05%.")
+        for name in ("cash_rate", "borrow_rate"):
+            check(self, name, -0.5 <= getattr(self, name) < 1, "a fraction a year below 1, such as 0.04 for 4%")
+        bars = self.bars_per_year
+        check(self, "bars_per_year", bars is None or 0 < bars < math.inf, "a positive number, such as 252")

@@ -1,0 +1,31 @@
+"""The options of `kelly`."""
+
+from dataclasses import dataclass
+
+from compoundrl.settings.study import Settings
+
+
+@dataclass(frozen=True, kw_only=True)
+class Sizing:
+    """The settings of a study that mean something to a constant bet."""
+
+    short: bool = Settings.short
+    """Allow negative fractions."""
+    max_leverage: float = Settings.max_leverage
+    """Limit on the sum of absolute fractions, as a multiple of wealth."""
+    max_weight: float | None = Settings.max_weight
+    """Limit on each asset's absolute fraction. Default: none."""
+    kelly_fraction: float = 0.5
+    """Fractional Kelly: also show this share, in (0, 1], of the best bet."""
+    drawdown_limit: float | None = Settings.drawdown_limit
+    """Also show the bet scaled so that wealth seldom falls this fraction below its start. Default: none."""
+    drawdown_probability: float = Settings.drawdown_probability
+    """The chance, in (0, 1), that is allowed for breaking the drawdown limit."""
+    cash_rate: float = Settings.cash_rate
+    """Interest on cash, as a fraction a year."""
+    borrow_rate: float = Settings.borrow_rate
+    """Cost of borrowed money and of shorts, as a fraction a year."""
+    bars_per_year: float | None = Settings.bars_per_year
+    """Periods in a year. Default: what the time stamps show."""
+    seed: int = Settings.seed
+    """The random seed of the resampled histories."""

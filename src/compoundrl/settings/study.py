@@ -1,0 +1,77 @@
+"""Every setting's name, default and help, once. The command line and the keywords derive from these."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+from compoundrl.core.limits import Limits
+from compoundrl.core.objective import Objective
+from compoundrl.settings.costs import Costs
+from compoundrl.settings.fields import check, check_positive, check_ranges
+from compoundrl.settings.learning import Learning
+
+Network: TypeAlias = Literal["auto", "linear", "mlp", "lstm"]
+SEEDS = (0, 2**32 - 1)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings(Learning, Costs):
+    """Everything that decides a study's result, apart from the prices."""
+
+    agent: str = "exact"
+    """The learner: exact, q, reinforce, ppo or dqn; or an online portfolio rule: eg, ons or pamr."""
+    network: Network = "auto"
+    """The policy's form. `auto` lets the data earn capacity (agent exact) or is `mlp` (other agents)."""
+    objective: Objective = "compound"
+    """`compound` maximises log growth, `simple` the average return."""
+    bet_fraction: float = 1.0
+    """The paper's f, a share of wealth in (0, 1]: the position traded is f times the action."""
+    short: bool = False
+    """Allow negative positions."""
+    max_leverage: float = 1.0
+    """Limit on the sum of absolute positions, as a multiple of equity."""
+    max_weight: float | None = None
+    """Limit on each asset's absolute position, as a fraction of equity. Default: none."""
+    kelly_fraction: float = 1.0
+    """Fractional Kelly: the share, in (0, 1], of the learned bet that is traded."""
+    drawdown_limit: float | None = None
+    """Scale the bet so that losses like past ones seldom take equity this fraction below its start. Default: none."""
+    drawdown_probability: float = 0.1
+    """The chance, in (0, 1), that is allowed for breaking the drawdown limit."""
+    features: tuple[str, ...] = ()
+    """The file's own columns that the agent sees, separated by commas. Each must be known at its bar's close."""
+    folds: int = 5
+    """Number of walk-forward folds in the later half of the file."""
+    seeds: int = 4
+    """Number of policies trained in each fold, whose decisions are combined."""
+    seed: int = 0
+    """The random seed. The same seed gives the same study."""
+
+    def __post_init__(self) -> None:
+        Costs.__post_init__(self)
+        Learning.__post_init__(self)
+        check_positive(self, bet_fraction=1, kelly_fraction=1, max_leverage=100, max_weight=100)
+        for name in ("drawdown_limit", "drawdown_probability"):
+            value = getattr(self, name)
+            check(self, name, value is None or 0 < value < 1, "a fraction between 0 and 1")
+        check_ranges(self, folds=(1, 200), seeds=(1, 64), seed=SEEDS)
+
+    @property
+    def gross_limit(self) -> float:
+        """The most that absolute positions may sum to: the bet fraction times the largest action."""
+        return self.bet_fraction * self.max_leverage
+
+    @property
+    def highest(self) -> float:
+        """The largest position in one asset."""
+        return min(self.gross_limit, self.max_weight or math.inf)
+
+    @property
+    def lowest(self) -> float:
+        """The smallest position in one asset."""
+        return -self.highest if self.short else 0.0
+
+    @property
+    def limits(self) -> Limits:
+        """The positions allowed."""
+        return Limits(self.lowest, self.highest, self.gross_limit)

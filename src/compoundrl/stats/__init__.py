@@ -1,0 +1,1 @@
+"""One block bootstrap, and the tests built on it."""

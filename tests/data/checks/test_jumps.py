@@ -1,0 +1,63 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from compoundrl.core.errors import InputError
+from compoundrl.data.reading.reader import read_prices
+
+
+def market(volatility=0.01):
+    random = np.random.default_rng(0)
+    close = 100 * np.exp(random.normal(0, volatility, 300).cumsum())
+    opens = np.r_[100, close[:-1]] * np.exp(random.normal(0, 0.002, 300))
+    return pd.DataFrame({"open": opens, "close": close, "volume": 6.0}, pd.bdate_range("2020-01-01", periods=300))
+
+
+def split(frame, ratio):
+    before = frame.copy()
+    before.iloc[:200] *= [ratio, ratio, 1 / ratio]
+    return before
+
+
+@pytest.mark.parametrize(("ratio", "terms"), [(2, "2 for 1"), (1.5, "3 for 2"), (7, "7 for 1"), (0.1, "1 for 10")])
+def test_a_split_stops_until_it_is_adjusted_or_accepted(ratio, terms):
+    frame = split(market(), ratio)
+    with pytest.raises(InputError, match=f"2020-10-07.*{terms}.*--splits adjust.*--splits accept"):
+        read_prices(frame)
+    adjusted = read_prices(frame, splits="adjust")
+    np.testing.assert_allclose(adjusted.to_frame(), market())
+    assert adjusted.jumps == ()
+    assert [jump.time for jump in read_prices(frame, splits="accept").jumps] == [frame.index[200]]
+
+
+def test_closes_alone_name_the_jump_and_go_on():
+    close = split(market(), 2)["close"]
+    (jump,) = read_prices(close).jumps
+    assert (jump.time, jump.ratio) == (close.index[200], close.iloc[200] / close.iloc[199])
+
+
+def test_a_crash_by_no_usual_ratio_passes():
+    assert len(read_prices(split(market(), 1.8)).jumps) == 1
+
+
+def test_a_halving_passes_in_a_market_that_often_moves_so_much():
+    assert read_prices(split(market(0.3), 2)).jumps == ()
+
+
+@pytest.mark.parametrize("factor", [0.5, 1.25])
+def test_a_bad_print_is_named_and_is_no_split(factor):
+    frame = market()
+    frame.iloc[200, :2] *= factor
+    assert [jump.time for jump in read_prices(frame).jumps] == list(frame.index[200:202])
+
+
+def test_a_bad_open_is_noted():
+    frame = market()
+    frame.iloc[200, 0] /= 2
+    assert "open lies far" in read_prices(frame).notes[0]
+
+
+def test_real_crashes_pass(shared_data):
+    assert len(read_prices(shared_data / "real/sp500_1d.csv.gz")) == 10_850
+    (jump,) = read_prices(shared_data / "real/us_stocks20_1d.csv.gz", symbols="aapl").jumps
+    assert jump.time == pd.Timestamp("2000-09-29")

@@ -1,0 +1,146 @@
+import bz2
+import gzip
+import io
+import lzma
+import os
+import sys
+import tarfile
+import zipfile
+
+import pandas as pd
+import pyarrow as pa
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from compoundrl.core.errors import InputError
+from compoundrl.data.reading.reader import read_prices
+from compoundrl.data.reading.tables import unpack
+from compoundrl.data.reading.tables.encoding import as_utf8
+
+TEXT = b"date,close\n2020-01-02,1.5\n2020-01-03,1.75\n"
+
+
+def zipped(**files):
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, content in files.items():
+            archive.writestr(f"{name}.csv", content)
+    return buffer.getvalue()
+
+
+PACKERS = [
+    gzip.compress,
+    bz2.compress,
+    lzma.compress,
+    lambda data: pa.compress(data, "zstd", asbytes=True),
+    lambda data: zipped(a=data),
+]
+
+
+@pytest.mark.parametrize("pack", PACKERS)
+def test_compression_is_told_from_the_content(read, refusal, pack):
+    assert read(pack(TEXT)).close[:, 0].tolist() == [1.5, 1.75]
+    assert "cannot be unpacked" in refusal(pack(TEXT)[:-12])
+
+
+@pytest.mark.parametrize("pack", [bytes, *PACKERS])
+def test_a_file_past_the_limit_is_refused(refusal, monkeypatch, pack):
+    monkeypatch.setattr(unpack, "MOST_BYTES", 20_000)
+    assert "limit" in refusal(pack(TEXT * 1000))
+
+
+def test_a_file_that_unpacks_out_of_all_proportion_is_refused(refusal, monkeypatch):
+    monkeypatch.setattr(unpack, "RATIO_FROM", 1000)
+    assert "times its size" in refusal(gzip.compress(TEXT * 10_000))
+
+
+def test_a_zip_of_several_files_is_refused(refusal):
+    assert "a.csv, b.csv" in refusal(zipped(a=TEXT, b=TEXT))
+
+
+@pytest.mark.parametrize(
+    ("encoding", "header"),
+    [
+        *(
+            (name, "Datum;Eröffnung;Schluss")
+            for name in ("utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252", "mac_roman")
+        ),
+        ("latin-1", "Data;Abertura;Último"),
+        ("cp1252", "Date;Ouverture (€);Clôture"),
+        ("cp1250", "Data;Otwarcie;Zamknięcie"),
+        ("cp1251", "Дата;Открытие;Закрытие"),
+        ("cp1251", "ДАТА;ОТКРЫТИЕ;ЗАКРЫТИЕ"),
+        ("gbk", "日期;开盘价;收盘价"),
+        ("big5", "日期;開盤價;收盤價"),
+        ("cp932", "日付;始値;終値"),
+        ("cp949", "날짜;시가;종가"),
+        ("cp949", "일자;시가;종가"),
+        ("cp1254", "Tarih;Açılış;Kapanış"),
+    ],
+)
+@pytest.mark.parametrize("days", [2, 1500])
+def test_reads_each_usual_encoding(read, encoding, header, days):
+    rows = "".join(f"\r\n{day:%Y-%m-%d};1,25;1,5" for day in pd.date_range("2020-01-02", periods=days))
+    prices = read((header + rows).encode(encoding))
+    assert (prices.open[0, 0], prices.close[0, 0]) == (1.25, 1.5)
+
+
+@pytest.mark.parametrize("cell", ["1\xa0234,5", "1234,5 €", "£1234,5", "¥1234,5"])
+def test_reads_signs_in_a_windows_encoding(read, cell):
+    assert read(f"Date;Close\n2020-01-02;{cell}\n2020-01-03;{cell}\n".encode("cp1252")).close[0, 0] == 1234.5
+
+
+@given(st.text(st.characters(min_codepoint=0xA0, exclude_categories=["Cs", "Cf"]), min_size=1), st.integers(1, 9000))
+def test_utf8_stays_as_it_is_wherever_the_sample_ends(name, rows):
+    data = f"1,{name}\n".encode() * rows
+    assert as_utf8(data, "prices.csv", None) == data
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such a name")
+def test_a_file_whose_name_is_not_utf8_gets_a_symbol_that_is_text(tmp_path):
+    path = tmp_path / os.fsdecode("Nestlé.csv".encode("cp1252"))
+    path.write_bytes(TEXT)
+    assert read_prices(path).symbols == ("Nestl\ufffd",)
+
+
+def test_reads_parquet_with_the_time_in_its_index(read):
+    frame = pd.DataFrame({"Close": [1.5, 1.75]}, pd.date_range("2020-01-02", periods=2, tz="Asia/Tokyo"))
+    assert read(frame.to_parquet()).time[0] == pd.Timestamp("2020-01-01 15:00Z")
+
+
+def test_a_large_file_is_read_in_place(read, monkeypatch):
+    monkeypatch.setattr(unpack, "CHUNK", 10)
+    for content in (
+        TEXT + b"The end",
+        TEXT.decode().encode("utf-16"),
+        zipped(a=TEXT),
+        TEXT.replace(b",", b" "),
+    ):
+        assert len(read(content)) == 2
+
+
+def test_reads_standard_input(monkeypatch):
+    monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(gzip.compress(TEXT))))
+    assert len(read_prices("-")) == 2
+
+
+@pytest.mark.parametrize("name", ["absent.csv", ".", "~$absent.xlsx"])
+def test_a_path_that_is_no_file_is_refused(name):
+    with pytest.raises(InputError, match="cannot be opened"):
+        read_prices(name)
+
+
+def test_a_tar_archive_is_not_read_as_one_text(refusal):
+    buffer, content = io.BytesIO(), TEXT * 2000
+    with tarfile.open(fileobj=buffer, mode="w:gz") as archive:
+        member = tarfile.TarInfo("a.csv")
+        member.size = len(content)
+        archive.addfile(member, io.BytesIO(content))
+    assert "tar archive" in refusal(buffer.getvalue())
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-8"])
+def test_a_sign_that_first_appears_far_down_is_read(read, encoding):
+    rows = "".join(f"{row};999,5\n" for row in range(9000))
+    assert read(f"time;close\n{rows}9000;1\xa0000,5\n".encode(encoding)).close[-1, 0] == 1000.5

@@ -1,0 +1,77 @@
+from dataclasses import asdict
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from compoundrl.experiments.blog import ablation as blog
+from compoundrl.experiments.blog.settings import BlogSettings
+from compoundrl.experiments.blog.trial import Ground
+from compoundrl.experiments.blog.variants import ladder
+from compoundrl.markets.simulated import simulate
+from compoundrl.settings.costs import Costs
+
+RUNGS = {rung.name: rung for rung in ladder(BlogSettings())}
+
+
+def samples(path, tickers=("ETHBTC",), rows=4000):
+    """A file with the blog's own columns, sampled every 10 seconds."""
+    price = 70 * np.exp(np.random.default_rng(0).normal(0, 1e-3, rows).cumsum())
+    time = pd.date_range("2018-04-15", periods=rows, freq="10s")
+    columns = {"timestamp": time, "price": price, "high": price * 1.001, "low": price * 0.999, "volume": 5}
+    pd.concat(pd.DataFrame({"ticker": ticker} | columns) for ticker in tickers).to_csv(path, index=False)
+    return path
+
+
+def test_the_ladder_starts_from_the_post_and_changes_one_thing_a_rung():
+    post, *others = RUNGS.values()
+    assert (post.activation, post.widths, post.learning_rate) == ("elu", (32, 16), 4e-5)
+    assert (post.reward, post.state, post.actions, post.rollouts) == ("market-value", "prices", "units", 1)
+    for rung in others:
+        changed = dict(asdict(rung).items() - asdict(RUNGS[rung.parent]).items()).keys() - {"name", "parent"}
+        assert len(changed) == 1 or changed == {"learner", "network"}  # DQN has no LSTM
+
+
+@pytest.mark.parametrize("state", ["prices", "returns"])
+def test_the_trader_sees_nothing_of_later_bars(state):
+    prices = simulate("trend", 300).prices
+    whole, cut = (Ground.of(one, Costs()).seen[state].features[:200] for one in (prices, prices[:200]))
+    assert np.array_equal(whole, cut)
+
+
+def test_the_posts_trader_does_not_learn_and_a_mended_one_does(cli_json, tmp_path, monkeypatch):
+    # The whole ladder takes a minute to compile and run.
+    names = ("The post's set-up", "Double DQN, which has no LSTM")
+    monkeypatch.setattr(blog, "ladder", lambda _: [RUNGS[name] for name in names])
+    (tmp_path / "notes.txt").write_text("mine")
+    found = cli_json(
+        "reproduce", "blog", samples(tmp_path / "eth.csv"), "--bar", "1min", "--seeds", 2, "--out", tmp_path
+    )
+
+    simulated, file = found["markets"]["simulated"], found["markets"]["file"]
+    post, mended = (rung["growth"] - max(simulated["buy_and_hold"], 0) for rung in simulated["rungs"])
+    possible = simulated["best"] - max(simulated["buy_and_hold"], 0)
+    assert post < 0.1 * possible < 0.5 * possible < mended < possible
+    assert file["discount"] == pytest.approx(0.999999954, abs=5e-10)
+    assert [len(rung["by_seed"]) for rung in file["rungs"]] == [2, 2]
+
+    assert found["seventy"]["mlp"]["buys_in_rise"] == found["seventy"]["mlp"]["buys_in_fall"]
+    assert found["seventy"]["mlp"]["growth"] <= 0
+    assert found["seventy"]["lstm"]["growth"] == pytest.approx(np.log(75 / 70) / 2)
+
+    assert "before fees" in (tmp_path / "report.html").read_text(encoding="utf-8")
+    assert (tmp_path / "notes.txt").read_text() == "mine"
+
+
+@pytest.mark.parametrize(
+    ("file", "options", "words"),
+    [
+        ({"tickers": ("A", "B")}, (), "--symbols"),
+        ({"rows": 100}, (), "longer file"),
+        ({}, ("--seeds", 1), "--seeds"),
+    ],
+)
+def test_what_the_ladder_cannot_use_is_refused(cli, tmp_path, file, options, words):
+    status, _, error = cli("reproduce", "blog", samples(tmp_path / "prices.csv", **file), *options, "--out", tmp_path)
+    assert status == 2
+    assert words in error

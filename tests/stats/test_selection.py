@@ -1,0 +1,56 @@
+import numpy as np
+from arch.bootstrap import StepM
+
+from compoundrl.stats.bootstrap import bootstrap_total
+from compoundrl.stats.selection import corrected_p_values
+
+
+def with_score(series, score):
+    """`series` moved so that its mean stands `score` standard errors above zero."""
+    total = bootstrap_total(series)
+    return series + (score * total.error - total.value) / len(series)
+
+
+def noise(count, bars=8000):
+    return list(np.random.default_rng(0).normal(size=(count, bars)))
+
+
+def test_the_best_of_ten_independent_candidates_pays_the_sidak_price():
+    first, *others = noise(10)
+    leads = [with_score(first, 2.0), *(with_score(other, 0) for other in others)]
+    assert bootstrap_total(leads[0]).p_value < 0.05
+    assert abs(corrected_p_values(leads)[0] - (1 - (1 - 0.02275) ** 10)) < 0.03
+
+
+def test_copies_of_one_candidate_cost_nothing():
+    lead = with_score(noise(1)[0], 2.0)
+    np.testing.assert_allclose(corrected_p_values([lead] * 10), 0.02275, atol=0.01)
+
+
+def test_the_candidates_that_pass_are_those_of_archs_stepm():
+    # 2.2 fails among all six, and passes once the four above it have left.
+    leads = [with_score(one, score) for one, score in zip(noise(6, 1000), (5, 0, 4, 2.2, 6, 4), strict=True)]
+    losses = -np.array(leads).reshape(6, 100, 10).sum(axis=2).T
+    stepm = StepM(np.zeros(100), losses, block_size=1, reps=2000, seed=1)
+    stepm.compute()
+    assert list(np.flatnonzero(corrected_p_values(leads) <= 0.05)) == stepm.superior_models == [0, 2, 3, 4, 5]
+
+
+def test_a_candidate_that_equals_the_baseline_or_loses_is_not_found_better():
+    winner, loser = noise(2)
+    found = corrected_p_values([np.zeros(8000), with_score(winner, 5), with_score(loser, -5)])
+    assert found[0] == 1
+    assert found[1] < 0.01
+    assert found[2] > 0.99
+
+
+def test_the_runner_up_is_never_surer_than_the_leader():
+    first, second = noise(2)
+    found = corrected_p_values([with_score(first, 1.8), with_score(second, 1.79)])
+    np.testing.assert_allclose(found, 1 - (1 - 0.0359) ** 2, atol=0.015)
+
+
+def test_hopeless_candidates_cost_the_best_one_nothing():
+    first, *others = noise(10)
+    found = corrected_p_values([with_score(first, 2.0), *(with_score(other, -6) for other in others)])
+    np.testing.assert_allclose(found[0], 0.02275, atol=0.01)
