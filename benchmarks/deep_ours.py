@@ -6,10 +6,9 @@ import numpy as np
 import pandas as pd
 from deep_timing import FEE, report, task
 
-from compoundrl.agents.agent import agent_named
 from compoundrl.data.prices import Prices
+from compoundrl.evaluation.strategy import Strategy
 from compoundrl.markets.history import History
-from compoundrl.settings.study import Settings
 
 PPO = {"agent": "ppo", "window": 64, "batch": 64, "passes": 4, "minibatches": 8, "rollouts": 1}
 # Our DQN takes no steps: it replays the history. An update on 64 transitions stands for the peers' 16 steps.
@@ -21,10 +20,13 @@ WORK = {
 
 work, features, returns = task()
 options, steps = WORK[work]
-settings = Settings(**options, widths=(64, 64), activation="relu", levels=3, seeds=1, fee_bps=FEE * 1e4)
+strategy = Strategy.of(dict(options, widths=(64, 64), activation="relu", levels=3, seeds=1, fee_bps=FEE * 1e4))
+agent, settings = strategy.agent, strategy.settings
 close = np.cumprod(np.r_[1, 1, 1 + returns[:-2].astype(float)])[:, None]
 history = History.of(Prices(time=pd.RangeIndex(len(close)), symbols=("X",), close=close), settings)
 names = tuple(f"x{index}" for index in range(features.shape[1]))
-history = replace(history, features=replace(history.features, names=names, built_in=features[:, None]))
+history = replace(
+    history, features=replace(history.features, names=names, built_in=features[:, None, :0], own=features[:, None])
+)
 past = history.past(len(history))
-report(lambda: agent_named(settings.agent).fit(past, settings, 0), steps * settings.updates)
+report(lambda: agent.fit(past, settings, 0), steps * agent.updates)

@@ -11,6 +11,7 @@ from jax.flatten_util import ravel_pytree
 from compoundrl.agents.deep import exact as exact_levels
 from compoundrl.agents.deep.episodes import Episodes
 from compoundrl.agents.deep.fitting import practice_for
+from compoundrl.agents.deep.options import SamplingOptions
 from compoundrl.agents.deep.reinforce import Reinforce
 from compoundrl.agents.deep.trading import POLICY, Trader
 from compoundrl.markets.history import History
@@ -30,12 +31,12 @@ def gradients(learner, network, batches):
     return jax.lax.map(gradient, (batches, jax.random.split(jax.random.key(0), BATCHES)))
 
 
-settings = Settings(network="mlp", seeds=1, discount=1.0, entropy_bonus=0.0)
+settings, options = Settings(seeds=1), SamplingOptions(discount=1.0, entropy_bonus=0.0)
 prices = simulate("trend", 60_000, seed=0, strength=0.1, volatility=0.01).prices
 past = History.of(prices, settings).past(len(prices))
-trader = Trader.restore(exact_levels.fit(past, Settings(network="mlp", seeds=1), 0), POLICY, settings)
-practice = practice_for(past, POLICY, settings, 1)
-bars = windows(np.random.default_rng(0), len(past), BATCHES, settings.window, settings.batch)
+trader = Trader.restore(exact_levels.ExactAgent().fit(past, settings, 0), POLICY, options, settings)
+practice = practice_for(past, POLICY, options, settings, 1)
+bars = windows(np.random.default_rng(0), len(past), BATCHES, options.window, options.batch)
 batches = Episodes.at(past, trader.scaler, bars)
 learners = {
     "exact": exact_levels.Exact(practice, trader.levels),

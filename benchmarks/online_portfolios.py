@@ -11,12 +11,12 @@ from pathlib import Path
 
 import numpy as np
 
-from compoundrl.agents.agent import agent_named
 from compoundrl.core.kelly import kelly_weights
 from compoundrl.data.reading.reader import read_prices
 from compoundrl.evaluation.backtest import backtest
 from compoundrl.evaluation.baselines import buy_and_hold, uniform
 from compoundrl.evaluation.compare import ranked
+from compoundrl.evaluation.strategy import Strategy, agent_named
 from compoundrl.evaluation.study import run_studies
 from compoundrl.markets.history import History
 from compoundrl.markets.venue import Venue
@@ -49,7 +49,7 @@ def as_published(prices):
     for name in RULES:
         rule = agent_named(name)
         fit = rule.fit(history, settings, 0)
-        positions[name] = rule.decide(fit, seen, 0, np.zeros(seen.assets), settings)
+        positions[name] = rule.decide(fit, seen, 0, np.zeros(seen.assets), settings, {})
     runs = {name: backtest(prices, held, settings) for name, held in positions.items()}
     runs["Best asset"] = best_asset(prices, settings, 0)
     return {name: run.metrics["final_equity"] for name, run in runs.items()}
@@ -58,7 +58,9 @@ def as_published(prices):
 def as_traded(prices):
     """Final wealth over a study's out-of-sample span, with a 10 bp fee and fills at the next close."""
     names = ("exact", *RULES)
-    studies = dict(zip(names, run_studies(prices, [Settings(agent=n, fee_bps=10) for n in names]), strict=True))
+    studies = dict(
+        zip(names, run_studies(prices, [Strategy.of({"agent": n, "fee_bps": 10}) for n in names]), strict=True)
+    )
     ours, comparison = studies["exact"], ranked(studies)
     runs = {name: study.strategy for name, study in studies.items()}
     runs |= {label: ours.baselines[name] for name, label in BASELINES.items()}

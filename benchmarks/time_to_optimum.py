@@ -23,7 +23,7 @@ import numpy as np
 from deep_speed import HERE, RUNNERS, measure, use_one_core
 from threadpoolctl import threadpool_limits
 
-from compoundrl.agents import exact
+from compoundrl.agents.exact import Exact
 from compoundrl.agents.pool import climb  # noqa: F401 (so that importing it is not counted as compiling)
 from compoundrl.markets.history import History
 from compoundrl.markets.simulated import simulate
@@ -62,9 +62,9 @@ def fitted(trend, bars):
     seconds = []
     for _ in range(2):
         began = time.process_time()
-        fit = exact.fit(trend.history.past(bars), SETTINGS, trend.seed)
+        fit = Exact().fit(trend.history.past(bars), SETTINGS, trend.seed)
         seconds.append(time.process_time() - began)
-    share = trend.share(exact.decide(fit, trend.seen, 0, np.zeros(1), SETTINGS))
+    share = trend.share(Exact().decide(fit, trend.seen, 0, np.zeros(1), SETTINGS, {}))
     return {"seconds": seconds[1], "compile": max(seconds[0] - seconds[1], 0), "share": share, "bars": bars}
 
 

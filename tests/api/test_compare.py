@@ -83,7 +83,7 @@ def test_a_ruined_candidate_comes_last_and_is_never_an_edge():
     [
         ([], "is empty"),
         ([Given(None)], "needs a name"),
-        ({"mine": 3}, "mine is no agent"),
+        ({"mine": 3}, "mine: int is no agent"),
         ("eg,eg", "twice"),
     ],
 )

@@ -100,8 +100,8 @@ def test_a_damaged_file_is_named(folder, name, damage):
 
 
 def test_a_newer_format_asks_for_an_upgrade(folder):
-    (folder / "summary.json").write_text(json.dumps({"format_version": 2}))
-    with pytest.raises(crl.InputError, match=r"format 2.*Upgrade"):
+    (folder / "summary.json").write_text(json.dumps({"format_version": 99}))
+    with pytest.raises(crl.InputError, match=r"format 99.*Upgrade"):
         crl.load(folder)
 
 

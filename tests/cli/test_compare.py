@@ -26,7 +26,7 @@ def test_the_terminal_shows_the_verdict_the_baselines_and_the_ceiling(cli, portf
     assert out.startswith("No edge: ")
     for words in ("ons:short", "Buy-and-hold", "Hindsight ceiling"):
         assert words in out
-    assert "ons:short: The online Newton step rule is fixed, and ignores --short." in err
+    assert "ons:short: The online Newton step rule uses no shorts and no leverage." in err
 
 
 @pytest.mark.parametrize(

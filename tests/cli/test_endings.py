@@ -60,14 +60,14 @@ def test_a_full_disk_at_saving_costs_no_training(cli, monkeypatch, tmp_path):
         status, _, err = cli(*STUDY)
     assert status == 2
     assert "No space left" in err
-    monkeypatch.setattr(eg, "fit", raising(AssertionError("trained again")))
+    monkeypatch.setattr(eg.ExponentiatedGradient, "fit", raising(AssertionError("trained again")))
     assert cli(*STUDY)[0] == 0
     assert not list((tmp_path / "cache" / "fits").iterdir())
 
 
 @pytest.mark.parametrize("error", [MemoryError(), RuntimeError("RESOURCE_EXHAUSTED: Out of memory")])
 def test_running_out_of_memory_names_the_options_that_help(cli, monkeypatch, error):
-    monkeypatch.setattr(eg, "fit", raising(error))
+    monkeypatch.setattr(eg.ExponentiatedGradient, "fit", raising(error))
     status, _, err = cli(*STUDY)
     assert status == 2
     assert "--batch" in err

@@ -53,8 +53,31 @@ def test_every_option_gives_its_default_once(help_of, command):
 
 def test_a_studys_help_leads_with_the_most_used_options(help_of):
     names = re.findall(r"^\W+--([\w-]+)", help_of("study"), re.MULTILINE)
-    places = [names.index(name) for name in ("agent", "fee-bps", "short", "cash-rate", "widths", "symbols")]
+    places = [names.index(name) for name in ("agent", "fee-bps", "short", "cash-rate", "symbols")]
     assert places == sorted(places)
+    assert "widths" not in names
+
+
+def test_a_learners_options_are_shown_on_request(help_of):
+    assert re.search(r"--gae-lambda.*critic.*0\.95", help_of("study --agent ppo"))
+    assert "--clip" not in help_of("study --agent q")
+
+
+def test_an_agents_options_are_given_in_any_of_four_ways_and_survive_a_rerun(study, cli_json, cli):
+    Path("q.toml").write_text("agent = 'q'\ndiscount = 0.95")
+    one = ["study", "three.csv", "--symbols", "BRK.B", "--folds", 1]
+    summary = cli_json(*one, "--discount", 0.95, "--agent", "q", "--out", "first")
+    assert summary["settings"]["discount"] == summary["policy"]["details"]["discount"] == 0.95
+    for given in (["--agent", "q:discount=0.95"], ["--config", "q.toml"], ["--config", "first"]):
+        assert cli_json(*one, *given) == summary
+    assert "discount" not in cli_json(*one, "--config", "first", "--agent", "eg")["settings"]
+    assert "--clip does not apply" in cli(*one, "--agent", "q", "--clip", 0.1)[2]
+
+
+@pytest.mark.parametrize("widths", [["--widths", "8,4"], ["--widths", 8, "--widths=4"]])
+def test_a_list_takes_commas_or_repeats(study, cli, widths):
+    assert "--widths is (8, 4, 0)" in cli(*study[:2], "--agent", "ppo", *widths, "--widths", 0)[2]
+    assert "--widths is (8, 4, 0)" in cli("reproduce", "blog", *widths, "--widths", 0)[2]
 
 
 def test_a_holding_in_percent_or_units_gives_no_order(study, cli):
@@ -71,7 +94,7 @@ def test_a_holding_in_percent_or_units_gives_no_order(study, cli):
 )
 def test_a_count_is_not_rounded_to_a_whole_number(study, cli, given):
     Path("options.toml").write_text("seed = 2.5")
-    status, _, err = cli(*study, *given)
+    status, _, err = cli(*study[:2], "--agent", "dqn", *given)
     assert (status, "whole number" in err) == (2, True)
 
 

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
+from compoundrl.agents.deep.ppo import PPOAgent
 from compoundrl.core.errors import InputError
 from compoundrl.core.rewards import ADAPTATION, discounted, rewards, risk_free_discount
-from compoundrl.settings.study import Settings
 
 FACTORS = np.array([[1.1], [0.9], [1.2]])
 
@@ -64,4 +64,4 @@ def test_the_blogs_discount_follows_from_the_risk_free_rate_and_survives_float32
 )
 def test_a_learning_setting_that_cannot_work_is_named(bad):
     with pytest.raises(InputError, match="--" + next(iter(bad)).replace("_", "-")):
-        Settings(**bad)
+        PPOAgent(**bad)

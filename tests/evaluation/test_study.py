@@ -129,7 +129,7 @@ def test_assets_are_held_only_while_they_are_listed(scripted):
 
 def test_an_interrupted_study_resumes_from_its_finished_fits(prices, result, monkeypatch, tmp_path):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))  # another test process may be running this same study
-    fitted, fit = [], exact.fit
+    fitted, fit = [], exact.Exact.fit
 
     def interrupt_at_half(share):
         if share >= 0.5:
@@ -137,7 +137,7 @@ def test_an_interrupted_study_resumes_from_its_finished_fits(prices, result, mon
 
     with pytest.raises(KeyboardInterrupt):
         crl.study(prices, folds=3, seeds=2, workers=1, progress=interrupt_at_half)
-    monkeypatch.setattr(exact, "fit", lambda past, *rest: fitted.append(len(past)) or fit(past, *rest))
+    monkeypatch.setattr(exact.Exact, "fit", lambda *given: fitted.append(given) or fit(*given))
     assert crl.study(prices, folds=3, seeds=2).summary == result.summary
     assert len(fitted) == 2
     crl.study(prices, folds=3, seeds=2)

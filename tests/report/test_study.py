@@ -10,12 +10,12 @@ import pytest
 
 from compoundrl.agents.agent import Fit
 from compoundrl.data.prices import Prices
-from compoundrl.evaluation.study import run_study
+from compoundrl.evaluation.strategy import Strategy
+from compoundrl.evaluation.study import run_studies
 from compoundrl.report.sections.holdings import contributions
 from compoundrl.report.sections.responses import responses
 from compoundrl.report.study import equity_figure, render, summary_html
 from compoundrl.report.trades import trades_frame
-from compoundrl.settings.study import Settings
 
 SCRIPT, FORMULA = "<script>alert(1)</script>", "=1+1"
 
@@ -46,7 +46,9 @@ def studied(close, agent, *, symbols=None, freq="D", columns=None, **settings):
         close=close,
         columns=columns or {},
     )
-    return run_study(prices, Settings(**{"folds": 2, "features": tuple(columns or ())} | settings), agent=agent)
+    return run_studies(
+        prices, [Strategy.of({"agent": agent, "folds": 2, "features": tuple(columns or ())} | settings)]
+    )[0]
 
 
 def holding(weights):
@@ -108,7 +110,7 @@ def test_the_features_that_drive_the_position_rank_first(oddly_named):
 
 
 def test_a_position_that_differs_only_between_folds_follows_no_feature():
-    assert responses(studied(walk(), Rule(lambda seen: len(seen) / 600))) == []
+    assert responses(studied(walk(), Rule(lambda seen: (np.arange(len(seen))[:, None] >= 450) / 2 + 0.25))) == []
 
 
 def test_contributions_add_up_to_log_growth_and_belong_to_the_asset_that_moved():

@@ -1,1 +1,13 @@
-"""One file an agent, on shared networks and one training loop."""
+"""The agents, by family. Each is an `agent.Agent`, and is imported only when it is asked for."""
+
+AGENTS = {
+    "exact": "exact:Exact",
+    "q": "tabular.q:Q",
+    "reinforce": "deep.reinforce:ReinforceAgent",
+    "ppo": "deep.ppo:PPOAgent",
+    "dqn": "deep.dqn:DQNAgent",
+    "eg": "online.eg:ExponentiatedGradient",
+    "ons": "online.ons:NewtonStep",
+    "pamr": "online.pamr:PassiveAggressive",
+}
+"""Each agent's module in this package and its class, by its name."""

@@ -1,27 +1,16 @@
 """What an agent is: a way to fit on the past, and a way to decide with that fit."""
 
 from dataclasses import dataclass, field, replace
-from importlib import import_module
-from typing import Any, Protocol, Self, cast
+from typing import Any, Protocol, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from compoundrl.core.errors import require
 from compoundrl.markets.history import History, Observations
 from compoundrl.settings.study import Settings
 
-AGENTS = {
-    "exact": "exact",
-    "q": "tabular.q",
-    "reinforce": "deep.reinforce",
-    "ppo": "deep.ppo",
-    "dqn": "deep.dqn",
-    "eg": "online.eg",
-    "ons": "online.ons",
-    "pamr": "online.pamr",
-}
-"""Each agent's module in this package, by its name."""
+State: TypeAlias = dict[str, NDArray]
+"""What an agent carries from one call of `decide` to the next."""
 BY_SEED = "seeds/"
 """A tensor whose name starts with this has one entry per seed on its first axis."""
 
@@ -54,20 +43,21 @@ class Fit:
 
 
 class Agent(Protocol):
-    """A module or an object with these two functions. Both are pure, and may run in several threads."""
+    """An object with these two methods, which may run in several threads.
+
+    If it is a dataclass, its fields are its options: the command line, TOML, help and the record derive from them.
+    It may name, as `ignores`, the options of a study that mean nothing to it.
+    """
 
     def fit(self, past: History, settings: Settings, seed: int) -> Fit:
         """Learn from `past`, all of which may be used. Raise `InputError` for settings it cannot serve."""
 
-    def decide(self, fit: Fit, seen: Observations, start: int, holding: NDArray, settings: Settings) -> NDArray:
-        """Positions, (bars, assets), for the bars of `seen` from `start` on.
+    def decide(
+        self, fit: Fit, seen: Observations, start: int, holding: NDArray, settings: Settings, state: State
+    ) -> NDArray:
+        """Positions, (bars, assets), for the bars of `seen` from `start` on. NaN places no order.
 
         `holding`, (assets,), is the account at the close of bar `start`. A bar's decision may use the bars up
-        to its own, those before `start` included, and never a later one.
+        to its own, those before `start` included, and never a later one. `state` is as the call that decided
+        bar `start` − 1 left it, or empty; change it in place.
         """
-
-
-def agent_named(name: str) -> Agent:
-    """The built-in agent called `name`."""
-    require(name in AGENTS, f"There is no agent called {name!r}. Choose from: {', '.join(AGENTS)}.")
-    return cast(Agent, import_module(f"compoundrl.agents.{AGENTS[name]}"))

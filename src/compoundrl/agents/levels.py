@@ -7,9 +7,9 @@ from compoundrl.core.errors import require
 from compoundrl.settings.study import Settings
 
 
-def level_positions(settings: Settings) -> NDArray[np.float64]:
+def level_positions(settings: Settings, count: int | None = None) -> NDArray[np.float64]:
     """Levels between the limits, lowest first. With leverage they crowd towards 0, where most Kelly bets are."""
-    count = settings.levels or (15 if settings.short else 11)
+    count = count or (15 if settings.short else 11)
     require(
         count % 2 or not settings.short,
         f"--levels is {count}. With --short give an odd number, so that 0 is among the levels.",

@@ -1,26 +1,20 @@
 """`compoundrl.compare`."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from compoundrl.agents.agent import Agent
-from compoundrl.api.config import read_config
-from compoundrl.api.own_agent import OwnAgent
+from compoundrl.api.config import gathered
 from compoundrl.core.errors import require
-from compoundrl.data.reading.options import ReadOptions
 from compoundrl.data.reading.reader import read_prices
+from compoundrl.evaluation.candidates import Candidates, candidates
 from compoundrl.evaluation.compare import ranked
 from compoundrl.evaluation.study import run_studies
-from compoundrl.evaluation.variants import variant
 from compoundrl.report.comparison import comparison_html
-from compoundrl.settings.fields import sort_keywords
 from compoundrl.settings.study import Settings
-
-Candidates = str | Sequence[str] | Mapping[str, str | Agent]
 
 
 @dataclass(frozen=True, repr=False)
@@ -73,36 +67,12 @@ def compare(
         workers: Threads to fit on. Default: one a core.
         cluster: The address of a Dask scheduler to fit on.
         progress: Hears the share of the training that is done.
-        **options: A study's options, for all of the candidates.
+        **options: A study's options, and agents' own, for all of the candidates that they apply to.
     """
-    chosen, reading = sort_keywords((read_config(config) if config else {}) | options, Settings, ReadOptions)
-    shared, candidates = Settings(**chosen), _by_name(agents)
-    require(config or shared.agent == Settings.agent, "compare takes no --agent. Put every one in --agents.")
-    variants = [
-        variant(one, shared) if isinstance(one, str) else replace(shared, agent=f"user:{name}")
-        for name, one in candidates.items()
-    ]
-    features = dict.fromkeys(name for settings in variants for name in settings.features)
-    studies = run_studies(
-        read_prices(prices, features=tuple(features), **reading),
-        variants,
-        agents=[
-            None if isinstance(one, str) else OwnAgent(one, f"The candidate {name}") for name, one in candidates.items()
-        ],
-        progress=progress,
-        workers=workers,
-        cluster=cluster,
-    )
-    return Comparison(ranked(dict(zip(candidates, studies, strict=True))))
-
-
-def _by_name(agents: Candidates) -> Mapping[str, str | Agent]:
-    if isinstance(agents, str):
-        agents = [spec.strip() for spec in agents.split(",") if spec.strip()]
-    require(len(agents), "--agents is empty. Name the candidates, as in --agents exact,eg.")
-    if isinstance(agents, Mapping):
-        return agents
-    for place, spec in enumerate(agents):
-        require(isinstance(spec, str), 'An agent of your own needs a name. Give agents={"mine": agent, ...}.')
-        require(spec not in agents[:place], f"--agents names {spec} twice. Give each candidate once.")
-    return {spec: spec for spec in agents}
+    reading, shared, defaults = gathered(config, options)
+    require(config or shared.get("agent") in (None, Settings.agent), "compare takes no --agent. Use --agents.")
+    strategies = candidates(agents, shared, defaults)
+    features = dict.fromkeys(name for strategy in strategies.values() for name in strategy.settings.features)
+    prices = read_prices(prices, features=tuple(features), **reading)
+    studies = run_studies(prices, list(strategies.values()), progress=progress, workers=workers, cluster=cluster)
+    return Comparison(ranked(dict(zip(strategies, studies, strict=True))))

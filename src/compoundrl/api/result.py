@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Any, Self
 
 import pandas as pd
 
-from compoundrl.agents.agent import AGENTS, Agent, agent_named
-from compoundrl.api.own_agent import OwnAgent
+from compoundrl.agents import AGENTS
+from compoundrl.agents.agent import Agent
+from compoundrl.api.migration import current_options
 from compoundrl.api.saving import FORMAT_VERSION, POSITIONS, REPORT, TRADES, Saved
 from compoundrl.api.signal import Signal
 from compoundrl.core.errors import InputError, require
@@ -20,8 +21,8 @@ from compoundrl.data.writing import csv_bytes
 from compoundrl.evaluation.familiarity import Training
 from compoundrl.evaluation.result import Study
 from compoundrl.evaluation.signal import Decisions
+from compoundrl.evaluation.strategy import Strategy
 from compoundrl.settings.fields import sort_keywords
-from compoundrl.settings.study import Settings
 from compoundrl.storage.paths import path_of
 from compoundrl.storage.record import strict
 
@@ -89,19 +90,12 @@ class Result:
         policy's own is assumed. With `equity`, the signal holds the orders too.
         """
         (reading,) = sort_keywords(reading, ReadOptions)
-        (given,) = sort_keywords(self.summary["settings"], Settings)
-        settings, training = Settings(**given), self._saved.training
-        require(
-            self._agent or settings.agent in AGENTS,
-            f"This study used the agent {settings.agent}, whose code is not saved. "
-            "In Python, pass it: load(folder, agent=...).",
-        )
+        strategy, training = self._strategy, self._saved.training
+        settings = strategy.settings
         kept = {name: value for name, value in self.summary["reading"].items() if name in KEPT_READING}
         reading = {name: value for name, value in reading.items() if name not in kept or value}
         prices = training.matched(read_prices(prices, features=settings.features, **kept | reading))
-        decisions = Decisions(
-            self._agent or agent_named(settings.agent), self._saved.policy, settings, training, prices
-        )
+        decisions = Decisions(strategy.agent, self._saved.policy, settings, training, prices)
         return Signal.of(decisions, self.summary, holding, equity)
 
     def save(self, folder: str | Path) -> None:
@@ -132,6 +126,10 @@ class Result:
             return summary_html(self._study)
         return fragment([verdict_sentence(self.summary), Bullets(self.summary["notes"])]) + self.to_frame().to_html()
 
+    @property
+    def _strategy(self) -> Strategy:
+        return Strategy.of({} if self._agent is None else {"agent": self._agent}, current_options(self.summary))
+
     def _table(self, name: str) -> pd.DataFrame:
         content = io.BytesIO(self._saved.content(name))
         frame = pd.read_csv(content, keep_default_na=False, na_values=[""], dtype={"symbol": str})
@@ -145,7 +143,7 @@ def load(folder: str | Path, *, agent: Agent | None = None) -> Result:
     saved = Saved.read(path_of(folder))
     used = saved.summary["settings"].get("agent")
     require(agent is None or used not in AGENTS, f"{folder} used the built-in agent {used}. Leave out agent=.")
-    return Result(saved, None if agent is None else OwnAgent(agent))
+    return Result(saved, agent)
 
 
 def _positions(study: Study) -> pd.DataFrame:

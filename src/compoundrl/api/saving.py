@@ -15,7 +15,7 @@ from compoundrl.evaluation.policy_file import policy_bytes, read_policy
 from compoundrl.storage.folder import check_writable, sha256, steady, write_files
 from compoundrl.storage.record import to_json
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 SUMMARY, DESCRIPTION, POLICY = "summary.json", "policy.json", "policy.safetensors"
 POSITIONS, TRADES, REPORT = "positions.csv", "trades.csv", "report.html"
 OWNER = "study"

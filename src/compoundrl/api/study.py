@@ -4,16 +4,14 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from compoundrl.api.config import read_config
-from compoundrl.api.own_agent import OwnAgent
+from compoundrl.api.config import gathered
 from compoundrl.api.result import Result
 from compoundrl.api.saving import check_folder
 from compoundrl.data.reading.options import ReadOptions
 from compoundrl.data.reading.reader import read_prices
 from compoundrl.evaluation.job import Job
-from compoundrl.evaluation.study import run_study
-from compoundrl.settings.fields import sort_keywords
-from compoundrl.settings.study import Settings
+from compoundrl.evaluation.strategy import Strategy
+from compoundrl.evaluation.study import run_studies
 from compoundrl.storage.paths import path_of
 
 
@@ -36,24 +34,20 @@ def study(
         workers: Threads to fit on. Default: one a core.
         cluster: The address of a Dask scheduler to fit on.
         progress: Hears the share of the training that is done.
-        **options: The command's options, such as `fee_bps` and `features`. `agent` may also be an object of
-            the user's with `fit` and `decide`: see `Agent`.
+        **options: The command's options, such as `fee_bps`, and the agent's own. `agent` may also be an object
+            of the user's with `fit` and `decide`: see `Agent`.
     """
-    chosen, reading = sort_keywords((read_config(config) if config else {}) | options, Settings, ReadOptions)
-    own = None if isinstance(chosen.get("agent", ""), str) else OwnAgent(chosen["agent"])
-    if own:
-        chosen["agent"] = f"user:{own.name}"
-    settings = Settings(**chosen)
+    reading, asked, defaults = gathered(config, options)
+    strategy = Strategy.of(asked, defaults)
     if out is not None:
         check_folder(path_of(out))
-    prices = read_prices(prices, features=settings.features, **reading)
+    prices = read_prices(prices, features=strategy.settings.features, **reading)
     # Until the study is safe in its folder, a full disk or Ctrl-C must not cost the training.
-    saving = out is not None
-    found = run_study(
-        prices, settings, agent=own, progress=progress, workers=workers, cluster=cluster, keep_fits=saving
+    [found] = run_studies(
+        prices, [strategy], progress=progress, workers=workers, cluster=cluster, keep_fits=out is not None
     )
-    result = Result.of(found, ReadOptions(**reading), own)
+    result = Result.of(found, ReadOptions(**reading), None if strategy.is_built_in else strategy.given)
     if out is not None:
         result.save(out)
-        Job.of(prices, found.data_hash, settings, own).forget_fits()
+        Job.of(prices, found.data_hash, strategy).forget_fits()
     return result

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from compoundrl.cli.endings import status_of, stop_at_once_on_ctrl_c
 from compoundrl.core.errors import InputError
+from compoundrl.settings.fields import flag, typed
 
 if TYPE_CHECKING:
     from cyclopts import App, Token
@@ -23,6 +24,8 @@ COMMANDS = {
     "kelly": "Find the constant bet that compounds fastest.",
     "reproduce": "Run an experiment of the paper or the blog.",
 }
+WITH_AGENTS = ("study", "compare")
+"""The commands that also take the options of their agents."""
 
 
 def build() -> "App":
@@ -48,8 +51,10 @@ def _converted(kind: Any, tokens: Sequence["Token"]) -> Any:
     """Cyclopts' own conversion, which by itself would round 2.5 to a whole number."""
     from cyclopts import convert
 
+    if kind == tuple[int, ...]:
+        return typed((tokens[0].keyword or "").lstrip("-"), [token.value for token in tokens], kind)
     value = convert(kind, tokens)
-    if kind in (int, int | None, tuple[int, ...]) and any(number % 1 for number in convert(list[float], tokens)):
+    if kind in (int, int | None) and any(number % 1 for number in convert(list[float], tokens)):
         raise ValueError("Give a whole number.")
     return value
 
@@ -67,9 +72,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
 def _run(arguments: Sequence[str]) -> None:
     from cyclopts import CycloptsError, config
 
-    from compoundrl.cli.options import with_fees_gathered
+    from compoundrl.cli.options import with_agent_options_gathered, with_fees_gathered
 
     app, arguments = build(), with_fees_gathered(arguments)
+    declared = app[arguments[0]].assemble_argument_collection() if arguments and arguments[0] in WITH_AGENTS else []
+    if known := {name for argument in declared for name in argument.names}:
+        arguments = with_agent_options_gathered(arguments, {*known, *app.help_flags, *app.version_flags})
     try:
         command, bound, _ = app.parse_args(arguments, exit_on_error=False, print_error=False)
         if path := bound.arguments.get("config"):
@@ -79,9 +87,14 @@ def _run(arguments: Sequence[str]) -> None:
             options = {
                 name.replace("_", "-"): json.dumps(value) if isinstance(value, dict) else value
                 for name, value in read_config(path).items()
+                if flag(name) in known
             }
             app.config = config.Dict(options, source=str(path), use_commands_as_keys=False)
             command, bound, _ = app.parse_args(arguments, exit_on_error=False, print_error=False)
     except CycloptsError as error:
         raise InputError(str(error)) from error
     command(*bound.args, **bound.kwargs)
+    if known and set(arguments) & set(app.help_flags):
+        from compoundrl.cli.help import show_agent_options
+
+        show_agent_options(arguments)

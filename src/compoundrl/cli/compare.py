@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from compoundrl.cli.options import Cluster, Files, Json, Reading, Studying, Workers, keywords
+from compoundrl.cli.options import AgentOptions, Cluster, Files, Json, Reading, Studying, Workers, keywords
 from compoundrl.storage.record import to_json
 
 
@@ -16,6 +16,7 @@ def compare(
     config: Path | None = None,
     workers: Workers = None,
     cluster: Cluster = None,
+    agent_options: AgentOptions = None,
     json: Json = False,
 ) -> None:
     """Rank several agents or settings on the same folds, and correct for having picked the best.
@@ -30,7 +31,7 @@ def compare(
     from compoundrl.report.results import show_notes
     from compoundrl.report.terminal import progress_bar
 
-    options = keywords(settings, reading)
+    options = keywords(settings, reading) | (agent_options or {})
     with progress_bar("Training") as progress:
         result = run(files, agents, config=config, workers=workers, cluster=cluster, progress=progress, **options)
     show_notes(result.summary)

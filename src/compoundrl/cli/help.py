@@ -1,20 +1,22 @@
 """The layout of `--help`: the most used options first, and each default once."""
 
+import re
+from collections.abc import Sequence
 from dataclasses import fields
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated, Any
 
+from cyclopts import App, Parameter
 from cyclopts.help import DefaultFormatter, HelpEntry, HelpPanel
 
 from compoundrl.settings.costs import Costs
-from compoundrl.settings.learning import Learning
 
 if TYPE_CHECKING:
     from rich.console import Console, ConsoleOptions
 
 STUDY = "Study"
-FIRST = ("agent", "network", "fee_bps", "short", "max_leverage", "features", "folds", "seeds", "seed")
+FIRST = ("agent", "fee_bps", "short", "max_leverage", "features", "folds", "seeds", "seed")
 """The options that lead a study's help. Any other stands under the title of the class that declares it."""
-TITLES = {Costs: "Other costs, and fills", Learning: "Training of reinforce, ppo, dqn and a named --network"}
+TITLES = {Costs: "Other costs, and fills"}
 REST = "Objective and size of the bet"
 
 
@@ -25,6 +27,25 @@ class Layout(DefaultFormatter):
         entries = [_default_once(entry) for entry in panel.entries]
         for title, part in (_split(entries) if panel.title == STUDY else {panel.title: entries}).items():
             super().__call__(console, options, panel.copy(title=title, entries=part))
+
+
+def show_agent_options(arguments: Sequence[str]) -> None:
+    """Print the options of the agent that `arguments` name, if they name one."""
+    if named := re.search(r"--agents?[= ]([\w-]+)", " ".join(arguments)):
+        from compoundrl.evaluation.strategy import agent_named, own_options
+
+        agent = agent_named(named[1])
+        if not own_options(agent):
+            print(f"The agent {named[1]} has no options of its own.")
+            return
+
+        def options(*, own: Any = None) -> None: ...
+
+        options.__annotations__["own"] = Annotated[type(agent), Parameter(name="*", group=f"Options of {named[1]}")]
+        plain = Parameter(negative_iterable=(), negative_none=())
+        app = App(default_command=options, default_parameter=plain, help_flags=(), version_flags=(), usage="", help="")
+        app.help_format, app.help_formatter = "plaintext", Layout()
+        app.help_print([])
 
 
 def _split(entries: list[HelpEntry]) -> dict[str, list[HelpEntry]]:

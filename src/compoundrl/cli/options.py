@@ -2,7 +2,8 @@
 
 import json
 import re
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Container, Iterable, Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Any
@@ -20,6 +21,7 @@ Json = Annotated[bool, Parameter(name="--json", negative=(), help="Print one JSO
 Reading = Annotated[ReadOptions | None, Parameter(name="*", group=Group("Reading files", sort_key=2))]
 Trading = Annotated[Costs | None, Parameter(name="*", group=Group("Costs", sort_key=1))]
 Studying = Annotated[Settings | None, Parameter(name="*", group=Group(STUDY, sort_key=1))]
+AgentOptions = Annotated[dict[str, str] | None, Parameter(show=False)]
 Workers = Annotated[int | None, Parameter(help="Threads to fit on. The result is the same. Default: one a core.")]
 Cluster = Annotated[
     str | None, Parameter(help="A Dask scheduler to fit on, as tcp://HOST:8786. Default: this machine.")
@@ -44,6 +46,22 @@ def with_fees_gathered(arguments: Iterable[str]) -> list[str]:
         except ValueError:
             raise InputError(f"{option}.{symbol} is {fee!r}. Give basis points, such as 10.") from None
     return [*others, option, json.dumps(fees)] if fees else others
+
+
+def with_agent_options_gathered(arguments: Sequence[str], known: Container[str]) -> list[str]:
+    """`arguments` with the options that are not `known` gathered into one JSON value, for the agent to judge."""
+    words, others, found = list(arguments), [], defaultdict(list)
+    while words:
+        word = words.pop(0)
+        option, has_value, value = word.partition("=")
+        if not re.fullmatch(r"--[a-z][\w-]*", option) or option in known:
+            others.append(word)
+        elif has_value or (words and not words[0].startswith("--")):
+            found[option[2:]].append(value if has_value else words.pop(0))
+        else:
+            found[option[2:].removeprefix("no-")].append(str(not option.startswith("--no-")))
+    joined = {name.replace("-", "_"): ",".join(values) for name, values in found.items()}
+    return [*others, "--agent-options", json.dumps(joined)] if found else others
 
 
 def keywords(*groups: Any) -> dict[str, Any]:

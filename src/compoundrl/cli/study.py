@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from compoundrl.cli.options import Cluster, Files, Json, Reading, Studying, Workers, keywords
+from compoundrl.cli.options import AgentOptions, Cluster, Files, Json, Reading, Studying, Workers, keywords
 from compoundrl.storage.record import to_json
 
 
@@ -16,6 +16,7 @@ def study(
     config: Path | None = None,
     workers: Workers = None,
     cluster: Cluster = None,
+    agent_options: AgentOptions = None,
     json: Json = False,
 ) -> None:
     """Train agents, backtest them out of sample after costs, and give a verdict.
@@ -29,8 +30,9 @@ def study(
     from compoundrl.report.terminal import progress_bar
 
     out = out or Path(f"{files[0].name.split('.')[0].strip('-') or 'prices'}-study")
+    options = keywords(settings, reading) | (agent_options or {})
     with progress_bar("Training") as progress:
-        result = run(files, out=out, workers=workers, cluster=cluster, progress=progress, **keywords(settings, reading))
+        result = run(files, out=out, config=config, workers=workers, cluster=cluster, progress=progress, **options)
     show_notes(result.summary)
     if json:
         print(to_json(result.summary))

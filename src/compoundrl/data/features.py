@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, Literal, Self, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -18,6 +18,16 @@ VOLATILITY_HALF_LIVES = (2, 6, 20, 60, 250, 1000)
 LEAST_VOLATILITY = 1e-8
 """Keeps the features of a flat price finite."""
 DAY, SLOTS = 86_400, 48
+Kind: TypeAlias = Literal["return", "volatility", "bar", "day", "half_day", "week", "own"]
+CYCLES: dict[Kind, int] = {"day": DAY, "half_day": DAY // 2, "week": 7 * DAY}
+BUILT_IN: dict[str, tuple[Kind, int]] = {
+    "return": ("return", 0),
+    **{f"return_{bars}": ("return", bars) for bars in RETURN_HALF_LIVES},
+    **{f"volatility_{bars}": ("volatility", bars) for bars in VOLATILITY_HALF_LIVES},
+    **dict.fromkeys(("gap", "range", "close_in_range", "volume", "spread"), ("bar", 0)),
+    **{f"{cycle}_{wave}": (cycle, 0) for cycle in CYCLES for wave in ("sin", "cos")},
+}
+"""Each built-in feature's kind, and its half-life in bars."""
 
 
 @dataclass(frozen=True)
@@ -39,6 +49,20 @@ class Features:
         if not self.own.shape[-1]:
             return self.built_in[bars]
         return np.concatenate([self.built_in[bars], self.own[bars]], axis=-1)
+
+    def of_kind(self, *kinds: Kind) -> NDArray[np.bool_]:
+        """Which features are of these kinds. The user's columns are `own`, whatever they are called."""
+        return np.array([kind in kinds for kind, _ in self._described], bool)
+
+    @property
+    def half_lives(self) -> NDArray[np.int64]:
+        """Of each feature that is a moving average, in bars; else 0."""
+        return np.array([bars for _, bars in self._described], int)
+
+    @property
+    def _described(self) -> list[tuple[Kind, int]]:
+        built_in = self.built_in.shape[-1]
+        return [BUILT_IN[name] if place < built_in else ("own", 0) for place, name in enumerate(self.names)]
 
     def cut(self, bars: slice) -> Self:
         """The same features over a slice of the bars."""
@@ -85,8 +109,7 @@ def compute_features(prices: Prices, own: Sequence[str] = (), wanted: Sequence[s
 
 
 def _available(prices: Prices) -> list[str]:
-    names = ["return", *(f"return_{bars}" for bars in RETURN_HALF_LIVES)]
-    names += [f"volatility_{bars}" for bars in VOLATILITY_HALF_LIVES]
+    names = [name for name, (kind, _) in BUILT_IN.items() if kind in ("return", "volatility")]
     if prices.open is not None:
         names += ["gap"]
     if prices.high is not None and prices.low is not None:
@@ -150,7 +173,7 @@ def _of_one_asset(series: dict[str, NDArray]) -> Iterator[tuple[str, NDArray]]:
 
 
 def _calendar(seconds: NDArray[np.int64]) -> Iterator[tuple[str, NDArray]]:
-    for name, period in (("day", DAY), ("half_day", DAY // 2), ("week", 7 * DAY)):
+    for name, period in CYCLES.items():
         angle = (seconds % period).astype(np.float32) * np.float32(2 * np.pi / period)
         yield f"{name}_sin", np.sin(angle)
         yield f"{name}_cos", np.cos(angle)

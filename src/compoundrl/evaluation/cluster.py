@@ -5,12 +5,11 @@ from collections.abc import Generator, Sequence
 from concurrent.futures import CancelledError
 from functools import partial
 from importlib.metadata import version
-from inspect import ismodule
 from typing import TYPE_CHECKING
 
 from threadpoolctl import threadpool_limits
 
-from compoundrl.agents.agent import Agent, agent_named
+from compoundrl.agents.agent import Agent
 from compoundrl.core.errors import InputError, require
 from compoundrl.data.prices import Prices
 from compoundrl.evaluation.job import Job, Task
@@ -75,7 +74,7 @@ def _submit(client: "Client", tasks: Sequence[Task]) -> dict["Future", Task]:
     histories = {key: submit(_history, prices, job.settings) for key, job in jobs.items()}
 
     def learn(job: Job, bar: int) -> "Future":
-        return submit(_learn, None if ismodule(job.agent) else job.agent, histories[job.history_key], bar, job.settings)
+        return submit(_learn, job.strategy.agent, histories[job.history_key], bar, job.settings)
 
     return {learn(*task): task for task in tasks}
 
@@ -88,6 +87,6 @@ def _history(prices: Prices, settings: Settings) -> History:
     return History.of(prices, settings, settings.features)
 
 
-def _learn(agent: Agent | None, history: History, bar: int, settings: Settings) -> Policy:
+def _learn(agent: Agent, history: History, bar: int, settings: Settings) -> Policy:
     threadpool_limits(1, "blas")
-    return Policy.learn(agent or agent_named(settings.agent), history, bar, settings)
+    return Policy.learn(agent, history, bar, settings)

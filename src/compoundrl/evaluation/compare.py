@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict
 from typing import Any
 
 import numpy as np
@@ -36,7 +35,7 @@ def ranked(studies: Mapping[str, Study]) -> dict[str, Any]:
             "uncorrected_p_value": study.verdict.p_value,
             "deflated_sharpe": confidence,
             **{key: study.summary[key] for key in ("models", "strategy", "baselines")},
-            "settings": asdict(study.settings),
+            "settings": study.options,
         }
         for name, study, p_value, (verdict, _), confidence in zip(
             names, ordered, p_values, verdicts, _deflated(ordered), strict=True

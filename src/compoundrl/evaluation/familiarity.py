@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 
 from compoundrl.core.errors import require
-from compoundrl.data.features import RETURN_HALF_LIVES, Features
+from compoundrl.data.features import Features
 from compoundrl.data.prices import Prices, stamp
 
 QUANTILES, TAIL = (0.001, 0.999), 32
-WANDERING = [f"return_{bars}" for bars in RETURN_HALF_LIVES if bars > 100]
-"""These move so slowly that leaving the range seen so far is ordinary."""
+WANDERING = 100
+"""Averages of returns with a longer half-life move so slowly that leaving the range seen so far is ordinary."""
 SETTLED = 1000
 """Bars of history after which the slow averages among the features are near what a longer file would give."""
 
@@ -89,7 +89,7 @@ class Training:
         now = features[-1][~np.isnan(prices.close[-1])]
         margin = (highest - lowest) / 10 + 1e-6
         outside = ((now < lowest - margin) | (now > highest + margin)).any(axis=0)
-        outside &= ~np.isin(self.features, WANDERING)
+        outside &= ~(features.of_kind("return") & (features.half_lives > WANDERING))
         found = []
         if outside.any():
             names = ", ".join(np.array(self.features)[outside])

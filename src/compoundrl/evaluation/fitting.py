@@ -75,7 +75,7 @@ def _on_threads(
             advance((job, bar), share)
 
         listener.set(hear)
-        return Policy.learn(job.agent, histories[job.history_key], bar, job.settings)
+        return Policy.learn(job.strategy.agent, histories[job.history_key], bar, job.settings)
 
     threads = ThreadPoolExecutor(workers)
     try:

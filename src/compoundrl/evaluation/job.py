@@ -10,11 +10,11 @@ from typing import Self, TypeAlias
 import numpy as np
 from safetensors import SafetensorError
 
-from compoundrl.agents.agent import Agent, agent_named
 from compoundrl.data.folds import walk_forward
 from compoundrl.data.prices import Prices
 from compoundrl.evaluation.policy import Policy
 from compoundrl.evaluation.policy_file import policy_bytes, read_policy
+from compoundrl.evaluation.strategy import Strategy
 from compoundrl.settings.costs import Costs
 from compoundrl.settings.study import Settings
 from compoundrl.storage.cache import cache_folder
@@ -22,30 +22,27 @@ from compoundrl.storage.cache import cache_folder
 
 @dataclass(frozen=True, eq=False)
 class Job:
-    """Prices and settings, split into folds."""
+    """Prices and a strategy, split into folds."""
 
     prices: Prices
     data_hash: str
-    settings: Settings
-    agent: Agent
+    strategy: Strategy
     folds: list[range]
     stem: Path | None
     """Where finished fits wait until the study ends. None for a user's agent, whose code may have changed."""
 
     @classmethod
-    def of(cls, prices: Prices, data_hash: str, settings: Settings, agent: Agent | None) -> Self:
-        """The job of running `agent`, or else the one that `settings` name."""
-        folds = walk_forward(prices.time, settings.folds)
-        folder = None if agent else cache_folder("fits")
-        key = hashlib.sha256(repr((data_hash, settings, version("compoundrl"), version("jax"))).encode())
-        return cls(
-            prices,
-            data_hash,
-            settings,
-            agent or agent_named(settings.agent),
-            folds,
-            folder and folder / key.hexdigest(),
-        )
+    def of(cls, prices: Prices, data_hash: str, strategy: Strategy) -> Self:
+        """The job of running `strategy`."""
+        folds = walk_forward(prices.time, strategy.settings.folds)
+        folder = cache_folder("fits") if strategy.is_built_in else None
+        key = hashlib.sha256(repr((data_hash, strategy.options, version("compoundrl"), version("jax"))).encode())
+        return cls(prices, data_hash, strategy, folds, folder and folder / key.hexdigest())
+
+    @property
+    def settings(self) -> Settings:
+        """The study's terms."""
+        return self.strategy.settings
 
     @property
     def bars(self) -> list[int]:

@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from compoundrl.agents.agent import Agent, Fit
+from compoundrl.agents.agent import Agent, Fit, State
 from compoundrl.agents.constant import constant_kelly
 from compoundrl.core import books
 from compoundrl.core.errors import require
@@ -33,34 +33,50 @@ class Policy:
         policy = cls(replace(fit, validation=None), 1.0, constant_kelly(past, settings).tolist())
         scale = settings.kelly_fraction
         if settings.drawdown_limit is not None:
-            returns = fit.validation
-            if returns is None:
-                returns = past.net_returns(policy.decide(agent, past.observed(len(past)), 0, None, settings))
+            positions = policy.decide(agent, past.observed(len(past)), 0, np.zeros(past.assets), settings, {})
+            returns = past.net_returns(positions) if fit.validation is None else fit.validation
             # The limit holds for the true mean. Assume that the estimate was a standard error too kind.
             returns = returns - returns.std() / np.sqrt(len(returns))
             limit = settings.drawdown_limit, settings.drawdown_probability
             scale = min(scale, drawdown_scale(returns, None, *limit))
-            if fit.model != "constant":
+            if _varies(positions, past.live):
                 # A bet that varies must keep to the limit in its weak spells too, not only on average.
                 scale = min(scale, 2 / (1 + risk_aversion(*limit)))
         return replace(policy, scale=scale)
 
     def decide(
-        self, agent: Agent, seen: Observations, start: int, ordered: NDArray | None, settings: Settings
+        self, agent: Agent, seen: Observations, start: int, held: NDArray, settings: Settings, state: State
     ) -> NDArray[np.float64]:
-        """Positions from bar `start` on, for an account whose last order was `ordered` (None for cash)."""
+        """Positions from bar `start` on, NaN for no order, for an account that `held` so much after its last fill."""
         shape = (len(seen) - start, seen.assets)
         if not self.scale:
             return np.zeros(shape)
-        ordered = np.zeros(seen.assets) if ordered is None else ordered / self.scale
-        positions = np.asarray(
-            agent.decide(self.fit, seen, start, books.drift(ordered, seen.since_fill[start]), settings), float
-        )
+        holding = books.drift(held / self.scale, seen.since_fill[start])
+        positions = np.asarray(agent.decide(self.fit, seen, start, holding.copy(), settings, state), float)
         require(positions.shape == shape, f"The agent's positions have the shape {positions.shape}, not {shape}.")
-        require(
-            np.isfinite(positions).all(),
-            "The agent's positions are not all finite. Its training may have diverged.",
-        )
-        positions = positions.clip(settings.lowest, settings.highest) * seen.live[start:]
-        excess = books.over_assets(abs(positions)) / settings.gross_limit
+        require(not np.isinf(positions).any(), "The agent's positions are not all finite. It may have diverged.")
+        live = seen.live[start:]
+        positions = positions.clip(settings.lowest, settings.highest) * live
+        if (unordered := np.isnan(positions)).any():
+            # An asset that can no longer be held is sold, whether or not the agent says so.
+            positions[~live & np.vstack([holding != 0, live[:-1]])] = 0
+            if (unordered.any(axis=1) != unordered.all(axis=1)).any() or not live.all():
+                _leave_room(positions, seen.close[start:], holding, settings.gross_limit)
+        excess = books.over_assets(np.nan_to_num(abs(positions))) / settings.gross_limit
         return positions * (self.scale / np.maximum(excess, 1)) + 0.0
+
+
+def _leave_room(positions: NDArray, close: NDArray, holding: NDArray, limit: float) -> None:
+    """Shrink each bar's orders to what the holdings without an order leave of the gross `limit`."""
+    since = 0
+    for bar in np.flatnonzero(~np.isnan(positions).all(axis=1)).tolist():
+        holding, kept = books.drift(holding, close[bar] / close[since] - 1), np.isnan(positions[bar])
+        room, wanted = max(limit - abs(holding[kept]).sum(), 0), abs(positions[bar, ~kept]).sum()
+        positions[bar] *= room / wanted if wanted > room else 1
+        holding, since = np.where(kept, holding, positions[bar]), bar
+
+
+def _varies(positions: NDArray, live: NDArray[np.bool_]) -> bool:
+    """Whether any asset's position is other than one number, on the bars where it can be held."""
+    lowest, highest = (np.where(live, positions, end) for end in (np.inf, -np.inf))
+    return not (highest.max(axis=0) - lowest.min(axis=0) < 1e-9).all()

@@ -26,6 +26,8 @@ class Study:
     prices: Prices
     data_hash: str
     settings: Settings
+    options: dict[str, Any]
+    """Those of `settings` and the agent's own."""
     features: Features
     """Of every bar, in and out of sample."""
     folds: list[range]
@@ -103,7 +105,7 @@ class Study:
                     "features": self.features.names,
                     "hash": self.data_hash,
                 },
-                "settings": asdict(self.settings),
+                "settings": self.options,
                 "versions": {name: version(name) for name in LIBRARIES},
                 "device": self.device,
             }

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from copy import deepcopy
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -11,7 +12,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from threadpoolctl import threadpool_limits
 
-from compoundrl.agents.agent import Agent
+from compoundrl.agents.agent import Agent, State
 from compoundrl.core import books
 from compoundrl.core.errors import InputError, require
 from compoundrl.data.features import WARM_UP
@@ -48,7 +49,7 @@ class Decisions:
     @cached_property
     def positions(self) -> NDArray:
         """From the first bar that can be decided, starting in cash."""
-        return self._decide(WARM_UP, None)
+        return np.vstack([self._earlier[0], self._last(self._held)])
 
     def frame(self) -> pd.DataFrame:
         """`positions` as a positions file has them."""
@@ -57,11 +58,13 @@ class Decisions:
 
     def last(self, holding: NDArray | None) -> tuple[NDArray, NDArray]:
         """The last bar's decision and the holding that it trades from: `holding`, or else the policy's own."""
-        since_fill = self.history.since_fill[-1]
+        since_fill, held = self.history.since_fill[-1], self._held
         if holding is None:
-            ordered = self.positions[-2] if len(self.positions) > 1 else 0 * self.positions[-1]
-            return self.positions[-1], books.drift(ordered, since_fill)
-        return self._decide(len(self.prices) - 1, books.drift(holding, 1 / (1 + since_fill) - 1))[0], holding
+            holding = books.drift(held, since_fill)
+        else:
+            held = books.drift(holding, 1 / (1 + since_fill) - 1)
+        position = self._last(held)[0]
+        return np.where(np.isnan(position), holding, position), holding
 
     def orders(self, position: NDArray, holding: NDArray, equity: float) -> dict[str, dict[str, float]]:
         """What to trade of each asset, in money and in units at the last close, so as to hold `position`."""
@@ -73,10 +76,24 @@ class Decisions:
             for symbol, value, price in zip(self.prices.symbols, values, self.history.close[-1], strict=True)
         }
 
-    def _decide(self, start: int, ordered: NDArray | None) -> NDArray:
-        seen = self.history.observed(len(self.prices))
+    @cached_property
+    def _earlier(self) -> tuple[NDArray, State]:
+        """The decisions before the last bar, and the agent's state after them."""
+        state, cash = State(), np.zeros(self.history.assets)
+        if len(self.prices) == WARM_UP + 1:
+            return cash[None][:0], state
+        return self._decide(WARM_UP, len(self.prices) - 1, cash, state), state
+
+    @property
+    def _held(self) -> NDArray:
+        return self.history.cut(slice(WARM_UP, -1)).last_held(self._earlier[0])
+
+    def _last(self, held: NDArray) -> NDArray:
+        return self._decide(len(self.prices) - 1, len(self.prices), held, deepcopy(self._earlier[1]))
+
+    def _decide(self, start: int, stop: int, held: NDArray, state: State) -> NDArray:
         with threadpool_limits(1, "blas"):  # as in the study, so that sums are made in the same order
-            return self.policy.decide(self.agent, seen, start, ordered, self.settings)
+            return self.policy.decide(self.agent, self.history.observed(stop), start, held, self.settings, state)
 
 
 def holding_of(given: Any, symbols: tuple[str, ...]) -> NDArray:

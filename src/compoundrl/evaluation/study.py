@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from threadpoolctl import threadpool_limits
 
-from compoundrl.agents.agent import Agent
+from compoundrl.agents.agent import State
 from compoundrl.core.kelly import kelly_weights
 from compoundrl.data.prices import Prices
 from compoundrl.evaluation.backtest import backtest
@@ -19,29 +19,28 @@ from compoundrl.evaluation.job import Job, digest
 from compoundrl.evaluation.policy import Policy
 from compoundrl.evaluation.price_steps import at_half_a_step, coarse_notes, stepped_assets
 from compoundrl.evaluation.result import Study, growth_by_fold
+from compoundrl.evaluation.strategy import Strategy
 from compoundrl.evaluation.verdict import judge
 from compoundrl.markets.history import History
 from compoundrl.markets.venue import Venue
-from compoundrl.settings.study import Settings
 
 
 def run_studies(
     prices: Prices,
-    variants: Sequence[Settings],
+    strategies: Sequence[Strategy],
     *,
-    agents: Sequence[Agent | None] | None = None,
     progress: Callable[[float], None] | None = None,
     workers: int | None = None,
     cluster: str | None = None,
     keep_fits: bool = False,
 ) -> list[Study]:
-    """One study for each of `variants`, with all of their fits sharing the threads or the Dask `cluster`.
+    """One study for each of `strategies`, with all of their fits sharing the threads or the Dask `cluster`.
 
-    `agents` are the user's own, in place of those that the settings name. `progress` hears the share done.
-    With `keep_fits` the finished fits stay, for the caller to forget once the studies are safe.
+    `progress` hears the share done. With `keep_fits` the finished fits stay, for the caller to forget once the
+    studies are safe.
     """
     data_hash = digest(prices)
-    jobs = [Job.of(prices, data_hash, *pair) for pair in zip(variants, agents or [None] * len(variants), strict=True)]
+    jobs = [Job.of(prices, data_hash, strategy) for strategy in strategies]
     # Threads go to folds. BLAS on one thread also sums in one order, whatever the machine's cores.
     with threadpool_limits(1, "blas"):
         histories = {job.history_key: job for job in jobs}
@@ -51,22 +50,6 @@ def run_studies(
     for job in () if keep_fits else jobs:
         job.forget_fits()
     return studies
-
-
-def run_study(
-    prices: Prices,
-    settings: Settings,
-    *,
-    agent: Agent | None = None,
-    progress: Callable[[float], None] | None = None,
-    workers: int | None = None,
-    cluster: str | None = None,
-    keep_fits: bool = False,
-) -> Study:
-    """The study of `prices` under `settings`."""
-    return run_studies(
-        prices, [settings], agents=[agent], progress=progress, workers=workers, cluster=cluster, keep_fits=keep_fits
-    )[0]
 
 
 def _judged(job: Job, history: History, fitted: Fitted, workers: int | None) -> Study:
@@ -86,16 +69,18 @@ def _judged(job: Job, history: History, fitted: Fitted, workers: int | None) -> 
     steps = stepped_assets(strategy)
     coarse = at_half_a_step(strategy, steps)
     stepped = run(positions, venue=coarse) if coarse else None
-    baselines = {name: run(held) for name, held in _baselines(job, history, policies)}
+    held = dict(_baselines(job, history, policies))
+    baselines = {name: run(weights) for name, weights in held.items()}
     ceiling = None
     if history.assets > 1:
         best = kelly_weights(strategy.price_returns, None, settings.limits)
         ceiling = run(np.broadcast_to(best, positions.shape))
-    settled = {policy.fit.model for policy in policies} == {"constant"}
+    settled = np.allclose(positions, held["constant"] * settings.kelly_fraction)
     return Study(
         prices=prices,
         data_hash=job.data_hash,
         settings=settings,
+        options=job.strategy.options,
         features=history.features,
         folds=job.folds,
         policies=policies,
@@ -114,12 +99,17 @@ def _judged(job: Job, history: History, fitted: Fitted, workers: int | None) -> 
 
 
 def _walk(job: Job, history: History, policies: Sequence[Policy]) -> NDArray:
-    """Each fold's decisions, with the holding carried from one fold into the next."""
-    decided: list[NDArray] = []
+    """Each fold's decisions, with the holding and the agent's state carried from one fold into the next."""
+    first, agent = job.folds[0].start, job.strategy.agent
+    positions, state = np.empty((len(history) - first, history.assets)), State()
     for bars, policy in zip(job.folds, policies, strict=True):
-        ordered = decided[-1][-1] if decided else None
-        decided.append(policy.decide(job.agent, history.observed(bars.stop), bars.start, ordered, job.settings))
-    return np.concatenate(decided)
+        held = history.cut(slice(first, bars.start)).last_held(positions[: bars.start - first])
+        seen = history.observed(bars.stop)
+        positions[bars.start - first : bars.stop - first] = policy.decide(
+            agent, seen, bars.start, held, job.settings, state
+        )
+    positions[0] = np.nan_to_num(positions[0])  # every run starts on this bar, in cash
+    return positions
 
 
 def _baselines(job: Job, history: History, policies: Sequence[Policy]) -> Iterator[tuple[str, NDArray]]:

@@ -5,13 +5,15 @@ from dataclasses import dataclass, fields, replace
 from typing import Self
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from compoundrl.core import books
+from compoundrl.core.account import Account, keep_books
 from compoundrl.data.features import WARM_UP, Features, compute_features
 from compoundrl.data.prices import Prices, Table
 from compoundrl.data.scaler import Scaler
-from compoundrl.markets.calendars import fill_to_fill, is_current, last_known
+from compoundrl.markets.calendars import fill_to_fill, is_current, last_known, waiting_for_prices
 from compoundrl.markets.venue import Venue, fees
 from compoundrl.settings.costs import Costs
 
@@ -23,11 +25,15 @@ SAMPLE = 50_000
 class Observations:
     """What is known at each bar's close, one row a bar. This is all that a deciding agent is given."""
 
+    time: pd.Index
+    """The stamps, or row numbers."""
     features: Features
     close: Table
     """Each asset's latest close; 1 before its first."""
     since_fill: Table
     """The price return from the previous decision's fill to this close, which has drifted the holding."""
+    filled: NDArray[np.bool_]
+    """Whether the previous decision could fill. If not, its order waits, and the holding is the one before."""
     quoted_fee: Table
     """The cost of each fraction traded, at this bar's spread."""
     live: NDArray[np.bool_]
@@ -78,10 +84,10 @@ class History(Observations):
         since_fill = np.pad(close[1:] / venue.path[: len(prices) - 1] - 1, ((1, 0), (0, 0)))
         fee = np.pad(venue.fee, ((0, venue.delay), (0, 0)), mode="edge")
         features = compute_features(prices, own, wanted)
+        tradable = np.pad(venue.tradable, ((1, venue.delay), (0, 0)), constant_values=True)
         return cls(
-            features, np.where(counts > 0, close, 1.0), since_fill, fees(prices, costs), live,
-            per_bar(venue.path), fee, per_bar(venue.cash), per_bar(venue.debt),
-            np.pad(venue.tradable, ((0, venue.delay), (0, 0)), constant_values=True),
+            prices.time, features, np.where(counts > 0, close, 1.0), since_fill, tradable[:-1], fees(prices, costs),
+            live, per_bar(venue.path), fee, per_bar(venue.cash), per_bar(venue.debt), tradable[1:],
         )  # fmt: skip
 
     def past(self, bar: int) -> Self:
@@ -99,9 +105,26 @@ class History(Observations):
 
     def net_returns(self, positions: Table) -> NDArray[np.float64]:
         """Each bar's return on equity, after costs, from trading `positions` on these bars."""
+        if np.isnan(positions).any():
+            return self._account(positions).factors - 1
         grown = books.growth(positions, self.returns, books.interest(positions, self.cash, self.borrowing))
         holdings = np.pad(books.drifted(positions, self.returns, grown)[:-1], ((1, 0), (0, 0)))
         return (books.after_fees(abs(positions - holdings), self.fee) * grown)[:, 0] - 1
+
+    def last_held(self, positions: Table) -> NDArray[np.float64]:
+        """What an account that ordered `positions` on these bars, from cash, holds after the last one's fill."""
+        if not len(positions):
+            return np.zeros(self.assets)
+        if self.tradable[-1].all() and not np.isnan(positions[-1]).any():
+            return positions[-1]
+        return self._account(waiting_for_prices(positions, self.tradable)).positions[-1]
+
+    def _account(self, orders: Table) -> Account:
+        path, cash, debt = (
+            np.cumprod(1 + np.pad(returns, ((1, 0), (0, 0))), axis=0)
+            for returns in (self.returns, self.cash, self.borrowing)
+        )
+        return keep_books(path, orders, self.fee, cash, debt)
 
     def scaler(self) -> Scaler:
         """The scaler fitted on these bars."""

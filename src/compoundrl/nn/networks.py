@@ -12,7 +12,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 
 from compoundrl.nn.kernels import product, uniform
 from compoundrl.nn.lstm import GATES, lstm
-from compoundrl.settings.learning import Activation
+from compoundrl.nn.options import Activation
 
 Inputs: TypeAlias = Float[Array, "bars episodes features"]
 Outputs: TypeAlias = Float[Array, "outputs bars episodes"]

@@ -2,7 +2,8 @@
 
 import difflib
 import numbers
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import fields
 from functools import cache
 from types import UnionType
@@ -13,28 +14,58 @@ from compoundrl.core.errors import InputError, require
 
 def sort_keywords(keywords: Mapping[str, Any], *kinds: type) -> list[dict[str, Any]]:
     """The `keywords` that are fields of each of the dataclasses `kinds`. Any other is refused."""
-    names = [[field.name for field in fields(kind)] for kind in kinds]
-    known = [name for group in names for name in group]
-    for name in sorted(keywords.keys() - set(known)):
-        near = difflib.get_close_matches(name, known, 1)
-        remedy = f"Did you mean {near[0]}?" if near else f"Choose from: {', '.join(known)}."
-        raise InputError(f"There is no option {name!r}. {remedy}")
-    return [{name: keywords[name] for name in group if name in keywords} for group in names]
+    *sorted_out, others = split_keywords(keywords, *kinds)
+    for name in sorted(others):
+        raise unknown_option(name, field_names(*kinds))
+    return sorted_out
+
+
+def split_keywords(keywords: Mapping[str, Any], *kinds: type) -> list[dict[str, Any]]:
+    """The `keywords` that are fields of each of the dataclasses `kinds`, and last the others."""
+    groups = [*(field_names(kind) for kind in kinds), [name for name in keywords if name not in field_names(*kinds)]]
+    return [{name: keywords[name] for name in group if name in keywords} for group in groups]
+
+
+def field_names(*kinds: type) -> list[str]:
+    """The options that the dataclasses `kinds` declare."""
+    return [field.name for kind in kinds for field in fields(kind)]
+
+
+def unknown_option(name: str, known: Sequence[str]) -> InputError:
+    """The refusal of an option that is none of `known`."""
+    near = difflib.get_close_matches(name, known, 1)
+    remedy = f"Did you mean {near[0]}?" if near else f"Choose from: {', '.join(known)}."
+    return InputError(f"There is no option {name!r}. {remedy}")
+
+
+def flag(name: str) -> str:
+    """An option as the command line spells it."""
+    return "--" + name.replace("_", "-")
 
 
 def hold_to_annotations(settings: Any) -> None:
-    """Give each field of a frozen dataclass its annotated type, such as a tuple for "a,b", or refuse it."""
-    for name, kind in _annotations(type(settings)).items():
-        value = getattr(settings, name)
-        try:
-            object.__setattr__(settings, name, _converted(value, kind))
-        except TypeError as wanted:
-            raise InputError(f"--{name.replace('_', '-')} is {value!r}. Give {wanted}.") from None
+    """Give each field of a frozen dataclass its annotated type, or refuse it."""
+    for name in field_names(type(settings)):
+        object.__setattr__(settings, name, typed(name, getattr(settings, name), annotations(type(settings))[name]))
+
+
+def typed(name: str, value: Any, kind: Any) -> Any:
+    """The option `name` as a `kind`, from a value or from what a user types for one, such as "32,16"."""
+    try:
+        return _converted(value, kind)
+    except TypeError as wanted:
+        raise InputError(f"{flag(name)} is {value!r}. Give {wanted}.") from None
+
+
+def is_plain(kind: Any) -> bool:
+    """Whether a value of this type can be typed on a command line and saved as JSON."""
+    origin, arguments = get_origin(kind), get_args(kind)
+    return origin is Literal or (is_plain(arguments[0]) if origin in (Union, UnionType, tuple) else kind in _PLAIN)
 
 
 def check(settings: Any, name: str, sound: bool, remedy: str) -> None:
     """Refuse the field `name`, and say what to give, unless it is `sound`."""
-    require(sound, f"--{name.replace('_', '-')} is {getattr(settings, name)}. Give {remedy}.")
+    require(sound, f"{flag(name)} is {getattr(settings, name)}. Give {remedy}.")
 
 
 def check_ranges(settings: Any, **ranges: tuple[float, float]) -> None:
@@ -52,7 +83,7 @@ def check_positive(settings: Any, **limits: float) -> None:
         check(settings, name, value is None or 0 < value <= most, f"more than 0, up to {most}")
 
 
-_annotations: Callable[[Any], dict[str, Any]] = cache(get_type_hints)
+annotations: Callable[[Any], dict[str, Any]] = cache(get_type_hints)
 _PLAIN = {
     int: (numbers.Integral, "a whole number"),
     float: (numbers.Real, "a number"),
@@ -64,22 +95,25 @@ _PLAIN = {
 def _converted(value: Any, kind: Any) -> Any:
     origin, arguments = get_origin(kind), get_args(kind)
     if origin in (Union, UnionType):
-        return None if value is None else _converted(value, arguments[0])
+        is_none = value is None or (isinstance(value, str) and arguments[0] is not str and value.lower() == "none")
+        return None if is_none else _converted(value, arguments[0])
     if origin is Literal:
         if value not in arguments:
-            raise TypeError(f"one of {', '.join(arguments)}")
+            raise TypeError(f"one of {', '.join(map(str, arguments))}")
         return value
     if origin is tuple:
         several = isinstance(value, Iterable) and not isinstance(value, str)
         items = () if value is None else value if several else [value]
-        if arguments[0] is str:
-            items = [part.strip() for item in items for part in str(item).split(",") if part.strip()]
-        return tuple(_converted(item, arguments[0]) for item in items)
+        parts = (part.strip() for item in items for part in str(item).split(","))
+        return tuple(_converted(part, arguments[0]) for part in parts if part)
     if origin is Mapping:
         if not isinstance(value, Mapping):
             raise TypeError("a mapping by symbol")
         return {str(key): _converted(item, arguments[1]) for key, item in value.items()}
     accepted, described = _PLAIN[kind]
+    if isinstance(value, str):
+        with suppress(ValueError, KeyError):
+            return {"true": True, "false": False}[value.lower()] if kind is bool else kind(value)
     if not isinstance(value, accepted):
         raise TypeError(described)
     return kind(value)

@@ -1,27 +1,22 @@
-"""Every setting's name, default and help, once. The command line and the keywords derive from these."""
+"""A study's options: each name, default and help, once. The command line and the keywords derive from these."""
 
 import math
 from dataclasses import dataclass
-from typing import Literal, TypeAlias
 
 from compoundrl.core.limits import Limits
 from compoundrl.core.objective import Objective
 from compoundrl.settings.costs import Costs
 from compoundrl.settings.fields import check, check_positive, check_ranges
-from compoundrl.settings.learning import Learning
 
-Network: TypeAlias = Literal["auto", "linear", "mlp", "lstm"]
 SEEDS = (0, 2**32 - 1)
 
 
 @dataclass(frozen=True, kw_only=True)
-class Settings(Learning, Costs):
-    """Everything that decides a study's result, apart from the prices."""
+class Settings(Costs):
+    """The terms of a study, whatever its agent. An agent declares its own options."""
 
     agent: str = "exact"
-    """The learner: exact, q, reinforce, ppo or dqn; or an online portfolio rule: eg, ons or pamr."""
-    network: Network = "auto"
-    """The policy's form. `auto` lets the data earn capacity (agent exact) or is `mlp` (other agents)."""
+    """exact, q, reinforce, ppo, dqn, eg, ons or pamr, as NAME[:option=value]. With --help, lists its options."""
     objective: Objective = "compound"
     """`compound` maximises log growth, `simple` the average return."""
     bet_fraction: float = 1.0
@@ -49,7 +44,6 @@ class Settings(Learning, Costs):
 
     def __post_init__(self) -> None:
         Costs.__post_init__(self)
-        Learning.__post_init__(self)
         check_positive(self, bet_fraction=1, kelly_fraction=1, max_leverage=100, max_weight=100)
         for name in ("drawdown_limit", "drawdown_probability"):
             value = getattr(self, name)

@@ -1,9 +1,8 @@
 """The agents on position levels. Every market here has 17 inputs, so that each agent compiles once."""
 
 import json
-from dataclasses import asdict, replace
+from dataclasses import replace
 from functools import cache
-from importlib import import_module
 
 import numpy as np
 import pandas as pd
@@ -11,6 +10,7 @@ import pytest
 
 from compoundrl.core.errors import InputError
 from compoundrl.data.prices import Prices
+from compoundrl.evaluation.strategy import Strategy
 from compoundrl.markets.history import History
 from compoundrl.markets.simulated import simulate
 from compoundrl.settings.study import Settings
@@ -34,12 +34,13 @@ def history_of(returns, cue=None, **costs):
 
 def traded(agent, history, split, **options):
     """The fit on the bars before `split`, its settings, and its positions from there on."""
-    module, settings = (
-        import_module(f"compoundrl.agents.deep.{agent}"),
-        Settings(**{"seeds": 1, "network": "mlp"} | options),
-    )
-    fit = module.fit(history.past(split), settings, 0)
-    return fit, settings, module.decide(fit, history.observed(len(history)), split, CASH, settings)[:, 0]
+    strategy = Strategy.of({"agent": agent, "seeds": 1, "network": "mlp"} | options)
+    fit = strategy.agent.fit(history.past(split), strategy.settings, 0)
+    return fit, strategy, decide(fit, history.observed(len(history)), split, CASH, strategy)[:, 0]
+
+
+def decide(fit, seen, start, holding, strategy):
+    return strategy.agent.decide(fit, seen, start, holding, strategy.settings, {})
 
 
 def signs(count, seed=0):
@@ -115,8 +116,7 @@ def test_an_agent_takes_most_of_the_gain_on_a_hidden_trend_with_fees(agent, netw
 @pytest.mark.parametrize(("agent", "network"), [("dqn", "mlp"), ("ppo", "mlp"), ("exact", "lstm")])
 def test_a_cut_file_and_the_accounts_holding_give_the_batch_decision(agent, network):
     (fit, settings, positions), history = on_trend(agent, network), trend()[1]
-    decide = import_module(f"compoundrl.agents.deep.{agent}").decide
-    restored = Settings(**json.loads(json.dumps(asdict(settings))))
+    restored = Strategy.of(json.loads(json.dumps(settings.options)))
     moved = 30_001 + np.flatnonzero(np.diff(positions))[:8]
     for bar in (*moved, 30_719, 30_720, 30_721, 39_999):  # a chunk starts at 30,720
         before, move = positions[bar - 30_001], history.since_fill[bar]
@@ -126,7 +126,6 @@ def test_a_cut_file_and_the_accounts_holding_give_the_batch_decision(agent, netw
 
 def test_seeds_are_averaged_and_each_can_trade_alone():
     (fit, settings, _), seen = on_trend("exact", "mlp"), trend()[1]
-    decide = import_module("compoundrl.agents.deep.exact").decide
     for bar in range(30_000, 30_400, 20):
         now = seen.observed(bar + 1), bar, np.array([0.5]), settings
         assert decide(fit, *now) == pytest.approx((decide(fit.alone(0), *now) + decide(fit.alone(1), *now)) / 2)
@@ -163,8 +162,9 @@ def test_a_flat_price_leaves_the_weights_finite(agent):
 def test_a_network_that_diverged_stays_in_cash_even_with_shorts_allowed():
     fit, settings, _ = on_trend("exact", "mlp")
     broken = replace(fit, tensors=fit.tensors | {"seeds/layers/2/bias": np.full((2, 3), np.nan, np.float32)})
-    decide = import_module("compoundrl.agents.deep.exact").decide
-    assert not decide(broken, trend()[1].observed(300), 100, CASH, replace(settings, short=True)).any()
+    assert not decide(
+        broken, trend()[1].observed(300), 100, CASH, Strategy.of(settings.options | {"short": True})
+    ).any()
 
 
 @pytest.mark.parametrize(
@@ -182,7 +182,7 @@ def test_settings_that_an_agent_cannot_serve_are_refused(agent, options, words):
         traded(agent, coin(), 4000, **options)
 
 
-@pytest.mark.parametrize("agent", AGENTS)
+@pytest.mark.parametrize("agent", ["reinforce", "ppo", "dqn"])
 def test_several_assets_are_refused(agent):
     with pytest.raises(InputError, match="trades one asset"):
         traded(agent, History.of(simulate("noise", 200, assets=2).prices, Settings()), 100)

@@ -38,7 +38,7 @@ def practice(outputs, discount, volatility=1.0):
 
 
 def levels():
-    return jax.tree.map(jax.numpy.asarray, Levels.of(Settings(levels=3), FEE))
+    return jax.tree.map(jax.numpy.asarray, Levels.of(Settings(), 3, FEE))
 
 
 def network(weights=WEIGHTS):
@@ -120,7 +120,7 @@ def test_dqn_picks_the_next_move_by_one_network_and_values_it_by_the_other_until
 
 
 def test_the_critic_of_ppo_learns_the_discounted_value_of_its_policy():
-    learner = ppo.PPO.of(practice(5, 0.5, 0.01), levels(), Settings())
+    learner = ppo.PPO(practice(5, 0.5, 0.01), levels(), 4, 2, 1, 0.2, 0.95)
     value = 0.01 * np.ravel(learner.value(trained_on_a_steady_rise(learner), 2))
     assert value == pytest.approx(np.log(1.01) / (1 - 0.5), rel=0.01)
 
@@ -137,8 +137,8 @@ def test_the_critic_of_ppo_learns_the_discounted_value_of_its_policy():
     ],
 )
 def test_levels_span_the_limits_and_hold_zero(options):
-    settings = Settings(**options)
-    positions = Levels.of(settings).positions
+    settings = Settings(**{name: value for name, value in options.items() if name != "levels"})
+    positions = Levels.of(settings, options.get("levels")).positions
     assert (positions[0], positions[-1]) == (settings.lowest, settings.highest)
     assert 0 in positions
     assert (np.diff(positions) > 0).all()

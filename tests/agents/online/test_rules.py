@@ -6,10 +6,10 @@ import pandas as pd
 import pytest
 from scipy.optimize import minimize
 
-from compoundrl.agents.agent import agent_named
-from compoundrl.agents.online.loop import follow
+from compoundrl.agents.online.rule import OnlineRule
 from compoundrl.data.features import WARM_UP
 from compoundrl.data.prices import Prices
+from compoundrl.evaluation.strategy import agent_named
 from compoundrl.markets.history import History
 from compoundrl.settings.study import Settings
 
@@ -20,14 +20,16 @@ def random_closes(bars=120, assets=4):
     return np.exp(np.random.default_rng(0).normal(0, 0.05, (bars, assets)).cumsum(axis=0))
 
 
-def decisions(name, close, start=0, warm=False, **settings):
+def decisions(name, close, start=0, warm=False, state=None, **settings):
     close, settings = np.array(close, float), Settings(agent=name, **settings)
     symbols = tuple(f"a{index}" for index in range(close.shape[1]))
     history = History.of(Prices(time=pd.RangeIndex(len(close)), symbols=symbols, close=close), settings)
     seen = history.observed(len(close))
     seen = replace(seen, live=np.ones_like(seen.live)) if warm else seen
     agent = agent_named(name)
-    return agent.decide(agent.fit(history, settings, 0), seen, start, np.zeros(len(symbols)), settings)
+    return agent.decide(
+        agent.fit(history, settings, 0), seen, start, np.zeros(len(symbols)), settings, {} if state is None else state
+    )
 
 
 def test_exponentiated_gradient_tilts_towards_the_winner():
@@ -72,25 +74,24 @@ def test_a_decision_is_the_same_in_a_cut_file_and_from_a_later_start(name):
 
 
 @every_rule
-def test_fold_after_fold_decides_as_one_pass_does_whatever_was_decided_in_between(name):
-    close, other = random_closes(), random_closes()
-    close[:70, 3], other[:70, 3], other[30, 0] = np.nan, np.nan, 2
+def test_fold_after_fold_decides_as_one_pass_does(name):
+    close, state = random_closes(), {}
+    close[:70, 3] = np.nan
     whole = decisions(name, close)
-    folds = [decisions(name, close[:stop], start) for start, stop in pairwise([40, 60, 70 + WARM_UP, 120])]
+    folds = [decisions(name, close[:stop], start, state=state) for start, stop in pairwise([40, 60, 70 + WARM_UP, 120])]
     np.testing.assert_array_equal(np.concatenate(folds), whole[40:])
-    decisions(name, other[:60])
-    np.testing.assert_array_equal(decisions(name, close, start=60), whole[60:])
 
 
 def test_a_fold_does_not_replay_the_bars_before_it():
-    updates = []
+    updates, state = [], {}
 
-    def begin(assets):
-        return lambda weights, *_: updates.append(1) or weights
+    class Counting(OnlineRule):
+        def update(self, weights, *_):
+            return updates.append(1) or weights
 
     history = History.of(Prices(time=pd.RangeIndex(120), symbols=tuple("abcd"), close=random_closes()), Settings())
     for start, stop in pairwise([60, 90, 120]):
-        follow(begin, history.observed(stop), start, Settings())
+        Counting().decide(None, history.observed(stop), start, None, Settings(), state)
     assert len(updates) == 120 - WARM_UP - 1
 
 
@@ -128,6 +129,6 @@ def test_flat_prices_and_wild_prints_leave_the_weights_valid(name):
     np.testing.assert_allclose(decisions(name, close, warm=True).sum(axis=1), 1)
 
 
-def test_settings_that_a_rule_ignores_are_named():
-    fit = agent_named("eg").fit(None, Settings(objective="simple", short=True), 0)
-    assert fit.findings == ["The exponentiated gradient rule is fixed, and ignores --objective, --short."]
+def test_limits_that_a_rule_leaves_unused_are_named():
+    fit = agent_named("eg").fit(None, Settings(short=True), 0)
+    assert fit.findings == ["The exponentiated gradient rule uses no shorts and no leverage."]

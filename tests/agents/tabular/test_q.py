@@ -3,9 +3,10 @@ import pandas as pd
 import pytest
 from threadpoolctl import threadpool_limits
 
-from compoundrl.agents.tabular import q
+from compoundrl.agents.tabular.q import Q
 from compoundrl.core.errors import InputError
 from compoundrl.data.prices import Prices
+from compoundrl.evaluation.strategy import Strategy
 from compoundrl.markets.history import History
 from compoundrl.markets.simulated import simulate
 from compoundrl.settings.study import Settings
@@ -26,10 +27,11 @@ def prices_of(returns):
 
 
 def traded(prices, split, **options):
-    settings = Settings(agent="q", **options)
+    strategy = Strategy.of({"agent": "q"} | options)
+    q, settings = strategy.agent, strategy.settings
     history = History.of(prices, settings, settings.features)
     fit = q.fit(history.past(split), settings, 0)
-    return fit, q.decide(fit, history.observed(len(prices)), split, CASH, settings)
+    return fit, q.decide(fit, history.observed(len(prices)), split, CASH, settings, {})
 
 
 @pytest.mark.parametrize("kind", ["trend", "reversion", "time-of-day", "regimes", "column", "interaction"])
@@ -72,7 +74,7 @@ def test_the_future_changes_no_table_and_no_earlier_decision():
 def test_it_refuses_what_a_table_cannot_serve():
     with pytest.raises(InputError, match="one asset"):
         traded(simulate("noise", 200, assets=2).prices, 100)
-    with pytest.raises(InputError, match="not a network"):
+    with pytest.raises(InputError, match="--network does not apply"):
         traded(simulate("noise", 200).prices, 100, network="lstm")
 
 
@@ -95,10 +97,10 @@ def test_a_ruin_in_training_does_not_make_the_held_out_bars_look_riskless():
 
 
 def test_it_acts_from_the_level_nearest_to_what_the_holding_has_drifted_to():
-    settings = Settings(agent="q")
+    q, settings = Q(), Settings(agent="q")
     history = History.of(prices_of([0.0] * 40 + [0.001, 0.5, 0.0, -0.6, 0.0]), settings)
     fit = q.fit(history.past(40), settings, 0)
     fit.tensors["q"][:] = np.eye(11)  # keep whatever is held
-    positions = q.decide(fit, history.observed(46), 40, np.array([0.52]), settings)
+    positions = q.decide(fit, history.observed(46), 40, np.array([0.52]), settings, {})
     # Half of equity becomes 0.75 / 1.25 after +50%, and that becomes 0.24 / 0.64 after −60%.
     assert positions[:, 0] == pytest.approx([0.5, 0.5, 0.6, 0.6, 0.4, 0.4])

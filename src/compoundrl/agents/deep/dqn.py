@@ -4,6 +4,7 @@ A price-taker knows what every position would have earned. So the history is the
 explored, and each bar teaches the value of every level at once.
 """
 
+from dataclasses import dataclass
 from functools import partial
 
 import equinox as eqx
@@ -11,19 +12,22 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, PRNGKeyArray
+from numpy.typing import NDArray
 
-from compoundrl.agents.agent import Fit
+from compoundrl.agents.agent import Fit, State
 from compoundrl.agents.deep.episodes import Episodes
 from compoundrl.agents.deep.fitting import fit_on_levels, require_one_bar_reward
 from compoundrl.agents.deep.levels import Levels
+from compoundrl.agents.deep.options import DeepOptions
 from compoundrl.agents.deep.practice import Practice
-from compoundrl.agents.deep.trading import Head, decide_on_levels
+from compoundrl.agents.deep.trading import Head, Trader
 from compoundrl.core import books
 from compoundrl.core.errors import require
-from compoundrl.markets.history import History
+from compoundrl.markets.history import History, Observations
 from compoundrl.nn.networks import Network, Outputs, apart
 from compoundrl.nn.optimiser import Trainee
 from compoundrl.nn.training import Statistics
+from compoundrl.settings.fields import check, check_positive
 from compoundrl.settings.study import Settings
 
 
@@ -111,22 +115,31 @@ def _squared(errors: Array, positions: Array) -> Array:
     return squares[2:].mean() + 0.1 * lowest + 0.003 * bend / jax.lax.stop_gradient(bend + 1e-10)
 
 
-def _learner(practice: Practice, levels: Levels, settings: Settings) -> DQN:
-    return DQN(practice, levels, settings.target_rate)
+@dataclass(frozen=True, kw_only=True)
+class DQNAgent(DeepOptions):
+    """Double DQN."""
 
+    discount: float = 0.95
+    """What a reward one bar later is worth, as a fraction."""
+    target_rate: float = 0.1
+    """The share of the way that the target network moves to the learning one at each update."""
 
-def fit(past: History, settings: Settings, seed: int) -> Fit:
-    """Learn from `past`."""
-    require(
-        settings.network != "lstm",
-        "--agent dqn has no LSTM. Use --network mlp or linear, or give the LSTM to exact, reinforce or ppo.",
-    )
-    require(
-        settings.discount < 1,
-        "--discount is 1, at which dqn's values have no limit. Give less, such as 0.95.",
-    )
-    require_one_bar_reward("dqn", settings)
-    return fit_on_levels("dqn", _learner, HEAD, past, settings, seed)
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require(
+            self.network != "lstm",
+            "--agent dqn has no LSTM. Use --network mlp or linear, or give the LSTM to exact, reinforce or ppo.",
+        )
+        check(self, "discount", 0 <= self.discount < 1, "a fraction below 1, at which values have no limit")
+        check_positive(self, target_rate=1)
+        require_one_bar_reward("dqn", self)
 
+    def fit(self, past: History, settings: Settings, seed: int) -> Fit:
+        """Learn from `past`."""
+        return fit_on_levels("dqn", self, partial(DQN, target_rate=self.target_rate), HEAD, past, settings, seed)
 
-decide = partial(decide_on_levels, HEAD)
+    def decide(
+        self, fit: Fit, seen: Observations, start: int, holding: NDArray, settings: Settings, state: State
+    ) -> NDArray:
+        """Positions from bar `start` on."""
+        return Trader.restore(fit, HEAD, self, settings).positions(seen, start, float(holding[0]))

@@ -16,7 +16,7 @@ HOURS = 3 * np.eye(24, dtype=np.float32)
 
 def input_names(features: Features) -> tuple[str, ...]:
     """What a network sees: the features and, where bars are shorter than a day, a mark for each hour."""
-    hours = range(len(HOURS) if "day_sin" in features.names else 0)
+    hours = range(len(HOURS) if features.of_kind("day").any() else 0)
     return *features.names, *(f"hour_{hour}" for hour in hours)
 
 

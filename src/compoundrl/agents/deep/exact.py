@@ -4,20 +4,23 @@ An action changes nothing but the position. So a policy is a matrix of moves P[t
 each level follows as d[t] = d[t−1]·P[t], and the expected reward is a sum that can be differentiated.
 """
 
+from dataclasses import dataclass
 from functools import partial
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, PRNGKeyArray
+from numpy.typing import NDArray
 
-from compoundrl.agents.agent import Fit
+from compoundrl.agents.agent import Fit, State
 from compoundrl.agents.deep.episodes import Episodes
 from compoundrl.agents.deep.fitting import fit_on_levels, require_one_bar_reward
 from compoundrl.agents.deep.levels import Levels
+from compoundrl.agents.deep.options import PolicyOptions
 from compoundrl.agents.deep.practice import Practice
-from compoundrl.agents.deep.trading import POLICY, decide_on_levels
-from compoundrl.markets.history import History
+from compoundrl.agents.deep.trading import POLICY, Trader
+from compoundrl.markets.history import History, Observations
 from compoundrl.nn.networks import Network, Outputs
 from compoundrl.nn.optimiser import Trainee
 from compoundrl.nn.training import Statistics
@@ -94,10 +97,17 @@ def _with_slopes(value: Array, scores: Array, slopes: Array) -> Array:
 _with_slopes.defvjp(lambda value, _, slopes: (value, slopes), lambda slopes, seed: (None, seed * slopes, None))
 
 
-def fit(past: History, settings: Settings, seed: int) -> Fit:
-    """Learn from `past`."""
-    require_one_bar_reward("exact", settings)
-    return fit_on_levels("exact", lambda practice, levels, _: Exact(practice, levels), POLICY, past, settings, seed)
+@dataclass(frozen=True, kw_only=True)
+class ExactAgent(PolicyOptions):
+    """The exact policy gradient on one asset."""
 
+    def fit(self, past: History, settings: Settings, seed: int) -> Fit:
+        """Learn from `past`."""
+        require_one_bar_reward("exact", self)
+        return fit_on_levels("exact", self, Exact, POLICY, past, settings, seed)
 
-decide = partial(decide_on_levels, POLICY)
+    def decide(
+        self, fit: Fit, seen: Observations, start: int, holding: NDArray, settings: Settings, state: State
+    ) -> NDArray:
+        """Positions from bar `start` on."""
+        return Trader.restore(fit, POLICY, self, settings).positions(seen, start, float(holding[0]))

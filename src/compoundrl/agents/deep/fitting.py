@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from compoundrl.agents.agent import Fit
 from compoundrl.agents.deep.episodes import Episodes, network_inputs
 from compoundrl.agents.deep.levels import Levels
+from compoundrl.agents.deep.options import DeepOptions
 from compoundrl.agents.deep.practice import Practice
 from compoundrl.agents.deep.pruning import thresholds
 from compoundrl.agents.deep.tensors import to_tensors
@@ -42,41 +43,48 @@ class Reuse(NamedTuple):
 
 
 ONCE = Reuse(1, 1)
-Maker: TypeAlias = Callable[[Practice, Levels, Settings], Learner]
+Maker: TypeAlias = Callable[[Practice, Levels], Learner]
 
 
 def fit_on_levels(
-    name: str, make: Maker, head: Head, past: History, settings: Settings, seed: int, reuse: Reuse = ONCE
+    name: str,
+    options: DeepOptions,
+    make: Maker,
+    head: Head,
+    past: History,
+    settings: Settings,
+    seed: int,
+    reuse: Reuse = ONCE,
 ) -> Fit:
     """Train the agent called `name` on all but the newest bars of `past`, and check it on those."""
     require(
         past.assets == 1,
-        f"--agent {name} with --network {settings.network} trades one asset, and these prices have "
+        f"--agent {name} with --network {options.network} trades one asset, and these prices have "
         f"{past.assets}. Choose one with --symbols, or use --agent exact with --network auto.",
     )
-    _require_room(name, settings)
-    split = len(past) - max(1, round(settings.validation_share * len(past)))
+    _require_room(options, settings)
+    split = len(past) - max(1, round(options.validation_share * len(past)))
     require(split >= 2, f"{len(past)} bars are too few to train --agent {name} on. Give a longer file.")
     training = past.cut(slice(split))
-    rounds, size = _rounds(settings, split, reuse)
-    practice = practice_for(training, head, settings, rounds * size, reuse)
+    rounds, size = _rounds(options, split, reuse)
+    practice = practice_for(training, head, options, settings, rounds * size, reuse)
     cost = float(np.mean(training.fee)) * settings.highest / float(practice.volatility)
     trader = Trader(
         [],
         head,
-        Levels.of(settings, cost),
+        Levels.of(settings, options.levels, cost),
         training.scaler(),
         np.float32(practice.volatility),
-        settings.window,
+        options.window,
     )
     paid = bool(settings.cash_rate or settings.borrow_rate)
 
     def draw(rng: np.random.Generator) -> Episodes:
-        bars = windows(rng, split, size, settings.window, settings.batch)
+        bars = windows(rng, split, size, options.window, options.batch)
         return Episodes.at(training, trader.scaler, bars, paid)
 
     curves: dict[str, list[float]] = defaultdict(list)
-    learner = make(practice, trader.levels, settings)
+    learner = make(practice, trader.levels)
     for done, (states, statistics) in enumerate(train(learner, draw, rounds, settings.seeds, seed), 1):
         trader = replace(trader, networks=[state.network for state in states])
         if (rounds - done) % -(-rounds // LOOKS) == 0:
@@ -85,10 +93,10 @@ def fit_on_levels(
     return _record(name, trader, past, split, dict(curves), practice.architecture.kind)
 
 
-def _require_room(name: str, settings: Settings) -> None:
+def _require_room(options: DeepOptions, settings: Settings) -> None:
     """Refuse batches that would take many gigabytes, since the system would kill the process without a word."""
-    levels, bars = len(level_positions(settings)), settings.window * settings.batch
-    width = max(levels * (levels if name == "exact" else settings.rollouts), 4 * sum(settings.widths), NARROWEST)
+    levels, bars = len(level_positions(settings, options.levels)), options.window * options.batch
+    width = max(levels * getattr(options, "rollouts", levels), 4 * sum(options.widths), NARROWEST)
     require(
         bars * width <= MOST_NUMBERS,
         f"--batch times --window is {bars:,} bars, and with these --widths, --levels and --rollouts the limit is "
@@ -96,36 +104,38 @@ def _require_room(name: str, settings: Settings) -> None:
     )
 
 
-def _rounds(settings: Settings, bars: int, reuse: Reuse) -> tuple[int, int]:
+def _rounds(options: DeepOptions, bars: int, reuse: Reuse) -> tuple[int, int]:
     """How many rounds to train for, and the updates in each. Small batches come in longer rounds."""
-    updates = settings.updates or min(max(bars // 128, 192), 384) // min(reuse.passes, 2)
+    updates = options.updates or min(max(bars // 128, 192), 384) // min(reuse.passes, 2)
     rounds, size = -(-updates // ROUND), ROUND
-    while rounds % 2 == 0 and rounds > LOOKS and size * settings.window * settings.batch < 2**16:
+    while rounds % 2 == 0 and rounds > LOOKS and size * options.window * options.batch < 2**16:
         rounds, size = rounds // 2, size * 2
     return rounds, size
 
 
-def practice_for(training: History, head: Head, settings: Settings, updates: int, reuse: Reuse = ONCE) -> Practice:
-    """What `settings` ask of a learner that makes `updates` updates on the bars of `training`."""
+def practice_for(
+    training: History, head: Head, options: DeepOptions, settings: Settings, updates: int, reuse: Reuse = ONCE
+) -> Practice:
+    """What `options` ask of a learner that makes `updates` updates on the bars of `training`."""
     passes, parts = reuse
-    needed = thresholds(training, settings.sparsity, settings.window * settings.batch // parts)
-    rate = settings.learning_rate or (0.004 if settings.network == "lstm" else 0.007)
+    needed = thresholds(training, options.sparsity, options.window * options.batch // parts)
+    rate = options.learning_rate or (0.004 if options.network == "lstm" else 0.007)
     steps = np.float32(updates * passes * parts)
     return Practice(
-        architecture_of(settings, len(needed), head),
-        Descent(np.float32(rate), steps, np.float32(settings.weight_decay), needed),
-        settings.reward or settings.objective,
+        architecture_of(options, len(needed), head),
+        Descent(np.float32(rate), steps, np.float32(options.weight_decay), needed),
+        options.reward or settings.objective,
         volatility_of(training, settings.highest),
-        settings.discount,
-        settings.entropy_bonus,
+        getattr(options, "discount", 1.0),
+        getattr(options, "entropy_bonus", 0.0),
     )
 
 
-def require_one_bar_reward(name: str, settings: Settings) -> None:
+def require_one_bar_reward(name: str, options: DeepOptions) -> None:
     """Refuse the rewards that depend on a whole path, for a learner that values each move on its own."""
     require(
-        settings.reward in (None, "compound", "simple"),
-        f"--reward {settings.reward} depends on the whole path of equity, which --agent {name} does not "
+        options.reward in (None, "compound", "simple"),
+        f"--reward {options.reward} depends on the whole path of equity, which --agent {name} does not "
         "sample. Use --agent reinforce or ppo, or leave --reward out.",
     )
 

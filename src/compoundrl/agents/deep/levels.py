@@ -31,9 +31,9 @@ class Levels(eqx.Module):
     """Half the width of a new policy's no-trade band, on the same scale."""
 
     @classmethod
-    def of(cls, settings: Settings, cost: float = 0.0) -> Self:
+    def of(cls, settings: Settings, count: int | None = None, cost: float = 0.0) -> Self:
         """`cost` is the fee over the deviation of a bar's return: the dearer a trade, the wider the band starts."""
-        positions = level_positions(settings)
+        positions = level_positions(settings, count)
         start = 0.0 if settings.short else min(settings.highest, 1.0) / 2
         prior = np.interp(start, positions, np.linspace(0, 1, len(positions)))
         return cls(positions, np.float32(prior), np.float32(np.clip(1.3 * cost**0.5, 0.02, 0.5)))

@@ -1,26 +1,30 @@
 """Proximal policy optimisation (Schulman and others 2017), with generalised advantage estimates."""
 
+from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, PRNGKeyArray
+from numpy.typing import NDArray
 
-from compoundrl.agents.agent import Fit
+from compoundrl.agents.agent import Fit, State
 from compoundrl.agents.deep.episodes import Episodes
 from compoundrl.agents.deep.fitting import Reuse, fit_on_levels
 from compoundrl.agents.deep.levels import Levels
+from compoundrl.agents.deep.options import SamplingOptions
 from compoundrl.agents.deep.practice import Practice
 from compoundrl.agents.deep.rollouts import against_other_plays, likelihood
-from compoundrl.agents.deep.trading import POLICY, decide_on_levels
+from compoundrl.agents.deep.trading import POLICY, Trader
 from compoundrl.core.rewards import discounted
-from compoundrl.markets.history import History
+from compoundrl.markets.history import History, Observations
 from compoundrl.nn.kernels import uniform
 from compoundrl.nn.networks import Network, Outputs, apart
 from compoundrl.nn.optimiser import Trainee
 from compoundrl.nn.training import Statistics
+from compoundrl.settings.fields import check, check_positive, check_ranges
 from compoundrl.settings.study import Settings
 
 HEAD = POLICY._replace(outputs=POLICY.outputs + 2)
@@ -49,12 +53,6 @@ class PPO(eqx.Module):
     minibatches: int = eqx.field(static=True)
     clip: float = eqx.field(static=True)
     gae_lambda: float = eqx.field(static=True)
-
-    @classmethod
-    def of(cls, practice: Practice, levels: Levels, settings: Settings) -> Self:
-        """The learner that `settings` ask for."""
-        own = (settings.rollouts, settings.passes, settings.minibatches, settings.clip, settings.gae_lambda)
-        return cls(practice, levels, *own)
 
     def start(self, key: PRNGKeyArray) -> Trainee:
         """A new network."""
@@ -105,9 +103,36 @@ class PPO(eqx.Module):
         return CRITIC_WEIGHT * error - gain - self.practice.bonus(entropy), {"entropy": entropy}
 
 
-def fit(past: History, settings: Settings, seed: int) -> Fit:
-    """Learn from `past`."""
-    return fit_on_levels("ppo", PPO.of, HEAD, past, settings, seed, Reuse(settings.passes, settings.minibatches))
+@dataclass(frozen=True, kw_only=True)
+class PPOAgent(SamplingOptions):
+    """Proximal policy optimisation."""
 
+    passes: int = 2
+    """Epochs on each batch."""
+    minibatches: int = 1
+    """Parts that a batch's episodes are split into, with one step on each."""
+    clip: float = 0.2
+    """The fraction by which an action's probability may change on one batch."""
+    gae_lambda: float = 0.95
+    """How far sampled rewards (1) are trusted over the critic (0)."""
 
-decide = partial(decide_on_levels, HEAD)
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_ranges(self, passes=(1, 32), minibatches=(1, 1024), gae_lambda=(0, 1))
+        check_positive(self, clip=1)
+        divides = self.batch % self.minibatches == 0
+        check(self, "minibatches", divides, f"a number that divides --batch, which is {self.batch}")
+
+    def fit(self, past: History, settings: Settings, seed: int) -> Fit:
+        """Learn from `past`."""
+
+        def make(practice: Practice, levels: Levels) -> PPO:
+            return PPO(practice, levels, self.rollouts, self.passes, self.minibatches, self.clip, self.gae_lambda)
+
+        return fit_on_levels("ppo", self, make, HEAD, past, settings, seed, Reuse(self.passes, self.minibatches))
+
+    def decide(
+        self, fit: Fit, seen: Observations, start: int, holding: NDArray, settings: Settings, state: State
+    ) -> NDArray:
+        """Positions from bar `start` on."""
+        return Trader.restore(fit, HEAD, self, settings).positions(seen, start, float(holding[0]))

@@ -6,8 +6,8 @@ from numpy.typing import NDArray
 from compoundrl.agents.deep.episodes import input_names
 from compoundrl.markets.history import History
 
-SIZING = "volatility_20"
-"""The one feature that needs none: a Kelly bet is a mean over a variance, whatever the market."""
+SIZING = 20
+"""The half-life of the one volatility that needs none: a Kelly bet is a mean over a variance, whatever the market."""
 BLOCKS, SLOW = 16, 0.7
 """A feature is slow if this share of its variance lies between the means of so many stretches of the bars."""
 BARRED = 2.0
@@ -25,7 +25,8 @@ def thresholds(training: History, errors: float, batch_bars: int) -> NDArray[np.
     needed = np.full(len(names), in_batch / (1 + in_batch**2) ** 0.5, np.float32)
     if errors:
         needed[np.flatnonzero(_slow(training))] = BARRED
-    needed[[name == SIZING for name in names]] = 0
+    features = training.features
+    needed[np.flatnonzero(features.of_kind("volatility") & (features.half_lives == SIZING))] = 0
     return needed
 
 

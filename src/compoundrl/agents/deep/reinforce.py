@@ -1,21 +1,23 @@
 """REINFORCE (Williams 1992): make each sampled action likelier by the return that followed it."""
 
+from dataclasses import dataclass
 from functools import partial
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, PRNGKeyArray
+from numpy.typing import NDArray
 
-from compoundrl.agents.agent import Fit
+from compoundrl.agents.agent import Fit, State
 from compoundrl.agents.deep.episodes import Episodes
 from compoundrl.agents.deep.fitting import fit_on_levels
-from compoundrl.agents.deep.levels import Levels
+from compoundrl.agents.deep.options import SamplingOptions
 from compoundrl.agents.deep.practice import Practice
 from compoundrl.agents.deep.rollouts import Actions, against_other_plays, likelihood
-from compoundrl.agents.deep.trading import POLICY, decide_on_levels
+from compoundrl.agents.deep.trading import POLICY, Trader
 from compoundrl.core.rewards import discounted
-from compoundrl.markets.history import History
+from compoundrl.markets.history import History, Observations
 from compoundrl.nn.networks import Network
 from compoundrl.nn.optimiser import Trainee
 from compoundrl.nn.training import Statistics
@@ -48,13 +50,16 @@ class Reinforce(eqx.Module):
         return loss, {"mean_reward": rewards.mean() * self.practice.volatility, "entropy": entropy}
 
 
-def _learner(practice: Practice, levels: Levels, settings: Settings) -> Reinforce:
-    return Reinforce(practice, levels, settings.rollouts)
+@dataclass(frozen=True, kw_only=True)
+class ReinforceAgent(SamplingOptions):
+    """Sampled policy gradients."""
 
+    def fit(self, past: History, settings: Settings, seed: int) -> Fit:
+        """Learn from `past`."""
+        return fit_on_levels("reinforce", self, partial(Reinforce, plays=self.rollouts), POLICY, past, settings, seed)
 
-def fit(past: History, settings: Settings, seed: int) -> Fit:
-    """Learn from `past`."""
-    return fit_on_levels("reinforce", _learner, POLICY, past, settings, seed)
-
-
-decide = partial(decide_on_levels, POLICY)
+    def decide(
+        self, fit: Fit, seen: Observations, start: int, holding: NDArray, settings: Settings, state: State
+    ) -> NDArray:
+        """Positions from bar `start` on."""
+        return Trader.restore(fit, POLICY, self, settings).positions(seen, start, float(holding[0]))

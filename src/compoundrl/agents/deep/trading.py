@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from compoundrl.agents.agent import Fit
 from compoundrl.agents.deep.episodes import network_inputs
 from compoundrl.agents.deep.levels import POLICY_OUTPUTS, Levels
+from compoundrl.agents.deep.options import DeepOptions
 from compoundrl.agents.deep.tensors import from_tensors
 from compoundrl.core import books
 from compoundrl.core.books import Values
@@ -42,10 +43,10 @@ def _logits(levels: Levels, outputs: Outputs, _fee: Array, _volatility: Array) -
 POLICY = Head(POLICY_OUTPUTS, _logits)
 
 
-def architecture_of(settings: Settings, inputs: int, head: Head) -> Architecture:
-    """The network that `settings` ask for."""
-    kind = "mlp" if settings.network == "auto" else settings.network
-    return Architecture(kind, inputs, settings.widths, head.outputs, settings.activation)
+def architecture_of(options: DeepOptions, inputs: int, head: Head) -> Architecture:
+    """The network that `options` ask for."""
+    kind = "mlp" if options.network == "auto" else options.network
+    return Architecture(kind, inputs, options.widths, head.outputs, options.activation)
 
 
 def _at_best(scores: Array, values: Array) -> Array:
@@ -69,13 +70,13 @@ class Trader:
     window: int
 
     @classmethod
-    def restore(cls, fit: Fit, head: Head, settings: Settings) -> Self:
+    def restore(cls, fit: Fit, head: Head, options: DeepOptions, settings: Settings) -> Self:
         """The trader that `fit` stored."""
         scaler = Scaler.restore(fit.tensors)
-        like = _shape_of(architecture_of(settings, len(scaler.mean), head))
+        like = _shape_of(architecture_of(options, len(scaler.mean), head))
         volatility = np.float32(fit.tensors["volatility"][0])
-        levels = replace(Levels.of(settings), band=np.float32(fit.tensors["band"][0]))
-        return cls(from_tensors(like, fit.tensors), head, levels, scaler, volatility, settings.window)
+        levels = replace(Levels.of(settings, options.levels), band=np.float32(fit.tensors["band"][0]))
+        return cls(from_tensors(like, fit.tensors), head, levels, scaler, volatility, options.window)
 
     @property
     def borders(self) -> NDArray[np.float64]:
@@ -124,13 +125,6 @@ class Trader:
             return np.arange(CHUNK)[:, None]
         stride = 2 ** int(np.log2(self.window // 2))
         return np.arange(stride - self.window, stride)[:, None] + np.arange(0, CHUNK, stride)
-
-
-def decide_on_levels(
-    head: Head, fit: Fit, seen: Observations, start: int, holding: NDArray, settings: Settings
-) -> NDArray:
-    """`Agent.decide` for an agent with this `head`."""
-    return Trader.restore(fit, head, settings).positions(seen, start, float(holding[0]))
 
 
 def _shape_of(architecture: Architecture) -> Network:

@@ -3,36 +3,27 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from compoundrl.agents.agent import Fit
-from compoundrl.agents.online.loop import Update, follow, unfitted
-from compoundrl.markets.history import History, Observations
-from compoundrl.settings.study import Settings
+from compoundrl.agents.agent import State
+from compoundrl.agents.online.rule import OnlineRule
 
 BETA, DELTA = 1.0, 0.125
 
 
-def fit(past: History, settings: Settings, seed: int) -> Fit:
-    """Nothing is learned ahead of trading."""
-    return unfitted("online Newton step", settings)
+class NewtonStep(OnlineRule):
+    """The published rule, with its published parameters."""
 
+    model = "online Newton step"
 
-def decide(fit: Fit, seen: Observations, start: int, holding: NDArray, settings: Settings) -> NDArray:
-    """The rule's positions from bar `start` on."""
-    return follow(_begin, seen, start, settings)
-
-
-def _begin(assets: int) -> Update:
-    curvature, slope = np.eye(assets), np.zeros(assets)
-
-    def update(weights: NDArray, relatives: NDArray, live: NDArray[np.bool_]) -> NDArray:
+    def update(self, weights: NDArray, relatives: NDArray, live: NDArray[np.bool_], state: State) -> NDArray:
+        if "slope" not in state:
+            state.update(curvature=np.eye(len(live)), slope=np.zeros(len(live)))
+        curvature, slope = state["curvature"], state["slope"]
         # An asset that is not live counts as having moved with the portfolio, so it lists with no record.
-        gradient = np.ones(assets)
+        gradient = np.ones(len(live))
         gradient[live] = relatives / (weights @ relatives)
-        np.add(curvature, gradient[:, None] * gradient, out=curvature)
-        np.add(slope, DELTA * (1 + 1 / BETA) * gradient, out=slope)
-        return _best_weights(curvature if len(weights) == assets else curvature[live][:, live], slope[live], weights)
-
-    return update
+        curvature += gradient[:, None] * gradient
+        slope += DELTA * (1 + 1 / BETA) * gradient
+        return _best_weights(curvature if len(weights) == len(live) else curvature[live][:, live], slope[live], weights)
 
 
 def _best_weights(curvature: NDArray, slope: NDArray, weights: NDArray) -> NDArray:

@@ -3,10 +3,8 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from compoundrl.agents.agent import Fit
-from compoundrl.agents.online.loop import Update, follow, unfitted
-from compoundrl.markets.history import History, Observations
-from compoundrl.settings.study import Settings
+from compoundrl.agents.agent import State
+from compoundrl.agents.online.rule import OnlineRule
 
 SENSITIVITY = 0.5
 """The paper's ε: the weights stay as they are after a bar that multiplied wealth by no more than this."""
@@ -14,24 +12,15 @@ ROUNDING = 1e-24
 """A sum of squared differences between price moves that is only rounding error."""
 
 
-def fit(past: History, settings: Settings, seed: int) -> Fit:
-    """Nothing is learned ahead of trading."""
-    return unfitted("passive aggressive mean reversion", settings)
+class PassiveAggressive(OnlineRule):
+    """The published rule, with its published parameters."""
 
+    model = "passive aggressive mean reversion"
 
-def decide(fit: Fit, seen: Observations, start: int, holding: NDArray, settings: Settings) -> NDArray:
-    """The rule's positions from bar `start` on."""
-    return follow(_begin, seen, start, settings)
-
-
-def _begin(assets: int) -> Update:
-    return _update
-
-
-def _update(weights: NDArray, relatives: NDArray, _: NDArray) -> NDArray:
-    excess = relatives - relatives.sum() / len(relatives)
-    loss, spread = weights @ relatives - SENSITIVITY, excess @ excess
-    return weights if loss <= 0 or spread < ROUNDING else _nearest_weights(weights - loss / spread * excess)
+    def update(self, weights: NDArray, relatives: NDArray, live: NDArray[np.bool_], state: State) -> NDArray:
+        excess = relatives - relatives.sum() / len(relatives)
+        loss, spread = weights @ relatives - SENSITIVITY, excess @ excess
+        return weights if loss <= 0 or spread < ROUNDING else _nearest_weights(weights - loss / spread * excess)
 
 
 def _nearest_weights(point: NDArray) -> NDArray:

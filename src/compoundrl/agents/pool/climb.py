@@ -44,10 +44,10 @@ def climb(past: History, settings: Settings, seed: int) -> Fit:
     return Fit("constant", {"weights": weights}, details={"rungs": evidence}, validation=past.net_returns(constant))
 
 
-def fit_named(past: History, settings: Settings, seed: int) -> Fit:
+def fit_named(past: History, network: str, settings: Settings, seed: int) -> Fit:
     """The linear rung, or the network's, whatever the evidence."""
     rung = linear_rung(past, volatility_rung(past))
-    return _trained(past, network_rung(past, rung, seed) if settings.network == "mlp" else rung, settings, seed)[0]
+    return _trained(past, network_rung(past, rung, seed) if network == "mlp" else rung, settings, seed)[0]
 
 
 def _rungs(past: History, settings: Settings, seed: int, record: dict[str, dict[str, float]]) -> Iterator[Rung]:

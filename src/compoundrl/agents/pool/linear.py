@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from compoundrl.agents.pool.bars import BLOCKS, held_out, over_live
 from compoundrl.agents.pool.effects import Family, sparse_regression
-from compoundrl.data.features import SLOTS, Features
+from compoundrl.data.features import CYCLES, SLOTS, Features
 from compoundrl.data.scaler import Scaler
 from compoundrl.markets.history import History
 
@@ -106,24 +106,19 @@ class _Sums:
 
 
 def _feature_families(features: Features, width: int) -> Iterator[Family]:
-    columns, built_in = np.eye(width), features.built_in.shape[-1]
-    names = features.names[:built_in]
+    columns = np.eye(width)
     # Prices seem to revert to any average that is slow beside the sample, so such averages wait for more bars.
-    returns = [
-        i for i, name in enumerate(names) if name.startswith("return") and int(name[7:] or 0) <= len(features) / 8
-    ]
-    yield columns[:, returns], []
-    others = [i for i, name in enumerate(names) if not (name.startswith("return") or name.endswith(("_sin", "_cos")))]
-    yield columns[:, others], []
-    own = np.arange(built_in, len(features.names))
+    yield columns[:, np.flatnonzero(features.of_kind("return") & (features.half_lives <= len(features) / 8))], []
+    yield columns[:, np.flatnonzero(features.of_kind("volatility", "bar"))], []
+    own = np.flatnonzero(features.of_kind("own"))
     yield columns[:, own], [own] if len(own) > 1 else []
 
 
 def _calendar_families(features: Features, slots: NDArray) -> Iterator[Family]:
     """Cycles and whole patterns of the day and the week; then single stretches of the day, and single days."""
-    first, names = len(features.names), features.names[: features.built_in.shape[-1]]
+    first = len(features.names)
     columns = np.eye(first + len(slots) + WEEKDAYS)
-    cycles = [np.flatnonzero(np.char.startswith(names, cycle)) for cycle in ("day_", "half_day_", "week_")]
+    cycles = [np.flatnonzero(features.of_kind(cycle)) for cycle in CYCLES]
     by_slot, by_day = first + np.arange(len(slots)), first + len(slots) + np.arange(WEEKDAYS)
     yield columns[:, :0], [group for group in (*cycles, by_slot, by_day) if len(group)]
     after = (slots[:, None] - slots) % SLOTS

@@ -36,8 +36,8 @@ class Volatility:
         scores, squares = scaler(past.features[bars][live]), past.returns[bars][live] ** 2
         typical = np.sqrt(squares.mean()) + 1e-9
         # Long sums of returns wander, and would be fitted as a calendar of the training years.
-        steady = np.array([not name.startswith("return_") or name in ("return_3", "return_20") for name in names])
-        used = np.stack([steady, np.char.startswith(names, "volatility_")])
+        steady = ~past.features.of_kind("return") | np.isin(past.features.half_lives, (0, 3, 20))
+        used = np.stack([steady, past.features.of_kind("volatility")])
         design = np.hstack([scores[:, used[0]], np.tanh(scores[:, used[1]]), np.ones((len(scores), 1), np.float32)])
         prior, recent = np.zeros((2, len(names))), names.index(RECENT)
         prior[0, recent] = np.nan_to_num(scaler.deviation[recent], posinf=0.0)

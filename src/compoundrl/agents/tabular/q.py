@@ -7,12 +7,12 @@ where Algorithm 1 would settle on the same bars, without the noise of sampling a
 
 from bisect import bisect
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
 
-from compoundrl.agents.agent import Fit
+from compoundrl.agents.agent import Fit, State
 from compoundrl.agents.levels import level_positions
 from compoundrl.agents.tabular.policy_iteration import greedy, improving
 from compoundrl.agents.tabular.q_states import BINS, CENTRES, Binning
@@ -22,10 +22,9 @@ from compoundrl.core.objective import reward
 from compoundrl.core.updates import Step
 from compoundrl.markets.history import History, Observations
 from compoundrl.progress import checkpoint
+from compoundrl.settings.fields import check, check_positive, check_ranges, hold_to_annotations
 from compoundrl.settings.study import Settings
 
-DISCOUNT = 0.999
-"""A position can take hundreds of bars to earn its fee back."""
 SHARING = 0.2
 """A bar's reward also counts for the bins about this many standard deviations round its own."""
 WATCHED = 10_000
@@ -34,53 +33,56 @@ MEMORY = 500_000
 """The newest bars that are learned from. It bounds the memory that a fit needs."""
 
 
-def fit(past: History, settings: Settings, seed: int) -> Fit:
-    """The table of all of `past`. Its diagnostics come from a trial that holds the newest bars out."""
-    _check(past, settings)
-    past = past.cut(slice(-MEMORY, None))
-    levels = level_positions(settings)
-    curves, validation = _trial(past, levels, settings)
-    checkpoint(0.5)
-    binning, bins, returns = Binning.fit(past)
-    *_, (q, _) = _rounds(replace(past, returns=returns), bins, levels, settings)
-    used = binning.forecast.used(past.features)
-    blind = "No feature told the training bars apart, so the table has learned one state of the market."
-    details = {"features": used, "bins": BINS, "discount": _discount(settings)}
-    return Fit("Q table", binning.tensors() | {"q": q}, curves, [] if used else [blind], details, validation)
+@dataclass(frozen=True, kw_only=True)
+class Q:
+    """Compound Q-learning on binned features."""
+
+    levels: int | None = None
+    """Number of positions to choose from, the limits and 0 among them. Default: 11, or 15 with --short."""
+    discount: float = 0.999
+    """What a reward one bar later is worth. A position can take hundreds of bars to earn its fee back."""
+    validation_share: float = 0.1
+    """The share, up to 0.5, of each fold's newest training bars that a trial fit holds out."""
+
+    def __post_init__(self) -> None:
+        hold_to_annotations(self)
+        check_ranges(self, levels=(2, 101))
+        check(self, "discount", 0 <= self.discount < 1, "a fraction below 1, at which values have no limit")
+        check_positive(self, validation_share=0.5)
+
+    def fit(self, past: History, settings: Settings, seed: int) -> Fit:
+        """The table of all of `past`. Its diagnostics come from a trial that holds the newest bars out."""
+        require(
+            past.assets == 1,
+            f"Agent q keeps a table for one asset, and these prices hold {past.assets}. Choose one with "
+            "--symbols, or use the default agent.",
+        )
+        require(len(past) >= 4, f"Agent q has only {len(past)} bars to learn from. Give a longer file.")
+        past = past.cut(slice(-MEMORY, None))
+        levels = level_positions(settings, self.levels)
+        curves, validation = _trial(self, past, levels, settings)
+        checkpoint(0.5)
+        binning, bins, returns = Binning.fit(past)
+        *_, (q, _) = _rounds(replace(past, returns=returns), bins, levels, self.discount, settings)
+        used = binning.forecast.used(past.features)
+        blind = "No feature told the training bars apart, so the table has learned one state of the market."
+        details = {"features": used, "bins": BINS, "discount": self.discount}
+        return Fit("Q table", binning.tensors() | {"q": q}, curves, [] if used else [blind], details, validation)
+
+    def decide(
+        self, fit: Fit, seen: Observations, start: int, holding: NDArray, settings: Settings, state: State
+    ) -> NDArray:
+        """The greedy action from the level nearest to the account's holding."""
+        seen = seen.cut(slice(start, None))
+        bins = Binning.restore(fit.tensors)(seen.features)
+        return _trade(fit.tensors["q"], bins, seen, float(holding[0]), level_positions(settings, self.levels))
 
 
-def decide(fit: Fit, seen: Observations, start: int, holding: NDArray, settings: Settings) -> NDArray:
-    """The greedy action from the level nearest to the account's holding."""
-    seen = seen.cut(slice(start, None))
-    bins = Binning.restore(fit.tensors)(seen.features)
-    return _trade(fit.tensors["q"], bins, seen, float(holding[0]), level_positions(settings))
-
-
-def _check(past: History, settings: Settings) -> None:
-    require(
-        past.assets == 1,
-        f"Agent q keeps a table for one asset, and these prices hold {past.assets}. Choose one with "
-        f"--symbols, or use --agent exact.",
-    )
-    require(
-        settings.network == "auto",
-        f"Agent q learns a table, not a network. Leave --network {settings.network} out, or use --agent dqn.",
-    )
-    require(settings.reward is None, "Agent q learns from --objective. Leave --reward out.")
-    require(
-        _discount(settings) < 1, f"--discount is 1, at which q's values have no limit. Give less, such as {DISCOUNT}."
-    )
-    require(len(past) >= 4, f"Agent q has only {len(past)} bars to learn from. Give a longer file.")
-
-
-def _discount(settings: Settings) -> float:
-    """The user's, if it is not the default. That suits the deep agents, but here it would seldom pay a fee."""
-    return DISCOUNT if settings.discount == Settings.discount else settings.discount
-
-
-def _rounds(past: History, bins: NDArray, levels: NDArray, settings: Settings) -> Iterator[tuple[NDArray, float]]:
+def _rounds(
+    past: History, bins: NDArray, levels: NDArray, discount: float, settings: Settings
+) -> Iterator[tuple[NDArray, float]]:
     """After each round of policy iteration: Q, (bins, level held, level chosen), and the largest error left in it."""
-    rewards, discount = _mean_rewards(past, bins, levels, settings), _discount(settings)
+    rewards = _mean_rewards(past, bins, levels, settings)
     moves = np.bincount(bins[:-1] * BINS + bins[1:], minlength=BINS**2).reshape(BINS, BINS)
     # One more move, to wherever the market usually is, gives even a bin that no bar fell in a future.
     moves = (moves + np.bincount(bins, minlength=BINS) / len(bins)) / (moves.sum(axis=1, keepdims=True) + 1)
@@ -137,14 +139,14 @@ def _harmless(levels: NDArray, borders: list[float]) -> float:
     return float(moves[stays].max(initial=0))
 
 
-def _trial(past: History, levels: NDArray, settings: Settings) -> tuple[dict[str, list[float]], NDArray]:
+def _trial(agent: Q, past: History, levels: NDArray, settings: Settings) -> tuple[dict[str, list[float]], NDArray]:
     """The curves of learning on the older bars alone, and the net returns that this earns on the newest."""
-    split = len(past) - max(int(len(past) * settings.validation_share), 1)
+    split = len(past) - max(int(len(past) * agent.validation_share), 1)
     first = max(split - WATCHED, 0)
     older, watched = past.cut(slice(split)), past.cut(slice(first, split + WATCHED))
     binning, bins, returns = Binning.fit(older)
     watched_bins, rounds = binning(watched.features), []
-    for q, error in _rounds(replace(older, returns=returns), bins, levels, settings):
+    for q, error in _rounds(replace(older, returns=returns), bins, levels, agent.discount, settings):
         checkpoint(0.4)
         factors = 1 + watched.net_returns(_trade(q, watched_bins, watched, 0.0, levels))
         training, validation = np.split(factors, [split - first])

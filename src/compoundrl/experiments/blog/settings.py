@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 
 from compoundrl.core.objective import Reward
+from compoundrl.nn.options import Activation, NetworkOptions
 from compoundrl.settings.costs import Costs
 from compoundrl.settings.fields import check_ranges, hold_to_annotations
-from compoundrl.settings.learning import Activation, Learning
 from compoundrl.settings.study import SEEDS
 
 
@@ -26,7 +26,7 @@ class BlogSettings:
     activation: Activation = "elu"
     """The first rung's activation."""
     widths: tuple[int, ...] = (32, 16)
-    """Units in each of the first rung's hidden layers, as --widths 32 --widths 16."""
+    """Units in each of the first rung's hidden layers, as 32,16."""
     learning_rate: float = 4e-5
     """The first rung's RMSProp step size."""
 
@@ -34,4 +34,4 @@ class BlogSettings:
         hold_to_annotations(self)
         check_ranges(self, seed=SEEDS, seeds=(2, 64), episodes=(1, 10**6))
         Costs(fee_bps=self.fee_bps)
-        Learning(widths=self.widths, learning_rate=self.learning_rate)
+        NetworkOptions(widths=self.widths, learning_rate=self.learning_rate)

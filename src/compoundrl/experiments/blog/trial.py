@@ -123,7 +123,7 @@ def _learner(rung: Rung, inputs: int, levels: Levels, volatility: np.float32, di
     if rung.learner == "exact":
         return Exact(practice, levels)
     if rung.learner == "dqn":
-        return dqn.DQN(practice, levels, Settings.target_rate)
+        return dqn.DQN(practice, levels, dqn.DQNAgent.target_rate)
     return Reinforce(practice, Inventory() if rung.actions == "units" else levels, rung.rollouts)
 
 

@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from compoundrl.core.objective import Reward
 from compoundrl.experiments.blog.settings import BlogSettings
-from compoundrl.settings.learning import Activation
+from compoundrl.nn.options import Activation
 
 RISK_FREE_RATE = 0.024
 EPISODE = 250

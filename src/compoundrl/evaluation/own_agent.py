@@ -1,12 +1,14 @@
 """The user's own agent, held to the rules that the built-in ones are tested for."""
 
+from copy import deepcopy
 from dataclasses import dataclass
+from inspect import signature
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from compoundrl.agents.agent import Agent, Fit
+from compoundrl.agents.agent import Fit, State
 from compoundrl.core.errors import InputError, require
 from compoundrl.evaluation.policy import Policy
 from compoundrl.evaluation.policy_file import policy_bytes
@@ -21,13 +23,12 @@ TOLERANCE = 1e-3
 class OwnAgent:
     """An agent that stops the study if it looks ahead, or learns what cannot be saved."""
 
-    agent: Agent
-    label: str = "What was given as agent="
+    agent: Any
 
     def __post_init__(self) -> None:
         require(
             hasattr(self.agent, "fit") and hasattr(self.agent, "decide"),
-            f"{self.label} is no agent. An agent is a name, or an object with fit and decide.",
+            f"{self.name} is no agent. An agent is a name, or an object with fit and decide.",
         )
         require(
             not isinstance(self.agent, type),
@@ -36,7 +37,7 @@ class OwnAgent:
 
     @property
     def name(self) -> str:
-        """Its module's or its class's."""
+        """The agent's module's, or its class's."""
         return getattr(self.agent, "__name__", type(self.agent).__name__)
 
     def fit(self, past: History, settings: Settings, seed: int) -> Fit:
@@ -55,15 +56,23 @@ class OwnAgent:
             ) from error
         return fit
 
-    def decide(self, fit: Fit, seen: Observations, start: int, holding: NDArray, settings: Settings) -> NDArray:
+    def decide(
+        self, fit: Fit, seen: Observations, start: int, holding: NDArray, settings: Settings, state: State
+    ) -> NDArray:
         """The agent's positions. It sees a whole fold, so some are decided again without the later bars."""
-        positions = np.array(self.agent.decide(fit, seen, start, holding.copy(), settings), float)
-        bars = len(seen) - start
+        before = deepcopy(state)
+        takes_state = "state" in signature(self.agent.decide).parameters
+
+        def decided(seen: Observations, state: State) -> NDArray:
+            carried = {"state": state} if takes_state else {}
+            return np.array(self.agent.decide(fit, seen, start, holding.copy(), settings, **carried), float)
+
+        positions, bars = decided(seen, state), len(seen) - start
         if positions.shape != (bars, seen.assets):
             return positions  # the policy refuses these, and says why
         for kept in sorted({1, 2, bars // 4, bars // 2} - {0}):
             if kept < bars:
-                early = self.agent.decide(fit, seen.cut(slice(start + kept)), start, holding.copy(), settings)
+                early = decided(seen.cut(slice(start + kept)), deepcopy(before))
                 require(
                     np.allclose(early, positions[:kept], rtol=0, atol=TOLERANCE, equal_nan=True),
                     f"{self.name}.decide looks ahead: its positions up to bar {start + kept - 1} change when "
