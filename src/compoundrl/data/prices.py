@@ -43,6 +43,10 @@ class Prices:
     """(ask − bid) / mid, never below 0."""
     columns: Mapping[str, Table] = field(default_factory=dict)
     """The source's other numeric columns, which a study may use as features."""
+    vendor: Mapping[str, Table] = field(default_factory=dict)
+    """What the source says about its prices, by role: `plain_close`, and those of `vocabulary.VENDOR`."""
+    finished: bool = True
+    """False if resampling made the last bar, and more rows may yet fall into it."""
     named: bool = False
     """Whether the data itself states the symbols. A file's name is no evidence of what it holds."""
     notes: tuple[str, ...] = ()
@@ -89,7 +93,10 @@ class Prices:
         cut = {name: table[:, assets][rows] for name, table in self.tables().items()}
         columns = {name: table[:, assets][rows] for name, table in self.columns.items()}
         symbols = tuple(np.array(self.symbols, object)[assets])
-        return replace(self, time=self.time[rows], symbols=symbols, columns=columns, **cut)  # type: ignore[arg-type]
+        vendor = {role: table[:, assets][rows] for role, table in self.vendor.items()}
+        time = self.time[rows]
+        finished = self.finished or not len(time) or bool(time[-1] < self.time[-1])
+        return replace(self, time=time, symbols=symbols, columns=columns, vendor=vendor, finished=finished, **cut)  # type: ignore[arg-type]
 
     def last_time(self, asset: int | np.intp) -> pd.Timestamp | int:
         """The time of an asset's last price."""

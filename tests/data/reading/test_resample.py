@@ -51,3 +51,38 @@ def test_a_bar_that_is_unclear_or_shorter_than_the_files_is_refused(bar):
     daily = pd.Series(1.5, pd.bdate_range("2020-01-01", periods=9))
     with pytest.raises(InputError, match="--bar"):
         read_prices(daily, bar=bar)
+
+
+def sessions(end):
+    hours = pd.date_range("2024-01-01", end, freq="30min")
+    return hours[hours.day_of_week < 5][
+        pd.Series(0, hours[hours.day_of_week < 5]).index.indexer_between_time("9:30", "15:30")
+    ]
+
+
+@pytest.mark.parametrize(
+    ("time", "bar", "finished"),
+    [
+        (pd.bdate_range("2024-01-01", "2024-03-07"), "1w", False),
+        (pd.bdate_range("2024-01-01", "2024-03-08"), "1w", True),
+        (pd.date_range("2024-01-01", "2024-03-08"), "1w", False),
+        (pd.date_range("2024-01-01", "2024-03-10"), "1w", True),
+        (pd.bdate_range("2024-01-01", "2024-08-29"), "1mo", False),
+        (pd.bdate_range("2024-01-01", "2024-08-30"), "1mo", True),  # the 31st is a Saturday
+        (pd.date_range("2024-01-01", "2024-08-30"), "1mo", False),
+        (pd.date_range("2020-01-01", "2024-02-29", freq="ME"), "1q", False),
+        (pd.date_range("2020-01-01", "2024-03-01", freq="MS"), "1q", True),
+        (sessions("2024-02-07 15:00"), "1d", False),
+        (sessions("2024-02-07 15:30"), "1d", True),
+        (sessions("2024-02-07 15:30"), "1w", False),
+        (sessions("2024-02-09 15:30"), "1w", True),
+        (sessions("2024-02-07 11:00"), "1h", False),
+        (sessions("2024-02-07 11:30"), "1h", True),
+        (pd.date_range("2024-01-01", "2024-01-01 09:58", freq="min"), "1h", False),
+        (pd.date_range("2024-01-01", "2024-01-01 09:59", freq="min"), "1h", True),
+    ],
+)
+def test_the_last_bar_is_finished_once_no_further_row_can_fall_into_it(time, bar, finished):
+    prices = read_prices(pd.Series(100 + np.random.default_rng(0).normal(0, 0.1, len(time)).cumsum(), time), bar=bar)
+    assert prices.finished is finished
+    assert prices[:-1].finished

@@ -12,7 +12,7 @@ from compoundrl.data.prices import Prices, counted, spoken
 from compoundrl.data.reading.options import ReadOptions
 from compoundrl.data.reading.ordering import in_order
 from compoundrl.data.reading.rows import Rows, Series
-from compoundrl.data.reading.vocabulary import ADJUSTED, PRICES, folded, key
+from compoundrl.data.reading.vocabulary import ADJUSTED, PRICES, folded
 
 RANGE = ("open", "high", "low")
 
@@ -47,9 +47,12 @@ def _usable_fields(rows: Rows) -> tuple[Rows, list[str]]:
         rows = rows if (np.abs(fields["close"]) > 0).any() else rows.without("close")
     if "spread" in fields and (quoted or ((fields["spread"] < 0) | (fields["spread"] >= 0.2)).any()):
         rows = replace(rows.without("spread"), own=rows.own | ({} if quoted else {"spread": fields["spread"]}))
-    if not quoted and any(key(name) == "spread" for name in rows.own):
-        notes.append("The spread column is not charged, since its unit is unknown. Add half of it to --fee-bps.")
-    if "adj_close" not in fields and (name := next(filter(_sounds_adjusted, rows.own), None)):
+        rows = rows if quoted else replace(rows, vendor=rows.vendor | {"spread_points": fields["spread"]})
+    if (
+        "adj_close" not in fields
+        and (name := next(filter(_sounds_adjusted, rows.own), None))
+        and "factor" not in rows.vendor
+    ):
         notes.append(f"The column {name!r} was not used. If it holds adjusted closes, give --columns adj_close=NAME.")
     return (rows if quoted else rows.without("bid", "ask")), notes
 
@@ -112,6 +115,7 @@ def _priced(rows: Rows, notes: tuple[str, ...]) -> Prices:
             notes += (f"{counted(crossed, 'quote')} with the bid above the ask taken to have no spread.",)
     elif "spread" in fields:
         notes += ("The column 'spread' was taken as a fraction of the price. --columns spread=none ignores it.",)
+    vendor = rows.vendor | ({"plain_close": fields["close"]} if {"close", "adj_close"} <= fields.keys() else {})
     if "adj_close" in fields:
         fields, note = _adjusted(fields)
         notes += (note,)
@@ -125,6 +129,7 @@ def _priced(rows: Rows, notes: tuple[str, ...]) -> Prices:
         symbols=(rows.asset.symbol,),
         named=bool(rows.asset.symbol),
         columns={name: values[:, None] for name, values in rows.own.items() if name not in kept},
+        vendor={role: values[:, None] for role, values in vendor.items()},
         notes=notes,
         counts=counts,
         read_from={role: rows.sheet.title(rows.asset.fields[role]) for role in rows.fields},

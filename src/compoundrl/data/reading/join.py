@@ -38,10 +38,13 @@ def joined(assets: Sequence[Prices]) -> Prices:
 
     fields = [name for name in FIELDS if any(name in asset.tables() for asset in assets)]
     own = dict.fromkeys(name for asset in assets for name in asset.columns if name not in fields)
+    roles = dict.fromkeys(role for asset in assets for role in asset.vendor)
     prices = Prices(
         time=time,
         symbols=tuple(asset.symbols[0] for asset in assets),
         columns={name: table([asset.columns.get(name) for asset in assets]) for name in own},
+        vendor={role: table([asset.vendor.get(role) for asset in assets]) for role in roles},
+        finished=all(asset.finished or asset.time[-1] < time[-1] for asset in assets),
         named=all(asset.named for asset in assets),
         notes=_merged_notes(assets),
         jumps=tuple(jump for asset in assets for jump in asset.jumps),

@@ -6,6 +6,8 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
+import pandas as pd
+import pyarrow as pa
 from numpy.typing import NDArray
 
 from compoundrl.core.errors import require
@@ -116,6 +118,14 @@ def _rows_with_prices(numbers: Numbers, asset: Asset, rows: NDArray[np.intp] | N
     return rows[priced] if priced.any() else rows
 
 
+def _stated(numbers: Numbers, role: str, index: int) -> NDArray[np.float64] | None:
+    """A vendor's column as numbers. A contract's name becomes one that is the same in every file."""
+    if role.endswith("contract") and (index not in numbers.columns or numbers.optional(index) is None):
+        names = numbers.sheet.columns[index].cells.cast(pa.string()).fill_null("").to_numpy()
+        return np.where(names == "", np.nan, pd.util.hash_array(names) >> 12)
+    return numbers.parse(index)[0] if index in numbers.columns else None
+
+
 def _load(
     line: Timeline,
     numbers: Numbers,
@@ -138,7 +148,10 @@ def _load(
             own[name] = numbers.read(index, checked)[pick]
         elif name in asset.own and index in numbers.columns and (values := numbers.optional(index)) is not None:
             own[name] = values[pick]
-    found = Rows(sheet, asset, rows, line.time[pick], fields, own, [name for name in own if is_wanted(name, features)])
+    vendor = {role: _stated(numbers, role, index) for role, index in asset.vendor.items()}
+    wanted = [name for name in own if is_wanted(name, features)]
+    stated = {role: values[pick] for role, values in vendor.items() if values is not None}
+    found = Rows(sheet, asset, rows, line.time[pick], fields, own, wanted, stated)
     prices = to_bars(found, options, beside_others)
     names = {"time": " and ".join(map(sheet.title, line.columns))} if line.columns else {}
     if numbers.assumed & set(asset.fields.values()):

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from compoundrl.core.errors import require
 from compoundrl.data.prices import Prices, Table
+from compoundrl.data.reading.clock import next_row
 
 SECONDS = {"ms": 0.001, "s sec second": 1, "m min minute": 60, "h hr hour": 3600, "d day": 86_400}
 SECONDS |= {"w wk week": 7 * 86_400}
@@ -24,7 +25,7 @@ def resampled(prices: Prices, bar: str) -> Prices:
     its first price, so an order decided at one bar's close fills after everything that the bar has shown.
     """
     require(prices.dated, "--bar needs times, but these are row numbers. Give a file with dates, or leave it out.")
-    starts = _bar_starts(prices, bar)
+    starts = _bar_starts(prices.stamps, bar)
     first = np.flatnonzero(np.r_[True, starts[1:] != starts[:-1]])
     close = prices.close
     opens = close if prices.open is None else np.where(np.isnan(prices.open), close, prices.open)
@@ -38,10 +39,12 @@ def resampled(prices: Prices, bar: str) -> Prices:
         high=np.fmax.reduceat(np.fmax(high, np.maximum(opens, close)), first),
         low=np.fmin.reduceat(np.fmin(low, np.minimum(opens, close)), first),
         close=_last(close, first),
-        volume=None if prices.volume is None else _sum(prices.volume, first),
+        volume=None if prices.volume is None else _sum(np.where(prices.volume >= 0, prices.volume, np.nan), first),
         # Orders fill at the open, so that is the spread that they pay.
         spread=None if prices.spread is None else prices.spread[first],
         columns={name: _last(table, first) for name, table in prices.columns.items()},
+        vendor={role: VENDOR.get(role, _last)(table, first) for role, table in prices.vendor.items()},
+        finished=bool(_bar_starts(np.array([next_row(prices.stamps)]), bar)[0] > starts[-1]),
     )
 
 
@@ -63,11 +66,11 @@ def _overhang(prices: Prices, bar: str) -> float:
     if length < 1 or np.mean(prices.gaps % length == 0) < 0.9:
         return 0
     ends = replace(prices, time=prices.time + pd.Timedelta(seconds=length - 0.001))
-    straddles = np.mean(_bar_starts(ends, bar) != _bar_starts(prices, bar)) > 0.1
+    straddles = np.mean(_bar_starts(ends.stamps, bar) != _bar_starts(prices.stamps, bar)) > 0.1
     return (prices.stamps[0] - MONDAY) / np.timedelta64(1, "s") % length if straddles else 0
 
 
-def _bar_starts(prices: Prices, bar: str) -> NDArray[np.datetime64]:
+def _bar_starts(stamps: NDArray[np.datetime64], bar: str) -> NDArray[np.datetime64]:
     found = re.fullmatch(r"([1-9]\d{0,4})? ?([A-Za-z]+?)s?", str(bar).strip().replace("ms", "mss"))
     # 1M is a minute to some and a month to others.
     count, unit = (int(found[1] or 1), found[2].lower()) if found and found[2] != "M" else (0, "")
@@ -77,7 +80,7 @@ def _bar_starts(prices: Prices, bar: str) -> NDArray[np.datetime64]:
         0 < seconds + months * 2.6e6 < 4e8,
         f"--bar is {bar!r}. Give a length such as 10s, 1min, 4h, 1d, 1w or 1mo, up to ten years.",
     )
-    stamps, gaps = prices.stamps, prices.gaps
+    gaps = np.diff(stamps) / np.timedelta64(1, "s")
     shortest = gaps.min() if len(gaps) else 0
     require(
         shortest <= 1.5 * (seconds or months * 2.6e6) or (gaps % max(shortest, 1e-9) > 0).mean() > 0.5,
@@ -96,5 +99,9 @@ def _last(table: Table, first: NDArray[np.intp]) -> Table:
 
 
 def _sum(table: Table, first: NDArray[np.intp]) -> Table:
-    known = table >= 0
+    known = ~np.isnan(table)
     return np.where(np.logical_or.reduceat(known, first), np.add.reduceat(np.where(known, table, 0), first), np.nan)
+
+
+VENDOR = {"funding": _sum, "spread_points": lambda table, first: table[first]}
+"""How a vendor's columns are gathered, where it is not by their last value."""

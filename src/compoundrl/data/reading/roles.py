@@ -11,11 +11,25 @@ from compoundrl.data.reading.shapes import check_not_bars, fit_layout
 from compoundrl.data.reading.tables.cells import mostly
 from compoundrl.data.reading.tables.numbers import Numbers, is_empty, is_numeric
 from compoundrl.data.reading.tables.sheet import Sheet, listed
-from compoundrl.data.reading.vocabulary import LETTERS, NOT_SYMBOLS, PRICES, TICKERS, key, role_of
+from compoundrl.data.reading.vocabulary import LETTERS, NOT_SYMBOLS, PRICES, TICKERS, VENDOR, key, role_of
 
 Chosen: TypeAlias = Mapping[str, int | None]
 NUMERIC = (*PRICES, "volume", "spread")
-CHOICES = ("time", "clock", "symbol", "open", "high", "low", "close", "adj_close", "volume", "bid", "ask", "spread")
+CHOICES: tuple[str, ...] = (
+    "time",
+    "clock",
+    "symbol",
+    "open",
+    "high",
+    "low",
+    "close",
+    "adj_close",
+    "volume",
+    "bid",
+    "ask",
+    "spread",
+)
+CHOICES += VENDOR
 
 
 @dataclass(frozen=True)
@@ -27,6 +41,8 @@ class Asset:
     fields: dict[str, int]
     own: dict[str, int] = field(default_factory=dict)
     """The other columns, by the name that a study knows them by."""
+    vendor: dict[str, int] = field(default_factory=dict)
+    """Those of them that say something about the prices, by role."""
 
 
 def chosen_columns(sheet: Sheet, assignments: Sequence[str]) -> dict[str, int | None]:
@@ -89,7 +105,7 @@ def find_assets(
 
 def _is_own(name: str, features: Sequence[str]) -> bool:
     """Whether a column is a feature or a figure such as a change, and so is no asset."""
-    return is_wanted(name, features) or role_of(name)[0] == "derived"
+    return is_wanted(name, features) or role_of(name)[0] in ("derived", "dividend", "split")
 
 
 def is_wanted(name: str, features: Sequence[str]) -> bool:
@@ -126,7 +142,8 @@ def _asset(sheet: Sheet, symbol: str, names: Mapping[int, str], chosen: Chosen) 
     for index, name in names.items():
         if name and index not in fields.values() and index not in unused:
             own.setdefault(name, index)
-    return Asset(symbol, fields, own)
+    vendor = {_role(name)[0]: own[name] for name in sorted(own, key=role_of, reverse=True)} | dict(chosen)
+    return Asset(symbol, fields, own, {role: at for role in VENDOR if (at := vendor.get(role)) is not None})
 
 
 def _role(name: str) -> tuple[str, int]:

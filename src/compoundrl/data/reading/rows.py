@@ -26,6 +26,7 @@ class Rows:
     own: Series
     wanted: list[str]
     """The user's columns that a study will use."""
+    vendor: Series
 
     def row(self, index: int) -> int:
         """The sheet's row for an index into these arrays."""

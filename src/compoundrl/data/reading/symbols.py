@@ -12,7 +12,7 @@ from compoundrl.data.reading.tables.numbers import is_empty, is_numeric
 from compoundrl.data.reading.tables.sheet import Sheet
 from compoundrl.data.reading.tables.time_columns import is_dated
 from compoundrl.data.reading.tables.timeline import Timeline
-from compoundrl.data.reading.vocabulary import folded, role_of
+from compoundrl.data.reading.vocabulary import folded, key, role_of
 
 
 def rows_by_symbol(line: Timeline, column: int) -> dict[str, NDArray[np.intp] | None]:
@@ -55,7 +55,11 @@ def symbol_column(line: Timeline, chosen: Chosen) -> int | None:
     named = [index for index in named if index in words or _is_code(sheet, index)]
     if named:
         return min(named, key=lambda index: role_of(columns[index].name)[1])
-    labels = [index for index in sorted(words) if role_of(columns[index].name)[0] == "label"]
+    labels = [
+        index
+        for index in sorted(words)
+        if role_of(columns[index].name)[0] == "label" or key(columns[index].name) == "contract"
+    ]
     labels = labels if sheet.has_header else [index for index in sorted(words)[:1] if index < 2]
     # A column that says USD throughout names no asset.
     return next((index for index in labels if len(columns[index].cells.unique()) > 1), None)

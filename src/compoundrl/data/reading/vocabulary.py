@@ -16,7 +16,7 @@ NAMES = {
     "symbol": """symbol ticker tic sym tscode code secid securityid instrument instrumentid pair currencypair
         asset stock stockcode security ric isin permno symbole simbolo kurzel codigo тикер 股票代码 证券代码
         代码 股票代碼 證券代號 銘柄コード""",
-    "label": "name company coin currency market contract fund nom nombre nome nazwa 名称 股票名称",
+    "label": "name company coin currency market fund nom nombre nome nazwa 名称 股票名称",
     "open": """open openprice opening openingprice priceopen pxopen midopen mido first eroffnung eroeffnung
         eroffnungskurs erster ersterkurs eroffn ouverture ouv ouvert premier apertura abertura otwarcie
         kursotwarcia openingskoers oppning oppningskurs abning acilis открытие откр 开盘 开盘价 開盤 開盤價
@@ -51,17 +51,33 @@ NAMES = {
     "bid": "bid bidprice bestbid bestbidprice bidpx pxbid bidclose closebid bidc geld geldkurs 买价 买一价",
     "ask": """ask askprice bestask bestaskprice askpx pxask askclose closeask askc offer offerprice brief
         briefkurs 卖价 卖一价""",
+    "split": "stocksplits stocksplit split splits splitcoefficient splitratio splitfactor",
+    "dividend": "dividends dividend dividendamount divcash cashdividend exdividend divamt dlyorddivamt",
+    "factor": "adjfactor adjustmentfactor adjustfactor 复权因子",
+    "divisor": "cfacpr dlycumfacpr ajexdi ajexm",
+    "total_return": "ret dlyret mthret",
+    "contract": """pricecontract contract contractmonth contractcode deliverymonth expiry expirydate expirydt
+        expiration expirationdate xprydt""",
+    "next_close": "forward",
+    "next_contract": "forwardcontract",
+    "spread_points": "spread spreadpoints",
+    "funding": "fundingrate funding lastfundingrate",
     "year": "year jahr annee ano anno rok 年",
     "month": "month monat mois mes mese miesiac 月",
     "position": "position positions weight target targetweight targetposition exposure allocation",
     "in_sample": "insample",
     "derived": """change chg changepct pctchange pctchg percentchange return returns logreturn dailyreturn
-        marketcap turnover dividend dividends stocksplits openinterest sharesoutstanding totalnetassets aum
+        marketcap turnover openinterest sharesoutstanding totalnetassets aum
         veranderung variation variacion variacao variazione zmiana 涨跌额 涨跌幅""",
     "counter": "index id row no nr sno step bar obs unnamed0 level0",
 }
 PRICES = ("open", "high", "low", "close", "adj_close", "adj_open", "adj_high", "adj_low", "bid", "ask")
 """The roles whose numbers are prices."""
+VENDOR = (
+    *("split", "dividend", "factor", "divisor", "total_return"),
+    *("contract", "next_close", "next_contract", "spread_points", "funding"),
+)
+"""The roles that say something about the prices. A factor multiplies them, and a divisor divides."""
 LETTERS = {"o": "open", "h": "high", "l": "low", "c": "close", "v": "volume"}
 """These are tickers too, so they count only together."""
 TICKERS = {"low", "open", "max", "min", "bid", "alto", "bas", "wol", "px", "nav", "mid", "prc", "ask"}
