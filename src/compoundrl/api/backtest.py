@@ -8,7 +8,7 @@ import pandas as pd
 
 from compoundrl.data.positions import read_positions
 from compoundrl.data.reading.options import ReadOptions
-from compoundrl.data.reading.reader import read_prices
+from compoundrl.data.reading.reader import read_tradable
 from compoundrl.evaluation import backtest as books
 from compoundrl.settings.costs import Costs
 from compoundrl.settings.fields import sort_keywords
@@ -47,7 +47,7 @@ def backtest(prices: Any, positions: Any, **options: Any) -> BacktestResult:
     `positions` is a positions file, a DataFrame like one, a Series by time, or an array with a row a bar.
     """
     trading, reading = sort_keywords(options, Costs, ReadOptions)
-    costs, prices = Costs(**trading), read_prices(prices, **reading)
+    costs, prices = Costs(**trading), read_tradable(prices, **reading)
     orders = read_positions(positions, prices)
     run = books.backtest(prices, orders.positions, costs)
     notes = run.notes()

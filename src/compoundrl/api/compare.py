@@ -9,7 +9,7 @@ import pandas as pd
 
 from compoundrl.api.config import gathered
 from compoundrl.core.errors import require
-from compoundrl.data.reading.reader import read_prices
+from compoundrl.data.reading.reader import read_tradable
 from compoundrl.evaluation.candidates import Candidates, candidates
 from compoundrl.evaluation.compare import ranked
 from compoundrl.evaluation.study import run_studies
@@ -73,6 +73,6 @@ def compare(
     require(config or shared.get("agent") in (None, Settings.agent), "compare takes no --agent. Use --agents.")
     strategies = candidates(agents, shared, defaults)
     features = dict.fromkeys(name for strategy in strategies.values() for name in strategy.settings.features)
-    prices = read_prices(prices, features=tuple(features), **reading)
+    prices = read_tradable(prices, features=tuple(features), **reading)
     studies = run_studies(prices, list(strategies.values()), progress=progress, workers=workers, cluster=cluster)
     return Comparison(ranked(dict(zip(strategies, studies, strict=True))))

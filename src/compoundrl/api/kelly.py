@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from compoundrl.core.errors import require
 from compoundrl.data.reading.options import ReadOptions
-from compoundrl.data.reading.reader import read_prices
+from compoundrl.data.reading.reader import read_tradable
 from compoundrl.evaluation.kelly import kelly_of_outcomes, kelly_of_prices
 from compoundrl.settings.fields import sort_keywords
 from compoundrl.settings.sizing import Sizing
@@ -53,4 +53,4 @@ def kelly(
     settings = Settings(**asdict(Sizing()) | sizing)
     if outcomes is not None:
         return Kelly(strict(kelly_of_outcomes(outcomes, probabilities, settings)))
-    return Kelly(strict(kelly_of_prices(read_prices(prices, **reading), settings)))
+    return Kelly(strict(kelly_of_prices(read_tradable(prices, **reading), settings)))

@@ -14,6 +14,7 @@ from compoundrl.api.migration import current_options
 from compoundrl.api.saving import FORMAT_VERSION, POSITIONS, REPORT, TRADES, Saved
 from compoundrl.api.signal import Signal
 from compoundrl.core.errors import InputError, require
+from compoundrl.data.checks.trading import corrected
 from compoundrl.data.positions import positions_frame
 from compoundrl.data.reading.options import ReadOptions
 from compoundrl.data.reading.reader import read_prices
@@ -29,7 +30,7 @@ from compoundrl.storage.record import strict
 if TYPE_CHECKING:
     from plotly.graph_objects import Figure
 
-KEPT_READING = ("symbols", "bar", "timezone")
+KEPT_READING = ("symbols", "bar", "timezone", "trust")
 """The reading options that say what was studied, and not how one file is spelled. `signal` repeats them."""
 
 
@@ -94,7 +95,7 @@ class Result:
         settings = strategy.settings
         kept = {name: value for name, value in self.summary["reading"].items() if name in KEPT_READING}
         reading = {name: value for name, value in reading.items() if name not in kept or value}
-        prices = training.matched(read_prices(prices, features=settings.features, **kept | reading))
+        prices = training.matched(corrected(read_prices(prices, features=settings.features, **kept | reading)))
         decisions = Decisions(strategy.agent, self._saved.policy, settings, training, prices)
         return Signal.of(decisions, self.summary, holding, equity)
 

@@ -13,6 +13,8 @@ Table: TypeAlias = NDArray[np.float64]
 """(bars, assets), NaN where an asset has no value."""
 
 FIELDS = ("open", "high", "low", "close", "volume", "spread")
+MARKS = ("rolls", "stale")
+"""The tables that say how a bar trades. They are no features, and no columns of `to_frame`."""
 YEAR = pd.Timedelta(days=365.25)
 
 
@@ -41,6 +43,12 @@ class Prices:
     volume: Table | None = None
     spread: Table | None = None
     """(ask − bid) / mid, never below 0."""
+    rolls: Table | None = None
+    """How often a holder changed contracts at this bar's close. Each time sells and buys all that is held."""
+    stale: Table | None = None
+    """1 where the bar only carries an earlier price. See `fillable`."""
+    trusted: frozenset[str] = frozenset()
+    """The checks that are not to be made, as `--trust` names them."""
     columns: Mapping[str, Table] = field(default_factory=dict)
     """The source's other numeric columns, which a study may use as features."""
     vendor: Mapping[str, Table] = field(default_factory=dict)
@@ -78,6 +86,22 @@ class Prices:
         """Those of open, high, low, close, volume and spread that exist."""
         return {name: table for name in FIELDS if (table := getattr(self, name)) is not None}
 
+    def marks(self) -> dict[str, Table]:
+        """Those of the `MARKS` that exist."""
+        return {name: table for name in MARKS if (table := getattr(self, name)) is not None}
+
+    @property
+    def traded_close(self) -> Table:
+        """The price of one unit at each close, before any adjustment. Orders are sized at it."""
+        plain = self.vendor.get("plain_close")
+        return self.close if plain is None else np.where(np.isnan(plain), self.close, plain)
+
+    @property
+    def fillable(self) -> NDArray[np.bool_]:
+        """Where an asset has a price that is no copy, so that an order can fill."""
+        priced = ~np.isnan(self.close)
+        return priced if self.stale is None else priced & (self.stale != 1)
+
     def to_frame(self) -> pd.DataFrame:
         """A DataFrame by time. With several assets its columns are (field, symbol)."""
         tables = self.tables() | dict(self.columns)
@@ -90,7 +114,7 @@ class Prices:
 
     def taken(self, rows: NDArray | slice, assets: slice | list[int] = slice(None)) -> Self:
         """The same prices at some of the bars, for some of the assets."""
-        cut = {name: table[:, assets][rows] for name, table in self.tables().items()}
+        cut = {name: table[:, assets][rows] for name, table in (self.tables() | self.marks()).items()}
         columns = {name: table[:, assets][rows] for name, table in self.columns.items()}
         symbols = tuple(np.array(self.symbols, object)[assets])
         vendor = {role: table[:, assets][rows] for role, table in self.vendor.items()}

@@ -124,5 +124,5 @@ def _break_even(strategy: Backtest, baselines: Mapping[str, Backtest], leads: Ma
     extra = {name: strategy.metrics["turnover"] - run.metrics["turnover"] for name, run in baselines.items()}
     if any(leads[name].value <= 0 for name in extra if extra[name] <= 0):
         return None
-    fees = [strategy.costs.fee_bps + 1e4 * leads[name].value / extra[name] for name in extra if extra[name] > 0]
+    fees = [strategy.costs.flat_fee_bps + 1e4 * leads[name].value / extra[name] for name in extra if extra[name] > 0]
     return min(fees) if fees and 0 < min(fees) < 10_000 else None

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from compoundrl.core.books import Values
 from compoundrl.core.errors import require
 from compoundrl.data.features import WARM_UP
-from compoundrl.data.reading.reader import read_prices
+from compoundrl.data.reading.reader import read_tradable
 from compoundrl.data.scaler import LIMIT, Scaler
 from compoundrl.markets.history import History
 from compoundrl.markets.venue import Venue
@@ -49,7 +49,7 @@ class Tape:
     def __init__(self, prices: Any, **options: Any) -> None:
         own, costs, shared = sort_keywords(options, Layout, Costs, Shared)
         layout, settings = Layout(**own), Settings(**costs, **shared)
-        prices = read_prices(prices, features=settings.features)[: layout.stop]
+        prices = read_tradable(prices, features=settings.features)[: layout.stop]
         self.prices, self.settings, self.assets = prices, settings, len(prices.symbols)
         self.start, self.end = layout.start, len(prices) - 1
         self._length = _episode_length(layout, self.end)

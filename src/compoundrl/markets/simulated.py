@@ -129,5 +129,6 @@ def simulate(
         open=np.vstack([close[:1], close[:-1]]),
         close=close,
         columns=process.columns,
+        trusted=frozenset({"all"}),
     )
     return SimulatedMarket(kind, prices, process, fee_bps, Limits(lowest=-1.0 if short else 0.0))

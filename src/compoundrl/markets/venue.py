@@ -53,7 +53,7 @@ class Venue:
         return cls(
             path,
             fees(prices, costs)[delay:],
-            priced[delay:],
+            prices.fillable[delay:],
             listed[delay:],
             cash,
             debt,
@@ -82,7 +82,7 @@ def fees(prices: Prices, costs: Costs) -> Table:
         not unknown,
         f"--asset-fee-bps names {', '.join(sorted(unknown))}, but the symbols are {', '.join(prices.symbols)}.",
     )
-    fee = np.array([by_asset.get(symbol.casefold(), costs.fee_bps) for symbol in prices.symbols]) / 10_000
+    fee = np.array([by_asset.get(symbol.casefold(), costs.flat_fee_bps) for symbol in prices.symbols]) / 10_000
     if prices.spread is None:
         return np.broadcast_to(fee, prices.close.shape)
     return fee + pd.DataFrame(prices.spread).ffill().fillna(0.0).to_numpy() / 2

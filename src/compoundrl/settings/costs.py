@@ -9,14 +9,16 @@ from compoundrl.core.errors import require
 from compoundrl.settings.fields import check, hold_to_annotations
 
 Fill: TypeAlias = Literal["next", "same-close"]
+DEFAULT_FEE_BPS = 5.0
 
 
 @dataclass(frozen=True, kw_only=True)
 class Costs:
     """What trading costs, and when orders fill."""
 
-    fee_bps: float = 5.0
-    """Fee on each amount traded, in basis points. Half the spread comes on top where the file has one."""
+    fee_bps: float | None = None
+    """Fee on each amount traded, in basis points. Half a quoted spread comes on top. Default: 5, or
+    half of the tick size or bid-ask bounce that the prices show, where that is above 10."""
     asset_fee_bps: Mapping[str, float] | None = None
     """Fees that differ by asset, in basis points, as --asset-fee-bps.SYMBOL 10. Default: none."""
     fill: Fill = "next"
@@ -30,9 +32,14 @@ class Costs:
 
     def __post_init__(self) -> None:
         hold_to_annotations(self)
-        for fee in (self.fee_bps, *(self.asset_fee_bps or {}).values()):
+        for fee in (self.flat_fee_bps, *(self.asset_fee_bps or {}).values()):
             require(0 <= fee < 10_000, f"A fee of {fee} basis points is impossible. Give 0 to 9999; 5 is 0.05%.")
         for name in ("cash_rate", "borrow_rate"):
             check(self, name, -0.5 <= getattr(self, name) < 1, "a fraction a year below 1, such as 0.04 for 4%")
         bars = self.bars_per_year
         check(self, "bars_per_year", bars is None or 0 < bars < math.inf, "a positive number, such as 252")
+
+    @property
+    def flat_fee_bps(self) -> float:
+        """The fee that was named, or the default."""
+        return DEFAULT_FEE_BPS if self.fee_bps is None else self.fee_bps

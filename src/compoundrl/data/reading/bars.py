@@ -8,13 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from compoundrl.core.errors import InputError
+from compoundrl.data.checks.adjustments import RANGE, with_adjusted_close
 from compoundrl.data.prices import Prices, counted, spoken
 from compoundrl.data.reading.options import ReadOptions
 from compoundrl.data.reading.ordering import in_order
-from compoundrl.data.reading.rows import Rows, Series
+from compoundrl.data.reading.rows import Rows
 from compoundrl.data.reading.vocabulary import ADJUSTED, PRICES, folded
-
-RANGE = ("open", "high", "low")
 
 
 def to_bars(rows: Rows, options: ReadOptions, beside_others: bool) -> Prices:
@@ -117,7 +116,7 @@ def _priced(rows: Rows, notes: tuple[str, ...]) -> Prices:
         notes += ("The column 'spread' was taken as a fraction of the price. --columns spread=none ignores it.",)
     vendor = rows.vendor | ({"plain_close": fields["close"]} if {"close", "adj_close"} <= fields.keys() else {})
     if "adj_close" in fields:
-        fields, note = _adjusted(fields)
+        fields, note = with_adjusted_close(fields)
         notes += (note,)
     if "close" not in fields:
         fields["close"] = np.full(len(rows.time), np.nan)
@@ -135,23 +134,6 @@ def _priced(rows: Rows, notes: tuple[str, ...]) -> Prices:
         read_from={role: rows.sheet.title(rows.asset.fields[role]) for role in rows.fields},
         **tables,
     )
-
-
-def _adjusted(fields: Series) -> tuple[Series, str]:
-    """`fields` with the adjusted close as the close, and the rest of each bar to match."""
-    adjusted = fields["adj_close"]
-    result = {role: values for role, values in fields.items() if role not in RANGE} | {"close": adjusted}
-    raw = {role: fields[role] for role in RANGE if role in fields}
-    given = {role: fields[f"adj_{role}"] for role in RANGE if f"adj_{role}" in fields}
-    note = "Adjusted closes were used"
-    if "close" in fields:
-        factor = adjusted / fields["close"]
-        scaled = {role: values * factor for role, values in raw.items()}
-        return result | given | scaled, note + (", with open, high and low scaled to match." if raw else ".")
-    inside = {"high", "low"} <= raw.keys() and not ((adjusted > raw["high"]) | (adjusted < raw["low"])).any()
-    if given or inside or not raw:
-        return result | (given or raw), note + "."
-    return result, note + ". Open, high and low were left out: without the plain close they cannot be scaled."
 
 
 def _note_missing(prices: Prices, missing: NDArray[np.bool_], rows: Rows, beside_others: bool) -> Prices:

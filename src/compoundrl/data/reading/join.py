@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from compoundrl.core.errors import require
-from compoundrl.data.prices import FIELDS, Prices, Table, counted, spoken
+from compoundrl.data.prices import FIELDS, MARKS, Prices, Table, counted, spoken
 from compoundrl.data.reading.tables.sheet import check_size, listed
 
 ALIKE = 3
@@ -36,7 +36,7 @@ def joined(assets: Sequence[Prices]) -> Prices:
                 whole[rows, column] = part[:, 0]
         return whole
 
-    fields = [name for name in FIELDS if any(name in asset.tables() for asset in assets)]
+    fields = [name for name in FIELDS + MARKS if any(getattr(asset, name) is not None for asset in assets)]
     own = dict.fromkeys(name for asset in assets for name in asset.columns if name not in fields)
     roles = dict.fromkeys(role for asset in assets for role in asset.vendor)
     prices = Prices(
@@ -50,7 +50,7 @@ def joined(assets: Sequence[Prices]) -> Prices:
         jumps=tuple(jump for asset in assets for jump in asset.jumps),
         read_from=assets[0].read_from,
         counts=_total_counts(assets),
-        **{name: table([getattr(asset, name) for asset in assets]) for name in fields},
+        **{name: table([getattr(asset, name) for asset in assets]) for name in fields},  # type: ignore[arg-type]
     )
     return replace(prices, notes=prices.notes + _calendar_notes(prices, assets))
 

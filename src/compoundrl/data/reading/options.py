@@ -2,10 +2,12 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, TypeAlias
 
 from compoundrl.core.errors import require
 from compoundrl.settings.fields import hold_to_annotations
+
+Check: TypeAlias = Literal["synthetic", "level", "stale", "prints", "leak", "lag", "all"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,6 +24,8 @@ class ReadOptions:
     """Resample to bars of this length, such as 10s, 1min, 4h, 1d, 1w or 1mo. Default: the file's own."""
     splits: Literal["stop", "adjust", "accept"] = "stop"
     """At a gap that looks like an unadjusted split: stop, adjust earlier prices, or accept it as a return."""
+    trust: tuple[Check, ...] = ()
+    """Checks to skip, separated by commas: synthetic, level, stale, prints, leak, lag, or all. Default: none."""
     columns: tuple[str, ...] = ()
     """Which column is which, by name or number from 1, as time=Day,close=5,open=none. Default: by name."""
     date_order: Literal["dmy", "mdy", "ymd"] | None = None

@@ -7,8 +7,9 @@ from typing import Any
 import pandas as pd
 
 from compoundrl.core.errors import require
-from compoundrl.data.checks.jumps import with_jumps, without_splits
-from compoundrl.data.checks.quality import quality_notes
+from compoundrl.data.checks.asset import checked_asset
+from compoundrl.data.checks.jumps import with_jumps
+from compoundrl.data.checks.trading import tradable
 from compoundrl.data.prices import Prices, counted
 from compoundrl.data.reading.join import check_bar_lengths, joined
 from compoundrl.data.reading.offers import Offer, offers_of
@@ -43,7 +44,14 @@ def read_prices(source: Any, *, features: Sequence[str] = (), **options: Any) ->
         prices = replace(prices, notes=tuple(notes), shared=frames if len(prices.symbols) == 1 else None)
     if chosen.columns and len(earlier) == len(sources):
         prices = prices.noted("--columns was not applied, since the prices were read already. Give it to read_prices.")
+    if trusted := frozenset(chosen.trust).union(*(each.trusted for each in earlier)) - prices.trusted:
+        prices = replace(prices, trusted=prices.trusted | trusted)
     return _checked(prices, features)
+
+
+def read_tradable(source: Any, *, features: Sequence[str] = (), **options: Any) -> Prices:
+    """What `read_prices` reads, corrected for trading, or refused if no trader could have had it."""
+    return tradable(read_prices(source, features=features, **options), features)
 
 
 def _sources(source: Any) -> list[tuple[str, Any]]:
@@ -63,10 +71,7 @@ def _selects(options: ReadOptions) -> bool:
 def _asset(offer: Offer, options: ReadOptions) -> Prices:
     """One asset's prices, with its splits settled and its oddities noted."""
     prices = replace(offer.load(), symbols=(offer.symbol,), named=offer.named)
-    if not offer.fresh:
-        return prices
-    prices = without_splits(prices, options.splits, offer.source)
-    return replace(prices, notes=prices.notes + quality_notes(prices))
+    return checked_asset(prices, options.splits, offer.source) if offer.fresh else prices
 
 
 def _joined(assets: Sequence[Prices], options: ReadOptions, *, several_sources: bool) -> Prices:

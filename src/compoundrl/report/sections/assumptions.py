@@ -46,7 +46,7 @@ def _costs(study: Study) -> str:
     settings = study.settings
     own = f" ({counted(len(settings.asset_fee_bps), 'asset')} with another fee)" if settings.asset_fee_bps else ""
     spread = "; the file shows no spread" if study.prices.spread is None else ", plus half the spread"
-    return f"{settings.fee_bps:g} basis points of each amount traded{own}{spread}"
+    return f"{settings.flat_fee_bps:g} basis points of each amount traded{own}{spread}"
 
 
 def _limits(study: Study) -> str:

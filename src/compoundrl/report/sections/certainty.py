@@ -71,7 +71,7 @@ def _power(study: Study) -> list[str]:
 
 
 def _fee(study: Study) -> str:
-    fee, paid = study.verdict.break_even_fee_bps, study.settings.fee_bps
+    fee, paid = study.verdict.break_even_fee_bps, study.settings.flat_fee_bps
     if fee is None:
         if all(lead.value > 0 for lead in study.verdict.leads.values()):
             return "Fees: it trades so little that no fee would remove its lead."
