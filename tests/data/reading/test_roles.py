@@ -70,6 +70,8 @@ def test_headerless_quotes_and_trades_are_told_apart(read):
     ("header", "letters"),
     [
         ("Päivä,Avaus,Ylin,Alin,Päätös", "tohlc"),
+        ("Pvm,Ylin,Alin,Loppu", "thlc"),
+        ("Pvm,Avaus,Ylin,Loppu", "tohc"),
         ("date,open,high,low,fin", "tohlc"),
         ("", "tca"),
         ("date,close,close", "tcp"),

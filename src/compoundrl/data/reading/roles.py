@@ -10,7 +10,7 @@ from compoundrl.core.errors import InputError, require
 from compoundrl.data.reading.shapes import check_not_bars, fit_layout
 from compoundrl.data.reading.tables.cells import mostly
 from compoundrl.data.reading.tables.numbers import Numbers, is_empty, is_numeric
-from compoundrl.data.reading.tables.sheet import Sheet, listed
+from compoundrl.data.reading.tables.sheet import Sheet, garbled, listed
 from compoundrl.data.reading.vocabulary import LETTERS, NOT_SYMBOLS, PRICES, TICKERS, VENDOR, key, role_of
 
 Chosen: TypeAlias = Mapping[str, int | None]
@@ -117,7 +117,7 @@ def _no_close(sheet: Sheet) -> InputError:
     names = listed([sheet.title(index) for index in range(len(sheet.columns))])
     return InputError(
         f"{sheet.source} has no column of closing prices among: {names}. Name it with --columns close=NAME, "
-        "or give --wide if each column is an asset."
+        f"or give --wide if each column is an asset.{garbled(names)}"
     )
 
 

@@ -1,13 +1,14 @@
 """What columns are, from how their numbers stand to each other, where names do not say."""
 
 from collections.abc import Mapping
-from itertools import combinations
+from itertools import permutations
 
 import numpy as np
 from numpy.typing import NDArray
 
-from compoundrl.core.errors import InputError, require
+from compoundrl.core.errors import InputError
 from compoundrl.data.reading.tables.numbers import Numbers
+from compoundrl.data.reading.tables.sheet import garbled
 from compoundrl.data.reading.vocabulary import HEADERLESS
 
 ROWS = 5000
@@ -60,44 +61,46 @@ def _fits(named: Mapping[str, NDArray[np.float64]], width: int) -> bool:
     ):
         return False
     inner = [named[role] for role in ("open", "close", "average") if role in named]
-    return _within(low, high, *inner) and _usually(high < 2 * low, low) and _cross(named["open"], close, 0)
+    return _within(low, high, *inner) and _usually(high < 2 * low, low) and _cross(named["open"], close)
 
 
-def _cross(first: NDArray, second: NDArray, share: float) -> bool:
-    """Whether two series keep changing places, as an open and a close do and two assets do not."""
+def _cross(first: NDArray, second: NDArray) -> bool:
+    """Whether two series change places, as an open and a close do."""
     signs = np.sign(first - second)
-    signs = signs[np.abs(signs) == 1]
-    return bool((signs[1:] != signs[:-1]).sum() > share * len(signs)) or (not share and len(signs) < 30)
+    return {-1, 1} <= set(signs) or np.sum(np.abs(signs) == 1) < 30
 
 
 @np.errstate(all="ignore")
 def check_not_bars(numbers: Numbers, columns: list[int]) -> None:
     """Refuse to take for several assets what are one asset's prices and volume under unknown names."""
-    if not 2 <= len(columns) <= 10 or len(numbers.sheet) < 8:
+    sheet = numbers.sheet
+    if not 2 <= len(columns) <= 20 or len(sheet) < 8:
         return
-    values = {column: numbers.parse(column)[0][:200] for column in columns}
-    _check_not_ohlc(numbers, values)
+    values = {sheet.title(column): numbers.parse(column)[0][:200] for column in columns}
+    hint = garbled("".join(values))
+    likeness = {pair: _of_one_bar(values[pair[0]], values[pair[1]]) for pair in permutations(values, 2)}
+    pairs = [pair for pair in likeness if likeness[pair]]
     calmest = min(map(_steps, values.values()))
-    for column, each in values.items():
-        require(
-            not (
-                np.nanmax(each, initial=0) > 1000
-                and np.nansum(each % 1) == 0
-                and np.inf > _steps(each) > 0.1 > 5 * calmest > 0
-            ),
-            f"{numbers.sheet.source}: column {numbers.sheet.title(column)} behaves like a volume, not a "
-            "price. Name the columns with --columns close=NAME,volume=NAME, or give --wide if each is an "
-            "asset.",
-        )
+    counts = [name for name, each in values.items() if np.nanmax(each, initial=0) > 1000 and not np.nansum(each % 1)]
+    # Over a few rows, some of many assets keep together by chance.
+    if sum(likeness.values()) >= (2 if len(sheet) >= 100 or hint else len(likeness) / (2 + (len(sheet) >= 30))):
+        fault = f"{', '.join(name for name in values if any(name in pair for pair in pairs))} behave like one's prices"
+    elif volumes := [name for name in counts if np.inf > _steps(values[name]) > 0.1 > 5 * calmest > 0]:
+        fault = f"{volumes[0]} behaves like a volume"
+    else:
+        return
+    raise InputError(
+        f"{sheet.source} has no known names, and its columns seem not to be several assets: {fault}. Name them with "
+        f"--columns, as open=2,close=5,volume=6, or give --wide if each is an asset.{hint}"
+    )
 
 
-def _check_not_ohlc(numbers: Numbers, values: Mapping[int, NDArray[np.float64]]) -> None:
-    for four in combinations(values, 4):
-        low, first, second, high = sorted((values[column] for column in four), key=np.nansum)
-        narrow = _usually(high < 1.25 * low, low)
-        if narrow and _within(low, high, first, second) and _cross(first, second, 0.2):
-            raise InputError(
-                f"{numbers.sheet.source}: the columns {', '.join(map(numbers.sheet.title, four))} behave "
-                "like one asset's open, high, low and close, but their names are unknown. Name them with "
-                "--columns open=NAME,high=NAME,low=NAME,close=NAME, or give --wide if each is an asset."
-            )
+def _of_one_bar(first: NDArray, second: NDArray) -> int:
+    """1 if `first` keeps just above `second` as a high does, or opens where it closed; 2 if their gap is noise too."""
+    gap, overnight, moves = np.log([first[1:] / second[1:], first[1:] / second[:-1], second[1:] / second[:-1]])
+    known = np.isfinite(gap + overnight)
+    size, change, opening, step = (
+        np.abs(each).sum() for each in (gap[known], np.diff(gap[known]), overnight[known], moves[known])
+    )
+    is_close = known.sum() > 5 and 0 < size < 3 * step and (np.mean(gap < 0) <= 0.01 or opening < 0.8 * size)
+    return int(is_close) * (1 + int(change > 0.5 * size))

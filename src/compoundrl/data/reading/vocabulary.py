@@ -132,15 +132,14 @@ ZONE_HOURS |= {"CET": 1, "CEST": 2, "MEZ": 1, "MESZ": 2, "EET": 2, "EEST": 3, "M
 _BLANKS = r"- -- --- – — . .. ? null nan -nan na n/a n.a. n.a nd n/d none nil nat <na> \n #n/a #na #nv #n/d k.a."
 MISSING = ("", "#n/a n/a", *_BLANKS.split())
 CURRENCIES = r"""(?:US|AU|CA|HK|NZ|NT|MX|[ACRS])?\p{Sc} USDT? EUR GB[PXp] JPY CHF CNY RMB HKD CAD AUD NZD INR
-    BRL MXN PLN CZK HUF SEK NOK DKK RUB TRY TL ZAR KRW SGD Rs\.? kr\.? Fr\.? zł Kč Ft руб\.? 元 円 Ł"""
-"""Ł is what £ becomes in a file with too few letters to tell cp1252 from cp1250."""
+    BRL MXN PLN CZK HUF SEK NOK DKK RUB TRY TL ZAR KRW SGD Rs\.? kr\.? Fr\.? zł Kč Ft руб\.? 元 円"""
 POWERS = {"": 0, "%": -2, "k": 3, "m": 6, "mn": 6, "mio": 6, "mln": 6, "b": 9, "bn": 9, "md": 9, "mrd": 9}
 POWERS |= {"t": 12, "万": 4, "萬": 4, "亿": 8, "億": 8}
 ENCODINGS = (
     *("cp1252", "cp1250", "cp1251", "cp1254", "mac_roman", "gb18030", "big5", "cp932", "cp949"),
     *("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
 )
-"""What spreadsheets write, the commonest of the old ones first."""
+"""What spreadsheets write."""
 
 
 def folded(text: str) -> str:
@@ -171,9 +170,3 @@ def role_of(name: str) -> tuple[str, int]:
 def is_word(name: str) -> bool:
     """Whether `name` names a kind of column."""
     return bool(role_of(name)[0])
-
-
-def encodings_for(words: list[bytes]) -> list[str]:
-    """UTF-8, and the encodings in which most of `words` name a column. A header is too short for statistics alone."""
-    known = {name: sum(is_word(word.decode(name, "replace")) for word in words[:100]) for name in ENCODINGS}
-    return [name for name, count in known.items() if count == max(known.values()) or name.startswith("utf-8")]

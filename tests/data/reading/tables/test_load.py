@@ -7,6 +7,7 @@ import sys
 import tarfile
 import zipfile
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
@@ -16,7 +17,7 @@ from hypothesis import strategies as st
 from compoundrl.core.errors import InputError
 from compoundrl.data.reading.reader import read_prices
 from compoundrl.data.reading.tables import unpack
-from compoundrl.data.reading.tables.encoding import as_utf8
+from compoundrl.data.reading.tables.unpack import as_utf8
 
 TEXT = b"date,close\n2020-01-02,1.5\n2020-01-03,1.75\n"
 
@@ -66,8 +67,6 @@ def test_a_zip_of_several_files_is_refused(refusal):
             (name, "Datum;Eröffnung;Schluss")
             for name in ("utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252", "mac_roman")
         ),
-        ("latin-1", "Data;Abertura;Último"),
-        ("cp1252", "Date;Ouverture (€);Clôture"),
         ("cp1250", "Data;Otwarcie;Zamknięcie"),
         ("cp1251", "Дата;Открытие;Закрытие"),
         ("cp1251", "ДАТА;ОТКРЫТИЕ;ЗАКРЫТИЕ"),
@@ -79,20 +78,27 @@ def test_a_zip_of_several_files_is_refused(refusal):
         ("cp1254", "Tarih;Açılış;Kapanış"),
     ],
 )
-@pytest.mark.parametrize("days", [2, 1500])
-def test_reads_each_usual_encoding(read, encoding, header, days):
-    rows = "".join(f"\r\n{day:%Y-%m-%d};1,25;1,5" for day in pd.date_range("2020-01-02", periods=days))
-    prices = read((header + rows).encode(encoding))
-    assert (prices.open[0, 0], prices.close[0, 0]) == (1.25, 1.5)
+@pytest.mark.parametrize("days", [20, 1500])
+def test_an_encoding_is_detected_or_asked_for(read, encoding, header, days):
+    closes = (100 * np.exp(np.random.default_rng(0).normal(0, 0.01, days + 1).cumsum())).round(2)
+    frame = pd.DataFrame({"open": closes[:-1], "close": closes[1:]}, pd.date_range("2020-01-02", periods=days))
+    data = f"{header}\r\n{frame.to_csv(sep=';', decimal=',', header=False)}".encode(encoding)
+    assert read(data, encoding=encoding).to_frame().equals(frame)
+    try:
+        found = read(data).close.tolist()
+    except InputError as refusal:
+        found = "--encoding" in str(refusal)
+    assert found in (True, frame[["close"]].to_numpy().tolist())
 
 
-@pytest.mark.parametrize("cell", ["1\xa0234,5", "1234,5 €", "£1234,5", "¥1234,5"])
-def test_reads_signs_in_a_windows_encoding(read, cell):
-    assert read(f"Date;Close\n2020-01-02;{cell}\n2020-01-03;{cell}\n".encode("cp1252")).close[0, 0] == 1234.5
+def test_a_sign_that_is_no_currency_is_refused_with_the_option(read, refusal):
+    data = "Date;Close\n2020-01-02;£1234,5\n2020-01-03;£1234,5\n".encode("cp1252")
+    assert "--encoding" in refusal(data, encoding="cp1250")
+    assert read(data, encoding="cp1252").close[0, 0] == 1234.5
 
 
 @given(st.text(st.characters(min_codepoint=0xA0, exclude_categories=["Cs", "Cf"]), min_size=1), st.integers(1, 9000))
-def test_utf8_stays_as_it_is_wherever_the_sample_ends(name, rows):
+def test_utf8_stays_as_it_is(name, rows):
     data = f"1,{name}\n".encode() * rows
     assert as_utf8(data, "prices.csv", None) == data
 

@@ -9,10 +9,9 @@ import pyarrow as pa
 from compoundrl.core.errors import InputError, require
 from compoundrl.data.reading.options import ReadOptions
 from compoundrl.data.reading.tables.delimited import read_delimited
-from compoundrl.data.reading.tables.encoding import as_utf8
 from compoundrl.data.reading.tables.frames import read_frame, text_with_header
 from compoundrl.data.reading.tables.sheet import MOST_BYTES, Sheet, check_size
-from compoundrl.data.reading.tables.unpack import ZIP, Bytes, decompressed, read_bytes
+from compoundrl.data.reading.tables.unpack import ZIP, Bytes, as_utf8, decompressed, read_bytes
 
 
 def is_path(source: Any) -> bool:

@@ -91,13 +91,18 @@ class Sheet:
         """The error for one cell: its place and value, then `complaint`."""
         value = self.columns[column].cells[int(row)].as_py()
         shown = quoted("" if value is None else value)
-        return InputError(f"{self.place(row)}, column {self.title(column)}: {shown} {complaint}")
+        return InputError(f"{self.place(row)}, column {self.title(column)}: {shown} {complaint}{garbled(shown)}")
 
 
 def quoted(value: object) -> str:
     """A value from a file, short enough for a message."""
     text = str(value)
     return repr(text if len(text) <= 60 else text[:57] + "...")
+
+
+def garbled(text: str) -> str:
+    """What to add to a message that shows `text`, whose letters a wrong encoding would have changed."""
+    return "" if text.isascii() else " If the letters look wrong, give --encoding, such as cp1252 or gbk."
 
 
 def listed(names: list[str], most: int = 12) -> str:

@@ -1,4 +1,4 @@
-"""A source's bytes, decompressed and within the limit of size."""
+"""A source's bytes, decompressed, decoded and within the limit of size."""
 
 import bz2
 import gzip
@@ -11,10 +11,12 @@ import zlib
 from collections.abc import Callable
 from typing import IO, Any, TypeAlias
 
+import numpy as np
 import pyarrow as pa
 
 from compoundrl.core.errors import InputError, require
 from compoundrl.data.reading.tables.sheet import MOST_BYTES, listed
+from compoundrl.data.reading.vocabulary import ENCODINGS
 from compoundrl.storage.paths import path_of
 
 Bytes: TypeAlias = bytes | mmap.mmap
@@ -57,6 +59,19 @@ def decompressed(data: Bytes, name: str) -> Bytes:
         raise
     except DAMAGE as error:
         raise InputError(f"{name} cannot be unpacked: {error}. Download or export it again.") from error
+
+
+def as_utf8(data: Bytes, name: str, encoding: str | None) -> Bytes:
+    """`data` in UTF-8, with no byte-order mark."""
+    if not encoding and np.frombuffer(data, np.int8).min(initial=1) > 0:
+        return data  # ASCII is UTF-8 already, and copying it would take a third as long as parsing it.
+    import chardet
+
+    encoding = encoding or chardet.detect(data[:], max_bytes=len(data), include_encodings=ENCODINGS)["encoding"]
+    try:
+        return drained(io.TextIOWrapper(pa.BufferReader(data), encoding or "utf-8", "replace", newline=""), name)
+    except (LookupError, UnicodeError) as error:
+        raise InputError(f"--encoding {encoding} cannot read {name}. Give one such as utf-8 or cp1252.") from error
 
 
 def drained(stream: IO[Any], name: str, most_unpacked: int = MOST_BYTES) -> bytes:
