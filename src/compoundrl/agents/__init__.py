@@ -9,5 +9,8 @@ AGENTS = {
     "eg": "online.eg:ExponentiatedGradient",
     "ons": "online.ons:NewtonStep",
     "pamr": "online.pamr:PassiveAggressive",
+    "trend": "rules.trend:Trend",
+    "momentum": "rules.momentum:Momentum",
+    "risk-parity": "rules.risk_parity:RiskParity",
 }
 """Each agent's module in this package and its class, by its name."""

@@ -1,0 +1,1 @@
+"""Rules that learn nothing: the textbook policies, and the user's own."""

@@ -1,0 +1,70 @@
+"""Returns and volatility over calendar months, whatever the size of a bar."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from compoundrl.data.prices import YEAR, stamps_of
+from compoundrl.markets.history import Observations
+from compoundrl.settings.study import Settings
+
+TRADING_DAYS = 252
+"""Rows in a year, where the times are row numbers and no option says otherwise."""
+CALMEST = 0.02
+"""Volatility counts as at least this share of the assets' mean, or a pegged price would take the whole account."""
+
+
+def in_months(time: pd.Index, settings: Settings) -> NDArray[np.float64]:
+    """Each time as a number of average months."""
+    if isinstance(time, pd.DatetimeIndex):
+        return (stamps_of(time) - np.datetime64(0, "s")) / (YEAR / 12).to_timedelta64()
+    return np.asarray(time, float) * 12 / (settings.bars_per_year or TRADING_DAYS)
+
+
+@dataclass(frozen=True)
+class Lookback:
+    """The past as it looks from each of `bars`, which are in order. Tables are (len(bars), assets)."""
+
+    seen: Observations
+    clock: NDArray[np.float64]
+    """The time of every bar of `seen`, in months."""
+    bars: NDArray[np.intp]
+    _volatilities: dict[float, NDArray] = field(default_factory=dict)
+
+    @property
+    def live(self) -> NDArray[np.bool_]:
+        """Which assets may be held."""
+        return self.seen.live[self.bars]
+
+    def log_return(self, months: float, skip: float = 0.0) -> NDArray[np.float64]:
+        """From `months` ago until `skip` months ago. NaN for an asset that could not be held throughout."""
+        first, last = self._ago(months), self._ago(skip) if skip else self.bars
+        known = self.live & self.seen.live[first] & (self.clock[self.bars] - months >= self.clock[0])[:, None]
+        return np.where(known, np.log(self.seen.close[last] / self.seen.close[first]), np.nan)
+
+    def volatility(self, months: float) -> NDArray[np.float64]:
+        """A bar's root mean square return over the last `months`. Infinite if unknown, which gives no weight."""
+        if months not in self._volatilities:
+            first = np.minimum(self._ago(months), (self.bars - 1).clip(min=0))
+            rows = slice(first[0], self.bars[-1] + 1)
+            close, live = self.seen.close[rows], self.seen.live[rows]
+            squares = np.cumsum(np.diff(np.log(close), axis=0, prepend=np.log(close[:1])) ** 2 * live, axis=0)
+            counts, now, then = np.cumsum(live, axis=0, dtype=np.int32), self.bars - first[0], first - first[0]
+            found = np.sqrt((squares[now] - squares[then]) / (counts[now] - counts[then]).clip(min=1)) * self.live
+            least = CALMEST * found.sum(axis=1, keepdims=True) / (found > 0).sum(axis=1, keepdims=True).clip(min=1)
+            self._volatilities[months] = np.where(found > 0, np.maximum(found, least), np.inf)
+        return self._volatilities[months]
+
+    def _ago(self, months: float) -> NDArray[np.intp]:
+        """The bar nearest to so many months before each."""
+        then = self.clock[self.bars] - months
+        after = self.clock.searchsorted(then)
+        before = (after - 1).clip(min=0)
+        return np.where(then - self.clock[before] < self.clock[after] - then, before, after)
+
+
+def shares(sizes: NDArray) -> NDArray[np.float64]:
+    """`sizes` scaled so that their absolute values sum to 1 at each bar, unless all are 0."""
+    return sizes / np.maximum(abs(sizes).sum(axis=-1, keepdims=True), 1e-300)
