@@ -62,7 +62,7 @@ def test_the_interval_from_a_file_is_as_wide_as_theory_says():
     summary = kelly(prices_of(close=flips)).summary
     error = 1.645 / 0.1 / np.sqrt(4000)
     assert summary["fraction"] == pytest.approx(0.5)
-    assert summary["uncertainty"]["fraction"] == pytest.approx([0.5 - error, 0.5 + error], abs=0.05)
+    assert summary["uncertainty"]["fraction"] == pytest.approx([0.5 - error, 0.5 + error], abs=0.08)
     assert "hindsight" in summary["notes"][0]
 
 

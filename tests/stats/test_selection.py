@@ -1,8 +1,12 @@
 import numpy as np
 from arch.bootstrap import StepM
 
-from compoundrl.stats.bootstrap import bootstrap_total
-from compoundrl.stats.selection import corrected_p_values
+from compoundrl.stats.bootstrap import block_sums, bootstrap_total
+from compoundrl.stats.selection import step_down
+
+
+def corrected_p_values(series):
+    return step_down([block_sums(one) for one in series])[1]
 
 
 def with_score(series, score):

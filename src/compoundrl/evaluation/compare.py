@@ -11,7 +11,8 @@ from compoundrl.core.metrics import sharpe
 from compoundrl.evaluation.backtest import Backtest
 from compoundrl.evaluation.result import Study
 from compoundrl.evaluation.verdict import DELAY, LEVEL, NAMES, STEP, named, rewards
-from compoundrl.stats.selection import corrected_p_values
+from compoundrl.stats.bootstrap import block_sums
+from compoundrl.stats.selection import step_down
 from compoundrl.stats.sharpe import deflated_sharpe
 from compoundrl.storage.record import strict
 
@@ -59,7 +60,7 @@ def _corrected(studies: Sequence[Study], runs: Sequence[Backtest]) -> NDArray[np
     """As in a study, a run is only as good as its showing against its hardest baseline."""
     pairs = list(zip(runs, studies, strict=True))
     by_baseline = [
-        corrected_p_values([rewards(run) - rewards(study.baselines[name]) for run, study in pairs])
+        step_down([block_sums(rewards(run) - rewards(study.baselines[name])) for run, study in pairs])[1]
         for name in studies[0].baselines
     ]
     return np.where([run.account.ruined for run in runs], 1.0, np.max(by_baseline, axis=0))

@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import ArrayLike, NDArray
 
 from compoundrl.core import books
@@ -14,6 +13,7 @@ from compoundrl.core.kelly import drawdown_scale, kelly_weights, log_growth
 from compoundrl.data.prices import Prices, stamp
 from compoundrl.markets.calendars import last_bars, last_known
 from compoundrl.settings.study import Settings
+from compoundrl.stats.bootstrap import block_starts, resampled_counts
 
 LEVEL = 0.9
 """The share of resampled histories that an interval holds."""
@@ -146,12 +146,9 @@ def _pooled(returns: NDArray) -> tuple[NDArray[np.float64], NDArray[np.intp]]:
 
 def _resampled(outcomes: NDArray[np.intp], resamples: int, seed: int) -> Iterator[NDArray[np.float64]]:
     """Each outcome's share of a history made of random blocks of bars, which keep calm and wild spells together."""
-    rng, bars, count = np.random.default_rng(seed), len(outcomes), outcomes.max() + 1
-    block = round(bars ** (1 / 3))
-    blocks = sliding_window_view(np.pad(outcomes, (0, block - 1), mode="wrap"), block)
-    for _ in range(resamples):
-        drawn = blocks[rng.integers(bars, size=bars // block)]
-        yield np.bincount(drawn.ravel(), minlength=count) / drawn.size
+    sizes = np.diff(block_starts(len(outcomes)), append=len(outcomes))
+    for counts in resampled_counts(len(sizes), seed)[:resamples]:
+        yield np.bincount(outcomes, counts.repeat(sizes)) / (counts @ sizes)
 
 
 def _rates(settings: Settings, bars_per_year: float | None) -> tuple[float, float]:

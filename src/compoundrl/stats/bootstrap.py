@@ -1,4 +1,8 @@
-"""Whether a mean is above zero by more than luck: a studentised block bootstrap."""
+"""The block bootstrap, and its studentised test of whether a mean is above zero by more than luck.
+
+Resampling block sums, where `arch` would resample bars, costs the same for any length of file, and one matrix
+product serves any number of series. Series lie along the last axis.
+"""
 
 import math
 from dataclasses import dataclass
@@ -7,7 +11,8 @@ from functools import lru_cache
 import numpy as np
 from numpy.typing import NDArray
 
-RESAMPLES, MOST_BLOCKS = 1999, 400
+RESAMPLES, FEWEST_BLOCKS, MOST_BLOCKS = 1999, 10, 400
+ROUNDING = 1e-12
 
 
 @dataclass(frozen=True)
@@ -16,7 +21,7 @@ class Total:
 
     value: float
     error: float
-    """The standard error."""
+    """The standard error. Infinite for a series that is too short to test."""
     low: float
     high: float
     """With `low`, a 90% interval: each end is a one-sided test at 5%."""
@@ -24,60 +29,75 @@ class Total:
     """One-sided, against a true sum of zero or less."""
 
 
-def block_sums(series: NDArray) -> NDArray:
-    """Sums over adjacent blocks of at least the cube root of the length, which keep dependence inside them."""
-    blocks = min(math.ceil(len(series) ** (2 / 3)), MOST_BLOCKS)
-    return np.add.reduceat(series, np.arange(blocks) * len(series) // blocks)
+def block_starts(bars: int) -> NDArray[np.intp]:
+    """Where adjacent blocks start. Each is about the cube root of `bars` long, or longer, and keeps dependence."""
+    blocks = min(math.ceil(bars ** (2 / 3)), MOST_BLOCKS)
+    return np.arange(blocks) * bars // blocks
+
+
+def block_sums(series: NDArray) -> NDArray[np.float64]:
+    """The sum over each block."""
+    return np.add.reduceat(series, block_starts(series.shape[-1]), axis=-1)
+
+
+@lru_cache(maxsize=4)
+def resampled_counts(blocks: int, seed: int = 0) -> NDArray[np.float64]:
+    """(resamples, blocks): how often each block is drawn. Tests keep one seed, so none can be shopped for."""
+    draws = np.random.default_rng(seed).integers(blocks, size=(RESAMPLES, blocks))
+    draws += blocks * np.arange(RESAMPLES)[:, None]
+    return np.bincount(draws.ravel(), minlength=draws.size).reshape(draws.shape).astype(float)
+
+
+def standard_error(sums: NDArray) -> NDArray[np.float64]:
+    """Of the total of block sums."""
+    blocks = sums.shape[-1]
+    return sums.std(axis=-1, ddof=1) * math.sqrt(blocks) if blocks > 1 else np.full(sums.shape[:-1], np.inf)
 
 
 def t_statistic(series: NDArray) -> float:
     """The mean of `series` in standard errors, from its blocks; 0 if it never varies from 0."""
     sums = block_sums(series)
-    return float(sums.sum() / (_error(sums) + 1e-12))
+    return float(sums.sum() / (standard_error(sums) + ROUNDING))
 
 
-def bootstrap_total(series: NDArray) -> Total:
-    """The sum of `series` with its interval and p-value.
-
-    Resampling block sums, where `arch` would resample bars, costs the same for any length of file. Where
-    only a few blocks differ from 0 the bootstrap is too sure, so neither figure is let be surer than the
-    normal approximation's.
-    """
-    sums = block_sums(series)
-    value, error = float(sums.sum()), _error(sums)
-    if error < 1e-12:
-        return Total(value, error, value, value, 1 / (RESAMPLES + 1) if value > 1e-9 else 1.0)
-    scores = lucky_scores(sums)
-    below, above = np.quantile(scores, [0.05, 0.95])
-    resampled = share_as_high(scores, value / error)
-    normal = math.erfc(value / error / math.sqrt(2)) / 2
-    low, high = value - max(above, 1.645) * error, value - min(below, -1.645) * error
-    return Total(value, error, float(low), float(high), float(max(resampled, normal)))
-
-
-def lucky_scores(sums: NDArray) -> NDArray:
-    """The t-statistics that luck alone gives block sums like these, one a resample.
+def null_scores(sums: NDArray) -> NDArray[np.float64]:
+    """The t-statistics that block sums like these would have with a true mean of zero, one a resample.
 
     Series of one length meet the same draws, so their scores keep the dependence between them.
     """
-    centred, blocks = sums - sums.mean(), len(sums)
-    totals, squares = _counts(blocks) @ centred, _counts(blocks) @ centred**2
-    errors = np.sqrt((squares - totals**2 / blocks).clip(min=0) * blocks / (blocks - 1))
-    return totals / np.maximum(errors, _error(sums) / 10)
+    blocks = sums.shape[-1]
+    counts = resampled_counts(blocks).T
+    scaled = (sums - sums.mean(axis=-1, keepdims=True)) / np.maximum(standard_error(sums), ROUNDING)[..., None]
+    totals, variances = scaled @ counts, (scaled**2 * (blocks / (blocks - 1))) @ counts
+    variances -= totals**2 / (blocks - 1)
+    # A resample that misses the few blocks that vary has next to no error, and would score without bound.
+    return np.divide(totals, np.sqrt(np.maximum(variances, 0.01, out=variances), out=variances), out=totals)
 
 
-def share_as_high(scores: NDArray, score: float) -> float:
-    """The p-value of `score` among the resamples' `scores`."""
-    return (1 + np.count_nonzero(scores >= score)) / (len(scores) + 1)
+def share_as_high(null: NDArray, scores: NDArray) -> NDArray[np.float64]:
+    """The p-value of each of `scores` among its resamples' scores."""
+    return (1 + np.count_nonzero(null >= scores[..., None], axis=-1)) / (RESAMPLES + 1)
 
 
-def _error(sums: NDArray) -> float:
-    return float(sums.std(ddof=1) * math.sqrt(len(sums))) if len(sums) > 1 else math.inf
+def p_values(sums: NDArray, null: NDArray) -> NDArray[np.float64]:
+    """Of the totals of `sums`, whose `null_scores` are given.
+
+    Where only a few blocks differ from 0 the bootstrap is too sure, so none is below the normal approximation's.
+    """
+    totals, errors = sums.sum(axis=-1), standard_error(sums)
+    scores = np.asarray(totals / np.maximum(errors, ROUNDING))
+    normal = np.vectorize(math.erfc)(scores / math.sqrt(2)) / 2
+    certain = np.where(totals > 1e-9, 1 / (RESAMPLES + 1), 1.0)
+    return np.where(errors < ROUNDING, certain, np.maximum(share_as_high(null, scores), normal))
 
 
-@lru_cache(maxsize=2)
-def _counts(blocks: int) -> NDArray:
-    """How often each resample draws each block. The draws are fixed, so no seed can be shopped for a verdict."""
-    draws = np.random.default_rng(0).integers(blocks, size=(RESAMPLES, blocks))
-    draws += blocks * np.arange(RESAMPLES)[:, None]
-    return np.bincount(draws.ravel(), minlength=draws.size).reshape(draws.shape).astype(float)
+def bootstrap_total(series: NDArray) -> Total:
+    """The sum of `series` with its interval and p-value."""
+    sums = block_sums(series)
+    value, error = float(sums.sum()), float(standard_error(sums))
+    if len(sums) < FEWEST_BLOCKS:
+        return Total(value, math.inf, -math.inf, math.inf, 1.0)
+    null = null_scores(sums)
+    below, above = np.quantile(null, [0.05, 0.95]).tolist()
+    low, high = value - max(above, 1.645) * error, value - min(below, -1.645) * error
+    return Total(value, error, low, high, float(p_values(sums, null)))

@@ -1,31 +1,44 @@
-"""P-values that stay honest when the best of several candidates is picked."""
+"""What remains of a finding once it is known to be the best of many."""
 
 from collections.abc import Sequence
+from itertools import groupby
 
 import numpy as np
 from numpy.typing import NDArray
 
-from compoundrl.stats.bootstrap import block_sums, bootstrap_total, lucky_scores, share_as_high, t_statistic
+from compoundrl.stats.bootstrap import RESAMPLES, ROUNDING, null_scores, p_values, share_as_high, standard_error
+
+BATCH = 128
+"""Series whose resamples are held at once."""
 
 
-def corrected_p_values(leads: Sequence[NDArray]) -> NDArray[np.float64]:
-    """For each candidate's lead, bar by bar, the lowest level at which StepM finds its mean above zero.
+def step_down(sums: Sequence[NDArray]) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    """For each series of block sums: its own p-value, and the lowest level at which StepM finds its mean above zero.
 
-    The chance that any candidate without a true lead gets 0.05 or less is at most 5%, however many there are
-    and however alike. This is Romano and Wolf's step-down on the resamples that a study's own test uses, and no
-    p-value is lower than that test's. The StepM of `arch` gives no p-values, and takes a second to import.
+    The chance that any series without a true mean above zero gets a corrected 0.05 or less is at most 5%, however
+    many there are and however alike. This is Romano and Wolf's step-down, on the resamples of a single test.
+    Series of different lengths meet different draws, so they count as independent.
     """
-    p_values = np.array([bootstrap_total(lead).p_value for lead in leads])
-    sums = [block_sums(lead) for lead in leads]
-    # A lead that never varies holds no luck.
-    scores = {index: t_statistic(lead) for index, lead in enumerate(leads) if np.ptp(sums[index]) > 1e-12}
-    if len(scores) < 2 or len(sums[0]) < 3:
-        return p_values
-    order = sorted(scores, key=lambda index: -scores[index])
-    # As in Hansen's SPA test, a hopeless candidate keeps its deficit, so that adding it costs the others nothing.
-    hopeless = -np.sqrt(2 * np.log(np.log(len(sums[0]))))
-    lucky = [lucky_scores(sums[index]) + scores[index] * (scores[index] < hopeless) for index in order]
-    luckiest_left = np.maximum.accumulate(lucky[::-1])[::-1]
-    steps = [share_as_high(luck, scores[index]) for luck, index in zip(luckiest_left, order, strict=True)]
-    p_values[order] = np.maximum(p_values[order], np.maximum.accumulate(steps))
-    return p_values
+    lengths = np.array([len(one) for one in sums])
+    scores, varies = np.empty(len(sums)), np.empty(len(sums), bool)
+    for length in np.unique(lengths):
+        alike = np.flatnonzero(lengths == length)
+        stacked = np.array([sums[index] for index in alike])
+        errors = standard_error(stacked)
+        scores[alike], varies[alike] = stacked.sum(axis=1) / (errors + ROUNDING), errors >= ROUNDING
+    order = np.argsort(scores, kind="stable")
+    alone, steps, highest = np.empty(len(sums)), np.zeros(len(sums)), np.full(RESAMPLES, -np.inf)
+    for (length, _), places in groupby(range(len(sums)), lambda place: (lengths[order[place]], place // BATCH)):
+        batch = order[list(places)]
+        stacked = np.array([sums[index] for index in batch])
+        null = null_scores(stacked)
+        alone[batch] = p_values(stacked, null)
+        # As in Hansen's SPA test, a hopeless series keeps its deficit, so that adding it costs the others nothing.
+        hopeless = -np.sqrt(2 * np.log(np.log(length)))
+        for row, index in zip(null, batch, strict=True):
+            if varies[index]:
+                np.maximum(highest, row + scores[index] if scores[index] < hopeless else row, out=highest)
+            row[:] = highest
+        steps[batch] = share_as_high(null, scores[batch]) * varies[batch]
+    steps[order[::-1]] = np.maximum.accumulate(steps[order[::-1]])
+    return alone, np.maximum(alone, steps * varies)
