@@ -46,7 +46,8 @@ class Agent(Protocol):
     """An object with these two methods, which may run in several threads.
 
     If it is a dataclass, its fields are its options: the command line, TOML, help and the record derive from them.
-    It may name, as `ignores`, the options of a study that mean nothing to it.
+    It may name, as `ignores`, the options of a study that mean nothing to it. A rule that fits nothing
+    says `learns = False`: it is then judged on the whole file, and may be given no features.
     """
 
     def fit(self, past: History, settings: Settings, seed: int) -> Fit:

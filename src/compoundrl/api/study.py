@@ -5,10 +5,10 @@ from pathlib import Path
 from typing import Any
 
 from compoundrl.api.config import gathered
+from compoundrl.api.market import read_market
 from compoundrl.api.result import Result
 from compoundrl.api.saving import check_folder
 from compoundrl.data.reading.options import ReadOptions
-from compoundrl.data.reading.reader import read_tradable
 from compoundrl.evaluation.job import Job
 from compoundrl.evaluation.strategy import Strategy
 from compoundrl.evaluation.study import run_studies
@@ -41,10 +41,16 @@ def study(
     strategy = Strategy.of(asked, defaults)
     if out is not None:
         check_folder(path_of(out))
-    prices = read_tradable(prices, features=strategy.settings.features, **reading)
+    prices, benchmark = read_market(prices, strategy.settings, reading, strategy.settings.features)
     # Until the study is safe in its folder, a full disk or Ctrl-C must not cost the training.
     [found] = run_studies(
-        prices, [strategy], progress=progress, workers=workers, cluster=cluster, keep_fits=out is not None
+        prices,
+        [strategy],
+        benchmark=benchmark,
+        progress=progress,
+        workers=workers,
+        cluster=cluster,
+        keep_fits=out is not None,
     )
     result = Result.of(found, ReadOptions(**reading), None if strategy.is_built_in else strategy.given)
     if out is not None:

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from rich.console import Console, ConsoleOptions
 
 STUDY = "Study"
-FIRST = ("agent", "fee_bps", "short", "max_leverage", "features", "folds", "seeds", "seed")
+FIRST = ("agent", "fee_bps", "short", "max_leverage", "benchmark", "features", "folds", "seeds", "seed")
 """The options that lead a study's help. Any other stands under the title of the class that declares it."""
 TITLES = {Costs: "Other costs, and fills"}
 REST = "Objective and size of the bet"

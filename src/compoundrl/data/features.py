@@ -87,7 +87,7 @@ def compute_features(prices: Prices, own: Sequence[str] = (), wanted: Sequence[s
     )
     place = {name: index for index, name in enumerate(names)}
     built_in = np.zeros((len(prices), len(prices.symbols), len(names)), np.float32)
-    for asset in range(len(prices.symbols)):
+    for asset in range(len(prices.symbols)) if names else ():
         priced = ~np.isnan(prices.close[:, asset])
         if not priced.any():
             continue
@@ -98,7 +98,7 @@ def compute_features(prices: Prices, own: Sequence[str] = (), wanted: Sequence[s
             if name in place:
                 built_in[first:, asset, place[name]] = values[latest]
     slot = weekday = np.zeros(len(prices), np.uint8)
-    if seconds is not None:
+    if seconds is not None and names:
         slot = (seconds % DAY // (DAY // SLOTS)).astype(np.uint8) if "day_sin" in place else slot
         weekday = ((seconds // DAY + 3) % 7).astype(np.uint8)  # 1970 began on a Thursday
         for name, values in _calendar(seconds):

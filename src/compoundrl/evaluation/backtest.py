@@ -26,6 +26,15 @@ class Backtest:
     venue: Venue
     first_bar: int
     account: Account
+    orders: NDArray[np.float64]
+    """The positions that were asked for, from `first_bar` to the last bar."""
+
+    def again(
+        self, prices: Prices | None = None, costs: Costs | None = None, venue: Venue | None = None, late: bool = False
+    ) -> "Backtest":
+        """The same orders on other terms."""
+        venue = venue or (None if prices or costs else self.venue)
+        return backtest(prices or self.prices, self.orders, costs or self.costs, venue, late)
 
     @property
     def fill_times(self) -> pd.Index:
@@ -118,4 +127,4 @@ def backtest(
     )
     cash, debt = (None if column is None else column[first:] for column in (venue.cash, venue.debt))
     account = keep_books(venue.path[first:], venue.executable(orders, late), venue.fee[first:], cash, debt)
-    return Backtest(prices, costs, venue, first, account)
+    return Backtest(prices, costs, venue, first, account, positions[skipped:])

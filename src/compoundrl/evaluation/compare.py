@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 from compoundrl.core.metrics import sharpe
 from compoundrl.evaluation.backtest import Backtest
 from compoundrl.evaluation.result import Study
-from compoundrl.evaluation.verdict import DELAY, LEVEL, NAMES, STEP, named, rewards
+from compoundrl.evaluation.stress import STRESS_TESTS
+from compoundrl.evaluation.verdict import LEVEL, NAMES, deciding, named, rewards
 from compoundrl.stats.bootstrap import block_sums
 from compoundrl.stats.selection import step_down
 from compoundrl.stats.sharpe import deflated_sharpe
@@ -24,9 +25,8 @@ def ranked(studies: Mapping[str, Study]) -> dict[str, Any]:
     p_values = _corrected(ordered, [study.strategy for study in ordered])
     harsher = {}
     if min(p_values) <= LEVEL:  # or else no verdict depends on them
-        harsher[DELAY] = _corrected(ordered, [study.delayed for study in ordered])
-        if any(study.stepped for study in ordered):
-            harsher[STEP] = _corrected(ordered, [study.stepped or study.strategy for study in ordered])
+        for key in dict.fromkeys(key for study in ordered for key in study.stressed):
+            harsher[key] = _corrected(ordered, [study.stressed.get(key, study.strategy) for study in ordered])
     verdicts = [named(p, {terms: each[place] for terms, each in harsher.items()}) for place, p in enumerate(p_values)]
     ranking = [
         {
@@ -61,7 +61,7 @@ def _corrected(studies: Sequence[Study], runs: Sequence[Backtest]) -> NDArray[np
     pairs = list(zip(runs, studies, strict=True))
     by_baseline = [
         step_down([block_sums(rewards(run) - rewards(study.baselines[name])) for run, study in pairs])[1]
-        for name in studies[0].baselines
+        for name in deciding(studies[0].baselines)
     ]
     return np.where([run.account.ruined for run in runs], 1.0, np.max(by_baseline, axis=0))
 
@@ -89,9 +89,9 @@ def _sentence(ranking: Sequence[Mapping[str, Any]], study: Study, failed: str) -
     subject = f"{best['name']} grew most of the {len(ranking)}"
     beat = "beat every baseline by more than luck explains, allowing for the choice"
     if best["verdict"] == "edge":
-        return f"Edge: {subject}, and {beat}, also {DELAY}."
+        return f"Edge: {subject}, and {beat}, also {STRESS_TESTS['delayed'].terms}."
     if best["verdict"] == "fragile":
-        sentence = f"Fragile: {subject}, and {beat}, but not {failed}."
+        sentence = f"Fragile: {subject}, and {beat}, but not {STRESS_TESTS[failed].terms}."
     elif study.strategy.account.ruined:
         sentence = "No edge: every candidate was ruined."
     elif behind := [NAMES[name] for name, lead in study.verdict.leads.items() if lead.value <= 1e-9]:

@@ -10,7 +10,6 @@ from typing import Self, TypeAlias
 import numpy as np
 from safetensors import SafetensorError
 
-from compoundrl.data.folds import walk_forward
 from compoundrl.data.prices import Prices
 from compoundrl.evaluation.policy import Policy
 from compoundrl.evaluation.policy_file import policy_bytes, read_policy
@@ -34,7 +33,7 @@ class Job:
     @classmethod
     def of(cls, prices: Prices, data_hash: str, strategy: Strategy) -> Self:
         """The job of running `strategy`."""
-        folds = walk_forward(prices.time, strategy.settings.folds)
+        folds = strategy.folds(prices.time)
         folder = cache_folder("fits") if strategy.is_built_in else None
         key = hashlib.sha256(repr((data_hash, strategy.options, version("compoundrl"), version("jax"))).encode())
         return cls(prices, data_hash, strategy, folds, folder and folder / key.hexdigest())
@@ -46,8 +45,8 @@ class Job:
 
     @property
     def bars(self) -> list[int]:
-        """The bar before which each policy learns: one a fold, then the final one."""
-        return [*(fold.start for fold in self.folds), len(self.prices)]
+        """The bar before which each policy learns: one a fold, then the final one. A rule has only the last."""
+        return [*(fold.start for fold in self.folds if self.strategy.learns), len(self.prices)]
 
     @property
     def history_key(self) -> str:

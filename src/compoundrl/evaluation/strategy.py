@@ -6,9 +6,13 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass, fields, is_dataclass, replace
 from typing import Any, Self
 
+import pandas as pd
+
 from compoundrl.agents import AGENTS
 from compoundrl.agents.agent import Agent
 from compoundrl.core.errors import InputError, require
+from compoundrl.data.features import WARM_UP
+from compoundrl.data.folds import walk_forward
 from compoundrl.data.reading.options import ReadOptions
 from compoundrl.evaluation.own_agent import OwnAgent
 from compoundrl.settings.fields import annotations, field_names, flag, is_plain, split_keywords, typed, unknown_option
@@ -51,6 +55,20 @@ class Strategy:
     def is_built_in(self) -> bool:
         """Whether the agent is one of this package's, whose code its name and our version settle."""
         return self.settings.agent in AGENTS
+
+    @property
+    def learns(self) -> bool:
+        """Whether anything is fitted on the past. A drawdown limit is, whatever the agent."""
+        return getattr(self.given, "learns", True) or self.settings.drawdown_limit is not None
+
+    def folds(self, time: pd.Index) -> list[range]:
+        """The bars that it is judged on."""
+        whole = self.settings.whole_file
+        require(
+            not (whole and self.learns),
+            f"--whole-file leaves no past to fit {self.settings.agent} or a drawdown limit on. Leave it out.",
+        )
+        return walk_forward(time, self.settings.folds, None if self.learns or whole is False else WARM_UP)
 
     @property
     def agent(self) -> Agent:

@@ -1,7 +1,7 @@
-"""The verdict: did the strategy beat every baseline by more than luck, and on harsher terms too?"""
+"""The verdict: did the strategy outgrow the baselines by more than luck, under every stress test too?"""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
@@ -10,84 +10,131 @@ from numpy.typing import NDArray
 
 from compoundrl.core.objective import RUIN
 from compoundrl.evaluation.backtest import Backtest
+from compoundrl.evaluation.stress import STRESS_TESTS
 from compoundrl.stats.bootstrap import Total, bootstrap_total
+from compoundrl.stats.equal_risk import excess_at_equal_risk
 
 Name: TypeAlias = Literal["edge", "fragile", "no-edge"]
 LEVEL = 0.05
 DETECTABLE = 1.645 + 0.842
-"""The standard errors that a true lead needs to pass a one-sided test at 5% four times in five."""
+"""The standard errors that true excess growth needs to pass a one-sided test at 5% four times in five."""
 NAMES = {
     "cash": "cash",
     "buy_and_hold": "buy-and-hold",
     "uniform": "uniform rebalancing",
     "constant": "the constant position",
+    "benchmark": "the benchmark",
 }
-DELAY, STEP = "with fills one bar later", "when each trade pays half a price step, the least that a spread costs"
-"""The harsher terms that an edge must survive."""
 
 
 @dataclass(frozen=True)
 class Verdict:
-    """The verdict and its evidence. Growth and leads are in logs, over the whole out-of-sample span."""
+    """The verdict and its evidence, under their names in JSON. A lead is excess log growth over the whole span."""
 
     name: Name
     sentence: str
     p_value: float
-    """The largest of the p-values in `leads`."""
+    """The largest of the p-values in `leads`, of the baselines that it is `against`."""
+    against: list[str]
+    """The baselines that decide the verdict."""
     growth: Total | None
     """None if the strategy was ruined."""
     leads: dict[str, Total]
-    """The strategy's lead over each baseline."""
+    """The excess growth over each baseline."""
+    equal_risk_leads: dict[str, Total]
+    """The same once the more volatile of the two is diluted with cash to match the other. Empty after ruin."""
     delayed_leads: dict[str, Total]
-    """The same with every fill one bar later."""
+    """The same as `leads` with every fill one bar later."""
+    stress_p_values: dict[str, float]
+    """`p_value` under each stress test that changes the run."""
     detectable_lead: float | None
-    """The true lead that this much data would have shown four times in five. None if nothing was at risk."""
+    """The true excess growth that this much data would have shown four times in five. None if nothing was at risk."""
     detectable_sharpe: float | None
-    """The same as a yearly Sharpe ratio of the lead, which depends on the span alone."""
+    """The same as a yearly Sharpe ratio of the excess growth, which depends on the span alone."""
     break_even_fee_bps: float | None
-    """The fee at which the lead over some baseline is gone; None if no fee gives a lead or removes it."""
+    """The fee at which the excess growth over some baseline is gone; None if no fee gives any or removes it."""
 
 
-def judge(
-    strategy: Backtest, delayed: Backtest, stepped: Backtest | None, baselines: Mapping[str, Backtest], settled: bool
+def deciding(baselines: Collection[str]) -> list[str]:
+    """Those of `baselines` that a verdict is against: all, unless the user has a benchmark."""
+    return ["cash", "benchmark"] if "benchmark" in baselines else list(baselines)
+
+
+def verdict_on(
+    strategy: Backtest,
+    stressed: Mapping[str, Backtest],
+    baselines: Mapping[str, Backtest],
+    settled: bool = False,
+    objection: str = "",
 ) -> Verdict:
-    """The verdict on `strategy`. It may have `settled` on the constant position in every fold."""
+    """The verdict on `strategy`, which may have `settled` on the constant position in every fold.
 
-    def leads_of(run: Backtest) -> dict[str, Total]:
-        return {name: bootstrap_total(rewards(run) - rewards(baseline)) for name, baseline in baselines.items()}
+    An `objection` says why its positions are no evidence of an edge, whatever they earned.
+    """
+    against, ruined, years = deciding(baselines), strategy.account.ruined, strategy.metrics["years"]
 
-    def largest_p_value(run: Backtest, leads: Mapping[str, Total]) -> float:
-        return 1.0 if run.account.ruined else max(lead.p_value for lead in leads.values())
+    def largest_p_value(run: Backtest, excess: Mapping[str, Total]) -> float:
+        return 1.0 if run.account.ruined else max(excess[name].p_value for name in against)
 
-    leads, delayed_leads = leads_of(strategy), leads_of(delayed)
-    p_value = largest_p_value(strategy, leads)
-    harsher = {DELAY: largest_p_value(delayed, delayed_leads)}
-    if stepped:
-        harsher[STEP] = largest_p_value(stepped, leads_of(stepped))
-    name, failed = named(p_value, harsher)
-    ruined, years = strategy.account.ruined, strategy.metrics["years"]
+    excess = _excess(strategy, baselines)
+    under_stress = {
+        key: _excess(run, {name: STRESS_TESTS[key].baseline(one) for name, one in baselines.items()})
+        for key, run in stressed.items()
+    }
+    p_value = largest_p_value(strategy, excess)
+    stress_p_values = {key: largest_p_value(stressed[key], found) for key, found in under_stress.items()}
+    name, failed = named(1.0 if objection else p_value, stress_p_values)
+    at_equal_risk = {} if ruined else _at_equal_risk(strategy, baselines)
+    decisive = {baseline: excess[baseline] for baseline in against}
+    if name == "no-edge":
+        sentence = f"No edge: {objection or _shortfall(strategy, decisive, settled)}."
+        sentence += "" if objection or settled else _consolation(at_equal_risk, against)
+    else:
+        beat = f"the strategy beat {listed(against)} by more than luck explains ({chance(p_value)})"
+        sentence = passed(f"{'' if failed else 'out of sample and after costs, '}{beat}", failed)
     return Verdict(
-        name,
-        _sentence(name, failed, strategy, leads, p_value, settled),
-        p_value,
-        None if ruined else bootstrap_total(rewards(strategy)),
-        leads,
-        delayed_leads,
-        None if ruined else DETECTABLE * max(lead.error for lead in leads.values()) or None,
-        DETECTABLE / math.sqrt(years) if years else None,
-        None if ruined else _break_even(strategy, baselines, leads),
+        name=name,
+        sentence=sentence,
+        p_value=p_value,
+        against=against,
+        growth=None if ruined else bootstrap_total(rewards(strategy)),
+        leads=excess,
+        equal_risk_leads=at_equal_risk,
+        delayed_leads=under_stress["delayed"],
+        stress_p_values=stress_p_values,
+        detectable_lead=None if ruined else DETECTABLE * max(one.error for one in decisive.values()) or None,
+        detectable_sharpe=DETECTABLE / math.sqrt(years) if years else None,
+        break_even_fee_bps=None if ruined else _break_even(strategy, baselines, decisive),
     )
 
 
-def named(p_value: float, harsher: Mapping[str, float]) -> tuple[Name, str]:
-    """The verdict, given the p-values on each of the `harsher` terms too; and the first of those that it fails."""
-    failed = next((terms for terms, one in harsher.items() if one > LEVEL), "")
+def named(p_value: float, stressed: Mapping[str, float]) -> tuple[Name, str]:
+    """The verdict, given the p-value under each stress test too; and the key of the first that it fails."""
+    failed = next((key for key, one in stressed.items() if one > LEVEL), "")
     return "no-edge" if p_value > LEVEL else "fragile" if failed else "edge", failed
+
+
+def passed(finding: str, failed: str) -> str:
+    """The sentence for a significant `finding`, which may have `failed` a stress test."""
+    if not failed:
+        return f"Edge: {finding}, also {STRESS_TESTS['delayed'].terms}."
+    return f"Fragile: {finding}, but not {STRESS_TESTS[failed].terms}. {STRESS_TESTS[failed].cause}".rstrip()
 
 
 def odds(p_value: float) -> str:
     """A p-value, rounded up so that it never looks like passing a test that it failed."""
     return "< 0.001" if p_value < 0.001 else f"{math.ceil(p_value * 1000 - 1e-9) / 1000:.3f}"
+
+
+def chance(p_value: float) -> str:
+    """A p-value as a sentence has it."""
+    return f"p {'= ' * (p_value >= 0.001)}{odds(p_value)}"
+
+
+def listed(baselines: Iterable[str]) -> str:
+    """Two or more baselines in words."""
+    *others, last = (NAMES[baseline] for baseline in baselines)
+    return f"{', '.join(others)} and {last}"
 
 
 def rewards(run: Backtest) -> NDArray[np.float64]:
@@ -96,33 +143,46 @@ def rewards(run: Backtest) -> NDArray[np.float64]:
     return np.maximum(log_returns, math.log(RUIN)) if run.account.ruined else log_returns
 
 
-def _sentence(
-    name: Name, failed: str, strategy: Backtest, leads: Mapping[str, Total], p_value: float, settled: bool
-) -> str:
-    chance = f"p {'= ' * (p_value >= 0.001)}{odds(p_value)}"
-    *others, last = (NAMES[baseline] for baseline in leads)
-    beat = f"beat {', '.join(others)} and {last} by more than luck explains ({chance})"
-    if name == "edge":
-        return f"Edge: out of sample and after costs, the strategy {beat}, also {DELAY}."
-    if name == "fragile":
-        cause = " Bid-ask bounce and stale prices look like this, and cannot be traded." * (failed == DELAY)
-        return f"Fragile: the strategy {beat}, but not {failed}.{cause}"
+def _excess(run: Backtest, baselines: Mapping[str, Backtest]) -> dict[str, Total]:
+    earned = rewards(run)
+    return {name: bootstrap_total(earned - rewards(baseline)) for name, baseline in baselines.items()}
+
+
+def _at_equal_risk(strategy: Backtest, baselines: Mapping[str, Backtest]) -> dict[str, Total]:
+    cash = baselines["cash"].account.factors
+    return {
+        name: bootstrap_total(excess_at_equal_risk(strategy.account.factors / cash - 1, run.account.factors / cash - 1))
+        for name, run in baselines.items()
+        if not run.account.ruined
+    }
+
+
+def _shortfall(strategy: Backtest, excess: Mapping[str, Total], settled: bool) -> str:
     if strategy.account.ruined:
-        return "No edge: the strategy was ruined out of sample. Its equity reached zero."
+        return "the strategy was ruined out of sample. Its equity reached zero"
     if not strategy.metrics["trades"]:
-        return "No edge: the agent found nothing worth its costs, stayed in cash and never traded."
+        return "the strategy stayed in cash and never traded"
     if settled:
-        return "No edge: the agent found nothing worth its costs, and settled on the constant position."
-    hardest = max(leads, key=lambda name: (leads[name].p_value, -leads[name].value))
-    if leads[hardest].value > 0:
-        return f"No edge: the strategy's lead over {NAMES[hardest]} is within what luck gives ({chance})."
-    return f"No edge: out of sample and after costs, the strategy did not beat {NAMES[hardest]} ({chance})."
+        return "the agent found nothing worth its costs, and settled on the constant position"
+    hardest = max(excess, key=lambda name: (excess[name].p_value, -excess[name].value))
+    if math.isinf(excess[hardest].error):
+        return "these are too few bars to tell skill from luck"
+    odds_of_luck = chance(excess[hardest].p_value)
+    if excess[hardest].value > 0:
+        return f"the strategy's excess growth over {NAMES[hardest]} is within what luck gives ({odds_of_luck})"
+    return f"out of sample and after costs, the strategy did not beat {NAMES[hardest]} ({odds_of_luck})"
 
 
-def _break_even(strategy: Backtest, baselines: Mapping[str, Backtest], leads: Mapping[str, Total]) -> float | None:
+def _consolation(at_equal_risk: Mapping[str, Total], against: list[str]) -> str:
+    p_value = max(at_equal_risk[name].p_value if name in at_equal_risk else 1.0 for name in against)
+    found = f" At equal risk, and before stress tests, it beat {listed(against)} ({chance(p_value)})."
+    return found * (p_value <= LEVEL)
+
+
+def _break_even(strategy: Backtest, baselines: Mapping[str, Backtest], excess: Mapping[str, Total]) -> float | None:
     """Each further basis point costs a run its turnover in basis points of log growth."""
-    extra = {name: strategy.metrics["turnover"] - run.metrics["turnover"] for name, run in baselines.items()}
-    if any(leads[name].value <= 0 for name in extra if extra[name] <= 0):
+    extra = {name: strategy.metrics["turnover"] - baselines[name].metrics["turnover"] for name in excess}
+    if any(excess[name].value <= 0 for name in extra if extra[name] <= 0):
         return None
-    fees = [strategy.costs.flat_fee_bps + 1e4 * leads[name].value / extra[name] for name in extra if extra[name] > 0]
+    fees = [strategy.costs.flat_fee_bps + 1e4 * excess[name].value / extra[name] for name in extra if extra[name] > 0]
     return min(fees) if fees and 0 < min(fees) < 10_000 else None

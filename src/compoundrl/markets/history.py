@@ -27,6 +27,8 @@ class Observations:
 
     time: pd.Index
     """The stamps, or row numbers."""
+    prices: Prices
+    """As they were read, with their gaps."""
     features: Features
     close: Table
     """Each asset's latest close; 1 before its first."""
@@ -86,8 +88,8 @@ class History(Observations):
         features = compute_features(prices, own, wanted)
         tradable = np.pad(venue.tradable, ((1, venue.delay), (0, 0)), constant_values=True)
         return cls(
-            prices.time, features, np.where(counts > 0, close, 1.0), since_fill, tradable[:-1], fees(prices, costs),
-            live, per_bar(venue.path), fee, per_bar(venue.cash), per_bar(venue.debt), tradable[1:],
+            prices.time, prices, features, np.where(counts > 0, close, 1.0), since_fill, tradable[:-1],
+            fees(prices, costs), live, per_bar(venue.path), fee, per_bar(venue.cash), per_bar(venue.debt), tradable[1:],
         )  # fmt: skip
 
     def past(self, bar: int) -> Self:

@@ -19,6 +19,7 @@ LINES: dict[str, dict[str, Any]] = {
     "constant": {"color": GREEN, "width": 1.3},
     "buy_and_hold": {"color": ORANGE, "width": 1.3},
     "uniform": {"color": PURPLE, "width": 1.3},
+    "benchmark": {"color": RED, "width": 1.3},
     "cash": {"color": GREY, "width": 1.2},
     "ceiling": {"color": GREY, "width": 1.3, "dash": "dot"},
 }

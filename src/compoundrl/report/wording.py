@@ -17,6 +17,7 @@ RUNS = {
     "buy_and_hold": "Buy-and-hold",
     "uniform": "Uniform rebalancing",
     "constant": "Constant position",
+    "benchmark": "Benchmark",
     "delayed": "Strategy, a bar late",
     "ceiling": "Hindsight ceiling",
 }

@@ -7,6 +7,7 @@ from compoundrl.core.limits import Limits
 from compoundrl.core.objective import Objective
 from compoundrl.settings.costs import Costs
 from compoundrl.settings.fields import check, check_positive, check_ranges
+from compoundrl.settings.mix import mix_of
 
 SEEDS = (0, 2**32 - 1)
 
@@ -36,7 +37,11 @@ class Settings(Costs):
     features: tuple[str, ...] = ()
     """The file's own columns that the agent sees, separated by commas. Each must be known at its bar's close."""
     folds: int = 5
-    """Number of walk-forward folds in the later half of the file."""
+    """Number of walk-forward folds in the bars that are judged."""
+    whole_file: bool | None = None
+    """Judge on the whole file, not only its later half. Default: where the agent is a rule that fits nothing."""
+    benchmark: tuple[str, ...] = ()
+    """Judge against cash and this, as SPY or SPY=0.6,TLT=0.4. --symbols may leave it untraded. Default: none."""
     seeds: int = 4
     """Number of policies trained in each fold, whose decisions are combined."""
     seed: int = 0
@@ -49,6 +54,8 @@ class Settings(Costs):
             value = getattr(self, name)
             check(self, name, value is None or 0 < value < 1, "a fraction between 0 and 1")
         check_ranges(self, folds=(1, 200), seeds=(1, 64), seed=SEEDS)
+        if self.benchmark:
+            mix_of(self.benchmark, "benchmark")
 
     @property
     def gross_limit(self) -> float:

@@ -22,7 +22,7 @@ def step_down(sums: Sequence[NDArray]) -> tuple[NDArray[np.float64], NDArray[np.
     lengths = np.array([len(one) for one in sums])
     scores, varies = np.empty(len(sums)), np.empty(len(sums), bool)
     for length in np.unique(lengths):
-        alike = np.flatnonzero(lengths == length)
+        alike = np.flatnonzero(lengths == length).tolist()
         stacked = np.array([sums[index] for index in alike])
         errors = standard_error(stacked)
         scores[alike], varies[alike] = stacked.sum(axis=1) / (errors + ROUNDING), errors >= ROUNDING

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from compoundrl.evaluation.result import Study, growth_by_fold
-from compoundrl.evaluation.verdict import DELAY, LEVEL, STEP, odds
+from compoundrl.evaluation.stress import STRESS_TESTS
+from compoundrl.evaluation.verdict import LEVEL, odds
 from compoundrl.report.figure import BLUE, GREY, INK
 from compoundrl.report.page import Block, Bullets, Chart, Columns, Table
 from compoundrl.report.timeline import LINES
@@ -90,10 +91,9 @@ def _fee(study: Study) -> str:
 
 def _harsher_terms(study: Study) -> Iterator[str]:
     years, unit = pace(study.strategy.metrics["years"])
-    for title, terms, run in (("Delay", DELAY, study.delayed), ("Spread", STEP, study.stepped)):
-        if run:
-            before, after = (change(one.account.log_equity[-1] / years) for one in (study.strategy, run))
-            yield f"{title}: growth {unit} goes from {before} to {after} {terms}."
+    for key, run in study.stressed.items():
+        before, after = (change(one.account.log_equity[-1] / years) for one in (study.strategy, run))
+        yield f"{STRESS_TESTS[key].title}: growth {unit} goes from {before} to {after} {STRESS_TESTS[key].terms}."
 
 
 def _leads_chart(study: Study) -> Chart:

@@ -1,0 +1,55 @@
+"""The stress tests that an edge must survive. Each runs the same orders again on worse terms."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from compoundrl.evaluation.backtest import Backtest
+from compoundrl.evaluation.price_steps import at_half_a_step, coarse_notes, stepped_assets
+
+
+@dataclass(frozen=True)
+class StressTest:
+    """Terms on which the excess growth over every baseline must stay significant."""
+
+    title: str
+    terms: str
+    """Ends the sentence "The strategy beat the baselines, but not …"."""
+    rerun: Callable[[Backtest], Backtest | None]
+    """The run on these terms. None where they would change nothing."""
+    cause: str = ""
+    """What failing it usually means, as a sentence."""
+    on_baselines: bool = False
+    """Whether the baselines meet these terms too."""
+    doubts: Callable[[Backtest], list[str]] = lambda run: []
+    """What flatters a run's figures whatever its verdict, as sentences."""
+
+    def baseline(self, run: Backtest) -> Backtest:
+        """A baseline as the stressed strategy must beat it."""
+        return (self.on_baselines and self.rerun(run)) or run
+
+
+def _at_half_a_tick(run: Backtest) -> Backtest | None:
+    venue = at_half_a_step(run, stepped_assets(run))
+    return run.again(venue=venue) if venue else None
+
+
+STRESS_TESTS = {
+    "delayed": StressTest(
+        "Delay",
+        "with fills one bar later",
+        lambda run: run.again(late=True),
+        "Bid-ask bounce and stale prices look like this, and cannot be traded.",
+    ),
+    "stepped": StressTest(
+        "Spread",
+        "when each trade pays half a price step, the least that a spread costs",
+        _at_half_a_tick,
+        doubts=lambda run: coarse_notes(run, stepped_assets(run)),
+    ),
+}
+"""By the key under which a summary holds the stressed run's metrics."""
+
+
+def stress(run: Backtest) -> dict[str, Backtest]:
+    """`run` under each stress test that changes it."""
+    return {key: again for key, test in STRESS_TESTS.items() if (again := test.rerun(run))}

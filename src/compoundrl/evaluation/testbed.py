@@ -1,0 +1,99 @@
+"""The bars, the books and the baselines on which any positions are judged."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from compoundrl.agents.constant import constant_kelly
+from compoundrl.core.kelly import kelly_weights
+from compoundrl.data.features import WARM_UP
+from compoundrl.data.folds import LEAST_BARS
+from compoundrl.data.prices import Prices
+from compoundrl.evaluation.backtest import Backtest, backtest
+from compoundrl.evaluation.baselines import buy_and_hold, uniform
+from compoundrl.evaluation.benchmark import Benchmark
+from compoundrl.evaluation.judgement import Judgement
+from compoundrl.evaluation.stress import STRESS_TESTS, stress
+from compoundrl.evaluation.verdict import verdict_on
+from compoundrl.markets.calendars import is_current
+from compoundrl.markets.history import History
+from compoundrl.markets.venue import Venue
+from compoundrl.settings.study import Settings
+
+
+@dataclass(frozen=True, eq=False)
+class Testbed:
+    """What strategies on the same prices, settings and folds share. Each part is made when it is first needed."""
+
+    prices: Prices
+    settings: Settings
+    folds: list[range]
+    history: History
+    benchmark: Benchmark | None = None
+    estimated: Sequence[list[float]] = ()
+    """The `constants`, where fitting has found them already."""
+
+    @cached_property
+    def venue(self) -> Venue:
+        """Where the orders fill."""
+        return Venue.of(self.prices, self.settings)
+
+    @cached_property
+    def constants(self) -> list[list[float]]:
+        """The constant baseline's weights in each fold."""
+        return list(self.estimated) or [self._constant(bars).tolist() for bars in self.folds]
+
+    @cached_property
+    def baselines(self) -> dict[str, Backtest]:
+        """The runs to beat."""
+        first, live = self.folds[0].start, self._live
+        held = {"cash": np.zeros(live[first:].shape), "buy_and_hold": buy_and_hold(live, first)}
+        if self.history.assets > 1:
+            held["uniform"] = uniform(live, first)
+        runs = {name: self.run(weights) for name, weights in (held | {"constant": self._constant_positions}).items()}
+        return runs | ({"benchmark": self.benchmark.run(self.settings, first)} if self.benchmark else {})
+
+    def run(self, positions: NDArray) -> Backtest:
+        """The books of `positions`, which has a row for each bar of the folds and an order in the first."""
+        return backtest(self.prices, positions, self.settings, self.venue)
+
+    def judge(self, strategy: Backtest, objection: str = "") -> Judgement:
+        """All that there is to say of a `run`. An `objection` says why it is no evidence of an edge."""
+        positions, stressed, ceiling = strategy.orders, stress(strategy), None
+        if self.history.assets > 1:
+            best = kelly_weights(strategy.price_returns, None, self.settings.limits)
+            ceiling = self.run(np.broadcast_to(best, positions.shape))
+        learned = bool(self.estimated)
+        settled = learned and np.allclose(positions, self._constant_positions * self.settings.kelly_fraction)
+        return Judgement(
+            prices=self.prices,
+            settings=self.settings,
+            folds=self.folds,
+            positions=positions,
+            strategy=strategy,
+            stressed=stressed,
+            doubts=[doubt for test in STRESS_TESTS.values() for doubt in test.doubts(strategy)],
+            baselines=self.baselines,
+            ceiling=ceiling,
+            verdict=verdict_on(strategy, stressed, self.baselines, settled, objection),
+        )
+
+    @cached_property
+    def _live(self) -> NDArray[np.bool_]:
+        """A baseline has no features to warm up, so it can start as early as any positions do."""
+        return is_current(self.prices) if self.folds[0].start <= WARM_UP else self.history.live
+
+    @property
+    def _constant_positions(self) -> NDArray:
+        return np.repeat(self.constants, [len(bars) for bars in self.folds], axis=0) * self._live[self.folds[0].start :]
+
+    def _constant(self, bars: range) -> NDArray:
+        """A fold with next to no past takes its own bars. Hindsight only makes the baseline harder to beat."""
+        least = LEAST_BARS // 2
+        if len(self.prices) < least:
+            return uniform(self._live, bars.start)[0]
+        known = bars.start if bars.start >= least else max(bars.stop, least)
+        return constant_kelly(self.history.past(known), self.settings)
