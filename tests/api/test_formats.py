@@ -24,3 +24,11 @@ def test_a_study_of_format_1_opens_and_decides_as_it_did(name, tmp_path):
     assert len(study.trades) == study.summary["strategy"]["trades"]
     then, now = pd.read_csv(folder / "decisions.csv"), study.signal(folder / "prices.csv").positions
     assert now.iloc[:, 1:-1].to_numpy() == pytest.approx(then.iloc[:, 1:-1].to_numpy(), abs=1e-3)
+
+
+def test_a_foreign_summary_is_refused_in_format_1_too(tmp_path):
+    with zipfile.ZipFile(Path(__file__).with_name("formats") / "1.zip") as archive:
+        archive.extractall(tmp_path)
+    (tmp_path / "linear/summary.json").replace(tmp_path / "q/summary.json")
+    with pytest.raises(crl.InputError, match=r"summary\.json"):
+        crl.load(tmp_path / "q")

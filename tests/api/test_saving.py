@@ -99,6 +99,23 @@ def test_a_damaged_file_is_named(folder, name, damage):
         crl.load(folder).positions  # noqa: B018
 
 
+@pytest.mark.parametrize("name", ["summary.json", "policy.json"])
+def test_a_changed_record_is_named_but_other_line_ends_are_no_change(folder, name):
+    path, whole = folder / name, (folder / name).read_bytes()
+    path.write_bytes(whole.replace(b"\n", b"\r\n"))
+    crl.load(folder)
+    path.write_bytes(whole.replace(b'"regular": true', b'"regular": false').replace(b'_bps": 5', b'_bps": 6'))
+    with pytest.raises(crl.InputError, match=name):
+        crl.load(folder)
+
+
+def test_another_studys_summary_is_refused(folder, studies, tmp_path):
+    studies[1].save(tmp_path / "other")
+    (tmp_path / "other/summary.json").replace(folder / "summary.json")
+    with pytest.raises(crl.InputError, match=r"summary\.json"):
+        crl.load(folder)
+
+
 def test_a_newer_format_asks_for_an_upgrade(folder):
     (folder / "summary.json").write_text(json.dumps({"format_version": 99}))
     with pytest.raises(crl.InputError, match=r"format 99.*Upgrade"):

@@ -48,6 +48,45 @@ def test_prices_unlike_the_training_data_are_called_so(frame, result):
     assert "only 100 bars" in result.signal(frame[-100:]).summary["notes"][-1]
 
 
+@pytest.mark.parametrize("scale", [1, 0.5])
+def test_recent_bars_go_on_from_the_studys_own(frame, result, scale):
+    recent = frame[2490:2520].assign(open=frame.open * scale, close=frame.close * scale)
+    short, whole = result.signal(recent), result.signal(frame[:2520])
+    assert short.summary["notes"] == []
+    assert short.positions.position.tolist() == pytest.approx(whole.positions.position[-30:].tolist(), abs=1e-5)
+
+
+def test_a_changed_close_is_named_and_swapped_columns_are_refused():
+    closes = simulate("noise", 600, assets=4, volatility=0.01).prices.to_frame()["close"]
+    result = crl.study(closes, agent="eg", folds=1)
+    with pytest.raises(crl.InputError, match="asset_3 in these prices is that of asset_4"):
+        result.signal(closes.rename(columns={"asset_3": "asset_4", "asset_4": "asset_3"}))
+    closes.iloc[100, 2] *= 1.01
+    assert "close of asset_3 at 2015-01-05T04:00:00Z was" in result.signal(closes).summary["notes"][0]
+
+
+def test_an_unfinished_bar_is_not_decided_on_but_prices_the_order(frame):
+    result = crl.study(frame[:2400], bar="1d", agent="eg", folds=1)
+    signal = result.signal(frame[:2410], equity=100)
+    assert (signal.time, signal.position) == (frame.index[2376], result.signal(frame[:2400]).position)
+    assert "2015-04-11T00:00:00Z is not finished" in " ".join(signal.summary["notes"])
+    assert signal.summary["orders"]["AAA"]["price"] == frame.close.iloc[2409]
+
+
+def test_orders_are_sized_at_the_traded_price(frame):
+    adjusted = frame.assign(adj_close=8 * frame.close)
+    (order,) = (
+        crl.study(adjusted, agent="eg", folds=1).signal(adjusted, holding=0, equity=1e4).summary["orders"].values()
+    )
+    assert order["units"] * frame.close.iloc[-1] == pytest.approx(order["value"])
+
+
+def test_a_holding_far_beyond_the_limit_is_refused(frame, result):
+    assert result.signal(frame, holding=1.2).summary["holding"] == 1.2
+    with pytest.raises(crl.InputError, match="2 times equity, and the study's limit is 1"):
+        result.signal(frame, holding=2)
+
+
 def test_orders_reach_the_target_weights_whatever_the_order_of_the_columns():
     closes = simulate("noise", 600, assets=3, volatility=0.01).prices.to_frame()["close"]
     closes *= 1.005 ** np.arange(600)[:, None]

@@ -144,6 +144,24 @@ def test_an_interrupted_study_resumes_from_its_finished_fits(prices, result, mon
     assert len(fitted) == 2 + 4
 
 
+def test_a_resumed_fit_with_one_changed_byte_is_trained_again(prices, result, monkeypatch, tmp_path):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+
+    def interrupt_at_half(share):
+        if share >= 0.5:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        crl.study(prices, folds=3, seeds=2, workers=1, progress=interrupt_at_half)
+    left = list(tmp_path.glob("compoundrl/fits/*"))
+    for path in left:
+        content = bytearray(path.read_bytes())
+        content[-1] ^= 0x40
+        path.write_bytes(content)
+    assert left
+    assert crl.study(prices, folds=3, seeds=2).summary == result.summary
+
+
 def test_a_weekend_gap_is_neither_learned_as_a_signal_nor_bridged_with_borrowed_money(scripted):
     rng = np.random.default_rng(2)
     logs = rng.normal(0, 0.01, (4000, 1)) + rng.normal(0.0003, 0.004, (4000, 2))

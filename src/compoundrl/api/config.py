@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from compoundrl.api.migration import current_options
-from compoundrl.api.saving import SUMMARY, read_summary
+from compoundrl.api.saving import Saved, read_summary
 from compoundrl.core.errors import InputError
 from compoundrl.data.reading.options import ReadOptions
 from compoundrl.settings.fields import split_keywords
@@ -32,7 +32,7 @@ def read_config(path: str | Path) -> dict[str, Any]:
     """The options in a TOML file, or those that a saved study ran with, as keywords."""
     path = path_of(path)
     if _is_record(path):
-        summary = read_summary(path / SUMMARY if path.is_dir() else path)
+        summary = Saved.read(path).summary if path.is_dir() else read_summary(path)
         found = current_options(summary) | summary["reading"]
     else:
         try:

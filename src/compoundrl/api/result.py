@@ -1,6 +1,7 @@
 """A study's result, fresh or loaded."""
 
 import io
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -11,15 +12,18 @@ import pandas as pd
 from compoundrl.agents import AGENTS
 from compoundrl.agents.agent import Agent
 from compoundrl.api.migration import current_options
-from compoundrl.api.saving import FORMAT_VERSION, POSITIONS, REPORT, TRADES, Saved
+from compoundrl.api.saving import FORMAT_VERSION, POSITIONS, PRICES, REPORT, TRADES, Saved
 from compoundrl.api.signal import Signal
 from compoundrl.core.errors import InputError, require
+from compoundrl.data.archive import prices_bytes, prices_from
 from compoundrl.data.checks.trading import corrected
 from compoundrl.data.positions import positions_frame
+from compoundrl.data.prices import Prices
 from compoundrl.data.reading.options import ReadOptions
 from compoundrl.data.reading.reader import read_prices
 from compoundrl.data.writing import csv_bytes
 from compoundrl.evaluation.familiarity import Training
+from compoundrl.evaluation.latest import Latest
 from compoundrl.evaluation.result import Study
 from compoundrl.evaluation.signal import Decisions
 from compoundrl.evaluation.strategy import Strategy
@@ -42,7 +46,7 @@ class Result:
     _agent: Agent | None = None
     """The user's own."""
     _study: Study | None = None
-    """Only a fresh result still has its prices."""
+    """Only a fresh result still has its books."""
 
     @classmethod
     def of(cls, study: Study, reading: ReadOptions, agent: Agent | None = None) -> Self:
@@ -52,6 +56,8 @@ class Result:
             from compoundrl.report.study import render
             from compoundrl.report.trades import trades_frame
 
+            if name == PRICES:
+                return prices_bytes(study.prices)
             if name == REPORT:
                 return render(study).encode()
             return csv_bytes(trades_frame(study) if name == TRADES else _positions(study))
@@ -90,13 +96,10 @@ class Result:
         `holding` is the account now, as a fraction of equity or a mapping of them by symbol; without it the
         policy's own is assumed. With `equity`, the signal holds the orders too.
         """
-        (reading,) = sort_keywords(reading, ReadOptions)
         strategy, training = self._strategy, self._saved.training
-        settings = strategy.settings
-        kept = {name: value for name, value in self.summary["reading"].items() if name in KEPT_READING}
-        reading = {name: value for name, value in reading.items() if name not in kept or value}
-        prices = training.matched(corrected(read_prices(prices, features=settings.features, **kept | reading)))
-        decisions = Decisions(strategy.agent, self._saved.policy, settings, training, prices)
+        given = read_again(prices, self.summary["reading"], strategy.settings.features, reading)
+        latest = Latest.of(given, self._prices, training, strategy.settings.features)
+        decisions = Decisions(strategy.agent, self._saved.policy, strategy.settings, training, latest)
         return Signal.of(decisions, self.summary, holding, equity)
 
     def save(self, folder: str | Path) -> None:
@@ -112,7 +115,7 @@ class Result:
         from compoundrl.report.study import equity_figure
 
         if not self._study:
-            raise InputError(f"A loaded study has no prices to plot. Open its {REPORT}.")
+            raise InputError(f"A loaded study keeps no equity to plot. Open its {REPORT}.")
         return equity_figure(self._study)
 
     def __repr__(self) -> str:
@@ -131,6 +134,12 @@ class Result:
     def _strategy(self) -> Strategy:
         return Strategy.of({} if self._agent is None else {"agent": self._agent}, current_options(self.summary))
 
+    @cached_property
+    def _prices(self) -> Prices | None:
+        if self._study:
+            return self._study.prices
+        return prices_from(self._saved.content(PRICES)) if self._saved.has_prices else None
+
     def _table(self, name: str) -> pd.DataFrame:
         content = io.BytesIO(self._saved.content(name))
         frame = pd.read_csv(content, keep_default_na=False, na_values=[""], dtype={"symbol": str})
@@ -145,6 +154,14 @@ def load(folder: str | Path, *, agent: Agent | None = None) -> Result:
     used = saved.summary["settings"].get("agent")
     require(agent is None or used not in AGENTS, f"{folder} used the built-in agent {used}. Leave out agent=.")
     return Result(saved, agent)
+
+
+def read_again(source: Any, first: Mapping[str, Any], features: Sequence[str], reading: Mapping[str, Any]) -> Prices:
+    """Later prices of what a study read with the options `first`."""
+    (reading,) = sort_keywords(reading, ReadOptions)
+    kept = {name: value for name, value in first.items() if name in KEPT_READING}
+    reading = {name: value for name, value in reading.items() if name not in kept or value}
+    return corrected(read_prices(source, features=features, **kept | reading))
 
 
 def _positions(study: Study) -> pd.DataFrame:

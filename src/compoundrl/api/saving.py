@@ -6,18 +6,17 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, Self
 
-from safetensors import SafetensorError
-
 from compoundrl.core.errors import InputError, require
 from compoundrl.evaluation.familiarity import Training
 from compoundrl.evaluation.policy import Policy
 from compoundrl.evaluation.policy_file import policy_bytes, read_policy
-from compoundrl.storage.folder import check_writable, sha256, steady, write_files
+from compoundrl.storage.folder import check_writable, sha256, steady, write_files, written_hashes
 from compoundrl.storage.record import to_json
 
 FORMAT_VERSION = 2
 SUMMARY, DESCRIPTION, POLICY = "summary.json", "policy.json", "policy.safetensors"
-POSITIONS, TRADES, REPORT = "positions.csv", "trades.csv", "report.html"
+POSITIONS, TRADES, REPORT, PRICES = "positions.csv", "trades.csv", "report.html", "prices.safetensors"
+TABLES = (POSITIONS, TRADES, REPORT, PRICES)
 OWNER = "study"
 
 
@@ -29,41 +28,59 @@ class Saved:
     training: Training
     policy: Policy
     content: Callable[[str], bytes]
-    """Gives the positions, the trades or the report by its file's name, when it is needed."""
+    """Gives one of the `TABLES` by its file's name, when it is needed."""
+
+    @property
+    def has_prices(self) -> bool:
+        """Format 1 kept none."""
+        return self.summary["format_version"] > 1
 
     def write(self, folder: Path) -> None:
         """Replace the study in `folder`, whole or not at all."""
-        files = {name: self.content(name) for name in (POSITIONS, TRADES, REPORT)} | {POLICY: policy_bytes(self.policy)}
-        description = {
-            "training": asdict(self.training),
-            "sha256": {name: sha256(file) for name, file in files.items()},
-        }
-        write_files(folder, {**files, DESCRIPTION: to_json(description), SUMMARY: to_json(self.summary)}, OWNER)
+        files = {name: self.content(name) for name in TABLES if self.has_prices or name != PRICES}
+        files[POLICY], training = policy_bytes(self.policy), asdict(self.training)
+        hashes = {name: sha256(file) for name, file in files.items()}
+        hashes |= {SUMMARY: _json_hash(self.summary), "training": _json_hash(training)}
+        description = to_json({"training": training, "sha256": hashes})
+        write_files(folder, {**files, DESCRIPTION: description, SUMMARY: to_json(self.summary)}, OWNER)
 
     @classmethod
     def read(cls, folder: Path) -> Self:
         """The study in `folder`. A damaged report or table is refused only when it is asked for."""
+        with steady(folder):
+            summary = read_summary(folder / SUMMARY)
+            files = {
+                name: (folder / name).read_bytes()
+                for name in (DESCRIPTION, POLICY, *TABLES)
+                if (folder / name).is_file()
+            }
+            written = written_hashes(folder, OWNER)
         try:
-            with steady(folder):
-                summary = read_summary(folder / SUMMARY)
-                description = json.loads((folder / DESCRIPTION).read_bytes())
-                files = {
-                    name: path.read_bytes()
-                    for name in (POLICY, POSITIONS, TRADES, REPORT)
-                    if (path := folder / name).is_file()
-                }
-                hashes = dict(description["sha256"])
-
-                def content(name: str) -> bytes:
-                    require(name in files and sha256(files[name]) == hashes.get(name), _damaged(folder / name))
-                    return files[name]
-
-                content(POLICY)
-                return cls(summary, Training(**description["training"]), read_policy(folder / POLICY), content)
-        except InputError:
-            raise
-        except (FileNotFoundError, ValueError, KeyError, TypeError, SafetensorError) as error:
+            description = json.loads(files[DESCRIPTION])
+            hashes, training = dict(description["sha256"]), Training(**description["training"])
+        except (ValueError, KeyError, TypeError) as error:
             raise InputError(_damaged(folder / DESCRIPTION)) from error
+
+        def content(name: str) -> bytes:
+            require(name in files and sha256(files[name]) == hashes.get(name), _damaged(folder / name))
+            return files[name]
+
+        saved = cls(summary, training, read_policy(content(POLICY)), content)
+        records = {SUMMARY: (SUMMARY, summary), DESCRIPTION: ("training", description["training"])}
+        for name, (key, record) in records.items():
+            # Format 1 has no hash of these, but the folder's own list of what was written may.
+            expected = hashes.get(key, "" if saved.has_prices else written.get(name))
+            require(expected in (None, _json_hash(record)), _damaged(folder / name))
+        require(saved._agrees(), _damaged(folder / SUMMARY))
+        return saved
+
+    def _agrees(self) -> bool:
+        """Whether the summary speaks of this policy and of these prices, which catches another study's."""
+        policy, data = (self.summary.get(key, {}) for key in ("policy", "data"))
+        fit, span = self.policy.fit, ("rows", "first_time", "last_time", "symbols")
+        ours = {"model": fit.model, "scale": self.policy.scale, "constant": self.policy.constant}
+        ours |= {"details": fit.details} | {key: getattr(self.training, key) for key in span}
+        return all((policy | data).get(key) == value for key, value in ours.items())
 
 
 def read_summary(path: Path) -> dict[str, Any]:
@@ -93,7 +110,12 @@ def read_summary(path: Path) -> dict[str, Any]:
 
 def check_folder(folder: Path) -> None:
     """Refuse, before a study runs, a folder that it could not be saved in."""
-    check_writable(folder, (SUMMARY, DESCRIPTION, POLICY, POSITIONS, TRADES, REPORT), OWNER)
+    check_writable(folder, (SUMMARY, DESCRIPTION, POLICY, *TABLES), OWNER)
+
+
+def _json_hash(record: Any) -> str:
+    """Of the record as it is written, so that it holds after a change of spacing or of line ends."""
+    return sha256(to_json(record).encode())
 
 
 def _damaged(path: Path) -> str:

@@ -17,8 +17,8 @@ from compoundrl.storage.folder import replace_file
 from compoundrl.storage.paths import path_of
 from compoundrl.storage.record import strict
 
-IMPLAUSIBLE = 5
-"""A holding of this many times the limit is a slip, and would give an order for several times the account."""
+IMPLAUSIBLE = 1.5
+"""A holding of this many times the limit is more than drift explains: it is in units or percent."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -54,7 +54,7 @@ class Signal:
             "symbols": prices.symbols,
             "model": decisions.policy.fit.model,
             **{key: study[key] for key in ("verdict", "sentence", "p_value", "optimistic")},
-            "notes": [*prices.notes, *decisions.training.surprises(prices, decisions.history.features)],
+            "notes": [*prices.notes, *decisions.training.oddities(prices, decisions.history.features)],
         }
         return cls(strict(summary), decisions)
 

@@ -1,19 +1,22 @@
 """What a policy was trained on, so that other prices can be recognised as unlike it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 import pandas as pd
 
 from compoundrl.core.errors import require
+from compoundrl.data.archive import all_tables, with_tables
 from compoundrl.data.features import Features
 from compoundrl.data.prices import Prices, stamp
 
 QUANTILES, TAIL = (0.001, 0.999), 32
 WANDERING = 100
 """Averages of returns with a longer half-life move so slowly that leaving the range seen so far is ordinary."""
+FEW = 6
+"""Bars among which a weekend or a holiday can pass for their length."""
 SETTLED = 1000
 """Bars of history after which the slow averages among the features are near what a longer file would give."""
 
@@ -48,12 +51,16 @@ class Training:
             prices.close[-TAIL:, 0].tolist(),
         )  # fmt: skip
 
-    def matched(self, prices: Prices) -> Prices:
-        """`prices` with their assets in the policy's order. Another symbol or bar length is refused."""
+    def matched(self, prices: Prices, known: Prices | None = None) -> Prices:
+        """`prices` with their assets in the policy's order. Another symbol or bar length is refused.
+
+        An asset may be missing only if it had no price at the last of the `known` bars either.
+        """
         ours, theirs = self.bar_seconds, prices.bar_seconds
         alike = (
             ours is None
             or theirs is None
+            or (known is not None and len(prices) < FEW and theirs >= ours)
             or not (self.regular or _is_regular(prices))
             or 0.8 <= (theirs + 1e-9) / (ours + 1e-9) <= 1.25
         )
@@ -65,16 +72,19 @@ class Training:
         if len(self.symbols) == len(prices.symbols) == 1 and not (self.named and prices.named):
             return prices
         places = {symbol.casefold(): place for place, symbol in enumerate(prices.symbols)}
-        missing = [symbol for symbol in self.symbols if symbol.casefold() not in places]
+        absent = np.array([symbol.casefold() not in places for symbol in self.symbols])
+        missing = np.array(self.symbols)[absent if known is None else absent & ~np.isnan(known.close[-1])].tolist()
         require(
             not missing,
             f"The policy was trained on {', '.join(missing)}, but these prices are of "
             f"{', '.join(prices.symbols)}. Give prices of the study's symbols, or run a study on these.",
         )
-        order = [places[symbol.casefold()] for symbol in self.symbols]
-        if order == list(range(len(prices.symbols))):
+        order = [places.get(symbol.casefold(), 0) for symbol in self.symbols]
+        if not absent.any() and order == list(range(len(prices.symbols))):
             return prices
-        return prices.taken(np.flatnonzero(~np.isnan(prices.close[:, order]).all(axis=1)), order)
+        tables = {name: np.where(absent, np.nan, table[:, order]) for name, table in all_tables(prices).items()}
+        ordered = with_tables(replace(prices, symbols=tuple(self.symbols)), prices.time, tables)
+        return ordered.taken(np.flatnonzero(~np.isnan(ordered.close).all(axis=1)))
 
     def in_sample(self, prices: Prices) -> np.ndarray:
         """Whether each bar lies in the span that was trained on."""
@@ -83,7 +93,7 @@ class Training:
         first, last = (self._time(time, prices) for time in (self.first_time, self.last_time))
         return (prices.stamps >= first) & (prices.stamps <= last)
 
-    def surprises(self, prices: Prices, features: Features) -> list[str]:
+    def oddities(self, prices: Prices, features: Features) -> list[str]:
         """How `prices` are unlike the training data, as sentences."""
         lowest, highest = np.array([self.lowest, self.highest], float)
         now = features[-1][~np.isnan(prices.close[-1])]
@@ -100,9 +110,12 @@ class Training:
                 "Give the study's history with the new bars added."
             )
         found += _stale(prices, features.names[features.built_in.shape[-1] :])
-        if self._disagrees(prices):
-            found.append("These prices are unlike the training data at the same times. Is this another asset?")
         return found
+
+    def compared(self, prices: Prices) -> Prices:
+        """`prices`, noted if they are unlike the study's last closes, which are all that format 1 kept of them."""
+        unlike = "These prices are unlike the training data at the same times. Is this another asset?"
+        return prices.noted(unlike) if self._disagrees(prices) else prices
 
     def _disagrees(self, prices: Prices) -> bool:
         if prices.dated != isinstance(self.last_time, str):

@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Self, TypeAlias
 
 import numpy as np
-from safetensors import SafetensorError
 
 from compoundrl.data.prices import Prices
 from compoundrl.evaluation.policy import Policy
@@ -17,6 +16,8 @@ from compoundrl.evaluation.strategy import Strategy
 from compoundrl.settings.costs import Costs
 from compoundrl.settings.study import Settings
 from compoundrl.storage.cache import cache_folder
+
+SEAL = hashlib.sha256().digest_size
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,15 +56,16 @@ class Job:
 
     def finished_fit(self, bar: int) -> Policy | None:
         """The policy that an interrupted run left, if it is there and whole."""
-        with suppress(OSError, SafetensorError):
-            return read_policy(self._file(bar)) if self.stem else None
+        with suppress(OSError):
+            if self.stem and (content := self._file(bar).read_bytes()) == self._sealed(bar, content[SEAL:]):
+                return read_policy(content[SEAL:])
         return None
 
     def keep_fit(self, bar: int, policy: Policy) -> None:
         """Leave `policy` for a later run. A full cache costs only the resuming, so it is no error."""
         if self.stem:
             with suppress(OSError):
-                self._file(bar).write_bytes(policy_bytes(policy))
+                self._file(bar).write_bytes(self._sealed(bar, policy_bytes(policy)))
 
     def forget_fits(self) -> None:
         """Remove what `keep_fit` left."""
@@ -71,7 +73,11 @@ class Job:
             self._file(bar).unlink(missing_ok=True)
 
     def _file(self, bar: int) -> Path:
-        return Path(f"{self.stem}-{bar}.safetensors")
+        return Path(f"{self.stem}-{bar}.fit")
+
+    def _sealed(self, bar: int, content: bytes) -> bytes:
+        """`content` behind a hash that a changed byte, or another fold's fit, does not match."""
+        return hashlib.sha256(self._file(bar).name.encode() + content).digest() + content
 
 
 Task: TypeAlias = tuple[Job, int]

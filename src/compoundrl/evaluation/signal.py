@@ -19,6 +19,7 @@ from compoundrl.data.features import WARM_UP
 from compoundrl.data.positions import positions_frame
 from compoundrl.data.prices import Prices
 from compoundrl.evaluation.familiarity import Training
+from compoundrl.evaluation.latest import Latest
 from compoundrl.evaluation.policy import Policy
 from compoundrl.markets.history import History
 from compoundrl.settings.study import Settings
@@ -32,7 +33,7 @@ class Decisions:
     policy: Policy
     settings: Settings
     training: Training
-    prices: Prices
+    latest: Latest
 
     def __post_init__(self) -> None:
         require(
@@ -40,6 +41,11 @@ class Decisions:
             f"There are {len(self.prices)} rows of prices, and a decision needs at least {WARM_UP + 1}. "
             "Give the study's history with the new bars added.",
         )
+
+    @property
+    def prices(self) -> Prices:
+        """The bars that are decided on."""
+        return self.latest.prices
 
     @cached_property
     def history(self) -> History:
@@ -53,8 +59,9 @@ class Decisions:
 
     def frame(self) -> pd.DataFrame:
         """`positions` as a positions file has them."""
-        frame = positions_frame(self.prices, WARM_UP, self.positions)
-        return frame.assign(in_sample=self.training.in_sample(self.prices)[WARM_UP:])
+        first = max(WARM_UP, self.latest.first_bar)
+        frame = positions_frame(self.prices, first, self.positions[first - WARM_UP :])
+        return frame.assign(in_sample=self.training.in_sample(self.prices)[first:])
 
     def last(self, holding: NDArray | None) -> tuple[NDArray, NDArray]:
         """The last bar's decision and the holding that it trades from: `holding`, or else the policy's own."""
@@ -73,7 +80,7 @@ class Decisions:
         values = np.where(abs(position - holding) > 1e-6, equity * (position * kept - holding), 0.0)
         return {
             symbol: {"value": value, "units": value / price, "price": price}
-            for symbol, value, price in zip(self.prices.symbols, values, self.history.close[-1], strict=True)
+            for symbol, value, price in zip(self.prices.symbols, values, self.latest.quotes, strict=True)
         }
 
     @cached_property

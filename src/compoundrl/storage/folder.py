@@ -68,7 +68,7 @@ def check_writable(folder: Path, names: Iterable[str], owner: str) -> None:
     require(nearest.is_dir(), f"{nearest} is a file. Give --out a folder.")
     require(os.access(nearest, os.W_OK | os.X_OK), f"{nearest} cannot be written to. Give --out another folder.")
     with steady(folder):
-        ours = _ledger(folder).get(owner, {})
+        ours = written_hashes(folder, owner)
         for path in (folder / name for name in names):
             require(
                 not path.is_symlink()
@@ -86,6 +86,11 @@ def steady(folder: Path, *, writing: bool = False) -> Iterator[None]:
     with FileLock(folder / LOCK) if writing or (in_use and os.access(folder, os.W_OK)) else nullcontext():
         _move_into_place(folder)
         yield
+
+
+def written_hashes(folder: Path, owner: str) -> dict[str, str]:
+    """The hash of each file as `owner` wrote it. Empty for a folder that was copied without its hidden files."""
+    return _ledger(folder).get(owner, {})
 
 
 def sha256(content: bytes) -> str:

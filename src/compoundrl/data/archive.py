@@ -1,0 +1,60 @@
+"""Prices as named arrays, and as a file that gives them back exactly."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from compoundrl.data.prices import Prices, Table
+from compoundrl.storage.tensors import packed, unpacked
+
+GROUPS = ("columns", "vendor")
+
+
+def all_tables(prices: Prices) -> dict[str, Table]:
+    """Every (bars, assets) table: the fields by their names, the others as `columns/NAME` and `vendor/ROLE`."""
+    grouped = {f"{group}/{name}": table for group in GROUPS for name, table in getattr(prices, group).items()}
+    return prices.tables() | prices.marks() | grouped
+
+
+def with_tables(prices: Prices, time: pd.Index, tables: Mapping[str, Table]) -> Prices:
+    """`prices` with these times, and these tables, named as by `all_tables`, in place of all of their own."""
+    found: dict[str, Any] = dict.fromkeys(prices.tables() | prices.marks()) | {group: {} for group in GROUPS}
+    for key, table in tables.items():
+        group, is_grouped, name = key.partition("/")
+        (found[group] if is_grouped else found)[name or key] = table
+    return replace(prices, time=time, **found)
+
+
+def prices_bytes(prices: Prices) -> bytes:
+    """The file's content. The reader's notes are not kept."""
+    tables = all_tables(prices)
+    about = {
+        "symbols": prices.symbols,
+        "named": prices.named,
+        "trusted": sorted(prices.trusted),
+        "finished": prices.finished,
+        "unit": prices.time.unit if prices.dated else None,
+        "utc": prices.dated and prices.time.tz is not None,
+        "order": list(tables),
+    }
+    return packed({"time": prices.stamps.astype(np.int64), **tables}, prices=about)
+
+
+def prices_from(content: bytes) -> Prices:
+    """The prices that `prices_bytes` wrote."""
+    tensors, header = unpacked(content)
+    about, time = header["prices"], pd.Index(tensors["time"])
+    if about["unit"]:
+        time = pd.DatetimeIndex(tensors["time"].view(f"M8[{about['unit']}]"), tz="UTC" if about["utc"] else None)
+    bare = Prices(
+        time=time,
+        symbols=tuple(about["symbols"]),
+        close=tensors["close"],
+        named=about["named"],
+        trusted=frozenset(about["trusted"]),
+        finished=about["finished"],
+    )
+    return with_tables(bare, time, {name: tensors[name] for name in about["order"]})
