@@ -19,11 +19,16 @@ class Scripted(gymnasium.Env):
     """Pays the given rewards in turn."""
 
     def __init__(self, *rewards):
-        self.rewards, self.observation_space = iter(rewards), gymnasium.spaces.Discrete(1)
-        self.action_space = gymnasium.spaces.Discrete(1)
+        self.rewards, self.observation_space = iter(rewards), gymnasium.spaces.Discrete(9)
+        self.action_space, self.age = gymnasium.spaces.Discrete(1), 0
+
+    def reset(self, *, seed=None, options=None):
+        self.age = 0
+        return 0, {}
 
     def step(self, action):
-        return 0, next(self.rewards), False, False, {"gain": 0.2}
+        self.age += 1
+        return self.age, next(self.rewards), False, False, {"gain": 0.2}
 
 
 @pytest.mark.filterwarnings("error")
@@ -58,7 +63,7 @@ def test_the_environments_import_no_jax():
 
 
 def test_the_wrapper_pays_the_log_and_ends_at_ruin():
-    env = CompoundReward(Scripted(0.5, -1.96, -2.5), bet_fraction=0.5)
+    env = CompoundReward(Scripted(0.5, -1.96, -2.5), bet_fraction=0.5, key="reward")
     _, rewards, terminated, _, _ = zip(*(env.step(0) for _ in range(3)), strict=True)
     assert rewards[:2] == pytest.approx([np.log(1.25), -3.912023])
     assert -np.inf < rewards[2] < rewards[1]
@@ -72,6 +77,55 @@ def test_the_wrapper_reads_info_and_never_takes_the_log_twice():
         CompoundReward(Scripted(0.5), key="profit").step(0)
     with pytest.raises(InputError, match="nan"):
         CompoundReward(Scripted(np.nan)).step(0)
+
+
+@pytest.mark.parametrize("make", [gymnasium.make, gymnasium.make_vec])
+@pytest.mark.parametrize("name", ["MountainCar-v0", "Acrobot-v1", "CliffWalking-v1", "Pendulum-v1"])
+def test_points_are_not_read_as_ruin(make, name):
+    env = CompoundReward(make(name))
+    env.reset(seed=0)
+    with pytest.raises(InputError, match="points"):
+        [env.step(env.action_space.sample()) for _ in range(100)]
+
+
+def test_a_lost_stake_is_ruin_in_a_game_that_also_pays_gains():
+    env = CompoundReward(Scripted(1, -1))
+    assert [env.step(0)[2] for _ in range(2)] == [False, True]
+
+
+def test_the_environments_bet_fraction_and_objective_hold_unless_the_caller_names_others():
+    sure = ReturnMDP([[[1]]], [[[0]]], [[[0.5]]])
+    env = gymnasium.make("compoundrl/ReturnMDP-v0", mdp=sure, bet_fraction=0.25, objective="simple")
+    for given, options, value in [
+        (env, {}, 0.125),
+        (env, {"bet_fraction": 1, "objective": "compound"}, np.log(1.5)),
+        (CompoundReward(env), {}, np.log(1.125)),
+        (CompoundReward(env, 0.5), {}, np.log(1.25)),
+    ]:
+        assert learn(given, discount=0, step_size=1, steps=1, **options).q.item() == pytest.approx(value)
+
+
+def test_a_ruined_episode_in_a_vector_begins_anew_and_the_others_go_on():
+    scripts = [lambda: Scripted(0.5, -1, 0.3, 0.1), lambda: Scripted(0.2, 0.2, 0.2, 0.2)]
+    envs = CompoundReward(gymnasium.vector.SyncVectorEnv(scripts))
+    envs.reset()
+    ages, rewards, terminated, _, _ = map(np.array, zip(*(envs.step([0, 0]) for _ in range(4)), strict=True))
+    assert ages.T.tolist() == [[1, 2, 0, 1], [1, 2, 3, 4]]
+    assert np.exp(rewards.T) == pytest.approx(np.array([[1.5, 1e-6, 1, 1.1], [1.2] * 4]))
+    assert np.argwhere(terminated).tolist() == [[1, 0]]
+
+
+@pytest.mark.parametrize("mode", ["sync", "vector_entry_point"])
+def test_the_wrapper_on_a_vector_pays_what_the_compound_environment_does(mode):
+    ours, simple = (
+        gymnasium.make_vec("compoundrl/Wheels-v0", 3, mode, bet_fraction=0.5, objective=objective)
+        for objective in ("compound", "simple")
+    )
+    paid = []
+    for envs in (ours, CompoundReward(simple, key="return")):
+        envs.reset(seed=0)
+        paid.append(np.array([envs.step([0, 1, 0])[1:4] for _ in range(103)]))
+    assert paid[1] == pytest.approx(paid[0])
 
 
 def test_the_wheels_pay_their_mean_logs_for_100_plays_and_then_begin_anew():

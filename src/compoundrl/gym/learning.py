@@ -15,19 +15,21 @@ from compoundrl.agents.tabular.step import Memory, Outcome, arrived, learn_from
 from compoundrl.core.errors import InputError, require
 from compoundrl.core.objective import reward
 from compoundrl.core.updates import WorstCase
+from compoundrl.gym.returns import ReturnReader, terms
 from compoundrl.gym.scalars import Floats
-from compoundrl.gym.wrapper import reported_return
 from compoundrl.nn.pytrees import stacked
 
 _arrived, _learn_from = jax.jit(arrived), jax.jit(learn_from)
 
 
-def learn(env: gymnasium.Env, bet_fraction: float = 1.0, discount: float = 0.9, **options: Any) -> Learned:
+def learn(env: gymnasium.Env, bet_fraction: float | None = None, discount: float = 0.9, **options: Any) -> Learned:
     """`q_learning` on an environment. Its return is `info["return"]` if there is one, and else its reward.
 
-    An observation of several discrete parts is numbered as `numpy.ravel_multi_index` does it.
+    The bet fraction and the objective default to the environment's own. An observation of several discrete
+    parts is numbered as `numpy.ravel_multi_index` does it.
     """
-    chosen = Options.of({"bet_fraction": bet_fraction, "discount": discount, **options})
+    bet_fraction, objective = terms(env, bet_fraction, options.pop("objective", None))
+    chosen = Options.of({"bet_fraction": bet_fraction, "objective": objective, "discount": discount, **options})
     require(
         isinstance(env.action_space, spaces.Discrete),
         f"The actions are {env.action_space}, but a table needs Discrete ones. Wrap the environment to bin them.",
@@ -50,10 +52,11 @@ def _run(env: gymnasium.Env, options: Options, rng: np.random.Generator) -> Iter
     memory = options.memory((states, actions), options.initial or 0.0, rng)
     state = number(env.reset(seed=int(rng.integers(2**32)))[0])
     memory = _arrived(plan, memory, state, rng.random())
+    returns = ReturnReader(0)  # `_reward` refuses all ruin
     for done in range(1, options.steps + 1):
         action = int(memory.action)
         observation, paid, terminated, truncated, info = env.step(action + first_action)
-        net_return, ended = reported_return(paid, info), bool(terminated or truncated)
+        net_return, ended = returns.read(paid, terminated, info), bool(terminated or truncated)
         learned = None if memory.fractions is None else np.asarray(memory.fractions)[state, action]
         earned = _reward(options, learned or options.bet_fraction, net_return)
         next_state = number(observation)

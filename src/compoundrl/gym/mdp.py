@@ -31,6 +31,7 @@ class MDPVectorEnv(Batch):
         check_bet_and_discount(bet_fraction, 1)
         mdp.rewards(bet_fraction, objective)  # refuses a bet that can lose everything
         self.mdp, self.bet_fraction, self.objective = mdp, bet_fraction, objective
+        self.metadata |= {"bet_fraction": bet_fraction, "objective": objective, "horizon": mdp.horizon}
         self._states, self._ages = np.zeros((2, num_envs), np.int64)
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict]:
@@ -46,7 +47,7 @@ class MDPVectorEnv(Batch):
         self._ages += 1
         self._begin(self._ended)
         returns *= playing
-        terminated, truncated = self.mdp.terminal[self._states], self._ages == self.mdp.horizon
+        terminated, truncated = self.mdp.terminal[self._states], self._ages == self.mdp.time_limit
         self._ended = terminated | truncated
         rewards = reward(1 + self.bet_fraction * returns, self.objective, np, floor=0.0)
         return self._states.copy(), rewards, terminated, truncated, {"return": returns, "_return": playing}
@@ -68,6 +69,7 @@ class MDPEnv(gymnasium.Env):
     ) -> None:
         check_bet_and_discount(bet_fraction, 1)
         self.mdp, self.observation_space, self.action_space = mdp, Discrete(mdp.states), Discrete(mdp.actions)
+        self.metadata = self.metadata | {"bet_fraction": bet_fraction, "objective": objective, "horizon": mdp.horizon}
         # As lists, because NumPy is slow on one number at a time.
         tables = (mdp.probabilities.cumsum(axis=-1), mdp.next_states, mdp.returns, mdp.rewards(bet_fraction, objective))
         self._outcomes = [dict(enumerate(actions)) for actions in np.stack(tables, axis=2).tolist()]
@@ -85,7 +87,7 @@ class MDPEnv(gymnasium.Env):
         bounds, next_states, returns, rewards = chosen(self._outcomes[self._state], action)
         outcome = bisect(bounds, self.np_random.random() * bounds[-1])
         state, self._age = int(next_states[outcome]), self._age + 1
-        terminated, truncated = bool(self.mdp.terminal[state]), self._age == self.mdp.horizon
+        terminated, truncated = bool(self.mdp.terminal[state]), self._age == self.mdp.time_limit
         self._state = None if terminated or truncated else state
         return state, rewards[outcome], terminated, truncated, {"return": returns[outcome]}
 

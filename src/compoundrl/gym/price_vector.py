@@ -18,6 +18,7 @@ class PriceVectorEnv(Batch):
     def __init__(self, num_envs: int, prices: Any, *, render_mode: str | None = None, **options: Any) -> None:
         self.tape = tape = Tape(prices, **options)
         super().__init__(num_envs, tape.observation_space, tape.action_space)
+        self.metadata["objective"] = tape.settings.objective
         self._stepper = stepper(tape, num_envs)
         self._bars, self._ends = np.zeros((2, num_envs), np.intp)
         self._holding, self._shown = np.zeros((2, num_envs, tape.assets) if tape.assets > 1 else (2, num_envs))

@@ -25,6 +25,7 @@ class PriceEnv(gymnasium.Env):
         self.tape = tape = Tape(prices, **options)
         self.observation_space, self.action_space = tape.observation_space, tape.action_space
         self._objective, self._stepper = tape.settings.objective, stepper(tape)
+        self.metadata = self.metadata | {"objective": self._objective}
         self._first = self._bar = self._end = 0
         self._holding: Values = 0.0
         self._ordered: list[Values] = []

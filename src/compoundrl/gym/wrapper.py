@@ -1,41 +1,81 @@
 """The compound reward for any environment that reports returns."""
 
-import math
-from typing import Any, SupportsFloat
+from typing import Any
 
 import gymnasium
+import numpy as np
+from gymnasium.vector import AutoresetMode, VectorEnv, VectorWrapper
 
 from compoundrl.core.compounding import check_bet_and_discount
-from compoundrl.core.errors import InputError
+from compoundrl.core.errors import require
 from compoundrl.core.objective import reward
+from compoundrl.gym.batch import Stepped
+from compoundrl.gym.returns import ReturnReader, terms
 from compoundrl.gym.scalars import Floats
 
 
 class CompoundReward(gymnasium.Wrapper, gymnasium.utils.RecordConstructorArgs):
     """Pays log(1 + f·R), and ends the episode at ruin with a finite reward that no other step is below.
 
-    R is `info[key]`. Without a `key` it is `info["return"]` where there is one, and else the reward.
+    f defaults to the environment's own, and else to 1. `ReturnReader` says where R is found. Given a vector
+    environment, this is a `VectorCompoundReward`.
     """
 
-    def __init__(self, env: gymnasium.Env, bet_fraction: float = 1.0, key: str | None = None) -> None:
+    def __new__(cls, env: Any = None, *arguments: Any, **keywords: Any) -> Any:
+        return VectorCompoundReward(env, *arguments, **keywords) if isinstance(env, VectorEnv) else super().__new__(cls)
+
+    def __init__(self, env: gymnasium.Env, bet_fraction: float | None = None, key: str | None = None) -> None:
         gymnasium.utils.RecordConstructorArgs.__init__(self, bet_fraction=bet_fraction, key=key)
         gymnasium.Wrapper.__init__(self, env)
-        check_bet_and_discount(bet_fraction, 1)
-        self.bet_fraction, self.key = bet_fraction, key
+        self.bet_fraction, self.metadata = _compounding(env, bet_fraction)
+        self._returns = ReturnReader(self.bet_fraction, key)
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         observation, paid, terminated, truncated, info = self.env.step(action)
-        net_return = reported_return(paid, info, self.key)
+        net_return = self._returns.read(paid, terminated, info)
         factor = 1 + self.bet_fraction * net_return
         earned = reward(factor, "compound", Floats)
         return observation, earned, bool(terminated or factor <= 0), truncated, info | {"return": net_return}
 
 
-def reported_return(paid: SupportsFloat, info: dict[str, Any], key: str | None = None) -> float:
-    """A step's rate of return. Preferring `info` keeps a logarithm from being taken twice."""
-    if key is not None and key not in info:
-        raise InputError(f"The environment's info has no {key!r}. Choose the key from: {', '.join(info)}.")
-    net_return = float(info.get(key or "return", paid))
-    if not math.isfinite(net_return):
-        raise InputError(f"The environment reported a return of {net_return}. Make it report finite ones.")
-    return net_return
+class VectorCompoundReward(VectorWrapper):
+    """`CompoundReward` on many episodes. A ruined one is reset through Gymnasium's `reset_mask`."""
+
+    def __init__(self, env: VectorEnv, bet_fraction: float | None = None, key: str | None = None) -> None:
+        super().__init__(env)
+        mode = env.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP)
+        require(
+            mode != AutoresetMode.SAME_STEP,
+            "This vector environment resets on the step that ends an episode. Wrap each environment in it, as "
+            "gymnasium.make_vec(..., wrappers=[CompoundReward]) does, or use the default autoreset mode.",
+        )
+        self.bet_fraction, self.metadata = _compounding(env, bet_fraction)
+        self._returns, self._resets = ReturnReader(self.bet_fraction, key), mode == AutoresetMode.NEXT_STEP
+        self._ended, self._ruined = np.zeros((2, env.num_envs), bool)
+
+    def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
+        going_on = np.logical_not((options or {}).get("reset_mask", True))
+        self._ended, self._ruined = self._ended & going_on, self._ruined & going_on
+        return self.env.reset(seed=seed, options=options)
+
+    def step(self, actions: Any) -> Stepped:
+        observations, paid, terminated, truncated, info = self.env.step(actions)
+        playing = ~self._ended
+        returns = np.zeros(self.num_envs)
+        if playing.any():  # where every episode has only been reset, `info` has no return
+            returns = self._returns.read(paid, terminated | self._ended, info) * playing
+        if self._ruined.any():
+            observations, _ = self.env.reset(options={"reset_mask": self._ruined})
+        factors = 1 + self.bet_fraction * returns
+        ruined, terminated, truncated = factors <= 0, terminated & playing, truncated & playing
+        if self._resets:
+            self._ended, self._ruined = ruined | terminated | truncated, ruined & ~(terminated | truncated)
+        info = info | {"return": returns, "_return": playing}
+        return observations, reward(factors, "compound", np), terminated | ruined, truncated, info
+
+
+def _compounding(env: gymnasium.Env | VectorEnv, bet_fraction: float | None) -> tuple[float, dict[str, Any]]:
+    """The wrapper's f, and the metadata that tells a learner of it."""
+    bet_fraction, _ = terms(env, bet_fraction)
+    check_bet_and_discount(bet_fraction, 1)
+    return bet_fraction, env.metadata | {"bet_fraction": bet_fraction, "objective": "compound"}

@@ -8,6 +8,7 @@ from typing import get_args
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from compoundrl.core.compounding import check_bet_and_discount
 from compoundrl.core.errors import InputError, require
 from compoundrl.core.objective import Objective, reward
 
@@ -22,8 +23,9 @@ class ReturnMDP:
     of 0.5 is +50% on the amount bet, and −1 loses it. Reaching one of the `terminal` states, given as numbers
     or as a mask, ends an episode; their own rows are ignored.
 
-    An episode begins in `start` and is cut after `horizon` steps. Without a `start` it begins in any state
-    and is cut after 100, so that every state keeps being visited, which Theorem 1 needs.
+    An episode begins in `start`, or without one in any state. With a `horizon` the problem ends after that many
+    steps, and nothing later counts. A `time_limit` only cuts episodes short, so that every state keeps being
+    visited, which Theorem 1 needs: what would have followed still counts. Without a `start` it is 100.
     """
 
     def __init__(
@@ -35,6 +37,7 @@ class ReturnMDP:
         terminal: ArrayLike = (),
         start: int | None = None,
         horizon: int | None = None,
+        time_limit: int | None = None,
         action_names: Sequence[str] | None = None,
     ) -> None:
         chances, targets, gains = _same_shape(probabilities, next_states, returns)
@@ -48,27 +51,29 @@ class ReturnMDP:
         _refuse("returns", gains, ~np.isfinite(gains) | (gains < -1), "Give fractions of at least -1 (-100%).")
         self.returns = np.where(chances > 0, gains, 0.0)
         self.starts = _starts(start, self.terminal)
-        require(
-            horizon is None or (isinstance(horizon, Integral) and horizon > 0),
-            f"horizon is {horizon}. Give a positive whole number of steps.",
-        )
-        self.horizon = horizon or (PLAYS if start is None else None)
+        check_steps(horizon=horizon, time_limit=time_limit)
+        require(not (horizon and time_limit), "A horizon already ends every episode. Leave time_limit out.")
+        self.horizon, self.time_limit = horizon, horizon or time_limit or (PLAYS if start is None else None)
         self.action_names = tuple(map(str, range(self.actions) if action_names is None else action_names))
         require(len(self.action_names) == self.actions, f"Give {self.actions} action_names, one per action.")
 
     def __repr__(self) -> str:
         return f"ReturnMDP({self.states} states, {self.actions} actions, {self.outcomes} outcomes)"
 
-    def rewards(self, bet_fraction: float, objective: Objective = "compound") -> NDArray[np.float64]:
-        """Each outcome's reward. A bet that can lose everything has no logarithm, and is refused."""
+    def rewards(self, bet_fraction: ArrayLike, objective: Objective = "compound") -> NDArray[np.float64]:
+        """Each outcome's reward, where f is one number, one for each state, or one for each state and action.
+
+        A bet that can lose everything has no logarithm, and is refused.
+        """
         check_objective(objective)
-        factors = 1 + bet_fraction * self.returns
+        fractions = self._fractions(bet_fraction)
+        factors = 1 + fractions[..., None] * self.returns
         if objective == "compound" and factors.min() <= 0:
             state, action, _ = np.unravel_index(factors.argmin(), factors.shape)
             raise InputError(
-                f"With bet_fraction {bet_fraction:g}, action {self.action_names[action]} in state {state} "
-                f"can lose everything, and log(1 + f·R) is then infinite. Any bet_fraction below 1 will do, "
-                f"such as 0.99."
+                f"With bet_fraction {fractions[state, action]:g}, action {self.action_names[action]} in state "
+                f"{state} can lose everything, and log(1 + f·R) is then infinite. Any bet_fraction below 1 will "
+                f"do, such as 0.99."
             )
         return reward(factors, objective, np, floor=0.0)
 
@@ -78,6 +83,26 @@ class ReturnMDP:
         drawn = rng.random((*bounds.shape[:-1], 1)) * bounds[..., -1:]
         outcomes = (bounds <= drawn).sum(axis=-1)
         return self.next_states[states, actions, outcomes], self.returns[states, actions, outcomes]
+
+    def _fractions(self, bet_fraction: ArrayLike) -> NDArray[np.float64]:
+        given, shape = np.asarray(bet_fraction, float), (self.states, self.actions)
+        require(
+            given.shape == shape[: given.ndim],
+            f"bet_fraction has the shape {given.shape}. Give one number, one for each of the {self.states} "
+            f"states, or the shape {shape}.",
+        )
+        if given.ndim:
+            _refuse("bet_fraction", given, ~((given >= 0) & (given <= 1)), "Give numbers from 0 to 1.")
+        else:
+            check_bet_and_discount(given.item(), 1)
+        return np.broadcast_to(given.T, shape[::-1]).T
+
+
+def check_steps(**lengths: int | None) -> None:
+    """Refuse a length of episode that is set and is no count."""
+    for name, steps in lengths.items():
+        whole = steps is None or (isinstance(steps, Integral) and steps > 0)
+        require(whole, f"{name} is {steps}. Give a positive whole number of steps.")
 
 
 def check_objective(objective: str) -> None:

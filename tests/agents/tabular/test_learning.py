@@ -87,7 +87,7 @@ def test_traces_end_with_the_episode():
 
 
 def test_an_episode_that_is_only_cut_short_still_counts_what_would_follow():
-    steady = ReturnMDP([[[1]]], [[[0]]], [[[1]]], horizon=2)
+    steady = ReturnMDP([[[1]]], [[[0]]], [[[1]]], time_limit=2)
     assert q_learning(steady, 1, 0.9, step_size=0.5, steps=2000).q.item() == pytest.approx(10 * np.log(2))
 
 

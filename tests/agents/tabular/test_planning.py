@@ -11,10 +11,11 @@ from compoundrl.markets.mdp import ReturnMDP
 from compoundrl.markets.wheels import wheels
 
 
-def random_mdp(seed):
+def random_mdp(seed, **options):
     rng, shape = np.random.default_rng(seed), (4, 2, 3)
     chances = rng.dirichlet(np.ones(3), shape[:2])
-    return ReturnMDP(chances, rng.integers(4, size=shape), rng.uniform(-1, 1, shape), terminal=[3] * (seed % 2))
+    tables = chances, rng.integers(4, size=shape), rng.uniform(-1, 1, shape)
+    return ReturnMDP(*tables, terminal=[3] * (seed % 2), **options)
 
 
 def iterated(mdp, value_of):
@@ -69,3 +70,27 @@ def test_without_discounting_a_loss_that_can_be_put_off_for_ever_is_not_called_t
     assert solve(wait_or_leave(1), discount=1)[0] == pytest.approx(np.log(2))
     with pytest.raises(InputError, match="for ever"):
         solve(wait_or_leave(-0.5), discount=1)
+
+
+@pytest.mark.parametrize("discount", [1, 0.9])
+def test_nothing_counts_beyond_the_horizon(discount):
+    steady = ReturnMDP([[[1]]], [[[0]]], [[[0.1]]], horizon=5)
+    left = np.log(1.1) * np.cumsum(discount ** np.arange(5))[::-1]
+    assert solve(steady, discount=discount).item() == pytest.approx(left[0])
+    assert state_values(steady, discount=discount, by_step=True)[:, 0] == pytest.approx(left)
+
+
+def test_with_a_horizon_the_optimum_is_the_best_of_all_policies_by_step():
+    mdp = random_mdp(3, horizon=2)
+    policies = np.reshape(list(itertools.product((0, 1), repeat=8)), (-1, 2, 4))
+    every = [state_values(mdp, 0.7, 1, policy=policy) for policy in policies]
+    assert state_values(mdp, 0.7, 1) == pytest.approx(np.max(every, axis=0))
+
+
+def test_bet_fractions_may_differ_by_state_and_action():
+    sure = ReturnMDP(np.ones((2, 2, 1)), np.zeros((2, 2, 1)), np.ones((2, 2, 1)))
+    assert np.exp(solve(sure, [0, 0.5], 0)) == pytest.approx(np.array([[1, 1], [1.5, 1.5]]))
+    assert np.exp(solve(sure, [[0.1, 0.2], [0.3, 0.4]], 0)) == pytest.approx(np.array([[1.1, 1.2], [1.3, 1.4]]))
+    for fractions, message in [([0.5] * 3, "shape"), ([0.5, 2], r"bet_fraction\[1\] is 2")]:
+        with pytest.raises(InputError, match=message):
+            solve(sure, fractions)

@@ -52,7 +52,7 @@ class World(NamedTuple):
             rewards,
             mdp.terminal if mdp.terminal.any() else None,
             mdp.starts.astype(INDEX),
-            mdp.horizon,
+            mdp.time_limit,
         )
 
 

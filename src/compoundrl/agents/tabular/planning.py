@@ -1,5 +1,6 @@
 """Exact values of a return-based MDP: equations 9 and 10, and their optimum."""
 
+import math
 from functools import partial
 
 import numpy as np
@@ -16,24 +17,31 @@ from compoundrl.markets.mdp import ReturnMDP
 
 ENDLESS = (
     "With discount 1 the values are undefined, because an episode can go on for ever. Give a discount below 1, "
-    "such as 0.99."
+    "such as 0.99, or a horizon."
 )
+MOST_VALUES = 10**8
+"""The most numbers in a result. They take 800 MB."""
 
 
 def solve(
     mdp: ReturnMDP,
-    bet_fraction: float = 1.0,
+    bet_fraction: ArrayLike = 1.0,
     discount: float = 0.9,
     *,
     objective: Objective = "compound",
     policy: ArrayLike | None = None,
+    by_step: bool = False,
 ) -> NDArray[np.float64]:
-    """Q*, (states, actions), by policy iteration; with a `policy`, its Qπ (equation 10).
+    """Q*, (states, actions); with a `policy`, its Qπ (equation 10).
 
-    A policy is one action per state, or probabilities of the shape (states, actions).
+    A policy is one action per state, or probabilities of the shape (states, actions). With a finite horizon it
+    may have a first axis of steps, and the values are those at the first step, or with `by_step` at each.
     """
-    check_bet_and_discount(bet_fraction, discount)
-    rewards = (mdp.probabilities * mdp.rewards(bet_fraction, objective)).sum(axis=-1)
+    check_bet_and_discount(1, discount)
+    rewards = np.vecdot(mdp.probabilities, mdp.rewards(bet_fraction, objective))
+    if mdp.horizon:
+        return _backward_induction(mdp, mdp.horizon, rewards, discount, policy)[slice(None) if by_step else 0]
+    require(not by_step, "Without a horizon the values are the same at every step. Leave by_step out.")
     if policy is not None:
         return _action_values(mdp, rewards, discount, _as_probabilities(mdp, policy))
     *_, q = improving(partial(_action_values, mdp, rewards, discount), np.full(rewards.shape, 1 / mdp.actions))
@@ -43,15 +51,38 @@ def solve(
 
 def state_values(
     mdp: ReturnMDP,
-    bet_fraction: float = 1.0,
+    bet_fraction: ArrayLike = 1.0,
     discount: float = 0.9,
     *,
     objective: Objective = "compound",
     policy: ArrayLike | None = None,
+    by_step: bool = False,
 ) -> NDArray[np.float64]:
     """V*, (states,); with a `policy`, its Vπ (equation 9)."""
-    q = solve(mdp, bet_fraction, discount, objective=objective, policy=policy)
-    return q.max(axis=1) if policy is None else (_as_probabilities(mdp, policy) * q).sum(axis=1)
+    q = solve(mdp, bet_fraction, discount, objective=objective, policy=policy, by_step=by_step or bool(mdp.horizon))
+    values = q.max(axis=-1) if policy is None else np.vecdot(_as_probabilities(mdp, policy), q)
+    return values[0] if mdp.horizon and not by_step else values
+
+
+def check_size(*shape: int) -> None:
+    """Refuse tables that would not fit in memory."""
+    require(
+        math.prod(shape) <= MOST_VALUES,
+        f"The tables would hold {' × '.join(f'{size:,}' for size in shape)} values, and the limit is "
+        f"{MOST_VALUES:,}. Give a shorter horizon, or fewer states, runs or snapshots.",
+    )
+
+
+def _backward_induction(
+    mdp: ReturnMDP, horizon: int, rewards: NDArray, discount: float, policy: ArrayLike | None
+) -> NDArray:
+    check_size(horizon, *rewards.shape)
+    q, values = np.empty((horizon, *rewards.shape)), np.zeros(mdp.states)
+    choices = None if policy is None else np.broadcast_to(_as_probabilities(mdp, policy), q.shape)
+    for step in reversed(range(horizon)):
+        q[step] = rewards + discount * np.vecdot(mdp.probabilities, values[mdp.next_states])
+        values = q[step].max(axis=1) if choices is None else np.vecdot(choices[step], q[step])
+    return q
 
 
 def _action_values(mdp: ReturnMDP, rewards: NDArray, discount: float, choices: NDArray) -> NDArray:
@@ -84,11 +115,13 @@ def _can_put_off_a_loss(mdp: ReturnMDP, q: NDArray) -> bool:
 
 
 def _as_probabilities(mdp: ReturnMDP, policy: ArrayLike) -> NDArray[np.float64]:
-    given = np.asarray(policy, float)
-    choices = 1.0 * (given[:, None] == np.arange(mdp.actions)) if given.ndim == 1 else given
+    given, shape = np.asarray(policy), (mdp.states, mdp.actions)
+    names_actions = given.ndim == 1 or (given.shape == (mdp.horizon, mdp.states) and given.dtype.kind in "iu")
+    choices = 1.0 * (given[..., None] == np.arange(mdp.actions) if names_actions else given)
     require(
-        choices.shape == (mdp.states, mdp.actions) and choices.min() >= 0 and np.allclose(choices.sum(1), 1),
+        choices.shape in (shape, (mdp.horizon, *shape)) and choices.min() >= 0 and np.allclose(choices.sum(-1), 1),
         f"The policy does not fit the MDP. Give an action from 0 to {mdp.actions - 1} for each of the "
-        f"{mdp.states} states, or probabilities of the shape {mdp.states, mdp.actions} whose rows sum to 1.",
+        f"{mdp.states} states, or probabilities of the shape {shape} whose rows sum to 1."
+        + (f" Either may have a first axis of {mdp.horizon} steps." if mdp.horizon else ""),
     )
     return choices
