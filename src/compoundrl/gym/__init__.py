@@ -5,7 +5,8 @@ from typing import Any
 
 import gymnasium
 
-_HOMES = {
+_PROBLEMS = {"Bets": "problems.bets", "CappedCoin": "problems.coin", "Fishery": "problems.fishery"}
+_HOMES = _PROBLEMS | {
     "CompoundReward": "wrapper",
     "MDPEnv": "mdp",
     "MDPVectorEnv": "mdp",
@@ -13,7 +14,7 @@ _HOMES = {
     "PriceVectorEnv": "price_vector",
     "learn": "learning",
 }
-__all__ = ["CompoundReward", "MDPEnv", "MDPVectorEnv", "PriceEnv", "PriceVectorEnv", "learn"]
+__all__ = list(_HOMES)
 
 
 def __getattr__(name: str) -> Any:
@@ -29,12 +30,14 @@ for _name, _single, _vector in (
     ("Bonds", "mdp:bonds_env", "mdp:bonds_vector"),
     ("ReturnMDP", "mdp:MDPEnv", "mdp:MDPVectorEnv"),
     ("Prices", "prices:PriceEnv", "price_vector:PriceVectorEnv"),
+    *((name, "problems.env:ProblemEnv", "problems.env:ProblemVectorEnv") for name in _PROBLEMS),
 ):
     # They check their own actions and the order of calls; Gymnasium's wrappers for that would slow each step.
     gymnasium.register(
         f"compoundrl/{_name}-v0",
         f"{__name__}.{_single}",
         vector_entry_point=f"{__name__}.{_vector}",
+        kwargs={"problem": _name} if _name in _PROBLEMS else {},
         order_enforce=False,
         disable_env_checker=True,
     )

@@ -1,0 +1,1 @@
+"""Problems whose optimum can be computed, to test a learner against."""
