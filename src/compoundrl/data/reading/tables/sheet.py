@@ -7,6 +7,7 @@ from typing import Self
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from compoundrl.core.errors import InputError, require
@@ -31,6 +32,11 @@ class Column:
     def is_text(self) -> bool:
         """Whether the cells are still to be parsed."""
         return bool(pa.types.is_string(self.cells.type) or pa.types.is_large_string(self.cells.type))
+
+    @property
+    def text(self) -> pa.Array:
+        """The cells as text, without the spaces and the apostrophe that spreadsheets put round it."""
+        return pc.utf8_trim(self.cells.cast(pa.string()).fill_null(""), " \t'\0\xa0").combine_chunks()
 
     @cached_property
     def sample(self) -> list[str]:
