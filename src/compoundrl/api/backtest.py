@@ -1,65 +1,124 @@
 """`compoundrl.backtest`."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
+from compoundrl.api.market import read_market
+from compoundrl.api.saving import REPORT, SUMMARY, TRADES
+from compoundrl.data.folds import folds_from
 from compoundrl.data.positions import read_positions
 from compoundrl.data.reading.options import ReadOptions
-from compoundrl.data.reading.reader import read_tradable
+from compoundrl.data.writing import csv_bytes
 from compoundrl.evaluation import backtest as books
+from compoundrl.evaluation.benchmark import Benchmark
+from compoundrl.evaluation.judgement import Judgement
+from compoundrl.evaluation.leaks import objection
+from compoundrl.evaluation.testbed import Testbed, limits_of
+from compoundrl.markets.history import History
 from compoundrl.settings.costs import Costs
 from compoundrl.settings.fields import sort_keywords
+from compoundrl.settings.study import Settings
+from compoundrl.storage.folder import check_writable, write_files
+from compoundrl.storage.paths import path_of
+from compoundrl.storage.record import to_json
+
+OWNER = "backtest"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class BacktestResult:
-    """What some positions would have made."""
+    """What some positions would have made. They are judged when more than their own figures is first asked for."""
 
-    summary: dict[str, Any]
-    """What `compoundrl backtest --json` prints."""
     _run: books.Backtest
+    _settings: Settings
+    _benchmark: Benchmark | None
+    _in_sample: int
+
+    @cached_property
+    def summary(self) -> dict[str, Any]:
+        """What `compoundrl backtest --json` prints."""
+        return {**self._run.metrics, "in_sample": self._in_sample, **self._judgement.summary}
+
+    @property
+    def verdict(self) -> str:
+        """`edge`, `fragile` or `no-edge`."""
+        return self.summary["verdict"]
 
     @cached_property
     def equity(self) -> pd.Series:
         """Equity, from 1, at each fill price after the first, and then at the last close."""
         return pd.Series(self._run.account.equity, self._run.mark_times, name="equity", copy=False)
 
+    @cached_property
+    def trades(self) -> pd.DataFrame:
+        """Each fill."""
+        from compoundrl.report.trades import trades_frame
+
+        return trades_frame(self._judgement)  # type: ignore[arg-type]
+
+    def save(self, folder: str | Path) -> None:
+        """Write the summary, the trades and the report. An earlier backtest there is replaced; other files stay."""
+        from compoundrl.report.study import render
+
+        page = render(self._judgement)  # type: ignore[arg-type]
+        files: dict[str, str | bytes] = {TRADES: csv_bytes(self.trades), REPORT: page}
+        write_files(path_of(folder), files | {SUMMARY: to_json(self.summary)}, OWNER)
+
     def to_frame(self) -> pd.DataFrame:
         """The metrics as one row."""
         return pd.DataFrame([self._run.metrics])
 
     def __getitem__(self, key: str) -> Any:
-        return self.summary[key]
+        return (self._run.metrics if key in self._run.metrics else self.summary)[key]
 
     def __repr__(self) -> str:
         return f"BacktestResult({', '.join(f'{key}={value}' for key, value in self._run.metrics.items())})"
 
     def _repr_html_(self) -> str:
-        return self.to_frame().to_html(index=False)
+        from compoundrl.report.study import summary_html
+
+        return summary_html(self._judgement)  # type: ignore[arg-type]
+
+    @cached_property
+    def _judgement(self) -> Judgement:
+        run, settings = self._run, replace(self._settings, **limits_of(self._run.orders))
+        folds = folds_from(run.prices.time, settings.folds, run.first_bar)
+        bed = Testbed(run.prices, settings, folds, History.of(run.prices, settings, wanted=()), self._benchmark)
+        judged, doubt = bed.judge(run, found := objection(run, self._in_sample)), []
+        if self._in_sample:
+            doubt.append(
+                f"{self._in_sample:,} of these positions are in sample: the policy was trained on their bars, "
+                "so these figures flatter it. The study's own are out of sample."
+            )
+        elif found:
+            doubt.append("These figures rest on a likely leak of later prices into the positions.")
+        return replace(judged, doubts=judged.doubts + doubt)
 
 
-def backtest(prices: Any, positions: Any, **options: Any) -> BacktestResult:
-    """Execute `positions` on `prices`, after costs. The keywords mirror the command's options.
+def backtest(
+    prices: Any,
+    positions: Any,
+    *,
+    benchmark: Any = (),
+    folds: int = Settings.folds,
+    out: str | Path | None = None,
+    **options: Any,
+) -> BacktestResult:
+    """Execute `positions` on `prices` after costs, and judge them. The keywords mirror the command's options.
 
     `positions` is a positions file, a DataFrame like one, a Series by time, or an array with a row a bar.
     """
     trading, reading = sort_keywords(options, Costs, ReadOptions)
-    costs, prices = Costs(**trading), read_tradable(prices, **reading)
+    settings = Settings(**trading, benchmark=benchmark, folds=folds)
+    if out is not None:
+        check_writable(path_of(out), (SUMMARY, TRADES, REPORT), OWNER)
+    prices, yardstick = read_market(prices, settings, reading)
     orders = read_positions(positions, prices)
-    run = books.backtest(prices, orders.positions, costs)
-    notes = run.notes()
-    if orders.in_sample:
-        notes.append(
-            f"{orders.in_sample:,} of these positions are in sample: the policy was trained on their bars, "
-            "so these figures flatter it. The study's own are out of sample."
-        )
-    summary = {
-        **run.metrics,
-        "in_sample": orders.in_sample,
-        "optimistic": costs.fill == "same-close",
-        "notes": notes,
-    }
-    return BacktestResult(summary, run)
+    result = BacktestResult(books.backtest(prices, orders.positions, settings), settings, yardstick, orders.in_sample)
+    if out is not None:
+        result.save(out)
+    return result

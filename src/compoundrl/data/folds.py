@@ -26,7 +26,8 @@ def walk_forward(time: pd.Index, folds: int, first: int | None = None) -> list[r
         f"There are {len(time)} rows of prices, and a study in {folds} folds needs at least {needed}. "
         "Give a longer file; a verdict takes thousands to mean much.",
     )
-    found = folds_from(time, folds, len(time) // 2 if first is None else first)
+    start = time.searchsorted(time[len(time) // 2 if first is None else first])
+    found = folds_from(time, folds, int(start))
     require(
         first is not None or found[0].start >= LEAST_BARS // 2,
         "Too many rows share one time stamp to split them by time. Check the time column.",
@@ -38,5 +39,5 @@ def folds_from(time: pd.Index, folds: int, first: int) -> list[range]:
     """The bars from `first` on in up to `folds` equal parts."""
     starts = np.linspace(first, len(time), folds + 1).astype(int)[:-1]
     # Ticks that share a stamp stay together, since a positions file can name a bar only by its stamp.
-    edges = [*np.unique(time.searchsorted(time[starts])).tolist(), len(time)]
+    edges = [*np.unique(time.searchsorted(time[starts]).clip(min=first)).tolist(), len(time)]
     return [range(start, stop) for start, stop in pairwise(edges)]

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -78,7 +79,7 @@ class Testbed:
             doubts=[doubt for test in STRESS_TESTS.values() for doubt in test.doubts(strategy)],
             baselines=self.baselines,
             ceiling=ceiling,
-            verdict=verdict_on(strategy, stressed, self.baselines, settled, objection),
+            verdict=verdict_on(strategy, stressed, self.baselines, learned, settled, objection),
         )
 
     @cached_property
@@ -97,3 +98,9 @@ class Testbed:
             return uniform(self._live, bars.start)[0]
         known = bars.start if bars.start >= least else max(bars.stop, least)
         return constant_kelly(self.history.past(known), self.settings)
+
+
+def limits_of(positions: NDArray) -> dict[str, Any]:
+    """The settings under which given `positions` are allowed, so that the constant baseline may do as much."""
+    gross = float(np.nansum(abs(positions), axis=1).max())
+    return {"short": bool((positions < 0).any()), "max_leverage": min(gross, 100.0) if gross > 1 + 1e-9 else 1.0}

@@ -64,10 +64,11 @@ def verdict_on(
     strategy: Backtest,
     stressed: Mapping[str, Backtest],
     baselines: Mapping[str, Backtest],
-    settled: bool = False,
-    objection: str = "",
+    learned: bool,
+    settled: bool,
+    objection: str,
 ) -> Verdict:
-    """The verdict on `strategy`, which may have `settled` on the constant position in every fold.
+    """The verdict on `strategy`, which may have been `learned` walk-forward, and have `settled` on the constant.
 
     An `objection` says why its positions are no evidence of an edge, whatever they earned.
     """
@@ -86,12 +87,13 @@ def verdict_on(
     name, failed = named(1.0 if objection else p_value, stress_p_values)
     at_equal_risk = {} if ruined else _at_equal_risk(strategy, baselines)
     decisive = {baseline: excess[baseline] for baseline in against}
+    terms = f"{'out of sample and ' * learned}after costs, "
     if name == "no-edge":
-        sentence = f"No edge: {objection or _shortfall(strategy, decisive, settled)}."
+        sentence = f"No edge: {objection or _shortfall(strategy, decisive, settled, terms)}."
         sentence += "" if objection or settled else _consolation(at_equal_risk, against)
     else:
         beat = f"the strategy beat {listed(against)} by more than luck explains ({chance(p_value)})"
-        sentence = passed(f"{'' if failed else 'out of sample and after costs, '}{beat}", failed)
+        sentence = passed(beat if failed else terms + beat, failed)
     return Verdict(
         name=name,
         sentence=sentence,
@@ -157,9 +159,9 @@ def _at_equal_risk(strategy: Backtest, baselines: Mapping[str, Backtest]) -> dic
     }
 
 
-def _shortfall(strategy: Backtest, excess: Mapping[str, Total], settled: bool) -> str:
+def _shortfall(strategy: Backtest, excess: Mapping[str, Total], settled: bool, terms: str) -> str:
     if strategy.account.ruined:
-        return "the strategy was ruined out of sample. Its equity reached zero"
+        return "the strategy was ruined. Its equity reached zero"
     if not strategy.metrics["trades"]:
         return "the strategy stayed in cash and never traded"
     if settled:
@@ -170,7 +172,7 @@ def _shortfall(strategy: Backtest, excess: Mapping[str, Total], settled: bool) -
     odds_of_luck = chance(excess[hardest].p_value)
     if excess[hardest].value > 0:
         return f"the strategy's excess growth over {NAMES[hardest]} is within what luck gives ({odds_of_luck})"
-    return f"out of sample and after costs, the strategy did not beat {NAMES[hardest]} ({odds_of_luck})"
+    return f"{terms}the strategy did not beat {NAMES[hardest]} ({odds_of_luck})"
 
 
 def _consolation(at_equal_risk: Mapping[str, Total], against: list[str]) -> str:
