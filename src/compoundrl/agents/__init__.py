@@ -9,6 +9,8 @@ AGENTS = {
     "eg": "online.eg:ExponentiatedGradient",
     "ons": "online.ons:NewtonStep",
     "pamr": "online.pamr:PassiveAggressive",
+    "sma": "rules.sma:MovingAverage",
+    "fixed": "rules.fixed:Fixed",
     "trend": "rules.trend:Trend",
     "momentum": "rules.momentum:Momentum",
     "risk-parity": "rules.risk_parity:RiskParity",

@@ -9,6 +9,7 @@ from compoundrl.api.migration import current_options
 from compoundrl.api.saving import Saved, read_summary
 from compoundrl.core.errors import InputError
 from compoundrl.data.reading.options import ReadOptions
+from compoundrl.evaluation.strategy import without_code
 from compoundrl.settings.fields import split_keywords
 from compoundrl.settings.study import Settings
 from compoundrl.storage.paths import path_of
@@ -40,7 +41,7 @@ def read_config(path: str | Path) -> dict[str, Any]:
         except (OSError, ValueError) as error:
             raise InputError(f"Cannot read the options in {path}: {error}. Give lines such as fee_bps = 10.") from error
     found = {name.replace("-", "_"): value for name, value in found.items() if value is not None}
-    return found | ReadOptions(**split_keywords(found, ReadOptions)[0]).chosen()
+    return without_code(found) | ReadOptions(**split_keywords(found, ReadOptions)[0]).chosen()
 
 
 def _is_record(path: Path) -> bool:

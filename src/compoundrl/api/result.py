@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any, Self
 import pandas as pd
 
 from compoundrl.agents import AGENTS
-from compoundrl.agents.agent import Agent
 from compoundrl.api.migration import current_options
 from compoundrl.api.saving import FORMAT_VERSION, POSITIONS, PRICES, REPORT, TRADES, Saved
 from compoundrl.api.signal import Signal
@@ -43,13 +42,13 @@ class Result:
     """The verdict, the out-of-sample positions, and the policy that was trained on all of the data."""
 
     _saved: Saved
-    _agent: Agent | None = None
-    """The user's own."""
+    _given: Strategy | None = None
+    """Unless the record alone says what traded."""
     _study: Study | None = None
     """Only a fresh result still has its books."""
 
     @classmethod
-    def of(cls, study: Study, reading: ReadOptions, agent: Agent | None = None) -> Self:
+    def of(cls, study: Study, reading: ReadOptions, strategy: Strategy) -> Self:
         """The result of `study`, whose prices were read with the options `reading`."""
 
         def content(name: str) -> bytes:
@@ -63,7 +62,7 @@ class Result:
             return csv_bytes(trades_frame(study) if name == TRADES else _positions(study))
 
         summary = {**study.summary, "reading": strict(reading.chosen()), "format_version": FORMAT_VERSION}
-        return cls(Saved(summary, Training.of(study.prices, study.features), study.final, content), agent, study)
+        return cls(Saved(summary, Training.of(study.prices, study.features), study.final, content), strategy, study)
 
     @property
     def summary(self) -> dict[str, Any]:
@@ -100,7 +99,9 @@ class Result:
         given = read_again(prices, self.summary["reading"], strategy.settings.features, reading)
         latest = Latest.of(given, self._prices, training, strategy.settings.features)
         decisions = Decisions(strategy.agent, self._saved.policy, strategy.settings, training, latest)
-        return Signal.of(decisions, self.summary, holding, equity)
+        signal = Signal.of(decisions, self.summary, holding, equity)
+        signal.summary["notes"] += code_notes(self.summary, strategy)
+        return signal
 
     def save(self, folder: str | Path) -> None:
         """Write the study's folder. An earlier study there is replaced whole; other files stay."""
@@ -132,7 +133,7 @@ class Result:
 
     @property
     def _strategy(self) -> Strategy:
-        return Strategy.of({} if self._agent is None else {"agent": self._agent}, current_options(self.summary))
+        return self._given or saved_strategy(self.summary)
 
     @cached_property
     def _prices(self) -> Prices | None:
@@ -148,12 +149,33 @@ class Result:
         return frame.astype(dict.fromkeys(frame.columns[1:], float)) if name == POSITIONS else frame
 
 
-def load(folder: str | Path, *, agent: Agent | None = None) -> Result:
-    """The study saved in `folder`. One that used the user's own `agent` needs it again for `signal`."""
+def load(folder: str | Path, *, agent: Any = None) -> Result:
+    """The study saved in `folder`. `signal` needs the user's own `agent` again, as itself or as FILE.py:NAME."""
     saved = Saved.read(path_of(folder))
-    used = saved.summary["settings"].get("agent")
-    require(agent is None or used not in AGENTS, f"{folder} used the built-in agent {used}. Leave out agent=.")
-    return Result(saved, agent)
+    return Result(saved, None if agent is None else saved_strategy(saved.summary, agent))
+
+
+def saved_strategy(summary: Mapping[str, Any], agent: Any = None) -> Strategy:
+    """What a saved study trades. The user's own `agent` must be given again, and gets the options that it had."""
+    options = current_options(summary)
+    used = options.get("agent")
+    require(agent is None or used not in AGENTS, f"The study used the built-in agent {used}. Leave out --agent.")
+    strategy = Strategy.of({} if agent is None else {"agent": agent}, options)
+    require(agent is None or strategy.code, f"The study used the agent {used}. Give its code, as FILE.py:NAME.")
+    return strategy
+
+
+def code_notes(summary: Mapping[str, Any], strategy: Strategy) -> list[str]:
+    """A warning, if the user's agent is not the one that the study judged."""
+    code, options = summary.get("code"), strict(strategy.own_options)
+    if not (code and strategy.code) or (
+        code["sha256"] == strategy.code.sha256 and options.items() <= summary["settings"].items()
+    ):
+        return []
+    return [
+        f"The code or the options of {strategy.settings.agent} have changed since the study, or Python has. "
+        "The verdict is on the earlier code, and says nothing of this position. Run the study again."
+    ]
 
 
 def read_again(source: Any, first: Mapping[str, Any], features: Sequence[str], reading: Mapping[str, Any]) -> Prices:

@@ -34,8 +34,8 @@ def study(
         workers: Threads to fit on. Default: one a core.
         cluster: The address of a Dask scheduler to fit on.
         progress: Hears the share of the training that is done.
-        **options: The command's options, such as `fee_bps`, and the agent's own. `agent` may also be an object
-            of the user's with `fit` and `decide`: see `Agent`.
+        **options: The command's options, such as `fee_bps`, and the agent's own. `agent` may also be the user's
+            function from prices to weights, or object with `fit` and `decide`: see `Agent`.
     """
     reading, asked, defaults = gathered(config, options)
     strategy = Strategy.of(asked, defaults)
@@ -52,7 +52,7 @@ def study(
         cluster=cluster,
         keep_fits=out is not None,
     )
-    result = Result.of(found, ReadOptions(**reading), None if strategy.is_built_in else strategy.given)
+    result = Result.of(found, ReadOptions(**reading), strategy)
     if out is not None:
         result.save(out)
         Job.of(prices, found.data_hash, strategy).forget_fits()

@@ -31,7 +31,7 @@ class Layout(DefaultFormatter):
 
 def show_agent_options(arguments: Sequence[str]) -> None:
     """Print the options of the agent that `arguments` name, if they name one."""
-    if named := re.search(r"--agents?[= ]([\w-]+)", " ".join(arguments)):
+    if named := re.search(r"--agents?[= ]([\w-]+)(?=[:, ]|$)", " ".join(arguments)):
         from compoundrl.evaluation.strategy import agent_named, own_options
 
         agent = agent_named(named[1])

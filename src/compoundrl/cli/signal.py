@@ -17,6 +17,7 @@ def signal(
     holding: Annotated[str | None, Parameter(allow_leading_hyphen=True)] = None,
     equity: float | None = None,
     positions: Path | None = None,
+    agent: str | None = None,
     reading: Reading = None,
     json: Json = False,
 ) -> None:
@@ -26,11 +27,12 @@ def signal(
         holding: What you hold, in fractions of equity: 0.5, or AAA=0.3,BBB=0.2. Default: the policy's own.
         equity: The account's value in money, to get orders in money and units. Default: none.
         positions: A CSV file to write the decision for every bar to. Default: none.
+        agent: Your own rule or agent as FILE.py:NAME, if the study used one. Default: none.
     """
     from compoundrl.api.result import load
     from compoundrl.report.results import show_notes, show_signal
 
-    found = load(folder).signal(files, holding=holding, equity=equity, **keywords(reading))
+    found = load(folder, agent=agent).signal(files, holding=holding, equity=equity, **keywords(reading))
     if positions:
         found.save_positions(positions)
     show_notes(found.summary)

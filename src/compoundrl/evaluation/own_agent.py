@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from compoundrl.agents.agent import Fit, State
 from compoundrl.core.errors import InputError, require
+from compoundrl.data.prices import spoken
 from compoundrl.evaluation.policy import Policy
 from compoundrl.evaluation.policy_file import policy_bytes
 from compoundrl.markets.history import History, Observations
@@ -28,7 +29,7 @@ class OwnAgent:
     def __post_init__(self) -> None:
         require(
             hasattr(self.agent, "fit") and hasattr(self.agent, "decide"),
-            f"{self.name} is no agent. An agent is a name, or an object with fit and decide.",
+            f"{self.name} is no agent. An agent is a name, a function of prices, or an object with fit and decide.",
         )
         require(
             not isinstance(self.agent, type),
@@ -70,12 +71,30 @@ class OwnAgent:
         positions, bars = decided(seen, state), len(seen) - start
         if positions.shape != (bars, seen.assets):
             return positions  # the policy refuses these, and says why
-        for kept in sorted({1, 2, bars // 4, bars // 2} - {0}):
-            if kept < bars:
-                early = decided(seen.cut(slice(start + kept)), deepcopy(before))
-                require(
-                    np.allclose(early, positions[:kept], rtol=0, atol=TOLERANCE, equal_nan=True),
-                    f"{self.name}.decide looks ahead: its positions up to bar {start + kept - 1} change when "
-                    "later bars are removed. Use only each bar's own past, and no unseeded chance.",
+        for kept in self._cuts(positions):
+            early = decided(seen.cut(slice(start + kept)), deepcopy(before))
+            require(early.shape == (kept, seen.assets), f"{self.name} does not give one row for each bar that it sees.")
+            differs = ~np.isclose(early, positions[:kept], rtol=0, atol=TOLERANCE, equal_nan=True)
+            if differs.any():
+                row, asset = np.argwhere(differs)[0]
+                before_cut, after_cut = (_order(table[row, asset]) for table in (positions, early))
+                raise InputError(
+                    f"{self.name} looks ahead: its position in {seen.prices.symbols[asset]} at "
+                    f"{spoken(seen.time[start + row])} is {before_cut}, but {after_cut} once the bars after "
+                    f"{spoken(seen.time[start + kept - 1])} are removed. Use only each bar's own past: no shift(-1), "
+                    "centred window, backward fill or statistic of the whole file, and no unseeded chance."
                 )
         return positions
+
+    def _cuts(self, positions: NDArray) -> list[int]:
+        """How many bars each shortened copy keeps. A peek shows best where the position changes."""
+        learns, bars = getattr(self.agent, "learns", True), len(positions)
+        changes = np.flatnonzero((abs(np.diff(np.nan_to_num(positions, nan=1e9), axis=0)) > TOLERANCE).any(axis=1))
+        count = 2 if learns else 7  # a rule decides all of the folds in one call
+        chosen = changes[np.linspace(0, len(changes) - 1, count).astype(int)] if len(changes) else changes
+        cuts = {bars // 4, bars // 2, *((1, 2) if learns else ()), *(chosen + 1).tolist(), *(chosen + 2).tolist()}
+        return sorted(cut for cut in cuts if 0 < cut < bars)
+
+
+def _order(position: float) -> str:
+    return "no order" if np.isnan(position) else f"{position:.4g}"

@@ -1,6 +1,6 @@
 """What a study found."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from importlib.metadata import version
 from typing import Any
 
@@ -9,6 +9,7 @@ from compoundrl.data.prices import stamp
 from compoundrl.evaluation.backtest import Backtest
 from compoundrl.evaluation.judgement import Judgement
 from compoundrl.evaluation.policy import Policy
+from compoundrl.evaluation.user_code import Code
 
 LIBRARIES = ("compoundrl", "jax", "equinox", "optax", "numpy", "pandas")
 
@@ -20,6 +21,8 @@ class Study(Judgement):
     data_hash: str
     options: dict[str, Any]
     """Those of `settings` and the agent's own."""
+    code: Code | None
+    """Of a user's agent."""
     features: Features
     """Of every bar, in and out of sample."""
     policies: list[Policy]
@@ -61,6 +64,7 @@ class Study(Judgement):
                 "hash": self.data_hash,
             },
             "settings": self.options,
+            "code": self.code and asdict(self.code),
             "versions": {name: version(name) for name in LIBRARIES},
             "device": self.device,
         }

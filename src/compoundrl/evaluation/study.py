@@ -14,6 +14,7 @@ from compoundrl.evaluation.backtest import Backtest
 from compoundrl.evaluation.benchmark import Benchmark
 from compoundrl.evaluation.fitting import Fitted, cores, fit_all
 from compoundrl.evaluation.job import Job, digest
+from compoundrl.evaluation.leaks import objection
 from compoundrl.evaluation.policy import Policy
 from compoundrl.evaluation.result import Study, growth_by_fold
 from compoundrl.evaluation.strategy import Strategy
@@ -64,10 +65,12 @@ def _studied(job: Job, history: History, fitted: Fitted, benchmark: Benchmark | 
 
     with ThreadPoolExecutor(workers or cores()) as threads:
         seed_growth = list(threads.map(growth_alone, range(max((one.fit.seeds for one in policies), default=0))))
+    traded = run(policies or [final])
     return Study(
-        **vars(bed.judge(run(policies or [final]))),
+        **vars(bed.judge(traded, objection(traded) if job.strategy.may_leak else "")),
         data_hash=job.data_hash,
         options=job.strategy.options,
+        code=job.strategy.code,
         features=history.features,
         policies=policies or [replace(final, constant=constant) for constant in bed.constants],
         final=final,

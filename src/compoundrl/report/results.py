@@ -39,16 +39,18 @@ def show_study(summary: Mapping[str, Any], folder: Path, files: Sequence[Path]) 
     """The verdict, one table, and what to run next."""
     show_verdict(summary)
     _metrics({RUNS[name]: run for name, run in {"strategy": summary["strategy"], **summary["baselines"]}.items()})
+    code = ["--agent", summary["code"]["source"]] if summary["code"] else []
     say(f"Traded by fold: {', '.join(summary['models'])}")
     say(f"Report:         {folder / 'report.html'}")
-    say(f"Next position:  {shlex.join(['compoundrl', 'signal', str(folder), *map(str, files)])}")
+    say(f"Next position:  {shlex.join(['compoundrl', 'signal', str(folder), *map(str, files), *code])}")
 
 
-def show_backtest(summary: Mapping[str, Any]) -> None:
-    """The metrics."""
-    _metrics({"Positions": summary})
-    if summary["ruined"]:
-        say("Ruined: equity reached zero.", "bold red")
+def show_backtest(summary: Mapping[str, Any], folder: Path | None) -> None:
+    """The verdict, and one table."""
+    show_verdict(summary)
+    _metrics({"Positions": summary} | {RUNS[name]: run for name, run in summary["baselines"].items()})
+    if folder:
+        say(f"Report: {folder / 'report.html'}")
 
 
 def show_signal(summary: Mapping[str, Any]) -> None:

@@ -1,0 +1,146 @@
+"""A user's rule: a pandas function from prices to target weights."""
+
+import ast
+import inspect
+import traceback
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from compoundrl.agents.agent import Fit, State
+from compoundrl.core.errors import InputError, require
+from compoundrl.data.prices import Prices, spoken
+from compoundrl.markets.history import History, Observations
+from compoundrl.settings.study import Settings
+
+REQUIRED = inspect.Parameter.empty
+
+
+@dataclass(frozen=True)
+class FunctionRule:
+    """`function(frame, **keywords)` gives weights by time, and NaN places no order."""
+
+    function: Callable[..., Any]
+    keywords: Mapping[str, Any] = field(default_factory=dict)
+    """Its options: each parameter after the first whose value can be typed and saved."""
+
+    ignores = ("objective",)
+    learns = False
+
+    @classmethod
+    def of(cls, function: Callable[..., Any]) -> Self:
+        """The rule with the function's own defaults."""
+        parameters = list(inspect.signature(function).parameters.values())[1:]
+        named = [one for one in parameters if one.kind in (one.POSITIONAL_OR_KEYWORD, one.KEYWORD_ONLY)]
+        return cls(function, {one.name: one.default for one in named if _is_literal(one.default)})
+
+    @property
+    def __name__(self) -> str:
+        function = self.function.func if isinstance(self.function, partial) else self.function
+        return getattr(function, "__name__", type(function).__name__)
+
+    def with_options(self, changes: Mapping[str, Any]) -> Self:
+        """The rule with other keywords, each a value or what a user types for one."""
+        values = {name: _literal(value, self.keywords[name]) for name, value in changes.items()}
+        for name, value in values.items():
+            require(_is_literal(value), f"{name} is {value!r}. Give a number, text, true or false, or a list of those.")
+        return replace(self, keywords={**self.keywords, **values})
+
+    def fit(self, past: History, settings: Settings, seed: int) -> Fit:
+        """Nothing is learned. Weights that the study's limits will cut are a finding."""
+        for name, value in self.keywords.items():
+            require(value is not REQUIRED, f"{self.__name__} needs {name}. Give it a default, or add :{name}=VALUE.")
+        weights = np.nan_to_num(self.weights(past.prices))
+        gross, cuts = abs(weights).sum(axis=1).max(), []
+        if weights.min() < 0 and not settings.short:
+            cuts.append(f"{self.__name__} asks for shorts, which are held as cash. Give --short to trade them.")
+        if gross > settings.gross_limit + 1e-6:
+            cuts.append(
+                f"{self.__name__} asks for up to {gross:.3g} times equity, which is cut to {settings.gross_limit:g}. "
+                "Give --max-leverage to allow more."
+            )
+        return Fit(self.__name__, findings=cuts)
+
+    def decide(
+        self, fit: Fit, seen: Observations, start: int, holding: NDArray, settings: Settings, state: State
+    ) -> NDArray:
+        """The function's weights. An order from before an asset could be held is placed once it can."""
+        weights = self.weights(seen.prices)
+        is_new = seen.live[start:] & ~np.vstack([state.get("live", np.zeros(seen.assets, bool)), seen.live[start:-1]])
+        state["live"] = seen.live[-1]
+        for bar, asset in np.argwhere(is_new & np.isnan(weights[start:])):
+            earlier = weights[: start + bar, asset]
+            weights[start + bar, asset] = np.append(np.nan, earlier[~np.isnan(earlier)])[-1]
+        return weights[start:]
+
+    def weights(self, prices: Prices) -> NDArray[np.float64]:
+        """(bars, assets): what the function makes of `prices`."""
+        try:
+            found = self.function(prices.to_frame(), **self.keywords)
+        except Exception as error:
+            raise failure(f"The rule {self.__name__} failed on {len(prices):,} bars", error) from error
+        try:
+            return _table(found, prices)
+        except (TypeError, ValueError) as error:
+            shape = "a Series" if len(prices.symbols) == 1 else "a DataFrame with a column a symbol"
+            raise InputError(
+                f"What the rule {self.__name__} returned cannot be traded: {error}. Return weights by time, as {shape}."
+            ) from error
+
+
+def failure(what: str, error: BaseException) -> InputError:
+    """An error in the user's code, with the line of theirs that it came from."""
+    frames = [one for one in traceback.extract_tb(error.__traceback__)[1:] if not one.filename.startswith("<frozen")]
+    place = f" ({Path(frames[0].filename).name}, line {frames[0].lineno})" if frames else ""
+    return InputError(f"{what}{place}: {type(error).__name__}: {error}")
+
+
+def _table(found: Any, prices: Prices) -> NDArray[np.float64]:
+    if not isinstance(found, pd.Series | pd.DataFrame):
+        require(np.ndim(found), f"it is {found!r}")
+        values = np.array(found, float).reshape(len(found), -1)
+        require(values.shape == prices.close.shape, f"its shape is {np.shape(found)}, not {prices.close.shape}")
+        return values
+    values = found.to_numpy(float, na_value=np.nan).reshape(len(found), -1 if len(found) else 0)
+    if len(prices.symbols) == 1:
+        require(values.shape[1] == 1, f"it has {values.shape[1]} columns for one asset")
+        assets = [0]
+    else:
+        require(isinstance(found, pd.DataFrame), f"it has one column for {len(prices.symbols)} assets")
+        assets = pd.Index(prices.symbols).get_indexer(found.columns).tolist()
+        require(-1 not in assets, f"its column {found.columns[np.argmin(assets)]!r} is no symbol of the prices")
+    table, bars = np.full((len(prices) + 1, len(prices.symbols)), np.nan), np.arange(len(prices))
+    if not found.index.equals(prices.time):
+        require(isinstance(found.index, pd.DatetimeIndex) == prices.dated, "its index is not of the prices' times")
+        # A label between two bars, such as a month's end on a Sunday, is acted on at the later one.
+        bars = prices.time.searchsorted(found.index)
+    table[bars[:, None], assets] = values
+    if np.isinf(table[:-1]).any():
+        raise ValueError(f"its weight at {spoken(prices.time[np.isinf(table).any(axis=1).argmax()])} is infinite")
+    return table[:-1]
+
+
+def _is_literal(value: Any) -> bool:
+    if isinstance(value, tuple | list):
+        return all(map(_is_literal, value))
+    return value is None or value is REQUIRED or isinstance(value, bool | int | float | str)
+
+
+def _literal(value: Any, like: Any) -> Any:
+    """`value` as the kind of thing that `like` is."""
+    value = value.tolist() if isinstance(value, np.generic | np.ndarray) else value
+    if isinstance(like, tuple | list):
+        items = value.split(",") if isinstance(value, str) else value if isinstance(value, tuple | list) else [value]
+        return type(like)(_literal(item, like[0] if like else None) for item in items)
+    if isinstance(value, str) and not isinstance(like, str):
+        with suppress(ValueError, SyntaxError):
+            return ast.literal_eval(value.capitalize())
+        require(not isinstance(like, int | float), f"{value!r} cannot stand for {like!r}. Give a value of that kind.")
+    return value
