@@ -17,8 +17,7 @@ class Settings(Costs):
     """The terms of a study, whatever its agent. An agent declares its own options."""
 
     agent: str = "exact"
-    """exact, q, reinforce, ppo, dqn, eg, ons, pamr, sma, trend, momentum, risk-parity, fixed, or your own as
-    FILE.py:NAME. Options follow as :option=value. With --help, lists its options."""
+    """A learner or a rule as NAME[:option=value], or yours as FILE.py:NAME. With --help, lists its options."""
     objective: Objective = "compound"
     """`compound` maximises log growth, `simple` the average return."""
     bet_fraction: float = 1.0
