@@ -76,7 +76,7 @@ class ProfitSharing(NamedTuple):
 
 
 class RiskSensitive(NamedTuple):
-    """After Mihatsch and Neuneier: bad surprises weigh 1 + κ and good ones 1 − κ."""
+    """After Mihatsch and Neuneier: negative TD errors weigh 1 + κ and positive ones 1 − κ."""
 
     kappa: float = 0.5
 
@@ -130,6 +130,6 @@ def check_rule(rule: Rule) -> None:
         )
 
 
-def fraction_slope(bet_fraction: Values, net_return: Values) -> Values:
+def fraction_gradient(bet_fraction: Values, net_return: Values) -> Values:
     """The derivative of log(1 + f·R) by f, along which a bet fraction is learned online."""
     return net_return / (1 + bet_fraction * net_return)

@@ -11,7 +11,7 @@ from gymnasium import spaces
 
 from compoundrl.agents.tabular.learning import Learned, Options
 from compoundrl.agents.tabular.loop import scalar_work
-from compoundrl.agents.tabular.step import Memory, Outcome, arrived, learn_from
+from compoundrl.agents.tabular.step import TrainState, Transition, arrived, learn_from
 from compoundrl.core.errors import InputError, require
 from compoundrl.core.objective import reward
 from compoundrl.core.updates import WorstCase
@@ -40,31 +40,31 @@ def learn(env: gymnasium.Env, bet_fraction: float | None = None, discount: float
     )
     with scalar_work():
         runs = [list(_run(env, chosen, rng)) for rng in chosen.generators()]
-    history = np.array([[memory.q for memory in run] for run in runs]).swapaxes(0, 1)
+    history = np.array([[learner.q for learner in run] for run in runs]).swapaxes(0, 1)
     return Learned.of(chosen, history, stacked([run[-1] for run in runs]))
 
 
-def _run(env: gymnasium.Env, options: Options, rng: np.random.Generator) -> Iterator[Memory]:
-    """One run's memory at each snapshot."""
+def _run(env: gymnasium.Env, options: Options, rng: np.random.Generator) -> Iterator[TrainState]:
+    """One run's train state at each snapshot."""
     states, number = _numbering(env.observation_space)
     (actions,), (first_action,) = _parts(env.action_space)
     plan, snapshots = jax.device_put(options.plan()), set(options.snapshot_steps().tolist())
-    memory = options.memory((states, actions), options.initial or 0.0, rng)
+    learner = options.first_state((states, actions), options.initial or 0.0, rng)
     state = number(env.reset(seed=int(rng.integers(2**32)))[0])
-    memory = _arrived(plan, memory, state, rng.random())
+    learner = _arrived(plan, learner, state, rng.random())
     returns = ReturnReader(0)  # `_reward` refuses all ruin
     for done in range(1, options.steps + 1):
-        action = int(memory.action)
+        action = int(learner.action)
         observation, paid, terminated, truncated, info = env.step(action + first_action)
         net_return, ended = returns.read(paid, terminated, info), bool(terminated or truncated)
-        learned = None if memory.fractions is None else np.asarray(memory.fractions)[state, action]
+        learned = None if learner.fractions is None else np.asarray(learner.fractions)[state, action]
         earned = _reward(options, learned or options.bet_fraction, net_return)
         next_state = number(observation)
         state = number(env.reset()[0]) if ended else next_state
-        outcome = Outcome(earned, net_return, next_state, bool(terminated), ended, state)
-        memory = _learn_from(plan, memory, outcome, rng.random())
+        transition = Transition(earned, net_return, next_state, bool(terminated), ended, state)
+        learner = _learn_from(plan, learner, transition, rng.random())
         if done in snapshots:
-            yield jax.device_get(memory)
+            yield jax.device_get(learner)
 
 
 def _reward(options: Options, bet_fraction: float, net_return: float) -> float:

@@ -9,8 +9,8 @@ import jax
 import numpy as np
 from numpy.typing import NDArray
 
-from compoundrl.agents.tabular.loop import World, begin, player, scalar_work
-from compoundrl.agents.tabular.step import FRACTIONS, INDEX, Memory, Plan
+from compoundrl.agents.tabular.loop import Dynamics, advance, begin, scalar_work
+from compoundrl.agents.tabular.step import FRACTIONS, INDEX, Plan, TrainState
 from compoundrl.core.compounding import check_bet_and_discount
 from compoundrl.core.errors import require
 from compoundrl.core.objective import Objective
@@ -94,7 +94,7 @@ class Options:
         plan = Plan(self.rule, self.discount, size, decay or None, self.epsilon, self.temperature)
         return jax.tree.map(float, plan)
 
-    def memory(self, shape: tuple[int, int], initial: float, rng: np.random.Generator) -> Memory:
+    def first_state(self, shape: tuple[int, int], initial: float, rng: np.random.Generator) -> TrainState:
         """One run's tables before learning."""
         # Values that differ in their last digits break ties at random, and at no cost in the loop.
         q = initial + 1e-13 * (1 + abs(initial)) * rng.random(shape)
@@ -102,7 +102,7 @@ class Options:
         used = self.plan().step_decay, traced, self.learn_fraction, self.learn_fraction
         firsts = 0.0, 0.0, self.first_fraction, 0.0
         tables = (np.full(shape, first) if use else None for use, first in zip(used, firsts, strict=True))
-        return Memory(INDEX(0), INDEX(0), INDEX(0), q, np.float64(0), *tables)
+        return TrainState(INDEX(0), INDEX(0), INDEX(0), q, np.float64(0), *tables)
 
     def generators(self) -> list[np.random.Generator]:
         """One for each run."""
@@ -128,8 +128,8 @@ class Learned:
     """Each run's estimate of the mean reward, for the rules that keep one."""
 
     @classmethod
-    def of(cls, options: Options, history: NDArray, last: Memory) -> Self:
-        """From the snapshots, and the runs' stacked memories at the end."""
+    def of(cls, options: Options, history: NDArray, last: TrainState) -> Self:
+        """From the snapshots, and the runs' stacked train states at the end."""
         require(
             np.isfinite(history).all(),
             "The values grew without bound. Give a smaller step_size, trace_decay or discount.",
@@ -163,20 +163,19 @@ def q_learning(mdp: ReturnMDP, bet_fraction: float = 1.0, discount: float = 0.9,
     snapshots, chunk = chosen.snapshot_steps(), max(CHUNK // chosen.runs, 1)
     history = np.empty((len(snapshots), chosen.runs, *shape))
     with scalar_work():
-        plan, world = jax.device_put((chosen.plan(), World.of(mdp, rewards)))
-        runs = [
-            begin(plan, world, chosen.memory(shape, initial, rng), rng.integers(2**64, dtype=np.uint64))
+        plan, dynamics = jax.device_put((chosen.plan(), Dynamics.of(mdp, rewards)))
+        runs = tuple(
+            begin(plan, dynamics, chosen.first_state(shape, initial, rng), rng.integers(2**64, dtype=np.uint64))
             for rng in chosen.generators()
-        ]
-        play = player(plan, world, runs, snapshots)
+        )
         for done in range(0, chosen.steps, chunk):
             checkpoint(done / chosen.steps)
             # The way to each snapshot is a stretch. Those outside the chunk are empty, so that one shape serves all.
-            played = play(runs, np.diff(snapshots.clip(done, done + chunk), prepend=done))
-            runs, ahead = [run for run, _ in played], snapshots > done
-            history[ahead] = np.stack([tables for _, tables in played], axis=1)[ahead]
+            stretches, ahead = np.diff(snapshots.clip(done, done + chunk), prepend=done), snapshots > done
+            runs, tables = zip(*(advance(plan, dynamics, run, stretches) for run in runs), strict=True)
+            history[ahead] = np.stack(tables, axis=1)[ahead]
     history[:, :, mdp.terminal] = 0
-    return Learned.of(chosen, history, stacked([run.memory for run in runs]))
+    return Learned.of(chosen, history, stacked([run.learner for run in runs]))
 
 
 def _initial(options: Options, rewards: NDArray) -> float:

@@ -1,6 +1,6 @@
-"""The compiled loop in which every tabular rule plays a return-based MDP."""
+"""The compiled loop in which every tabular rule learns a return-based MDP."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import NamedTuple, Self
 
@@ -11,17 +11,16 @@ from jax import lax
 from jaxtyping import Array
 from numpy.typing import NDArray
 
-from compoundrl.agents.tabular.step import INDEX, Memory, Outcome, Plan, arrived, cell, learn_from
+from compoundrl.agents.tabular.step import INDEX, Plan, TrainState, Transition, arrived, cell, learn_from
 from compoundrl.core.books import Values
 from compoundrl.core.objective import reward
 from compoundrl.markets.mdp import ReturnMDP
 from compoundrl.nn.compilation import keep_compiled_code
-from compoundrl.nn.pytrees import stacked, unstacked
 
 LOW = 2**32 - 1
 
 
-class World(NamedTuple):
+class Dynamics(NamedTuple):
     """An MDP laid out for Walker's alias method, which draws any outcome in one look-up.
 
     Each state and action has a column for each outcome, and one of them is drawn evenly. It gives its own
@@ -56,7 +55,7 @@ class World(NamedTuple):
         )
 
 
-class Luck(NamedTuple):
+class RandomState(NamedTuple):
     """The generator's state and one step's draw. Kept in the run, or XLA would repeat the draw at each use."""
 
     counter: Values
@@ -64,7 +63,7 @@ class Luck(NamedTuple):
     """The low half draws the outcome, and the high half the action."""
 
     @property
-    def chance(self) -> Array:
+    def uniform(self) -> Array:
         """For the choice of action, in [0, 1)."""
         return (self.bits >> 32).astype(int) / (LOW + 1)
 
@@ -72,8 +71,8 @@ class Luck(NamedTuple):
 class Run(NamedTuple):
     """One run between two steps."""
 
-    memory: Memory
-    luck: Luck
+    learner: TrainState
+    random: RandomState
     age: Values
     """The steps that its episode has lasted."""
 
@@ -87,69 +86,52 @@ def scalar_work() -> Iterator[None]:
 
 
 @jax.jit
-def begin(plan: Plan, world: World, memory: Memory, counter: Values) -> Run:
+def begin(plan: Plan, dynamics: Dynamics, learner: TrainState, counter: Values) -> Run:
     """A run in its first state, with its first action chosen."""
-    luck = _draw(counter)
-    memory = arrived(plan, memory, _start(world, luck), luck.chance)
-    return Run(memory, _draw(luck.counter), jnp.int64(0))
-
-
-def player(
-    plan: Plan, world: World, runs: list[Run], stretches: NDArray
-) -> Callable[[list[Run], NDArray], list[tuple[Run, Array]]]:
-    """The quicker way to play every run for stretches of so many steps. Each gives its Q table after each.
-
-    XLA compiles a loop that touches little memory into one kernel, which nothing beats. Any other loop, as
-    with traces or many actions, pays for a call per operation, and then the runs had better share that cost.
-    """
-    alone = _play.lower(plan, world, runs[0], stretches).compile()
-    if len(runs) == 1 or "xla_cpu_small_call" in (alone.as_text() or ""):
-        return lambda runs, stretches: [alone(plan, world, run, stretches) for run in runs]
-
-    def together(runs: list[Run], stretches: NDArray) -> list[tuple[Run, Array]]:
-        return unstacked(jax.device_get(_play_together(plan, world, stacked(runs), stretches)))
-
-    return together
+    random = _draw(counter)
+    learner = arrived(plan, learner, _start(dynamics, random), random.uniform)
+    return Run(learner, _draw(random.counter), jnp.int64(0))
 
 
 @jax.jit
-def _play(plan: Plan, world: World, run: Run, stretches: Array) -> tuple[Run, Array]:
+def advance(plan: Plan, dynamics: Dynamics, run: Run, stretches: Array) -> tuple[Run, Array]:
+    """The run after stretches of so many steps, and its Q table after each."""
+
     def stretch(run: Run, steps: Array) -> tuple[Run, Array]:
-        run = lax.fori_loop(0, steps, lambda _, run: _step(plan, world, run), run)
-        return run, run.memory.q
+        run = lax.fori_loop(0, steps, lambda _, run: _step(plan, dynamics, run), run)
+        return run, run.learner.q
 
     return lax.scan(stretch, run, stretches)
 
 
-_play_together = jax.jit(jax.vmap(_play, (None, None, 0, None)))
-
-
-def _step(plan: Plan, world: World, run: Run) -> Run:
-    memory, luck = run.memory, run.luck
-    outcomes = len(world.columns) // memory.q.size
-    drawn = (luck.bits & LOW) * outcomes  # its high half is the column, and its low half the place in that
-    column = (memory.state * memory.q.shape[1] + memory.action) * outcomes + (drawn >> 32).astype(INDEX)
-    kept, own, alias = (cell(world.columns, column, part) for part in range(3))
+def _step(plan: Plan, dynamics: Dynamics, run: Run) -> Run:
+    learner, random = run.learner, run.random
+    outcomes = len(dynamics.columns) // learner.q.size
+    drawn = (random.bits & LOW) * outcomes  # its high half is the column, and its low half the place in that
+    column = (learner.state * learner.q.shape[1] + learner.action) * outcomes + (drawn >> 32).astype(INDEX)
+    kept, own, alias = (cell(dynamics.columns, column, part) for part in range(3))
     aliased = drawn.astype(INDEX) >= kept
     next_state = jnp.where(aliased, alias, own)
-    net_return, earned = (cell(table, 2 * column + aliased) for table in (world.returns, world.rewards))
-    if memory.fractions is not None:
-        earned = reward(1 + cell(memory.fractions, memory.state, memory.action) * net_return, "compound", jnp)
-    terminated = False if world.terminal is None else cell(world.terminal, next_state)
-    ended = terminated | (False if world.horizon is None else run.age + 1 >= world.horizon)
-    resumed = jnp.where(ended, _start(world, luck), next_state)
-    memory = learn_from(plan, memory, Outcome(earned, net_return, next_state, terminated, ended, resumed), luck.chance)
-    return Run(memory, _draw(luck.counter), jnp.where(ended, 0, run.age + 1))
+    net_return, earned = (cell(table, 2 * column + aliased) for table in (dynamics.returns, dynamics.rewards))
+    if learner.fractions is not None:
+        earned = reward(1 + cell(learner.fractions, learner.state, learner.action) * net_return, "compound", jnp)
+    terminated = False if dynamics.terminal is None else cell(dynamics.terminal, next_state)
+    ended = terminated | (False if dynamics.horizon is None else run.age + 1 >= dynamics.horizon)
+    resumed = jnp.where(ended, _start(dynamics, random), next_state)
+    learner = learn_from(
+        plan, learner, Transition(earned, net_return, next_state, terminated, ended, resumed), random.uniform
+    )
+    return Run(learner, _draw(random.counter), jnp.where(ended, 0, run.age + 1))
 
 
-def _start(world: World, luck: Luck) -> Array:
-    return cell(world.starts, (((_mixed(~luck.counter) >> 32) * len(world.starts)) >> 32).astype(INDEX))
+def _start(dynamics: Dynamics, random: RandomState) -> Array:
+    return cell(dynamics.starts, (((_mixed(~random.counter) >> 32) * len(dynamics.starts)) >> 32).astype(INDEX))
 
 
-def _draw(counter: Array) -> Luck:
-    """The next draw, by SplitMix64. JAX's own generator would cost more than the rest of a step."""
+def _draw(counter: Array) -> RandomState:
+    """The next draw, by SplitMix64. A step takes about a fiftieth of the time of one call of JAX's generator."""
     counter = counter + np.uint64(0x9E3779B97F4A7C15)
-    return Luck(counter, _mixed(counter))
+    return RandomState(counter, _mixed(counter))
 
 
 def _mixed(bits: Array) -> Array:

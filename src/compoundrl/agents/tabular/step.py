@@ -12,7 +12,7 @@ from jax import lax
 from jaxtyping import Array
 
 from compoundrl.core.books import Values
-from compoundrl.core.updates import Rule, Sarsa, Step, fraction_slope
+from compoundrl.core.updates import Rule, Sarsa, Step, fraction_gradient
 
 INDEX = np.uint32
 """The type of states and actions. XLA clamps every index, and an unsigned one needs only its upper bound."""
@@ -33,7 +33,7 @@ class Plan(NamedTuple):
     temperature: float | None
 
 
-class Memory(NamedTuple):
+class TrainState(NamedTuple):
     """One run between two steps. Tables have the shape (states, actions), and are None where unused."""
 
     state: Values
@@ -48,7 +48,7 @@ class Memory(NamedTuple):
     curvature: Values | None
 
 
-class Outcome(NamedTuple):
+class Transition(NamedTuple):
     """What came of the action."""
 
     reward: Values
@@ -72,48 +72,48 @@ def written(table: Array, value: Array, *place: Values) -> Array:
     return lax.dynamic_update_slice(table, value.reshape(1, 1), place, allow_negative_indices=False)
 
 
-def _choose(plan: Plan, q: Array, state: Values, chance: Array) -> Array:
-    """The ε-greedy or softmax action for a `chance` drawn evenly from [0, 1)."""
+def _choose(plan: Plan, q: Array, state: Values, uniform: Array) -> Array:
+    """The ε-greedy or softmax action for a `uniform` number from [0, 1)."""
     (best, most), actions = _greedy(q, state), q.shape[1]
     if plan.temperature is not None:
         bounds = jnp.cumsum(jnp.exp((_row(q, state) - most) / plan.temperature))
-        return jnp.sum(bounds[:-1] <= chance * bounds[-1], dtype=INDEX)
-    # Below ε the chance is still even, so it also says which action to explore.
-    explored = jnp.minimum((chance * (actions / plan.epsilon)).astype(INDEX), actions - 1)
-    return jnp.where(chance < plan.epsilon, explored, best)
+        return jnp.sum(bounds[:-1] <= uniform * bounds[-1], dtype=INDEX)
+    # Below ε the number is still uniform, so it also says which action to explore.
+    explored = jnp.minimum((uniform * (actions / plan.epsilon)).astype(INDEX), actions - 1)
+    return jnp.where(uniform < plan.epsilon, explored, best)
 
 
-def arrived(plan: Plan, memory: Memory, state: Values, chance: Array) -> Memory:
-    """The memory in `state`, with its action chosen."""
+def arrived(plan: Plan, learner: TrainState, state: Values, uniform: Array) -> TrainState:
+    """The train state in `state`, with its action chosen."""
     state = jnp.asarray(state, INDEX)
-    action = _choose(plan, memory.q, state, chance)
-    return memory._replace(state=state, action=action, best=_greedy(memory.q, state)[0])
+    action = _choose(plan, learner.q, state, uniform)
+    return learner._replace(state=state, action=action, best=_greedy(learner.q, state)[0])
 
 
-def learn_from(plan: Plan, memory: Memory, outcome: Outcome, chance: Array) -> Memory:
-    """The memory after the rule's update, with the next action chosen."""
-    q, pair = memory.q, (memory.state, memory.action)
-    drawn = _choose(plan, q, outcome.next_state, chance)
+def learn_from(plan: Plan, learner: TrainState, transition: Transition, uniform: Array) -> TrainState:
+    """The train state after the rule's update, with the next action chosen."""
+    q, pair = learner.q, (learner.state, learner.action)
+    drawn = _choose(plan, q, transition.next_state, uniform)
     value = cell(q, *pair)
     step = Step(
-        outcome.reward,
+        transition.reward,
         plan.discount,
         value,
-        best_next=jnp.where(outcome.terminated, 0.0, _greedy(q, outcome.next_state)[1]),
-        chosen_next=jnp.where(outcome.terminated, 0.0, cell(q, outcome.next_state, drawn)),
-        greedy=memory.action == memory.best,
-        average=memory.average,
+        best_next=jnp.where(transition.terminated, 0.0, _greedy(q, transition.next_state)[1]),
+        chosen_next=jnp.where(transition.terminated, 0.0, cell(q, transition.next_state, drawn)),
+        greedy=learner.action == learner.best,
+        average=learner.average,
     )
     update = plan.rule.update(step)
-    average = memory.average + update.average_change
-    memory = _updated(plan, memory, _after(average, update.error), update.trace_kept)
-    memory = _bet_learned(memory, _after(cell(memory.q, *pair), outcome.net_return))
+    average = learner.average + update.average_change
+    learner = _updated(plan, learner, _after(average, update.error), update.trace_kept)
+    learner = _bet_learned(learner, _after(cell(learner.q, *pair), transition.net_return))
     # Algorithm 1 chooses from the updated table. Sarsa must take the action that its update assumed.
-    memory = arrived(plan, memory, outcome.resumed, chance)
-    return memory._replace(
-        action=jnp.where(outcome.ended, memory.action, drawn) if isinstance(plan.rule, Sarsa) else memory.action,
+    learner = arrived(plan, learner, transition.resumed, uniform)
+    return learner._replace(
+        action=jnp.where(transition.ended, learner.action, drawn) if isinstance(plan.rule, Sarsa) else learner.action,
         average=average,
-        traces=None if memory.traces is None else jnp.where(outcome.ended, 0.0, memory.traces),
+        traces=None if learner.traces is None else jnp.where(transition.ended, 0.0, learner.traces),
     )
 
 
@@ -122,31 +122,31 @@ def _after(earlier: Array, value: Values) -> Array:
     return value + 0 * earlier
 
 
-def _updated(plan: Plan, memory: Memory, error: Array, trace_kept: Values | None) -> Memory:
-    pair, size = (memory.state, memory.action), plan.step_size
-    if plan.step_decay is not None and memory.visits is not None:
-        visits = written(memory.visits, cell(memory.visits, *pair) + 1, *pair)
-        memory = memory._replace(visits=visits)
+def _updated(plan: Plan, learner: TrainState, error: Array, trace_kept: Values | None) -> TrainState:
+    pair, size = (learner.state, learner.action), plan.step_size
+    if plan.step_decay is not None and learner.visits is not None:
+        visits = written(learner.visits, cell(learner.visits, *pair) + 1, *pair)
+        learner = learner._replace(visits=visits)
         size = size / (1 + plan.step_decay * (cell(visits, *pair) if trace_kept is None else visits))
     if trace_kept is None:
-        return memory._replace(q=written(memory.q, cell(memory.q, *pair) + size * error, *pair))
-    traces = trace_kept * memory.traces
+        return learner._replace(q=written(learner.q, cell(learner.q, *pair) + size * error, *pair))
+    traces = trace_kept * learner.traces
     traces = written(traces, cell(traces, *pair) + 1, *pair)
-    return memory._replace(q=memory.q + size * error * traces, traces=traces)
+    return learner._replace(q=learner.q + size * error * traces, traces=traces)
 
 
-def _bet_learned(memory: Memory, net_return: Array) -> Memory:
+def _bet_learned(learner: TrainState, net_return: Array) -> TrainState:
     """f ← f + η·R / (1 + f·R), where η is Newton's step, so that returns of any size need no tuning."""
-    if memory.fractions is None or memory.curvature is None:
-        return memory
-    pair = memory.state, memory.action
-    fraction = cell(memory.fractions, *pair)
+    if learner.fractions is None or learner.curvature is None:
+        return learner
+    pair = learner.state, learner.action
+    fraction = cell(learner.fractions, *pair)
     # Uncapped, one early near-ruin would count for thousands of steps and freeze the fraction.
     bend = (net_return / jnp.maximum(1 + fraction * net_return, 0.5)) ** 2
-    curvature = written(memory.curvature, cell(memory.curvature, *pair) + bend, *pair)
-    moved = fraction + fraction_slope(fraction, net_return) / (cell(curvature, *pair) + 1e-300)
-    fractions = written(memory.fractions, jnp.clip(moved, *FRACTIONS), *pair)
-    return memory._replace(fractions=fractions, curvature=curvature)
+    curvature = written(learner.curvature, cell(learner.curvature, *pair) + bend, *pair)
+    moved = fraction + fraction_gradient(fraction, net_return) / (cell(curvature, *pair) + 1e-300)
+    fractions = written(learner.fractions, jnp.clip(moved, *FRACTIONS), *pair)
+    return learner._replace(fractions=fractions, curvature=curvature)
 
 
 def _row(q: Array, state: Values) -> Array:
