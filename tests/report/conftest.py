@@ -15,14 +15,15 @@ def chromium():
 @pytest.fixture
 def browse(chromium, tmp_path):
     """Opens a page offline with its charts drawn. Any request, console error or dialog fails the test."""
-    context = chromium.new_context(offline=True)
-    trouble = []
+    contexts, trouble = [], []
 
-    def open_page(html, width=1280):
+    def open_page(html, phone=False, **options):
         path = tmp_path / "page.html"
         path.write_text(html, encoding="utf-8")
-        tab = context.new_page()
-        tab.set_viewport_size({"width": width, "height": 900})
+        screen = {"viewport": {"width": 375 if phone else 1280, "height": 812}, "has_touch": phone, "is_mobile": phone}
+        # Far from UTC, where a time that was read as local would fall on another day.
+        contexts.append(chromium.new_context(offline=True, timezone_id="Pacific/Honolulu", **screen, **options))
+        tab = contexts[-1].new_page()
         tab.on("request", lambda request: request.url == path.as_uri() or trouble.append(request.url))
         tab.on("console", lambda line: line.type in ("error", "warning") and trouble.append(line.text))
         tab.on("pageerror", trouble.append)
@@ -32,5 +33,23 @@ def browse(chromium, tmp_path):
         return tab
 
     yield open_page
-    context.close()
+    for context in contexts:
+        context.close()
     assert trouble == []
+
+
+@pytest.fixture
+def hover():
+    """Points at a share of a chart's width, and reads the time and each line's value from the hover."""
+
+    def read(chart, share, tap=False):
+        area = chart.locator(".nsewdrag")
+        area.scroll_into_view_if_needed()
+        box, tab = area.bounding_box(), chart.page
+        chart.evaluate("chart => Plotly.Fx.unhover(chart)")
+        (tab.touchscreen.tap if tap else tab.mouse.move)(box["x"] + share * box["width"], box["y"] + box["height"] / 2)
+        time = chart.locator(".hoverlayer .legendtitletext").text_content(timeout=10_000)
+        lines = chart.locator(".hoverlayer .legendtext").all_text_contents()
+        return time, dict(line.replace("−", "-").rsplit(" : ", 1) for line in lines)
+
+    return read

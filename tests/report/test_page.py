@@ -38,7 +38,7 @@ def test_users_words_stay_text_in_the_page_and_in_its_charts(browse):
 def test_a_phone_needs_no_sideways_scrolling_and_folded_charts_draw_when_opened(browse):
     wide = Table(["name", *"abcdefghijkl"], [["row", *[123456.789] * 12]])
     folded = Folded("More", [Chart({"data": [{"y": np.array([1.0, 3.0, 2.0])}]})])
-    tab = browse(page("Title", [Section("", [wide, folded, Download("Save", "a.csv", "é,1\n")])]), width=375)
+    tab = browse(page("Title", [Section("", [wide, folded, Download("Save", "a.csv", "é,1\n")])]), phone=True)
     tab.click("summary")
     tab.wait_for_selector(".scatterlayer .point")
     assert tab.locator(".scatterlayer .point").count() == 3

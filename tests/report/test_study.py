@@ -1,8 +1,10 @@
+import base64
 import html
 import json
 import math
 import re
 from dataclasses import dataclass, field, replace
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -12,7 +14,7 @@ from compoundrl.agents.agent import Fit
 from compoundrl.data.prices import Prices
 from compoundrl.evaluation.strategy import Strategy
 from compoundrl.evaluation.study import run_studies
-from compoundrl.report.sections.holdings import contributions
+from compoundrl.report.sections.contributions import contributions
 from compoundrl.report.sections.responses import responses
 from compoundrl.report.study import equity_figure, render, summary_html
 from compoundrl.report.trades import trades_frame
@@ -60,13 +62,12 @@ def text_of(report):
     return " ".join(html.unescape(re.sub(r"<[^>]*>", " ", body)).split())
 
 
-def traces_of(report, title):
-    figure = re.search(rf'aria-label="{title}[^>]*></div>\s*<script[^>]*>(.*?)</script>', report)[1]
-    return json.loads(figure)["data"]
-
-
 def line(report, title, name="Strategy"):
-    return next(t for t in traces_of(report, title) if t["name"] == name and t["mode"] == "lines")
+    """What a chart against time carries of one line."""
+    figure = json.loads(re.search(rf'aria-label="{title}[^>]*></div>\s*<script[^>]*>(.*?)</script>', report)[1])
+    values = next(trace["y"] for trace in figure["data"] if trace["name"] == name)
+    times, values = (np.frombuffer(base64.b64decode(one["bdata"]), one["dtype"]) for one in (figure["time"], values))
+    return pd.Series(values, pd.to_datetime(times, unit="ms"))
 
 
 @pytest.fixture(scope="module")
@@ -81,15 +82,22 @@ def oddly_named():
     return studied(walk(assets=3), agent, symbols=(SCRIPT, FORMULA, "NA"), columns=columns, short=True)
 
 
-@pytest.mark.parametrize("width", [1280, 375])
-def test_the_report_draws_offline_in_order_and_names_stay_text(browse, oddly_named, width):
-    tab = browse(render(oddly_named), width)
-    questions = ["Did it work?", "How sure is that?", "What could I lose?", "What did it learn?"]
-    assert tab.locator("h2").all_text_contents()[:4] == questions
-    assert tab.locator(".chart").count() == tab.locator(".js-plotly-plot").count() >= 10
-    for place in (".legendtext", ".ytick text", "h3", "tbody th"):
+@pytest.mark.parametrize("phone", [False, True])
+def test_the_report_draws_offline_with_the_decision_on_the_first_screen_and_names_as_text(browse, oddly_named, phone):
+    decided = SimpleNamespace(prices=oddly_named.prices, last=lambda _: (np.array([0.25, -0.5, 0.0]), None))
+    tab = browse(render(oddly_named, decided), phone)
+    target = tab.locator(".shares").first
+    assert target.inner_text().split("\n") == [SCRIPT, "25.0%", FORMULA, "−50.0%", "Cash", "125.0%"]
+    assert tab.locator("h3").all_text_contents()[:2] == ["Target position, 2001-08-22", "What to do next"]
+    for part in (tab.locator(".callout").first, target, tab.locator("ol")):
+        box = part.bounding_box()
+        assert box["y"] + box["height"] <= tab.viewport_size["height"]
+    tab.locator("details").evaluate_all("folds => folds.forEach(fold => fold.open = true)")
+    tab.wait_for_selector(".chart:not(.js-plotly-plot)", state="detached")
+    assert tab.locator(".chart").count() >= 10
+    for place in (".legendtext", "dt", "h3", "tbody th"):
         assert {SCRIPT, FORMULA} <= set(tab.locator(place).all_text_contents())
-    assert tab.evaluate("document.documentElement.scrollWidth") == width
+    assert tab.evaluate("document.documentElement.scrollWidth") == tab.viewport_size["width"]
     with tab.expect_download() as saved:
         tab.click(".download")
     assert set(pd.read_csv(saved.value.path(), keep_default_na=False).symbol) == {SCRIPT, f"'{FORMULA}", "NA"}
@@ -160,7 +168,7 @@ def test_the_tables_show_the_summarys_figures(bouncing):
     value, low, high = (math.expm1(lead[key] / run["years"]) for key in ("value", "low", "high"))
     figures = [run["final_equity"], 100 * run["cagr"], run["sharpe"], 100 * run["max_drawdown"]]
     for pattern, expected in (
-        (r"Strategy (\S+)× (\S+)% (\S+) (\S+)% (\S+) Cash", [*figures, run["turnover"] / run["years"]]),
+        (r"Strategy (\S+)× (\S+)% \S+ (\S+) (\S+)% (\S+) Cash", [*figures, run["turnover"] / run["years"]]),
         (r"Buy-and-hold (\S+)% < 0.001 (\S+)% to (\S+)%", [100 * value, 100 * low, 100 * high]),
         (r"gone at about (\S+) bp", [summary["evidence"]["break_even_fee_bps"]]),
     ):
@@ -193,8 +201,30 @@ def test_drawdowns_are_dated_from_peak_to_recovery():
     close[590:] = 108
     text = text_of(render(studied(close, holding(1.0), freq=None, fee_bps=0)))
     assert "25.0% row 409 row 411 row 415 5 10.0% row 589 row 590 not yet 10 " in text
-    assert "Worst bar −18.2%" in text
+    assert "Worst bar −18.2% row 411 " in text
     assert "Growth overall +8.0%" in text
+
+
+@pytest.mark.parametrize(("bars", "freq"), [(6000, "B"), (100_000, "min")])
+def test_the_hover_is_the_account_on_the_printed_date(browse, hover, bars, freq):
+    close, weights = walk(bars)[:, 0], np.random.default_rng(2).integers(5, size=bars) / 4
+    study = studied(close, Rule(lambda seen: weights[: len(seen), None]), freq=freq, fee_bps=0)
+    start = bars // 2 + 1  # the first fill. What is held after a bar's fill was decided a bar before.
+    held, moves = weights[start - 1 : -1], close[start + 1 :] / close[start:-1] - 1
+    equity = np.cumprod([1, *(1 + held[:-1] * moves)])
+    expected = {
+        "What 1 became": {"Strategy": equity, "Buy-and-hold": close[start:] / close[start]},
+        "Drawdown": {"Strategy": 100 * (equity / np.maximum.accumulate(equity) - 1)},
+        "Position over": {"Position": 100 * held},
+    }
+    tab = browse(render(study))
+    for title, lines in expected.items():
+        for share in (0.1, 0.37, 0.62, 0.9):
+            printed, shown = hover(tab.locator(f'.chart[aria-label^="{title}"]'), share)
+            bar = study.prices.time.get_loc(pd.Timestamp(printed[4:])) - start
+            for name, values in lines.items():
+                tolerance = {"rel": 1e-4} if shown[name].endswith("×") else {"abs": 0.006}
+                assert float(shown[name][:-1].replace(",", "")) == pytest.approx(values[bar], **tolerance)
 
 
 def test_a_crash_of_one_bar_survives_the_thinning_of_a_long_file():
@@ -202,11 +232,9 @@ def test_a_crash_of_one_bar_survives_the_thinning_of_a_long_file():
     close[150_001] *= 0.4
     report = render(studied(close, holding(1.0), freq="min"))
     equity, drawdown = line(report, "What 1 became"), line(report, "Drawdown")
-    assert len(equity["y"]) < 2000
-    assert min(equity["y"]) == pytest.approx(0.4, abs=0.01)
-    assert min(drawdown["y"]) == pytest.approx(-0.6, abs=0.01)
-    trough = pd.Timestamp(drawdown["x"][np.argmin(drawdown["y"])])
-    assert trough == pd.Timestamp("2000-01-01") + pd.Timedelta(minutes=150_001)
+    assert len(equity) <= 20_000
+    assert [equity.min(), drawdown.min()] == pytest.approx([0.4, -0.6], abs=0.01)
+    assert drawdown.idxmin() == pd.Timestamp("2000-01-01") + pd.Timedelta(minutes=150_001)
     assert len(report.encode()) < 6e6
 
 
@@ -219,15 +247,16 @@ def test_five_hundred_assets_with_long_names_stay_under_ten_megabytes():
     assert "trades.csv" in text_of(report)
 
 
-def test_ruin_ends_the_line_and_is_said_in_words(browse):
+def test_ruin_ends_the_line_and_is_said_in_words(browse, hover):
     close = walk()
     close[450:] *= 0.3
     report = render(studied(close, holding(2.0), max_leverage=2))
     tab = browse(report)
     assert "ruined" in tab.text_content(".callout.bad")
-    assert "Ruin: equity 0" in tab.locator(".textpoint").all_text_contents()
-    assert line(report, "What 1 became")["x"][-1] == "2001-03-25"  # bar 449
-    assert min(line(report, "Drawdown")["y"]) == -1
+    assert "Strategy: ruin" in tab.locator(".shape-label-text").all_text_contents()
+    assert hover(tab.locator(".chart").first, 0.51)[1]["Strategy"] == "0 (ruin)"
+    assert line(report, "What 1 became").last_valid_index() == pd.Timestamp("2001-03-25")  # bar 449
+    assert line(report, "Drawdown").min() == -1
     assert not re.search(r"\b(nan|inf)\b", text_of(report))
 
 
@@ -235,7 +264,7 @@ def test_equity_beyond_the_range_of_floats_is_drawn_as_a_power_of_ten(browse):
     close = np.tile([1.0, 100.0], 400)
     study = studied(close, Rule(lambda seen: seen.close > 1), freq=None, fee_bps=0)
     report = render(study)
-    assert max(line(report, "What 1 became")["y"]) == pytest.approx(2 * 199)  # 199 hundredfold gains
+    assert line(report, "What 1 became").max() == pytest.approx(2 * 199)  # 199 hundredfold gains
     assert browse(report).text_content(".value") == "1.0e398×"
     assert not re.search(r"\b(nan|inf)\b", text_of(report))
 

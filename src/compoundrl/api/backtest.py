@@ -58,13 +58,13 @@ class BacktestResult:
         """Each fill."""
         from compoundrl.report.trades import trades_frame
 
-        return trades_frame(self._judgement)  # type: ignore[arg-type]
+        return trades_frame(self._judgement)
 
     def save(self, folder: str | Path) -> None:
         """Write the summary, the trades and the report. An earlier backtest there is replaced; other files stay."""
         from compoundrl.report.study import render
 
-        page = render(self._judgement)  # type: ignore[arg-type]
+        page = render(self._judgement)
         files: dict[str, str | bytes] = {TRADES: csv_bytes(self.trades), REPORT: page}
         write_files(path_of(folder), files | {SUMMARY: to_json(self.summary)}, OWNER)
 
@@ -81,7 +81,7 @@ class BacktestResult:
     def _repr_html_(self) -> str:
         from compoundrl.report.study import summary_html
 
-        return summary_html(self._judgement)  # type: ignore[arg-type]
+        return summary_html(self._judgement)
 
     @cached_property
     def _judgement(self) -> Judgement:

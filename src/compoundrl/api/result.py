@@ -58,11 +58,13 @@ class Result:
             if name == PRICES:
                 return prices_bytes(study.prices)
             if name == REPORT:
-                return render(study).encode()
+                latest = Latest.of(study.prices, None, training, study.settings.features)
+                return render(study, Decisions(strategy.agent, study.final, study.settings, training, latest)).encode()
             return csv_bytes(trades_frame(study) if name == TRADES else _positions(study))
 
         summary = {**study.summary, "reading": strict(reading.chosen()), "format_version": FORMAT_VERSION}
-        return cls(Saved(summary, Training.of(study.prices, study.features), study.final, content), strategy, study)
+        training = Training.of(study.prices, study.features)
+        return cls(Saved(summary, training, study.final, content), strategy, study)
 
     @property
     def summary(self) -> dict[str, Any]:

@@ -15,12 +15,25 @@ Figure: TypeAlias = dict[str, Any]
 
 # After Okabe and Ito's palette, which readers with any common colour blindness can tell apart.
 BLUE, ORANGE, GREEN, RED, PURPLE, SKY = "#0b63b0", "#e69f00", "#009e73", "#d55e00", "#b5609b", "#56b4e9"
-GREY, INK, GRID = "#8a94a0", "#1c2530", "#e9edf1"
-COLOURS = (BLUE, ORANGE, GREEN, RED, PURPLE, SKY, "#5b4b9a", "#8c6d31", "#a6b727", "#444c56")
+VIOLET, BROWN, LIME, SLATE = "#5b4b9a", "#8c6d31", "#a6b727", "#444c56"
+GREY, INK, RULE, GRID, PAPER = "#8a94a0", "#1c2530", "#c3cad2", "#e9edf1", "#ffffff"
+COLOURS = (BLUE, ORANGE, GREEN, RED, PURPLE, SKY, VIOLET, BROWN, LIME, SLATE)
+DARK = {
+    BLUE: "#4d9bf0",
+    SKY: "#a8dcf5",
+    RED: "#f0742c",
+    VIOLET: "#8f7fd8",
+    SLATE: "#c5cdd6",
+    INK: "#e3e8ee",
+    RULE: "#525d6b",
+    GRID: "#28313c",
+    PAPER: "#181e26",
+}
+"""What each colour becomes in the dark theme. The others serve both."""
 
 _AXIS = {
     "gridcolor": GRID,
-    "zerolinecolor": "#c3cad2",
+    "zerolinecolor": RULE,
     "automargin": True,
     "ticklabelstandoff": 5,
     "title": {"standoff": 8, "font": {"size": 12}},
@@ -29,10 +42,10 @@ STYLE = {
     "layout": {
         "colorway": COLOURS,
         "font": {"family": "system-ui, -apple-system, 'Segoe UI', sans-serif", "size": 12, "color": INK},
-        "paper_bgcolor": "white",
-        "plot_bgcolor": "white",
+        "paper_bgcolor": PAPER,
+        "plot_bgcolor": PAPER,
         "margin": {"l": 8, "r": 8, "t": 24, "b": 8},
-        "legend": {"orientation": "h", "x": 0, "y": 1.02, "yanchor": "bottom"},
+        "legend": {"orientation": "h", "x": 0, "y": 1.02, "yanchor": "bottom", "font": {"size": 11}},
         "hoverlabel": {"namelength": 40},
         "xaxis": _AXIS,
         "yaxis": _AXIS,

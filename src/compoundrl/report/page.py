@@ -5,7 +5,7 @@ page("Wheels", [Section("Result", ["A paragraph.", Chart({"data": [{"y": [1, 2]}
 
 import base64
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass
 from functools import cache
 from importlib.resources import files
@@ -13,7 +13,9 @@ from typing import Literal, TypeAlias
 
 import jinja2
 
-from compoundrl.report.figure import Figure, prepared
+from compoundrl.report.figure import DARK, Figure, prepared
+from compoundrl.report.timechart import TimeChart
+from compoundrl.report.wording import percent
 
 Tone: TypeAlias = Literal["neutral", "good", "warning", "bad"]
 
@@ -28,6 +30,10 @@ class Table:
     caption: str = ""
     highlight: int | None = None
     """The row to stress."""
+    muted: Container[int] = ()
+    """Rows that are there for comparison."""
+    shades: Sequence[Sequence[float]] = ()
+    """For a heat map: from −1 to 1 for each cell after a row's name."""
 
 
 @dataclass(frozen=True)
@@ -46,6 +52,29 @@ class Bullets:
 
     items: Sequence[str]
     title: str = ""
+
+
+@dataclass(frozen=True)
+class Steps:
+    """Things to do in order, each a sentence and a command, which may be empty."""
+
+    items: Sequence[tuple[str, str]]
+    title: str = ""
+    caption: str = ""
+
+
+@dataclass(frozen=True)
+class Shares:
+    """Named fractions, which may be negative, as bars with their percentages."""
+
+    items: Sequence[tuple[str, float]]
+    title: str = ""
+    caption: str = ""
+
+    @property
+    def largest(self) -> float:
+        """The size that fills a bar."""
+        return max((abs(share) for _, share in self.items), default=0) or 1
 
 
 @dataclass(frozen=True)
@@ -93,7 +122,9 @@ class Folded:
     blocks: Sequence["Block"]
 
 
-Block: TypeAlias = str | Table | Chart | Bullets | Callout | Tiles | Download | Columns | Folded
+Block: TypeAlias = (
+    str | Table | Chart | TimeChart | Bullets | Steps | Shares | Callout | Tiles | Download | Columns | Folded
+)
 """A string is a paragraph."""
 
 
@@ -109,7 +140,7 @@ def page(title: str, sections: Sequence[Section], *, subtitle: str = "") -> str:
     """A whole page. Write it as UTF-8."""
     scripts, hashes = _scripts()
     return _template("page.html").render(
-        title=title, subtitle=subtitle, sections=sections, scripts=scripts, hashes=hashes
+        title=title, subtitle=subtitle, sections=sections, scripts=scripts, hashes=hashes, dark=DARK
     )
 
 
@@ -127,7 +158,7 @@ def _template(name: str) -> jinja2.Template:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters.update(kind=lambda block: type(block).__name__, prepared=prepared)
+    environment.filters.update(kind=lambda block: type(block).__name__, prepared=prepared, percent=percent)
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
     return environment.get_template(name)
 
@@ -135,7 +166,8 @@ def _template(name: str) -> jinja2.Template:
 @cache
 def _scripts() -> tuple[list[str], list[str]]:
     """The page's scripts, and the hashes by which its security policy lets them, and no others, run."""
-    sources = files("plotly") / "package_data/plotly.min.js", files("compoundrl.report") / "assets/page.js"
+    assets = files("compoundrl.report") / "assets"
+    sources = files("plotly") / "package_data/plotly.min.js", assets / "timechart.js", assets / "page.js"
     # A browser hashes a script after it has made the line ends uniform.
     scripts = [source.read_bytes().replace(b"\r\n", b"\n") for source in sources]
     hashes = [base64.b64encode(hashlib.sha256(script).digest()).decode() for script in scripts]

@@ -1,12 +1,28 @@
-"""A study's report: did it work, how sure is that, what could I lose, and what did it learn."""
+"""A study's report: what a decision needs comes first, and the rest folds away."""
 
 from typing import TYPE_CHECKING
 
 from compoundrl.data.prices import counted
+from compoundrl.evaluation.judgement import Judgement
 from compoundrl.evaluation.result import Study
+from compoundrl.evaluation.signal import Decisions
 from compoundrl.report.figure import prepared
 from compoundrl.report.page import Section, fragment, page
-from compoundrl.report.sections import assumptions, certainty, holdings, losses, orders, outcome, responses, training
+from compoundrl.report.sections import (
+    assumptions,
+    calendar,
+    certainty,
+    contributions,
+    decision,
+    folds,
+    holdings,
+    losses,
+    orders,
+    outcome,
+    responses,
+    risk,
+    training,
+)
 from compoundrl.report.timeline import equity_chart
 from compoundrl.report.wording import clipped, span
 
@@ -14,32 +30,40 @@ if TYPE_CHECKING:
     from plotly.graph_objects import Figure
 
 
-def render(study: Study) -> str:
-    """The report as one HTML page, under 10 MB however large the study."""
-    symbols = study.prices.symbols
+def render(judged: Judgement, decisions: Decisions | None = None) -> str:
+    """The report of a study or a backtest as one HTML page, under 10 MB however large that is.
+
+    `decisions` are those of `signal` on the study's own prices, and give the target position.
+    """
+    sure, held = certainty.blocks(judged), [*holdings.blocks(judged), *contributions.blocks(judged)]
+    paid = [*orders.blocks(judged), *assumptions.blocks(judged)]
+    symbols, bars = judged.prices.symbols, counted(len(judged.positions), "bar")
+    kind, subtitle = "Backtest", f"Your positions from {span(judged.prices, judged.first_bar)} · {bars}"
+    if isinstance(judged, Study):
+        sure += folds.blocks(judged)
+        held += [*training.blocks(judged), *responses.blocks(judged)]
+        paid += assumptions.record(judged)
+        kind, agent = "Study", clipped(judged.settings.agent)
+        subtitle = f"Agent {agent} · out of sample from {span(judged.prices, judged.first_bar)} · {bars}"
     sections = [
-        Section("Did it work?", outcome.blocks(study)),
-        Section("How sure is that?", certainty.blocks(study)),
-        Section("What could I lose?", losses.blocks(study)),
-        Section("What did it learn?", [*holdings.blocks(study), *responses.blocks(study), *training.blocks(study)]),
-        Section("Trades", orders.blocks(study)),
-        Section("Assumptions", assumptions.blocks(study)),
+        Section("", decision.blocks(judged, decisions)),
+        Section("Did it work?", [*outcome.blocks(judged), *calendar.blocks(judged)]),
+        Section("How sure is that?", sure),
+        Section("What could I lose?", [*losses.blocks(judged), *risk.rolling(judged), *risk.correlations(judged)]),
+        Section("What did it hold?", held),
+        Section("What did it cost?", paid),
     ]
     subject = ", ".join(map(clipped, symbols)) if len(symbols) <= 4 else counted(len(symbols), "asset")
-    subtitle = (
-        f"Agent {study.settings.agent} · out of sample from {span(study.prices, study.first_bar)} · "
-        f"{counted(len(study.positions), 'bar')} in {counted(len(study.folds), 'fold')}"
-    )
-    return page(f"Study of {subject}", sections, subtitle=subtitle)
+    return page(f"{kind} of {subject}", sections, subtitle=subtitle)
 
 
-def summary_html(study: Study) -> str:
+def summary_html(judged: Judgement) -> str:
     """The verdict, the table of results and the notes, for a notebook."""
-    return fragment([*outcome.verdict(study), outcome.results(study), *outcome.notes(study)])
+    return fragment([*decision.verdict(judged), outcome.results(judged), *outcome.notes(judged)])
 
 
-def equity_figure(study: Study) -> "Figure":
+def equity_figure(judged: Judgement) -> "Figure":
     """Equity against the baselines, on a log scale."""
     from plotly.graph_objects import Figure
 
-    return Figure(prepared(equity_chart(study)))
+    return Figure(prepared(equity_chart(judged).figure()))

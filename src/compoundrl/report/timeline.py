@@ -1,125 +1,103 @@
-"""Runs drawn against time: equity and drawdown."""
+"""A study's runs against time. Every chart has one value a bar: the account at that bar's fill."""
 
 import math
+from collections.abc import Sequence
 from itertools import combinations
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from compoundrl.core.metrics import drawdowns
 from compoundrl.evaluation.backtest import Backtest
+from compoundrl.evaluation.judgement import Judgement
 from compoundrl.evaluation.result import Study
-from compoundrl.report.figure import BLUE, GREEN, GREY, ORANGE, PURPLE, RED, Figure
-from compoundrl.report.thinning import extremes
-from compoundrl.report.wording import RUNS
+from compoundrl.report.figure import BLUE, BROWN, GREEN, GREY, ORANGE, PURPLE, VIOLET
+from compoundrl.report.timechart import EQUITY, POWER_OF_TEN, Line, TimeChart
+from compoundrl.report.wording import RUNS, when
 
-LINES: dict[str, dict[str, Any]] = {
-    "strategy": {"color": BLUE, "width": 2.2},
-    "constant": {"color": GREEN, "width": 1.3},
-    "buy_and_hold": {"color": ORANGE, "width": 1.3},
-    "uniform": {"color": PURPLE, "width": 1.3},
-    "benchmark": {"color": RED, "width": 1.3},
-    "cash": {"color": GREY, "width": 1.2},
-    "ceiling": {"color": GREY, "width": 1.3, "dash": "dot"},
+RUN_COLOURS = {
+    "strategy": BLUE,
+    "benchmark": VIOLET,
+    "constant": GREEN,
+    "buy_and_hold": ORANGE,
+    "uniform": PURPLE,
+    "cash": GREY,
+    "ceiling": BROWN,
 }
 WIDEST = 15 * math.log(10)
 """Log equity beyond this is drawn as a power of ten, because equity itself may not fit in a float."""
 
 
-def runs_of(study: Study) -> dict[str, Backtest]:
+def runs_of(judged: Judgement) -> dict[str, Backtest]:
     """The strategy and what it is measured against."""
-    ceiling = {"ceiling": study.ceiling} if study.ceiling else {}
-    return {"strategy": study.strategy, **study.baselines, **ceiling}
+    ceiling = {"ceiling": judged.ceiling} if judged.ceiling else {}
+    return {"strategy": judged.strategy, **judged.baselines, **ceiling}
+
+
+def yardstick(judged: Judgement) -> str:
+    """The baseline to show where there is room for one."""
+    return "benchmark" if "benchmark" in judged.baselines else "buy_and_hold"
+
+
+def pair_of(judged: Judgement) -> dict[str, Backtest]:
+    """The strategy and its `yardstick`."""
+    return {"strategy": judged.strategy, yardstick(judged): judged.baselines[yardstick(judged)]}
 
 
 def log_path(run: Backtest) -> NDArray[np.float64]:
-    """Log equity from the start, where it is 0, to every mark."""
-    return np.concatenate([[0.0], run.account.log_equity])
+    """Log equity at each fill, before its costs, and so 0 at the first. The last bar has the final equity."""
+    return np.delete(np.concatenate([[0.0], run.account.log_equity]), -2)
 
 
-def bars_of(run: Backtest, points: Any) -> Any:
-    """The bar of each of `points` on the run's `log_path`. Point i is also the fill of order i."""
-    return np.minimum(run.first_bar + run.venue.delay + points, len(run.prices) - 1)
+def time_at(judged: Judgement, point: int | np.intp) -> str:
+    """The time of a point on a `log_path`."""
+    run = judged.strategy
+    return when(judged.prices.time[run.first_bar + run.venue.delay + point], judged.prices)
 
 
-def times_of(run: Backtest, points: NDArray) -> NDArray:
-    """The same as times, for an axis."""
-    return run.prices.stamps[bars_of(run, points)]
+def run_line(name: str, values: NDArray, **look: Any) -> Line:
+    """A run's `values`, in the colour that it has on every chart."""
+    usual: dict[str, Any] = {
+        "width": 2 if name == "strategy" else 1.2,
+        "dotted": name == "ceiling",
+        "hidden": name == "ceiling",
+    }
+    return Line(RUNS[name], values, RUN_COLOURS[name], **usual | look)
 
 
-def over_time(study: Study, traces: list[dict[str, Any]], axis: dict[str, Any]) -> Figure:
-    """A figure of `traces` over the out-of-sample span, with a line where each later fold begins."""
-    starts = np.array([fold.start - study.first_bar for fold in study.folds[1:]], int)
-    line = {"type": "line", "yref": "paper", "y0": 0, "y1": 1, "layer": "below"}
-    style = {"color": "#c3cad2", "width": 1, "dash": "dot"}
-    shapes = [line | {"x0": x, "x1": x, "line": style} for x in times_of(study.strategy, starts[:40])]
-    time = {"type": "date"} if study.prices.dated else {"title": {"text": "Row"}, "tickformat": ",d"}
-    layout = {"xaxis": time | {"showgrid": False, "zeroline": False}, "yaxis": axis, "hovermode": "x unified"}
-    return {"data": traces, "layout": layout | {"shapes": shapes if len(starts) <= 40 else []}}
+def over_time(judged: Judgement, lines: Sequence[Line], title: str, caption: str, **look: Any) -> TimeChart:
+    """A chart of `lines` over the span that was judged, with a mark where each later fold begins."""
+    time = judged.strategy.fill_times
+    marks = [min(fold.start - judged.first_bar, len(time) - 1) for fold in _later_folds(judged)]
+    return TimeChart(time, lines, title, caption, marks=marks, **look)
 
 
-def equity_chart(study: Study) -> Figure:
-    """Equity against the baselines, on a log scale. A ruined run drops to the chart's floor and ends."""
-    drawn = {name: _thinned(log_path(run)) for name, run in runs_of(study).items()}
-    finite = np.concatenate([logs[np.isfinite(logs)] for _, logs in drawn.values()])
-    floor, powers = finite.min() - max(0.2 * np.ptp(finite), 1.0), abs(finite).max() > WIDEST
-    hover = "10^%{y:,.2f}" if powers else "%{y:,.5~g}×"
-    traces: list[dict[str, Any]] = []
-    for name, (points, logs) in drawn.items():
-        x, shown = times_of(study.strategy, points), np.maximum(logs, floor)
-        y, alive = shown / math.log(10) if powers else np.exp(shown), np.isfinite(logs)
-        trace = _line(name, x[alive], y[alive]) | {"hovertemplate": hover}
-        traces += [trace] if alive.all() else [trace, _fall(name, x[-2:], y[-2:])]
-    crowded = 0.85 < np.ptp(finite) / math.log(10) < 2.5  # Plotly would label each of 1 to 9 in every decade
-    axis = {"tickprefix": "10^"} if powers else {"type": "log", "nticks": 4 if crowded else 0}
-    return over_time(study, traces[::-1], axis | {"tickformat": ",~g"})
+def equity_chart(judged: Judgement) -> TimeChart:
+    """Equity against the baselines, on a log scale. Ruin has no place on it, so it ends the line and is named."""
+    paths = {name: log_path(run) for name, run in runs_of(judged).items()}
+    ruins = [(int(logs.argmin()), f"{RUNS[name]}: ruin") for name, logs in paths.items() if logs[-1] == -np.inf]
+    for logs in paths.values():
+        logs[logs == -np.inf] = np.nan
+    powers = any((abs(logs) > WIDEST).any() for logs in paths.values())
+    lines = [
+        run_line(name, logs / math.log(10) if powers else np.exp(logs), undefined="0 (ruin)")
+        for name, logs in paths.items()
+    ]
+    marked = "close" if judged.strategy.venue.fills_at_close else "open, where orders fill, and last at the final close"
+    folds = " Dotted lines start the folds, each traded on what earlier bars taught." * bool(_later_folds(judged))
+    caption = " ".join([f"Log scale. Valued at each bar's {marked}.{folds}", *_coinciding(paths)])
+    scale = POWER_OF_TEN if powers else EQUITY
+    return over_time(judged, lines, "What 1 became, after costs", caption, scale=scale, events=ruins, height=400)
 
 
-def coinciding(study: Study) -> list[str]:
-    """A sentence for each line of the equity chart that another one hides."""
-    runs = runs_of(study)
+def _later_folds(judged: Judgement) -> list[range]:
+    return judged.folds[1:] if isinstance(judged, Study) else []
+
+
+def _coinciding(paths: dict[str, NDArray]) -> list[str]:
+    """A sentence for each line that another one hides."""
     found: dict[str, str] = {}
-    for above, below in combinations(runs, 2):
-        paths = runs[above].account.log_equity, runs[below].account.log_equity
-        if np.isclose(paths[0][-1], paths[1][-1]) and np.allclose(*paths):
+    for above, below in combinations(paths, 2):
+        if np.isclose(paths[above][-1], paths[below][-1]) and np.allclose(paths[above], paths[below]):
             found.setdefault(below, f"{RUNS[below]} lies exactly under {RUNS[above].lower()}.")
     return list(found.values())
-
-
-def drawdown_chart(study: Study) -> Figure:
-    """How far the strategy and buy-and-hold stood below their peaks."""
-    traces = []
-    for name in ("buy_and_hold", "strategy"):
-        depth = drawdowns(log_path(runs_of(study)[name]))
-        points = extremes(depth)
-        traces.append(_line(name, times_of(study.strategy, points), 0 - depth[points]))
-    traces[-1] |= {"fill": "tozeroy", "fillcolor": "rgba(11,99,176,0.15)", "line": {"color": BLUE, "width": 1.4}}
-    return over_time(study, traces, {"tickformat": ".3~%", "hoverformat": ".2%"})
-
-
-def _thinned(logs: NDArray) -> tuple[NDArray, NDArray]:
-    """The points to draw, up to any ruin. The peak and the trough of the worst drawdown are among them."""
-    trough = int(drawdowns(logs).argmax())
-    alive = logs[: np.count_nonzero(np.isfinite(logs))]
-    ruin = [len(alive)] if len(alive) < len(logs) else []
-    points = np.union1d(extremes(alive), [logs[: trough + 1].argmax(), trough, *ruin])
-    return points, logs[points]
-
-
-def _line(name: str, x: NDArray, y: NDArray) -> dict[str, Any]:
-    look = {"mode": "lines", "line": LINES[name], "legendrank": list(LINES).index(name) + 1}
-    return {"type": "scatter", "name": RUNS[name], "legendgroup": name, "x": x, "y": y, **look}
-
-
-def _fall(name: str, x: NDArray, y: NDArray) -> dict[str, Any]:
-    """The last step of a ruined run. Zero has no place on a log scale, so the words carry it."""
-    return _line(name, x, y) | {
-        "mode": "lines+markers+text",
-        "marker": {"symbol": "x", "color": RED, "size": [0, 11]},
-        "text": ["", "Ruin: equity 0"],
-        "textposition": "middle right",
-        "cliponaxis": False,
-        "hoverinfo": "skip",
-        "showlegend": False,
-    }

@@ -4,10 +4,10 @@ import numpy as np
 import pandas as pd
 
 from compoundrl.core.metrics import ROUNDING
-from compoundrl.evaluation.result import Study
+from compoundrl.evaluation.judgement import Judgement
 
 
-def trades_frame(study: Study, last: int | None = None) -> pd.DataFrame:
+def trades_frame(study: Judgement, last: int | None = None) -> pd.DataFrame:
     """The out-of-sample trades, oldest first, or only the `last` ones.
 
     `time` is the bar of the fill, and `price` is adjusted as the study's prices are. `traded` and `position`

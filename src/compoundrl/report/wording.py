@@ -2,13 +2,15 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from compoundrl.data.features import DAY
-from compoundrl.data.prices import Prices
+from compoundrl.data.prices import Prices, counted
 
 UNDEFINED = "–"
 RUNS = {
@@ -21,8 +23,8 @@ RUNS = {
     "delayed": "Strategy, a bar late",
     "ceiling": "Hindsight ceiling",
 }
-LOGS = "in log growth, where 0.01 is about 1% and 0.69 a doubling"
 OPTIMISTIC = "No trader can get these fills."
+LONGEST_NOTE = 1000
 SAVED = "the saved policy"
 VERDICTS = {"edge": "Edge", "fragile": "Fragile", "no-edge": "No edge"}
 
@@ -59,13 +61,17 @@ def multiple(log: float) -> str:
     return f"{math.exp(log - power * math.log(10)):.1f}e{power}×"
 
 
-def change(log: float) -> str:
+def change(log: float, decimals: int | None = None) -> str:
     """Log growth as a gain or a loss in per cent, or as a multiple where that would be too long."""
-    return percent(math.expm1(log), "+") if -6 < log < 4.6 or log == -math.inf else multiple(log)
+    if not (-6 < log < 4.6 or log == -math.inf):
+        return multiple(log)
+    return percent(math.expm1(log), "+") if decimals is None else number(math.expm1(log), f"+z,.{decimals}%")
 
 
 def change_range(low: float, high: float) -> str:
     """From one log growth to another, with both ends in the same unit."""
+    if high == math.inf:
+        return UNDEFINED
     ends = change(low), change(high)
     return " to ".join(ends if all(end.endswith("%") for end in ends) else (multiple(low), multiple(high)))
 
@@ -84,8 +90,13 @@ def when(time: pd.Timestamp | int, prices: Prices) -> str:
     """The time of one of the bars of `prices`, no finer than they are long."""
     if not isinstance(time, pd.Timestamp):
         return f"row {time:,}"
-    seconds = prices.bar_seconds or 0
-    return time.strftime("%Y-%m-%d" + " %H:%M" * (seconds < 0.9 * DAY) + ":%S" * (seconds < 60))
+    form = time_format(prices.bar_seconds or 0)
+    return time.strftime(form)[: -3 if form.endswith("%f") else None]
+
+
+def time_format(seconds: float) -> str:
+    """The format that tells bars of that length apart."""
+    return "%Y-%m-%d" + " %H:%M" * (seconds < 0.9 * DAY) + ":%S" * (seconds < 60) + ".%f" * (seconds < 1)
 
 
 def span(prices: Prices, first: int, last: int = -1) -> str:
@@ -96,6 +107,20 @@ def span(prices: Prices, first: int, last: int = -1) -> str:
 def clipped(text: str, most: int = 48) -> str:
     """A user's words, cut to fit."""
     return text if len(text) <= most else text[: most - 1] + "…"
+
+
+def round_count(count: float) -> int:
+    """`count` rounded down to its first digit, and at least 1."""
+    unit = 10 ** int(math.log10(max(count, 1)))
+    return max(int(count // unit), 1) * unit
+
+
+def largest_shares(names: Sequence[str], shares: NDArray, most: int) -> list[tuple[str, float]]:
+    """At most `most` rows, highest first: the largest `shares` that are not 0, and the sum of the others."""
+    order = np.argsort(-abs(shares), kind="stable")[: np.count_nonzero(abs(shares) >= 5e-7)]
+    named, others = np.split(order, [most if len(order) <= most else most - 1])
+    rows = [(clipped(names[one]), float(shares[one])) for one in sorted(named, key=lambda one: -shares[one])]
+    return rows + [(counted(len(others), "other"), float(shares[others].sum()))] * bool(len(others))
 
 
 def findings(summary: Mapping[str, Any]) -> list[str]:

@@ -1,6 +1,7 @@
 """What the figures take for granted."""
 
 from compoundrl.data.prices import counted
+from compoundrl.evaluation.judgement import Judgement
 from compoundrl.evaluation.result import Study
 from compoundrl.report.page import Block, Folded, Table
 from compoundrl.report.wording import clipped, percent, span
@@ -11,46 +12,55 @@ LIMITS = (
 )
 
 
-def blocks(study: Study) -> list[Block]:
-    """The assumptions in words, and the record that reproduces the study."""
-    settings, summary = study.settings, study.summary
+def blocks(judged: Judgement) -> list[Block]:
+    """The assumptions in words."""
+    settings = judged.settings
     rows = [
-        ("Prices", _prices(study)),
-        ("Training", "Each fold's policy saw only the bars before that fold. The holding carries over."),
-        ("Objective", "Log growth" if settings.objective == "compound" else "The average return"),
-        ("Fills", _fills(study)),
-        ("Costs", _costs(study)),
+        ("Prices", _prices(judged)),
+        ("Fills", _fills(judged)),
+        ("Costs", _costs(judged)),
         ("Interest", f"{100 * settings.cash_rate:g}% a year on cash, {100 * settings.borrow_rate:g}% on borrowing"),
-        ("Positions", _limits(study)),
     ]
-    record = summary["settings"] | summary["versions"] | {"device": study.device, "data hash": study.data_hash}
-    table = Table(["", ""], [(name, clipped(str(value), 400)) for name, value in record.items()])
-    return [Table(["", ""], rows), LIMITS, Folded("Every setting and version", [table])]
+    if isinstance(judged, Study):
+        rows += [
+            ("Positions", _limits(judged)),
+            ("Training", "Each fold's policy saw only the bars before that fold. The holding carries over."),
+            ("Objective", "Log growth" if settings.objective == "compound" else "The average return"),
+        ]
+    return [Folded("Assumptions", [Table(["", ""], rows), LIMITS])]
 
 
-def _prices(study: Study) -> str:
-    time, year = study.prices.time, study.strategy.bars_per_year
+def record(study: Study) -> list[Block]:
+    """What reproduces the study."""
+    summary = study.summary
+    facts = summary["settings"] | summary["versions"] | {"device": study.device, "data hash": study.data_hash}
+    table = Table(["", ""], [(name, clipped(str(value), 400)) for name, value in facts.items()])
+    return [Folded("Every setting and version", [table])]
+
+
+def _prices(judged: Judgement) -> str:
+    time, year = judged.prices.time, judged.strategy.bars_per_year
     zone = " UTC" if getattr(time, "tz", None) else ""
-    bars = f"{counted(len(time), 'bar')} from {span(study.prices, 0)}{zone}"
+    bars = f"{counted(len(time), 'bar')} from {span(judged.prices, 0)}{zone}"
     return f"{bars}, at {year:,.0f} bars a year" if year else bars
 
 
-def _fills(study: Study) -> str:
-    venue = study.strategy.venue
+def _fills(judged: Judgement) -> str:
+    venue = judged.strategy.venue
     if not venue.delay:
         return "At the close that the decision saw, which is optimistic"
     return f"Decided at a bar's close, filled at the next bar's {'close' if venue.fills_at_close else 'open'}"
 
 
-def _costs(study: Study) -> str:
-    settings = study.settings
+def _costs(judged: Judgement) -> str:
+    settings = judged.settings
     own = f" ({counted(len(settings.asset_fee_bps), 'asset')} with another fee)" if settings.asset_fee_bps else ""
-    spread = "; the file shows no spread" if study.prices.spread is None else ", plus half the spread"
+    spread = "; the file shows no spread" if judged.prices.spread is None else ", plus half the spread"
     return f"{settings.flat_fee_bps:g} basis points of each amount traded{own}{spread}"
 
 
-def _limits(study: Study) -> str:
-    settings = study.settings
+def _limits(judged: Judgement) -> str:
+    settings = judged.settings
     parts = ["Long or short" if settings.short else "Long only", f"at most {settings.gross_limit:g} × equity in all"]
     if settings.max_weight:
         parts.append(f"at most {percent(settings.highest)} in one asset")

@@ -1,46 +1,53 @@
 """The trades, and the way to all of them."""
 
+import pandas as pd
+
 from compoundrl.data.prices import counted
 from compoundrl.data.writing import csv_bytes
-from compoundrl.evaluation.result import Study
-from compoundrl.report.page import Block, Download, Table
+from compoundrl.evaluation.judgement import Judgement
+from compoundrl.report.page import Block, Download, Folded, Table
 from compoundrl.report.trades import trades_frame
 from compoundrl.report.wording import amount, clipped, percent, when
 
-SHOWN = 8
+SHOWN = 10
+SMALL = 0.001
+"""A trade of a smaller share of equity only undoes drift, and is listed where there is no other."""
 MOST_TRADES, MOST_BYTES = 5000, 1_000_000
 """The largest list of trades that the page itself carries."""
 
 
-def blocks(study: Study) -> list[Block]:
+def blocks(judged: Judgement) -> list[Block]:
     """The latest trades, and the whole list where it is small enough to carry."""
-    count = study.strategy.metrics["trades"]
-    if not count:
+    trades = trades_frame(judged)
+    if trades.empty:
         return ["The strategy never traded."]
-    several = len(study.prices.symbols) > 1
+    large = trades[trades["traded"].abs() >= SMALL]
+    count = f"The strategy made {counted(len(trades), 'trade')}"
+    if len(large) < len(trades):
+        count += f", {len(trades) - len(large):,} of them under {SMALL:.1%} of equity"
+    title = f"Those of {SMALL:.1%} of equity or more" * (0 < len(large) < len(trades))
+    table = _table(judged, (large if len(large) else trades).tail(SHOWN)[::-1], title)
+    return [f"{count}. trades.csv, beside this page, lists them all.", Folded("Latest trades", [table, *_file(trades)])]
+
+
+def _table(judged: Judgement, trades: pd.DataFrame, title: str) -> Table:
+    several = len(judged.prices.symbols) > 1
     rows = [
         [
-            when(trade.time, study.prices),
+            when(trade.time, judged.prices),
             *[clipped(trade.symbol)] * several,
             trade.side,
             amount(trade.price),
             percent(trade.traded, "+"),
             percent(trade.position),
         ]
-        for trade in trades_frame(study, SHOWN).itertuples()
+        for trade in trades.itertuples()
     ]
-    table = Table(
-        ["Filled", *["Asset"] * several, "Side", "Price", "Equity traded", "Position after"], rows, "The latest"
-    )
-    lead = (
-        f"The strategy made {counted(count, 'trade')}, counting each rebalancing of one asset however small. "
-        "trades.csv in the study's folder lists them all."
-    )
-    return [lead, *_download(study, count), table]
+    return Table(["Filled", *["Asset"] * several, "Side", "Price", "Equity traded", "Position after"], rows, title)
 
 
-def _download(study: Study, count: int) -> list[Block]:
-    if count > MOST_TRADES:
+def _file(trades: pd.DataFrame) -> list[Block]:
+    if len(trades) > MOST_TRADES:
         return []
-    content = csv_bytes(trades_frame(study))
+    content = csv_bytes(trades)
     return [Download("Save the trades as CSV", "trades.csv", content.decode())] if len(content) <= MOST_BYTES else []

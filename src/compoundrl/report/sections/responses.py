@@ -8,8 +8,7 @@ from numpy.typing import NDArray
 
 from compoundrl.evaluation.result import Study
 from compoundrl.report.figure import BLUE
-from compoundrl.report.page import Block, Chart, Columns
-from compoundrl.report.thinning import averages, spans
+from compoundrl.report.page import Block, Chart, Columns, Folded
 from compoundrl.report.wording import clipped
 
 SAMPLE, BINS, SHOWN = 20_000, 10, 3
@@ -46,12 +45,12 @@ def blocks(study: Study) -> list[Block]:
     """A chart for each of the closest features."""
     found = [response for response in responses(study) if response.explained >= WEAKEST]
     if not found:
-        return [f"No feature explains {WEAKEST:.0%} of how the position changed within a fold."]
+        return []
     lead = (
         "Out of sample, the position moved most closely with the features below. Features overlap, so this "
         "shows what the position goes with, and not that the feature predicts anything."
     )
-    return [lead, Columns([_chart(response) for response in found[:SHOWN]])]
+    return [Folded("What the position follows", [lead, Columns([_chart(response) for response in found[:SHOWN]])])]
 
 
 def responses(study: Study) -> list[Response]:
@@ -85,13 +84,14 @@ def _response(name: str, meaning: str, values: NDArray, moves: NDArray, level: f
     order = values.argsort()[: np.count_nonzero(~np.isnan(values))]  # blanks sort last
     if not len(order):
         return None
-    values, cuts = values[order].astype(float), spans(len(order), BINS)[1:-1]
+    values = values[order].astype(float)
+    cuts = np.linspace(0, len(order), min(BINS, len(order)) + 1).astype(int)[1:-1]
     borders = (values[cuts - 1] + values[cuts]) / 2
     # Both sides, so that a value that many bars share, as in a flag, has a bin to itself.
     edges = np.unique([0, *values.searchsorted(borders, "left"), *values.searchsorted(borders, "right"), len(order)])
-    means = averages(moves[order], edges)
+    centres, means = (np.add.reduceat(column, edges[:-1]) / np.diff(edges) for column in (values, moves[order]))
     explained = float(np.diff(edges) @ means**2 / (moves @ moves))
-    return Response(name, meaning, averages(values, edges), means + level, explained)
+    return Response(name, meaning, centres, means + level, explained)
 
 
 def _chart(response: Response) -> Chart:

@@ -8,14 +8,18 @@ import numpy as np
 
 from compoundrl.agents.agent import Fit
 from compoundrl.evaluation.result import Study
-from compoundrl.report.figure import BLUE, ORANGE
-from compoundrl.report.page import Block, Bullets, Chart, Columns, Table
-from compoundrl.report.thinning import extremes
+from compoundrl.report.figure import COLOURS
+from compoundrl.report.page import Block, Bullets, Chart, Columns, Folded, Table
+from compoundrl.report.thinning import bars_to_draw
 from compoundrl.report.wording import SAVED, clipped, findings, first_of, number, percent
 
 MOST_FOLDS, MOST_CHARTS, MOST_FINDINGS = 5, 12, 20
-GROWTH = {"training_growth": ("Training", BLUE), "validation_growth": ("Validation", ORANGE)}
-TITLES = {"dead_units": "Share of dead units", "entropy": "Entropy, in nats"}
+TITLES = {
+    "training_growth": "Log growth a bar, in training",
+    "validation_growth": "Log growth a bar, in validation",
+    "dead_units": "Share of dead units",
+    "entropy": "Entropy, in nats",
+}
 
 
 def blocks(study: Study) -> list[Block]:
@@ -28,12 +32,11 @@ def blocks(study: Study) -> list[Block]:
         "It came from the same procedure on all of the bars, so no figure here tests that very policy."
     ]
     if any(fit.details.get("rungs") for fit in fits.values()):
-        found.append(_ladder(fits | {SAVED: final.fit}))
+        found.append(Folded("Model selection", [_ladder(fits | {SAVED: final.fit})]))
     if warnings := findings(study.summary):
         found.append(Bullets(first_of(warnings, MOST_FINDINGS), "Warnings from training"))
-    if charts := _charts(dict(list(fits.items())[-MOST_FOLDS:]) | {SAVED: final.fit}):
-        key = "Training, round by round. Bold lines are the saved policy's, and faint ones the latest folds'."
-        found += [key, Columns(charts)]
+    if charts := _charts({SAVED: final.fit} | dict(list(fits.items())[-MOST_FOLDS:])):
+        found.append(Folded("Training curves", [Columns(charts)]))
     return found
 
 
@@ -57,28 +60,30 @@ def _ladder(fits: Mapping[str, Fit]) -> Table:
 
 
 def _charts(fits: Mapping[str, Fit]) -> list[Block]:
+    """A chart for each curve, with a line for each fit that has it."""
     traces: dict[str, list[dict[str, Any]]] = defaultdict(list)
-    for place, fit in fits.items():
-        for curve, values in sorted(fit.curves.items(), key=lambda item: item[0] not in GROWTH):
-            title = "Log growth a bar" if curve in GROWTH else TITLES.get(curve, curve.replace("_", " ").capitalize())
-            traces[title] += [_trace(curve, np.asarray(values, float), place)] if len(values) else []
-    layout = {"xaxis": {"title": {"text": "Share of training"}, "tickformat": ".0%"}, "yaxis": {"tickformat": ".3~g"}}
+    for (place, fit), colour in zip(fits.items(), COLOURS, strict=False):
+        for curve, values in fit.curves.items():
+            traces[curve] += [_trace(np.asarray(values, float), place, colour)] if len(values) else []
+    axes = {"xaxis": {"title": {"text": "Share of training"}, "tickformat": ".0%"}, "yaxis": {"tickformat": ".3~g"}}
     return [
-        Chart({"data": drawn, "layout": layout}, clipped(title), height=220)
-        for title, drawn in list(traces.items())[:MOST_CHARTS]
+        Chart({"data": traces[curve], "layout": axes | {"showlegend": True}}, _title(curve), height=260)
+        for curve in sorted(traces, key=lambda curve: "growth" not in curve)[:MOST_CHARTS]
+        if traces[curve]
     ]
 
 
-def _trace(curve: str, values: np.ndarray, place: str) -> dict[str, Any]:
-    rounds, saved = extremes(values, 100), place == SAVED
-    name, colour = GROWTH.get(curve, ("", BLUE))
+def _title(curve: str) -> str:
+    return TITLES.get(curve) or clipped(curve.replace("_", " ").capitalize())
+
+
+def _trace(values: np.ndarray, place: str, colour: str) -> dict[str, Any]:
+    rounds = bars_to_draw([values], 200)
     return {
         "type": "scatter",
         "mode": "lines" if len(values) > 1 else "markers",
         "x": (rounds + 1) / len(values),
         "y": values[rounds],
-        "name": name if name and saved else place,
-        "showlegend": bool(name and saved),
-        "line": {"color": colour, "width": 2.2 if saved else 1},
-        "opacity": 1 if saved else 0.35,
+        "name": place.removeprefix("the ").capitalize(),
+        "line": {"color": colour, "width": 1.6},
     }
