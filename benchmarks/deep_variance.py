@@ -10,10 +10,10 @@ from jax.flatten_util import ravel_pytree
 
 from compoundrl.agents.deep import exact as exact_levels
 from compoundrl.agents.deep.episodes import Episodes
-from compoundrl.agents.deep.fitting import practice_for
+from compoundrl.agents.deep.fitting import recipe_for
 from compoundrl.agents.deep.options import SamplingOptions
 from compoundrl.agents.deep.reinforce import Reinforce
-from compoundrl.agents.deep.trading import POLICY, Trader
+from compoundrl.agents.deep.trading import POLICY, LevelPolicy
 from compoundrl.markets.history import History
 from compoundrl.markets.simulated import simulate
 from compoundrl.nn.training import windows
@@ -31,21 +31,21 @@ def gradients(learner, network, batches):
     return jax.lax.map(gradient, (batches, jax.random.split(jax.random.key(0), BATCHES)))
 
 
-settings, options = Settings(seeds=1), SamplingOptions(discount=1.0, entropy_bonus=0.0)
+settings, options = Settings(seeds=1), SamplingOptions()
 prices = simulate("trend", 60_000, seed=0, strength=0.1, volatility=0.01).prices
 past = History.of(prices, settings).past(len(prices))
-trader = Trader.restore(exact_levels.ExactAgent().fit(past, settings, 0), POLICY, options, settings)
-practice = practice_for(past, POLICY, options, settings, 1)
+policy = LevelPolicy.restore(exact_levels.ExactAgent().fit(past, settings, 0), POLICY, options, settings)
+recipe = recipe_for(past, POLICY, options, settings, 1)
 bars = windows(np.random.default_rng(0), len(past), BATCHES, options.window, options.batch)
-batches = Episodes.at(past, trader.scaler, bars)
+batches = Episodes.at(past, policy.scaler, bars)
 learners = {
-    "exact": exact_levels.Exact(practice, trader.levels),
-    "REINFORCE, one play, no baseline": Reinforce(practice, trader.levels, 1),
-    "REINFORCE, four plays as each other's baseline": Reinforce(practice, trader.levels, 4),
+    "exact": exact_levels.Exact(recipe, policy.levels),
+    "REINFORCE, one rollout, no baseline": Reinforce(recipe, policy.levels, 1, 1.0),
+    "REINFORCE, four rollouts as each other's baseline": Reinforce(recipe, policy.levels, 4, 1.0),
 }
 for stage, network in (
-    ("new", practice.architecture.build(jax.random.key(0))),
-    ("trained", trader.networks[0]),
+    ("new", recipe.architecture.build(jax.random.key(0))),
+    ("trained", policy.networks[0]),
 ):
     variance = {name: float(gradients(one, network, batches).var(axis=0).sum()) for name, one in learners.items()}
     for name, value in variance.items():

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from compoundrl.nn.diagnostics import dead_share, findings
-from compoundrl.nn.networks import Layer, Network, apart
+from compoundrl.nn.networks import Layer, Network
 
 RANDOM = np.random.default_rng(0)
 
@@ -14,7 +14,7 @@ def noise(*shape):
 
 
 def textbook(network, inputs):
-    """The same network from JAX's own functions, differentiated by JAX."""
+    """The same network bar by bar."""
     first, hidden, last = network.layers
     output = cell = jnp.zeros((inputs.shape[1], 4))
     outputs = []
@@ -26,14 +26,14 @@ def textbook(network, inputs):
     return jnp.unstack(jnp.stack(outputs), axis=-1)
 
 
-def test_the_written_out_gradients_equal_those_of_a_textbook_lstm():
+def test_an_lstm_gives_the_outputs_and_gradients_of_the_textbook_equations():
     layers = tuple(Layer(noise(a, b), noise(b)) for a, b in ((3, 16), (4, 5), (5, 2)))
     network, inputs = Network(layers, noise(4, 16), "elu"), noise(4, 2, 3)
 
     def through(run):
         return jax.jit(jax.value_and_grad(lambda one: jnp.sum(jnp.multiply(*run(one, inputs)))))(network)
 
-    ours, theirs = through(lambda one, inputs: apart(one(inputs))), through(textbook)
+    ours, theirs = through(lambda one, inputs: tuple(one(inputs))), through(textbook)
     for found, expected in zip(jax.tree.leaves(ours), jax.tree.leaves(theirs), strict=True):
         assert np.asarray(found) == pytest.approx(np.asarray(expected), abs=1e-5)
 

@@ -14,15 +14,16 @@ class NoisyMean(eqx.Module):
         return state + 0.2 * (batch.mean() - state) + 0.01 * jax.random.normal(key), {"gap": abs(state - 3)}
 
 
-def trained():
-    *_, (states, statistics) = train(NoisyMean(), lambda rng: rng.normal(3, 1, (20, 50)), 3, seeds=3, seed=0)
+def trained(together):
+    *_, (states, statistics) = train(
+        NoisyMean(), lambda rng: rng.normal(3, 1, (20, 50)), 3, seeds=3, seed=0, together=together
+    )
     return np.array(states), statistics["gap"]
 
 
-def test_seeds_batched_as_on_an_accelerator_learn_what_they_learn_one_by_one(monkeypatch):
-    alone, gap = trained()
-    monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
-    together, gap_together = trained()
+def test_seeds_batched_learn_what_they_learn_one_by_one():
+    alone, gap = trained(False)
+    together, gap_together = trained(True)
     assert len(set(alone)) == 3
     assert alone == pytest.approx(3, abs=0.2)
-    assert [*together, gap_together] == pytest.approx([*alone, gap], abs=1e-5)
+    assert [*together, *gap_together] == pytest.approx([*alone, *gap], abs=1e-5)

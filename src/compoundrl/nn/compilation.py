@@ -1,39 +1,86 @@
-"""How the agents' compiled code runs: in float32, and kept between processes."""
+"""Compiling our own programs, and keeping them between processes, without touching the host's JAX settings."""
 
-from collections.abc import Callable
-from contextlib import suppress
-from functools import cache, wraps
-from typing import ParamSpec, TypeVar
+import hashlib
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from functools import lru_cache, wraps
+from pathlib import Path
+from threading import Lock
+from typing import Any
 
 import jax
+import jaxlib
+import numpy as np
+from jax.experimental import serialize_executable
 
 from compoundrl.storage.cache import cache_folder
 
-Arguments = ParamSpec("Arguments")
-Result = TypeVar("Result")
+CACHE_BYTES = 128 * 2**20
+_platform: ContextVar[str] = ContextVar("platform", default="cpu")
 
 
-def in_float32(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
-    """`function` with JAX's 64-bit mode off, so that a user's own setting changes no policy and no decision."""
+@contextmanager
+def on_platform(platform: str) -> Iterator[None]:
+    """Within this, and in this thread, `compiled` functions run on `platform`. Elsewhere they run on the CPU."""
+    token = _platform.set(platform)
+    try:
+        yield
+    finally:
+        _platform.reset(token)
+
+
+def compiled(function: Callable[..., Any], x64: bool = False) -> Callable[..., Any]:
+    """`jax.jit` for positional arguments, called from outside any trace.
+
+    Whatever the host has set, it computes in float32 (or with `x64`, float64), and never in a GPU's TF32.
+    """
+    lock = Lock()  # folds start together, and each thread would compile the same program
+
+    @lru_cache(64)
+    def program(structure: Any, shapes: tuple, device: Any) -> jax.stages.Compiled:
+        return _load_or_compile(jax.jit(function, keep_unused=True).lower(*structure.unflatten(shapes)), device)
 
     @wraps(function)
-    def run(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> Result:
-        with jax.enable_x64(False):
-            return function(*arguments, **keywords)
+    def run(*arguments: Any) -> Any:
+        device = jax.devices(_platform.get())[0]
+        with jax.enable_x64(x64), jax.default_matmul_precision("highest"), jax.default_device(device):
+            leaves, structure = jax.tree.flatten(arguments)
+            with lock:
+                ready = program(structure, tuple(map(jax.typeof, leaves)), device)
+            return ready(*arguments)
 
     return run
 
 
-@cache
-def keep_compiled_code() -> None:
-    """Point JAX's persistent cache at a private folder, unless the user has chosen one.
+def _load_or_compile(lowered: jax.stages.Lowered, device: Any) -> jax.stages.Compiled:
+    """An entry is a checksum and the program. One that fails its checksum is compiled and written again."""
+    settings, text = jax.config.values, lowered.as_text()
+    ours = settings["jax_enable_compilation_cache"] and not settings["jax_compilation_cache_dir"]
+    if not ours or "callback" in text or not (folder := cache_folder("compiled")):
+        return lowered.compile()
+    machine = device.client.platform_version, device.device_kind, np.show_config("dicts")["SIMD Extensions"]
+    versions = jax.__version__, jaxlib.__version__, os.environ.get("XLA_FLAGS")
+    entry = folder / hashlib.sha256(f"{machine}{versions}{text}".encode()).hexdigest()
+    with suppress(OSError):
+        kept = entry.read_bytes()
+        if kept[:32] == hashlib.sha256(kept[32:]).digest():
+            entry.touch()
+            trees = lowered.in_tree, lowered.out_tree
+            return serialize_executable.deserialize_and_load(kept[32:], *trees, device.client, [device])
+    program = lowered.compile()
+    with suppress(OSError, ValueError, NotImplementedError):  # a full disk, or a program that JAX cannot serialise
+        code = serialize_executable.serialize(program)[0]
+        entry.write_bytes(hashlib.sha256(code).digest() + code)
+        _evict(folder)
+    return program
 
-    Called when work starts, never on import. Without a usable folder each process compiles anew.
-    """
-    if not jax.config.jax_compilation_cache_dir and (folder := cache_folder("compiled")):  # type: ignore[attr-defined]
-        for entry in folder.iterdir():  # a full disk leaves empty entries, which JAX never writes again
-            with suppress(OSError):
-                if not entry.stat().st_size:
-                    entry.unlink()
-        jax.config.update("jax_compilation_cache_dir", str(folder))
-        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+
+def _evict(folder: Path) -> None:
+    """Delete the least recently used entries beyond the limit."""
+    total = 0
+    for status, entry in sorted(((one.stat(), one) for one in folder.iterdir()), key=lambda one: -one[0].st_mtime):
+        total += status.st_size
+        if total > CACHE_BYTES:
+            entry.unlink()

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 
-import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -10,21 +9,20 @@ from jaxtyping import Array
 from numpy.typing import NDArray
 
 from compoundrl.core.books import Values
-from compoundrl.nn.compilation import in_float32
+from compoundrl.nn.compilation import compiled
 from compoundrl.nn.networks import ACTIVATIONS, Network
 
 FLAT = 1e-3
-"""A unit whose slope is below this on every bar passes no gradient on."""
+"""A unit whose derivative is below this on every bar passes no gradient on."""
 DEAD, STUCK = 0.5, 0.99
 """The share of dead units, and of bars with one decision, from which an agent is called dead, and stuck."""
 
 
-@in_float32
-@eqx.filter_jit
+@compiled
 def dead_share(network: Network, inputs: Values) -> Array:
     """The share of units, in the worst hidden layer, that no bar of `inputs` can move. Gates do not count."""
-    slope = jax.grad(lambda drive: ACTIVATIONS[network.activation](drive).sum())
-    return jnp.array([0.0, *((slope(drive) < FLAT).all(axis=0).mean() for drive in network.run(inputs)[1])]).max()
+    derivative = jax.grad(lambda drive: ACTIVATIONS[network.activation](drive).sum())
+    return jnp.array([0.0, *((derivative(drive) < FLAT).all(axis=0).mean() for drive in network.run(inputs)[1])]).max()
 
 
 def stuck_on(decisions: NDArray) -> float | None:

@@ -1,5 +1,6 @@
-"""The networks of the agents on position levels: linear, multilayer, or multilayer on an LSTM."""
+"""The one form of network: linear, multilayer, or multilayer on an LSTM."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import pairwise
@@ -10,37 +11,18 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from compoundrl.nn.kernels import product, uniform
-from compoundrl.nn.lstm import GATES, lstm
 from compoundrl.nn.options import Activation
 
-Inputs: TypeAlias = Float[Array, "bars episodes features"]
-Outputs: TypeAlias = Float[Array, "outputs bars episodes"]
+Outputs: TypeAlias = Float[Array, "outputs *batch"]
+"""There are too few outputs to fill a vector register, so they come first and arithmetic runs along the batch."""
+ACTIVATIONS: dict[str, Callable[[Array], Array]] = {"elu": jax.nn.elu, "relu": jax.nn.relu, "tanh": jnp.tanh}
+GATES = 4
+"""An LSTM's input, forget and output gates, and its candidate."""
 
 
-@jax.custom_jvp
-def _elu(values: Array) -> Array:
-    return jnp.where(values > 0, values, jnp.exp(jnp.minimum(values, 0)) - 1)
-
-
-# jax.nn.elu goes through expm1 and computes it again for the slope, which the result already gives.
-_elu.defjvps(lambda tangent, result, _: tangent * (jnp.minimum(result, 0) + 1))
-ACTIVATIONS: dict[str, Callable[[Array], Array]] = {"elu": _elu, "relu": jax.nn.relu, "tanh": jnp.tanh}
-
-
-@jax.custom_vjp
-def apart(outputs: Outputs) -> tuple[Array, ...]:
-    """Each output on its own."""
-    return jnp.unstack(outputs)
-
-
-def _together(_: None, slopes: tuple[Array, ...]) -> tuple[Array]:
-    """Stacks by selection: XLA would fuse a concatenation, and all that feeds it, into one scalar loop."""
-    places = jnp.arange(len(slopes)).reshape(-1, *[1] * slopes[0].ndim)
-    return (jnp.asarray(sum(jnp.where(places == index, slope, 0) for index, slope in enumerate(slopes))),)
-
-
-apart.defvjp(lambda outputs: (jnp.unstack(outputs), None), _together)
+def uniform(key: Array, *shape: int, lowest: float = 0.0) -> Array:
+    """`jax.random.uniform`'s numbers. Drawn on one axis, they compile several times as fast."""
+    return jax.random.uniform(key, (math.prod(shape),), minval=lowest).reshape(shape)
 
 
 class Layer(eqx.Module):
@@ -50,34 +32,45 @@ class Layer(eqx.Module):
     bias: Float[Array, " outputs"]
 
     def __call__(self, rows: Array) -> Array:
-        return product(rows, self.weight) + self.bias
+        return rows @ self.weight + self.bias
 
 
 class Network(eqx.Module):
-    """Runs over all bars of all episodes in one batch. Only an LSTM's recurrence goes bar by bar."""
+    """Runs on one input or on any batch of them. An LSTM reads along the first axis, from a blank memory."""
 
     layers: tuple[Layer, ...]
     recurrent: Float[Array, "units gates"] | None
     """If present, the first layer feeds an LSTM's four gates."""
     activation: Activation = eqx.field(static=True)
 
-    def __call__(self, inputs: Inputs) -> Outputs:
-        """The outputs of episodes that start with a blank memory."""
+    def __call__(self, inputs: Float[Array, "*batch features"]) -> Outputs:
         return self.run(inputs)[0]
 
-    def run(self, inputs: Inputs) -> tuple[Outputs, list[Array]]:
-        """The outputs, and what went into each layer of activations."""
-        bars, episodes, _ = inputs.shape
+    def run(self, inputs: Float[Array, "*batch features"]) -> tuple[Outputs, list[Array]]:
+        """The outputs, and each hidden layer's pre-activations, a row for each input."""
         *hidden, last = self.layers
-        rows, drives = inputs.reshape(bars * episodes, -1), []
+        count = math.prod(inputs.shape[:-1])
+        rows, drives = inputs.reshape(count, -1), []
         if self.recurrent is not None:
-            rows = lstm(self.recurrent, hidden.pop(0)(rows).reshape(bars, episodes, -1)).reshape(bars * episodes, -1)
+            rows = _lstm(self.recurrent, hidden.pop(0)(rows).reshape(*inputs.shape[:-1], -1)).reshape(count, -1)
         for layer in hidden:
             drives.append(layer(rows))
             rows = ACTIVATIONS[self.activation](drives[-1])
-        # There are too few outputs to fill a vector register, so this product runs along the bars.
-        outputs = jax.lax.optimization_barrier(last.weight.T) @ rows.T + last.bias[:, None]
-        return outputs.reshape(-1, bars, episodes), drives
+        return (last.weight.T @ rows.T + last.bias[:, None]).reshape(-1, *inputs.shape[:-1]), drives
+
+
+def _lstm(recurrent: Array, drives: Array) -> Array:
+    """`drives` are what each bar's inputs add to the gates. The forget gate starts open, to let gradients back."""
+
+    def remember(memory: tuple[Array, Array], drive: Array) -> tuple[tuple[Array, Array], Array]:
+        output, cell = memory
+        write, keep, read, content = jnp.split(drive + output @ recurrent, GATES, axis=-1)
+        cell = jax.nn.sigmoid(keep + 1) * cell + jax.nn.sigmoid(write) * jnp.tanh(content)
+        output = jax.nn.sigmoid(read) * jnp.tanh(cell)
+        return (output, cell), output
+
+    blank = jnp.zeros((*drives.shape[1:-1], len(recurrent)), drives.dtype)
+    return jax.lax.scan(remember, (blank, blank), drives)[1]
 
 
 @dataclass(frozen=True)
@@ -105,3 +98,8 @@ class Architecture:
         recurrent = weights.pop() if self.kind == "lstm" else None
         weights[-1] *= self.last_gain
         return Network(tuple(Layer(w, jnp.zeros(w.shape[1])) for w in weights), recurrent, self.activation)
+
+    @property
+    def skeleton(self) -> Network:
+        """A network with shapes in place of its weights, to load saved ones into."""
+        return jax.eval_shape(lambda: self.build(jax.random.key(0)))

@@ -186,3 +186,10 @@ def test_settings_that_an_agent_cannot_serve_are_refused(agent, options, words):
 def test_several_assets_are_refused(agent):
     with pytest.raises(InputError, match="trades one asset"):
         traded(agent, History.of(simulate("noise", 200, assets=2).prices, Settings()), 100)
+
+
+def test_an_order_that_waits_for_a_price_leaves_the_holding_as_it_was():
+    (fit, settings, positions), seen = on_trend("exact", "mlp"), trend()[1]
+    waiting = replace(seen, filled=np.zeros_like(seen.filled)).observed(30_200)
+    one_by_one = [decide(fit, seen.observed(bar + 1), bar, CASH, settings)[0, 0] for bar in range(30_000, 30_200)]
+    assert decide(fit, waiting, 30_000, CASH, settings)[:, 0].tolist() == one_by_one != positions[:200].tolist()

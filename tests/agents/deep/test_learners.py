@@ -10,10 +10,10 @@ from compoundrl.agents.deep import dqn, ppo
 from compoundrl.agents.deep.episodes import Episodes
 from compoundrl.agents.deep.exact import Exact
 from compoundrl.agents.deep.levels import Levels
-from compoundrl.agents.deep.practice import Practice
+from compoundrl.agents.deep.recipe import Recipe
 from compoundrl.agents.deep.reinforce import Reinforce
 from compoundrl.nn.networks import Architecture, Layer, Network
-from compoundrl.nn.optimiser import Descent
+from compoundrl.nn.optimiser import Adam
 from compoundrl.nn.training import train
 from compoundrl.settings.study import Settings
 
@@ -30,11 +30,8 @@ WEIGHTS = RANDOM.normal(size=(2, 3)).astype(np.float32) * 0.2
 BIAS = np.array([0, 0, -3], np.float32)  # a soft policy, which tries every move
 
 
-def practice(outputs, discount, volatility=1.0):
-    descent = Descent(*np.array([0.05, 1500, 0], np.float32), np.zeros(2, np.float32))
-    return Practice(
-        Architecture("linear", 2, (), outputs, "elu"), descent, "compound", np.float32(volatility), discount
-    )
+def recipe(outputs, volatility=1.0):
+    return Recipe(Architecture("linear", 2, (), outputs, "elu"), Adam(0.05, 1500), "compound", np.float32(volatility))
 
 
 def levels():
@@ -62,7 +59,7 @@ def expected_growth(weights):
 
 @pytest.fixture(scope="module")
 def exact():
-    learner = Exact(practice(3, 1.0), levels())
+    learner = Exact(recipe(3), levels())
     (loss, _), gradient = jax.jit(jax.value_and_grad(lambda one: learner.loss(one, EPISODE), has_aux=True))(network())
     return float(loss), np.asarray(gradient.layers[0].weight)
 
@@ -70,13 +67,13 @@ def exact():
 def test_the_exact_objective_and_gradient_are_those_of_every_path_weighed_by_its_chance(exact):
     assert -exact[0] == pytest.approx(expected_growth(WEIGHTS), rel=1e-4)
     steps = 0.01 * np.eye(6).reshape(6, 2, 3)
-    slopes = [(expected_growth(WEIGHTS + step) - expected_growth(WEIGHTS - step)) / 0.02 for step in steps]
-    assert -exact[1].ravel() == pytest.approx(slopes, abs=2e-5)
+    gradient = [(expected_growth(WEIGHTS + step) - expected_growth(WEIGHTS - step)) / 0.02 for step in steps]
+    assert -exact[1].ravel() == pytest.approx(gradient, abs=2e-5)
 
 
-@pytest.mark.parametrize("plays", [1, 4])
-def test_the_exact_gradient_is_the_mean_of_many_sampled_policy_gradients(exact, plays):
-    learner, count = Reinforce(practice(3, 1.0), levels(), plays), 200_000 // plays
+@pytest.mark.parametrize("rollouts", [1, 4])
+def test_the_exact_gradient_is_the_mean_of_many_sampled_policy_gradients(exact, rollouts):
+    learner, count = Reinforce(recipe(3), levels(), rollouts, 1.0), 200_000 // rollouts
     gradient = jax.grad(lambda one, key: learner.loss(one, EPISODE, key)[0])
     keys = jax.random.split(jax.random.key(0), count)
     samples = np.asarray(jax.jit(jax.vmap(gradient, (None, 0)))(network(), keys).layers[0].weight, float)
@@ -98,7 +95,7 @@ def trained_on_a_steady_rise(learner):
 
 
 def test_dqn_learns_the_discounted_value_of_each_level():
-    outputs = trained_on_a_steady_rise(dqn.DQN(practice(3, 0.5, 0.01), levels(), 0.1))
+    outputs = trained_on_a_steady_rise(dqn.DQN(recipe(3, 0.01), levels(), 0.5, 0.1))
     values = 0.01 * np.ravel(dqn.level_values(levels(), outputs, 0.01))
     # This bar at the level, and then everything in for ever: 0.5 / (1 − 0.5) times a full bar's reward.
     assert values == pytest.approx(np.log([1, 1.005, 1.01]) + np.log(1.01), rel=0.01)
@@ -108,7 +105,7 @@ def test_dqn_picks_the_next_move_by_one_network_and_values_it_by_the_other_until
     positions, returns = np.array([0, 1, 2], np.float32), np.array([0.1, -0.6, 0.05, 0.2], np.float32)
     three = Levels(jax.numpy.asarray(positions), 0.5, 0.1)
     outputs, slow = np.random.default_rng(1).normal(size=(2, 3, BARS, 1)).astype(np.float32)
-    learner = dqn.DQN(practice(3, 0.9), three, 0.1)
+    learner = dqn.DQN(recipe(3), three, 0.9, 0.1)
     found = learner._targets(EPISODE._replace(returns=returns[:, None]), outputs, slow)
     picks, values = (np.asarray(dqn.level_values(three, one, 1.0))[..., 0] for one in (outputs, slow))
     for (level, position), bar in product(enumerate(positions), range(BARS - 1)):
@@ -120,7 +117,7 @@ def test_dqn_picks_the_next_move_by_one_network_and_values_it_by_the_other_until
 
 
 def test_the_critic_of_ppo_learns_the_discounted_value_of_its_policy():
-    learner = ppo.PPO(practice(5, 0.5, 0.01), levels(), 4, 2, 1, 0.2, 0.95)
+    learner = ppo.PPO(recipe(5, 0.01), levels(), ppo.PPOAgent(discount=0.5, entropy_bonus=0))
     value = 0.01 * np.ravel(learner.value(trained_on_a_steady_rise(learner), 2))
     assert value == pytest.approx(np.log(1.01) / (1 - 0.5), rel=0.01)
 

@@ -19,13 +19,13 @@ from compoundrl.agents.deep.episodes import Episodes
 from compoundrl.agents.deep.fitting import fit_on_levels, require_one_bar_reward
 from compoundrl.agents.deep.levels import Levels
 from compoundrl.agents.deep.options import DeepOptions
-from compoundrl.agents.deep.practice import Practice
-from compoundrl.agents.deep.trading import Head, Trader
+from compoundrl.agents.deep.recipe import Recipe
+from compoundrl.agents.deep.trading import Head, LevelPolicy
 from compoundrl.core import books
 from compoundrl.core.errors import require
 from compoundrl.markets.history import History, Observations
-from compoundrl.nn.networks import Network, Outputs, apart
-from compoundrl.nn.optimiser import Trainee
+from compoundrl.nn.networks import Network, Outputs
+from compoundrl.nn.optimiser import TrainState
 from compoundrl.nn.training import Statistics
 from compoundrl.settings.fields import check, check_positive
 from compoundrl.settings.study import Settings
@@ -37,7 +37,7 @@ def level_values(levels: Levels, outputs: Outputs, volatility: Array) -> Array:
     Log growth is close to w·mean − w²·variance / 2, so the curvature's natural unit is half the volatility.
     """
     share = (levels.positions / levels.positions[-1])[:, None, None]
-    in_cash, slope, bend = apart(outputs)
+    in_cash, slope, bend = outputs
     return in_cash + share * (0.2 * slope - share * volatility / 2 * jnp.exp(jnp.minimum(bend, 10)))
 
 
@@ -58,32 +58,31 @@ HEAD = Head(3, _q_values)
 class DQN(eqx.Module):
     """The learning network picks the next move, and the slow target network values it."""
 
-    practice: Practice
+    recipe: Recipe
     levels: Levels
+    discount: float = eqx.field(static=True)
     target_rate: float = eqx.field(static=True)
 
-    def start(self, key: PRNGKeyArray) -> Trainee:
+    def start(self, key: PRNGKeyArray) -> TrainState:
         """A new network, which is its own target."""
-        trainee = self.practice.start(key)
-        return trainee._replace(target=trainee.network)
+        state = self.recipe.start(key)
+        return state._replace(target=state.network)
 
-    def update(self, state: Trainee, batch: Episodes, key: PRNGKeyArray) -> tuple[Trainee, Statistics]:
+    def update(self, state: TrainState, batch: Episodes, key: PRNGKeyArray) -> tuple[TrainState, Statistics]:
         """One step towards the targets of `batch`."""
-        assert state.target is not None
         slow = state.target(batch.features)
-        state, statistics = self.practice.descent.step(state, partial(self._loss, episodes=batch, slow=slow))
-        target = jax.tree.map(lambda old, new: old + self.target_rate * (new - old), state.target, state.network)
-        return state._replace(target=target), statistics
+        state, statistics = state.step(self.recipe.optimiser, partial(self._loss, episodes=batch, slow=slow))
+        return state.tracked(self.target_rate), statistics
 
     def _loss(self, network: Network, episodes: Episodes, slow: Outputs) -> tuple[Array, Statistics]:
         outputs = network(episodes.features)
         targets = self._targets(episodes, jax.lax.stop_gradient(outputs), slow)
-        errors = level_values(self.levels, outputs[:, :-1], self.practice.volatility) - targets
+        errors = level_values(self.levels, outputs[:, :-1], self.recipe.volatility) - targets
         return _squared(errors, self.levels.positions), {}
 
     def _targets(self, episodes: Episodes, outputs: Outputs, slow: Outputs) -> Array:
         """What each level was worth on each bar but the last: its reward, and the next bar's best move."""
-        volatility, positions = self.practice.volatility, self.levels.positions[:, None, None]
+        volatility, positions = self.recipe.volatility, self.levels.positions[:, None, None]
         grown = books.growth(positions, episodes.returns, episodes.earned(positions), books.alone)
         holdings, grown = books.drifted(positions, episodes.returns, grown)[:, :-1], grown[:, :-1]
 
@@ -97,7 +96,7 @@ class DQN(eqx.Module):
         values = (level_values(self.levels, one[:, 1:], volatility) for one in (outputs, slow))
         none = jnp.full_like(holdings, -jnp.inf), jnp.zeros_like(holdings)
         onward = jax.lax.scan(better, none, (self.levels.positions, *values))[0][1]
-        return self.practice.rewards(grown) + self.practice.discount * onward * (grown > 0)  # ruin ends an episode
+        return self.recipe.rewards(grown) + self.discount * onward * (grown > 0)  # ruin ends an episode
 
 
 def _squared(errors: Array, positions: Array) -> Array:
@@ -136,10 +135,11 @@ class DQNAgent(DeepOptions):
 
     def fit(self, past: History, settings: Settings, seed: int) -> Fit:
         """Learn from `past`."""
-        return fit_on_levels("dqn", self, partial(DQN, target_rate=self.target_rate), HEAD, past, settings, seed)
+        learner = partial(DQN, discount=self.discount, target_rate=self.target_rate)
+        return fit_on_levels("dqn", self, learner, HEAD, past, settings, seed)
 
     def decide(
         self, fit: Fit, seen: Observations, start: int, holding: NDArray, settings: Settings, state: State
     ) -> NDArray:
         """Positions from bar `start` on."""
-        return Trader.restore(fit, HEAD, self, settings).positions(seen, start, float(holding[0]))
+        return LevelPolicy.restore(fit, HEAD, self, settings).positions(seen, start, float(holding[0]))

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import replace
-from typing import NamedTuple, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,16 +12,16 @@ from compoundrl.agents.agent import Fit
 from compoundrl.agents.deep.episodes import Episodes, network_inputs
 from compoundrl.agents.deep.levels import Levels
 from compoundrl.agents.deep.options import DeepOptions
-from compoundrl.agents.deep.practice import Practice
 from compoundrl.agents.deep.pruning import thresholds
+from compoundrl.agents.deep.recipe import Recipe
 from compoundrl.agents.deep.tensors import to_tensors
-from compoundrl.agents.deep.trading import CHUNK, Head, Trader, architecture_of
+from compoundrl.agents.deep.trading import CHUNK, Head, LevelPolicy, architecture_of
 from compoundrl.agents.levels import level_positions
 from compoundrl.core.errors import require
 from compoundrl.core.objective import reward
 from compoundrl.markets.history import History
 from compoundrl.nn.diagnostics import dead_share, findings
-from compoundrl.nn.optimiser import Descent
+from compoundrl.nn.optimiser import Adam
 from compoundrl.nn.training import Learner, train, windows
 from compoundrl.settings.study import Settings
 
@@ -33,17 +33,7 @@ WATCHED = 2 * CHUNK
 """The most bars, of training and of validation, on which a curve's growth is measured."""
 MOST_NUMBERS, NARROWEST = 2**28, 1024
 """The limit on a batch's widest table, and the width that a round of its features counts as."""
-
-
-class Reuse(NamedTuple):
-    """How a learner steps on one batch: in so many passes, of so many parts."""
-
-    passes: int
-    parts: int
-
-
-ONCE = Reuse(1, 1)
-Maker: TypeAlias = Callable[[Practice, Levels], Learner]
+Maker: TypeAlias = Callable[[Recipe, Levels], Learner]
 
 
 def fit_on_levels(
@@ -54,7 +44,6 @@ def fit_on_levels(
     past: History,
     settings: Settings,
     seed: int,
-    reuse: Reuse = ONCE,
 ) -> Fit:
     """Train the agent called `name` on all but the newest bars of `past`, and check it on those."""
     require(
@@ -66,37 +55,37 @@ def fit_on_levels(
     split = len(past) - max(1, round(options.validation_share * len(past)))
     require(split >= 2, f"{len(past)} bars are too few to train --agent {name} on. Give a longer file.")
     training = past.cut(slice(split))
-    rounds, size = _rounds(options, split, reuse)
-    practice = practice_for(training, head, options, settings, rounds * size, reuse)
-    cost = float(np.mean(training.fee)) * settings.highest / float(practice.volatility)
-    trader = Trader(
+    rounds, size = _rounds(options, split)
+    recipe = recipe_for(training, head, options, settings, rounds * size)
+    cost = float(np.mean(training.fee)) * settings.highest / float(recipe.volatility)
+    policy = LevelPolicy(
         [],
         head,
         Levels.of(settings, options.levels, cost),
         training.scaler(),
-        np.float32(practice.volatility),
+        np.float32(recipe.volatility),
         options.window,
     )
     paid = bool(settings.cash_rate or settings.borrow_rate)
 
     def draw(rng: np.random.Generator) -> Episodes:
         bars = windows(rng, split, size, options.window, options.batch)
-        return Episodes.at(training, trader.scaler, bars, paid)
+        return Episodes.at(training, policy.scaler, bars, paid)
 
     curves: dict[str, list[float]] = defaultdict(list)
-    learner = make(practice, trader.levels)
+    learner = make(recipe, policy.levels)
     for done, (states, statistics) in enumerate(train(learner, draw, rounds, settings.seeds, seed), 1):
-        trader = replace(trader, networks=[state.network for state in states])
+        policy = replace(policy, networks=[state.network for state in states])
         if (rounds - done) % -(-rounds // LOOKS) == 0:
-            for curve, value in (_look(trader, past, split, practice) | statistics).items():
-                curves[curve].append(value)
-    return _record(name, trader, past, split, dict(curves), practice.architecture.kind)
+            for curve, value in (_look(policy, past, split, recipe) | statistics).items():
+                curves[curve].append(float(np.mean(value)))
+    return _record(name, policy, past, split, dict(curves), recipe.architecture.kind)
 
 
 def _require_room(options: DeepOptions, settings: Settings) -> None:
     """Refuse batches that would take many gigabytes, since the system would kill the process without a word."""
     levels, bars = len(level_positions(settings, options.levels)), options.window * options.batch
-    width = max(levels * getattr(options, "rollouts", levels), 4 * sum(options.widths), NARROWEST)
+    width = max(levels * options.tried(levels), 4 * sum(options.widths), NARROWEST)
     require(
         bars * width <= MOST_NUMBERS,
         f"--batch times --window is {bars:,} bars, and with these --widths, --levels and --rollouts the limit is "
@@ -104,30 +93,25 @@ def _require_room(options: DeepOptions, settings: Settings) -> None:
     )
 
 
-def _rounds(options: DeepOptions, bars: int, reuse: Reuse) -> tuple[int, int]:
+def _rounds(options: DeepOptions, bars: int) -> tuple[int, int]:
     """How many rounds to train for, and the updates in each. Small batches come in longer rounds."""
-    updates = options.updates or min(max(bars // 128, 192), 384) // min(reuse.passes, 2)
+    updates = options.updates or min(max(bars // 128, 192), 384) // min(options.passes, 2)
     rounds, size = -(-updates // ROUND), ROUND
     while rounds % 2 == 0 and rounds > LOOKS and size * options.window * options.batch < 2**16:
         rounds, size = rounds // 2, size * 2
     return rounds, size
 
 
-def practice_for(
-    training: History, head: Head, options: DeepOptions, settings: Settings, updates: int, reuse: Reuse = ONCE
-) -> Practice:
+def recipe_for(training: History, head: Head, options: DeepOptions, settings: Settings, updates: int) -> Recipe:
     """What `options` ask of a learner that makes `updates` updates on the bars of `training`."""
-    passes, parts = reuse
-    needed = thresholds(training, options.sparsity, options.window * options.batch // parts)
+    needed = thresholds(training, options.sparsity, options.window * options.batch // options.minibatches)
     rate = options.learning_rate or (0.004 if options.network == "lstm" else 0.007)
-    steps = np.float32(updates * passes * parts)
-    return Practice(
+    steps = np.float32(updates * options.passes * options.minibatches)
+    return Recipe(
         architecture_of(options, len(needed), head),
-        Descent(np.float32(rate), steps, np.float32(options.weight_decay), needed),
+        Adam(np.float32(rate), steps, np.float32(options.weight_decay), needed),
         options.reward or settings.objective,
         volatility_of(training, settings.highest),
-        getattr(options, "discount", 1.0),
-        getattr(options, "entropy_bonus", 0.0),
     )
 
 
@@ -145,39 +129,39 @@ def volatility_of(training: History, highest: float) -> np.float32:
     return np.float32(highest * max(np.sqrt(np.mean(training.returns**2)), 1e-6))
 
 
-def _traded(trader: Trader, bars: History) -> tuple[NDArray, NDArray]:
-    positions = trader.positions(bars, 0, 0.0)
+def _traded(policy: LevelPolicy, bars: History) -> tuple[NDArray, NDArray]:
+    positions = policy.positions(bars, 0, 0.0)
     return positions[:, 0], 1 + bars.net_returns(positions)
 
 
-def _look(trader: Trader, past: History, split: int, practice: Practice) -> dict[str, float]:
+def _look(policy: LevelPolicy, past: History, split: int, recipe: Recipe) -> dict[str, float]:
     """Log growth a bar on each side of the split, and the share of dead units.
 
     The mean reward and the entropy of the positions traded are for a learner that has no policy to sample.
     """
     first = max(split - WATCHED, 0)
-    positions, factors = _traded(trader, past.cut(slice(first, split + WATCHED)))
+    positions, factors = _traded(policy, past.cut(slice(first, split + WATCHED)))
     trained, held_out = np.split(factors, [split - first])
-    counts = np.unique(np.searchsorted(trader.borders, positions), return_counts=True)[1]
-    inputs = network_inputs(past.features, trader.scaler, np.linspace(0, split - 1, 512).astype(int)[:, None])
+    counts = np.unique(np.searchsorted(policy.borders, positions), return_counts=True)[1]
+    inputs = network_inputs(past.features, policy.scaler, np.linspace(0, split - 1, 512).astype(int)[:, None])
     return {
-        "mean_reward": float(reward(trained, "simple" if practice.design == "simple" else "compound", np).mean()),
+        "mean_reward": float(reward(trained, "simple" if recipe.design == "simple" else "compound", np).mean()),
         "entropy": float(np.sum(counts * np.log(counts.sum() / counts)) / counts.sum()),
-        "dead_units": float(np.mean([dead_share(network, inputs) for network in trader.networks])),
+        "dead_units": float(np.mean([dead_share(network, inputs) for network in policy.networks])),
         "training_growth": float(reward(trained, "compound", np).mean()),
         "validation_growth": float(reward(held_out, "compound", np).mean()),
     }
 
 
-def _record(name: str, trader: Trader, past: History, split: int, curves: dict, network: str) -> Fit:
+def _record(name: str, policy: LevelPolicy, past: History, split: int, curves: dict, network: str) -> Fit:
     first = max(split - 4 * WATCHED, 0)
-    positions, factors = _traded(trader, past.cut(slice(first, None)))
-    tensors = to_tensors(trader.networks) | trader.scaler.tensors()
+    positions, factors = _traded(policy, past.cut(slice(first, None)))
+    tensors = to_tensors(policy.networks) | policy.scaler.tensors()
     return Fit(
         model=f"{name} {network}",
-        tensors=tensors | {"volatility": np.array([trader.volatility]), "band": np.array([trader.levels.band])},
+        tensors=tensors | {"volatility": np.array([policy.volatility]), "band": np.array([policy.levels.band])},
         curves=curves,
         findings=findings(curves, positions[: split - first]),
-        details={"levels": np.asarray(trader.levels.positions).tolist(), "training_bars": split},
+        details={"levels": np.asarray(policy.levels.positions).tolist(), "training_bars": split},
         validation=factors[split - first :] - 1,
     )

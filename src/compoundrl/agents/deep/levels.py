@@ -12,8 +12,7 @@ from compoundrl.agents.deep.episodes import Episodes
 from compoundrl.agents.deep.rollouts import Rollouts, sample
 from compoundrl.agents.levels import level_positions
 from compoundrl.core import books
-from compoundrl.nn.kernels import uniform
-from compoundrl.nn.networks import Outputs, apart
+from compoundrl.nn.networks import Outputs, uniform
 from compoundrl.settings.study import Settings
 
 POLICY_OUTPUTS = 3
@@ -48,7 +47,7 @@ class Levels(eqx.Module):
         put inside the band, and otherwise goes to its edge, as the best policy under proportional fees does.
         """
         # All three are bounded, so that no policy gets too sure of itself to learn.
-        aim, band, firmness = apart(2 * jnp.tanh(outputs / 2))[:POLICY_OUTPUTS]
+        aim, band, firmness = 2 * jnp.tanh(outputs[:POLICY_OUTPUTS] / 2)
         aim, band, firmness = self.prior + aim, self.band * jnp.exp(band), FIRMNESS * jnp.exp(firmness)
         places = jnp.linspace(0, 1, len(self)).reshape(-1, *[1] * held.ndim)
         return firmness * (places * (aim - places / 2) - band * jnp.abs(places - held / (len(self) - 1)))
@@ -68,11 +67,11 @@ class Levels(eqx.Module):
         earned = episodes.earned(position)
         return books.step(holding, position, episodes.returns, episodes.fee, earned, books.alone)[0]
 
-    def play(self, outputs: Outputs, episodes: Episodes, key: PRNGKeyArray, plays: int) -> Rollouts:
-        """Sample the policy `plays` times on each episode, from a random level that the plays share."""
+    def roll_out(self, outputs: Outputs, episodes: Episodes, key: PRNGKeyArray, rollouts: int) -> Rollouts:
+        """Sample the policy `rollouts` times on each episode, from a random level that the rollouts share."""
         bars, count = episodes.returns.shape
-        chance = uniform(key, bars + 1, plays, count)
-        first = jnp.broadcast_to(jnp.floor(chance[0, 0] * len(self)), (plays, count))
+        chance = uniform(key, bars + 1, rollouts, count)
+        first = jnp.broadcast_to(jnp.floor(chance[0, 0] * len(self)), (rollouts, count))
 
         def move(held: Array, bar: tuple[Array, Array]) -> tuple[Array, Array]:
             chosen = sample(self.scores(bar[0], held), bar[1])

@@ -30,12 +30,18 @@ class DeepOptions(NetworkOptions):
     """The share of each weight that an update removes, as a multiple of the step size."""
     validation_share: float = 0.1
     """The share, up to 0.5, of each fold's newest training bars that is held out to check the fit."""
+    passes = minibatches = 1
+    """Options of PPO alone. Every other agent takes one step on a batch."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
         check_ranges(self, levels=(2, 101), updates=(1, 10**7), window=(2, 2048), batch=(1, 1024))
         check_ranges(self, weight_decay=(0, 1), sparsity=(0, 100))
         check_positive(self, validation_share=0.5)
+
+    def tried(self, levels: int) -> int:
+        """From how many holdings training scores each bar's moves."""
+        return levels
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -62,3 +68,6 @@ class SamplingOptions(PolicyOptions):
     def __post_init__(self) -> None:
         super().__post_init__()
         check_ranges(self, discount=(0, 1), rollouts=(1, 64))
+
+    def tried(self, levels: int) -> int:
+        return self.rollouts

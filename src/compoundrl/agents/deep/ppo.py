@@ -12,28 +12,27 @@ from numpy.typing import NDArray
 
 from compoundrl.agents.agent import Fit, State
 from compoundrl.agents.deep.episodes import Episodes
-from compoundrl.agents.deep.fitting import Reuse, fit_on_levels
+from compoundrl.agents.deep.fitting import fit_on_levels
 from compoundrl.agents.deep.levels import Levels
 from compoundrl.agents.deep.options import SamplingOptions
-from compoundrl.agents.deep.practice import Practice
-from compoundrl.agents.deep.rollouts import against_other_plays, likelihood
-from compoundrl.agents.deep.trading import POLICY, Trader
+from compoundrl.agents.deep.recipe import Recipe
+from compoundrl.agents.deep.rollouts import leave_one_out, likelihood
+from compoundrl.agents.deep.trading import POLICY, Head, LevelPolicy
 from compoundrl.core.rewards import discounted
 from compoundrl.markets.history import History, Observations
-from compoundrl.nn.kernels import uniform
-from compoundrl.nn.networks import Network, Outputs, apart
-from compoundrl.nn.optimiser import Trainee
+from compoundrl.nn.networks import Network, Outputs, uniform
+from compoundrl.nn.optimiser import TrainState
 from compoundrl.nn.training import Statistics
 from compoundrl.settings.fields import check, check_positive, check_ranges
 from compoundrl.settings.study import Settings
 
-HEAD = POLICY._replace(outputs=POLICY.outputs + 2)
+HEAD = Head(POLICY.outputs + 2, POLICY.scores)
 """The critic shares the policy's network, and has its last two outputs."""
 CRITIC_WEIGHT = 0.05
 
 
 class Experience(NamedTuple):
-    """What the policy did, with axes (plays, bars, episodes), and how that turned out."""
+    """What the policy did, with axes (rollouts, bars, episodes), and how that turned out."""
 
     held: Array
     chosen: Array
@@ -44,63 +43,61 @@ class Experience(NamedTuple):
 
 
 class PPO(eqx.Module):
-    """Plays a batch, then takes several steps on it, none far from the policy that played."""
+    """Rolls out on a batch, then takes several steps on it, none far from the policy that sampled it."""
 
-    practice: Practice
+    recipe: Recipe
     levels: Levels
-    plays: int = eqx.field(static=True)
-    passes: int = eqx.field(static=True)
-    minibatches: int = eqx.field(static=True)
-    clip: float = eqx.field(static=True)
-    gae_lambda: float = eqx.field(static=True)
+    options: "PPOAgent" = eqx.field(static=True)
 
-    def start(self, key: PRNGKeyArray) -> Trainee:
+    def start(self, key: PRNGKeyArray) -> TrainState:
         """A new network."""
-        return self.practice.start(key)
+        return self.recipe.start(key)
 
-    def update(self, state: Trainee, batch: Episodes, key: PRNGKeyArray) -> tuple[Trainee, Statistics]:
-        """Play `batch` and learn from it. Minibatches hold whole episodes, as a memory needs."""
-        play_key, order_key = jax.random.split(key)
-        experience, mean_reward = self._experience(state.network, batch, play_key)
+    def update(self, state: TrainState, batch: Episodes, key: PRNGKeyArray) -> tuple[TrainState, Statistics]:
+        """Roll out on `batch` and learn from it. Minibatches hold whole episodes, as a memory needs."""
+        rollout_key, order_key = jax.random.split(key)
+        experience, mean_reward = self._experience(state.network, batch, rollout_key)
 
-        def step(state: Trainee, part: Array) -> tuple[Trainee, Statistics]:
-            if self.minibatches == 1:
+        def step(state: TrainState, part: Array) -> tuple[TrainState, Statistics]:
+            if self.options.minibatches == 1:
                 loss = partial(self._loss, features=batch.features, old=experience)
             else:
                 old = jax.tree.map(lambda table: table[..., part], experience)
                 loss = partial(self._loss, features=batch.features[:, part], old=old)
-            return self.practice.descent.step(state, loss)
+            return state.step(self.recipe.optimiser, loss)
 
-        orders = jnp.argsort(uniform(order_key, self.passes, batch.returns.shape[1]))
-        state, statistics = jax.lax.scan(step, state, orders.reshape(self.passes * self.minibatches, -1))
+        orders = jnp.argsort(uniform(order_key, self.options.passes, batch.returns.shape[1]))
+        state, statistics = jax.lax.scan(
+            step, state, orders.reshape(self.options.passes * self.options.minibatches, -1)
+        )
         # Only the first step's batch is independent of the one before, as the gradient's variance assumes.
         return state, {name: values[0] for name, values in statistics.items()} | {"mean_reward": mean_reward}
 
     def value(self, outputs: Outputs, held: Array) -> Array:
         """The critic's estimate of the discounted rewards to come, from the levels `held`."""
-        *_, lowest, slope = apart(outputs)
+        *_, lowest, slope = outputs
         return lowest + slope * held / (len(self.levels) - 1)
 
     def _experience(self, network: Network, episodes: Episodes, key: PRNGKeyArray) -> tuple[Experience, Array]:
         outputs = network(episodes.features)
-        held, chosen, factors = self.levels.play(outputs, episodes, key, self.plays)
-        rewards, values = self.practice.rewards(factors), self.value(outputs, held)
+        held, chosen, factors = self.levels.roll_out(outputs, episodes, key, self.options.rollouts)
+        rewards, values = self.recipe.rewards(factors), self.value(outputs, held)
         # An episode is cut short, not ended, so its last bar stands in for the one after.
         following = self.value(jnp.concatenate([outputs[:, 1:], outputs[:, -1:]], axis=1), chosen)
-        surprises = rewards + self.practice.discount * following - values
-        advantages = discounted(surprises, self.practice.discount * self.gae_lambda, jnp)
+        td_errors = rewards + self.options.discount * following - values
+        advantages = discounted(td_errors, self.options.discount * self.options.gae_lambda, jnp)
         logs = likelihood(self.levels, outputs, held, chosen)[0]
-        experience = Experience(held, chosen, logs, against_other_plays(advantages), advantages + values)
-        return experience, rewards.mean() * self.practice.volatility
+        experience = Experience(held, chosen, logs, leave_one_out(advantages), advantages + values)
+        return experience, rewards.mean() * self.recipe.volatility
 
     def _loss(self, network: Network, features: Array, old: Experience) -> tuple[Array, Statistics]:
         outputs = network(features)
         logs, entropy = likelihood(self.levels, outputs, old.held, old.chosen)
         ratio = jnp.exp(jnp.minimum(logs - old.logs, 10))
-        clipped = jnp.clip(ratio, 1 - self.clip, 1 + self.clip)
+        clipped = jnp.clip(ratio, 1 - self.options.clip, 1 + self.options.clip)
         gain = jnp.minimum(ratio * old.advantages, clipped * old.advantages).mean()
         error = ((self.value(outputs, old.held) - old.returns) ** 2).mean()
-        return CRITIC_WEIGHT * error - gain - self.practice.bonus(entropy), {"entropy": entropy}
+        return CRITIC_WEIGHT * error - gain - self.options.entropy_bonus * entropy, {"entropy": entropy}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -125,14 +122,10 @@ class PPOAgent(SamplingOptions):
 
     def fit(self, past: History, settings: Settings, seed: int) -> Fit:
         """Learn from `past`."""
-
-        def make(practice: Practice, levels: Levels) -> PPO:
-            return PPO(practice, levels, self.rollouts, self.passes, self.minibatches, self.clip, self.gae_lambda)
-
-        return fit_on_levels("ppo", self, make, HEAD, past, settings, seed, Reuse(self.passes, self.minibatches))
+        return fit_on_levels("ppo", self, partial(PPO, options=self), HEAD, past, settings, seed)
 
     def decide(
         self, fit: Fit, seen: Observations, start: int, holding: NDArray, settings: Settings, state: State
     ) -> NDArray:
         """Positions from bar `start` on."""
-        return Trader.restore(fit, HEAD, self, settings).positions(seen, start, float(holding[0]))
+        return LevelPolicy.restore(fit, HEAD, self, settings).positions(seen, start, float(holding[0]))

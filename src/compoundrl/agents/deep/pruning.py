@@ -1,4 +1,4 @@
-"""How much evidence each input needs before a network may use it."""
+"""Feature pruning: how steady each input's gradient must be for a network to use it."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,7 +15,7 @@ BARRED = 2.0
 
 
 def thresholds(training: History, errors: float, batch_bars: int) -> NDArray[np.float32]:
-    """`Descent.thresholds` that a gradient passes if it is `errors` standard errors from 0 on `training`.
+    """`Adam.thresholds` that a gradient passes if it is `errors` standard errors from 0 on `training`.
 
     Adam's mean step is a gradient's mean over its root mean square in batches, whatever the loss's scale. A
     batch's noise is the whole sample's, times the root of the number of batches that the sample would fill.

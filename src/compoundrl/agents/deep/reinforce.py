@@ -13,41 +13,43 @@ from compoundrl.agents.agent import Fit, State
 from compoundrl.agents.deep.episodes import Episodes
 from compoundrl.agents.deep.fitting import fit_on_levels
 from compoundrl.agents.deep.options import SamplingOptions
-from compoundrl.agents.deep.practice import Practice
-from compoundrl.agents.deep.rollouts import Actions, against_other_plays, likelihood
-from compoundrl.agents.deep.trading import POLICY, Trader
+from compoundrl.agents.deep.recipe import Recipe
+from compoundrl.agents.deep.rollouts import Actions, leave_one_out, likelihood
+from compoundrl.agents.deep.trading import POLICY, LevelPolicy
 from compoundrl.core.rewards import discounted
 from compoundrl.markets.history import History, Observations
 from compoundrl.nn.networks import Network
-from compoundrl.nn.optimiser import Trainee
+from compoundrl.nn.optimiser import TrainState
 from compoundrl.nn.training import Statistics
 from compoundrl.settings.study import Settings
 
 
 class Reinforce(eqx.Module):
-    """Learns at the end of each batch of episodes. With one play of each it has no baseline."""
+    """Learns at the end of each batch of episodes. With one rollout of each it has no baseline."""
 
-    practice: Practice
+    recipe: Recipe
     actions: Actions
-    plays: int = eqx.field(static=True)
+    rollouts: int = eqx.field(static=True)
+    discount: float = eqx.field(static=True)
+    entropy_bonus: float = eqx.field(static=True, default=0.0)
 
-    def start(self, key: PRNGKeyArray) -> Trainee:
+    def start(self, key: PRNGKeyArray) -> TrainState:
         """A new network."""
-        return self.practice.start(key)
+        return self.recipe.start(key)
 
-    def update(self, state: Trainee, batch: Episodes, key: PRNGKeyArray) -> tuple[Trainee, Statistics]:
-        """Play `batch`, and take one step."""
-        return self.practice.descent.step(state, partial(self.loss, episodes=batch, key=key))
+    def update(self, state: TrainState, batch: Episodes, key: PRNGKeyArray) -> tuple[TrainState, Statistics]:
+        """Roll out on `batch`, and take one step."""
+        return state.step(self.recipe.optimiser, partial(self.loss, episodes=batch, key=key))
 
     def loss(self, network: Network, episodes: Episodes, key: PRNGKeyArray) -> tuple[Array, Statistics]:
         """A loss whose gradient is minus a sampled policy gradient."""
         outputs = network(episodes.features)
-        played = self.actions.play(jax.lax.stop_gradient(outputs), episodes, key, self.plays)
-        rewards = self.practice.rewards(played.factors)
-        returns = discounted(against_other_plays(rewards), self.practice.discount, jnp)
-        logs, entropy = likelihood(self.actions, outputs, played.held, played.chosen)
-        loss = -(logs * returns).mean() - self.practice.bonus(entropy)
-        return loss, {"mean_reward": rewards.mean() * self.practice.volatility, "entropy": entropy}
+        sampled = self.actions.roll_out(jax.lax.stop_gradient(outputs), episodes, key, self.rollouts)
+        rewards = self.recipe.rewards(sampled.factors)
+        returns = discounted(leave_one_out(rewards), self.discount, jnp)
+        logs, entropy = likelihood(self.actions, outputs, sampled.held, sampled.chosen)
+        loss = -(logs * returns).mean() - self.entropy_bonus * entropy
+        return loss, {"mean_reward": rewards.mean() * self.recipe.volatility, "entropy": entropy}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -56,10 +58,11 @@ class ReinforceAgent(SamplingOptions):
 
     def fit(self, past: History, settings: Settings, seed: int) -> Fit:
         """Learn from `past`."""
-        return fit_on_levels("reinforce", self, partial(Reinforce, plays=self.rollouts), POLICY, past, settings, seed)
+        learner = partial(Reinforce, rollouts=self.rollouts, discount=self.discount, entropy_bonus=self.entropy_bonus)
+        return fit_on_levels("reinforce", self, learner, POLICY, past, settings, seed)
 
     def decide(
         self, fit: Fit, seen: Observations, start: int, holding: NDArray, settings: Settings, state: State
     ) -> NDArray:
         """Positions from bar `start` on."""
-        return Trader.restore(fit, POLICY, self, settings).positions(seen, start, float(holding[0]))
+        return LevelPolicy.restore(fit, POLICY, self, settings).positions(seen, start, float(holding[0]))

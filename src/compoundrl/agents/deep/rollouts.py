@@ -1,4 +1,4 @@
-"""Sampled plays of a policy, and what the sampling learners compute from them."""
+"""Rollouts of a policy, and what the sampling learners compute from them."""
 
 from itertools import accumulate
 from typing import NamedTuple, Protocol
@@ -12,12 +12,12 @@ from compoundrl.nn.networks import Outputs
 
 
 class Rollouts(NamedTuple):
-    """Several plays of each episode."""
+    """Several rollouts of each episode."""
 
-    held: Float[Array, "plays bars episodes"]
+    held: Float[Array, "rollouts bars episodes"]
     """The state before each action."""
-    chosen: Float[Array, "plays bars episodes"]
-    factors: Float[Array, "plays bars episodes"]
+    chosen: Float[Array, "rollouts bars episodes"]
+    factors: Float[Array, "rollouts bars episodes"]
     """What each action multiplied equity by."""
 
 
@@ -27,8 +27,8 @@ class Actions(Protocol):
     def scores(self, outputs: Outputs, held: Array) -> Array:
         """Each action's logit, on a new first axis."""
 
-    def play(self, outputs: Outputs, episodes: Episodes, key: PRNGKeyArray, plays: int) -> Rollouts:
-        """Sample the policy `plays` times on each episode."""
+    def roll_out(self, outputs: Outputs, episodes: Episodes, key: PRNGKeyArray, rollouts: int) -> Rollouts:
+        """Sample the policy `rollouts` times on each episode."""
 
 
 def sample(scores: Array, chance: Array) -> Array:
@@ -48,11 +48,11 @@ def likelihood(actions: Actions, outputs: Outputs, held: Array, chosen: Array) -
     return jnp.where(numbers == picks, logs, 0).sum(axis=0).reshape(chosen.shape), entropy
 
 
-def against_other_plays(values: Array) -> Array:
-    """Each play's values less the mean of the others', which met the same prices. A lone play's stay.
+def leave_one_out(values: Array) -> Array:
+    """Each rollout's values less the mean of the others', which met the same prices. A lone rollout's stay.
 
-    Most of a return is the market's doing, and this removes it. No play's baseline depends on its own
+    Most of a return is the market's doing, and this removes it. No rollout's baseline depends on its own
     actions, so the gradient stays unbiased.
     """
-    plays = len(values)
-    return values if plays == 1 else (values - values.mean(axis=0)) * plays / (plays - 1)
+    rollouts = len(values)
+    return values if rollouts == 1 else (values - values.mean(axis=0)) * rollouts / (rollouts - 1)

@@ -2,10 +2,9 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple, Self
+from typing import Self
 
 import equinox as eqx
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
@@ -20,7 +19,7 @@ from compoundrl.core import books
 from compoundrl.core.books import Values
 from compoundrl.data.scaler import Scaler
 from compoundrl.markets.history import Observations
-from compoundrl.nn.compilation import in_float32
+from compoundrl.nn.compilation import compiled
 from compoundrl.nn.networks import Architecture, Network, Outputs
 from compoundrl.settings.study import Settings
 
@@ -28,11 +27,11 @@ CHUNK = 2048
 """Bars in a compiled call. Chunks start at multiples of it, so a bar's arithmetic is the same in any file."""
 
 
-class Head(NamedTuple):
+class Head(eqx.Module):
     """How an agent reads its network."""
 
-    outputs: int
-    scores: Callable[[Levels, Outputs, Array, Array], Array]
+    outputs: int = eqx.field(static=True)
+    scores: Callable[[Levels, Outputs, Array, Array], Array] = eqx.field(static=True)
     """From levels, outputs, fees and the unit of reward: every move's score, (to, from, bars, episodes)."""
 
 
@@ -59,7 +58,7 @@ def _at_best(scores: Array, values: Array) -> Array:
 
 
 @dataclass(frozen=True)
-class Trader:
+class LevelPolicy:
     """The seeds' networks, with all that they need to decide."""
 
     networks: Sequence[Network]
@@ -71,9 +70,9 @@ class Trader:
 
     @classmethod
     def restore(cls, fit: Fit, head: Head, options: DeepOptions, settings: Settings) -> Self:
-        """The trader that `fit` stored."""
+        """The policy that `fit` stored."""
         scaler = Scaler.restore(fit.tensors)
-        like = _shape_of(architecture_of(options, len(scaler.mean), head))
+        like = architecture_of(options, len(scaler.mean), head).skeleton
         volatility = np.float32(fit.tensors["volatility"][0])
         levels = replace(Levels.of(settings, options.levels), band=np.float32(fit.tensors["band"][0]))
         return cls(from_tensors(like, fit.tensors), head, levels, scaler, volatility, options.window)
@@ -89,13 +88,12 @@ class Trader:
         borders = self.borders
         held, decided = int(np.searchsorted(borders, holding)), [np.empty(0)]
         for first, moves in self._moves(seen, start):
-            drift = np.zeros((len(moves), 1))
-            following = seen.since_fill[first + 1 : first + 1 + len(moves)]
-            drift[: len(following)] = following
-            grown = books.growth(moves, drift, total=books.alone)
-            path = []
+            following = slice(first + 1, first + 1 + len(moves))
+            drift, filled = (np.resize(table[following], (len(moves), 1)) for table in (seen.since_fill, seen.filled))
             # The next bar's level from each of this bar's, so that the loop only looks numbers up.
-            for onward in borders.searchsorted(np.asarray(books.drifted(moves, drift, grown))).tolist():
+            drifted = borders.searchsorted(books.drift(moves, drift, books.alone))
+            path = []
+            for onward in np.where(filled, drifted, np.arange(len(self.levels))).tolist():
                 path.append(held)
                 held = onward[held]
             decided.append(moves[np.arange(len(moves)), path])
@@ -127,12 +125,7 @@ class Trader:
         return np.arange(stride - self.window, stride)[:, None] + np.arange(0, CHUNK, stride)
 
 
-def _shape_of(architecture: Architecture) -> Network:
-    return jax.eval_shape(lambda: architecture.build(jax.random.key(0)))
-
-
-@in_float32
-@eqx.filter_jit
+@compiled
 def _choose(network: Network, inputs: Values, fee: Values, head: Head, levels: Levels, volatility: Values) -> Array:
     """The level chosen at each bar of a chunk from each level, (bars, levels)."""
     decided = CHUNK // inputs.shape[1]

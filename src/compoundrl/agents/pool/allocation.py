@@ -11,7 +11,6 @@ from jaxtyping import Array, Bool, Float
 from compoundrl.agents.pool.band import Band
 from compoundrl.core import books
 from compoundrl.core.books import Values
-from compoundrl.nn.kernels import one_kernel
 
 HALVINGS = 10
 
@@ -77,7 +76,6 @@ def allocate(
     return held, value - jnp.where(held < 0, -terms.short_rate - room, terms.long_rate + room) - risk * held
 
 
-@one_kernel
 def follow(holding: Array, bands: Band, live: Array, moves: Array, terms: Terms) -> tuple[Array, Trades]:
     """Trade bar after bar. `moves` are the price returns that drift each position until the next decision.
 

@@ -10,7 +10,6 @@ from typing import Any, NamedTuple, TypeAlias
 import jax.numpy as jnp
 
 from compoundrl.core.books import Values
-from compoundrl.nn.kernels import product
 
 Network: TypeAlias = dict[str, Any]
 UNITS, OUTPUTS = 12, 3
@@ -65,13 +64,13 @@ def band_inputs(outlook: Outlook, scales: Scales) -> Values:
 
 def hidden_units(network: Network, inputs: Values) -> Values:
     """The hidden layer, one row for each asset at each bar."""
-    return jnp.tanh(product(inputs.reshape(-1, inputs.shape[-1]), network["weight"]) + network["bias"])
+    return jnp.tanh(inputs.reshape(-1, inputs.shape[-1]) @ network["weight"] + network["bias"])
 
 
 def corrections(network: Network, inputs: Values) -> Values:
     """The network's corrections to theory's band, (..., assets, outputs)."""
-    direct = product(inputs.reshape(-1, inputs.shape[-1]), network["direct"]) + network["offset"]
-    outputs = product(hidden_units(network, inputs), network["output"]) + direct
+    direct = inputs.reshape(-1, inputs.shape[-1]) @ network["direct"] + network["offset"]
+    outputs = hidden_units(network, inputs) @ network["output"] + direct
     return outputs.reshape(*inputs.shape[:-1], OUTPUTS)
 
 

@@ -27,7 +27,7 @@ from compoundrl.core.books import Values
 from compoundrl.core.objective import Objective, reward
 from compoundrl.markets.history import History
 from compoundrl.nn.diagnostics import FLAT
-from compoundrl.nn.gradients import gradient_variance
+from compoundrl.nn.optimiser import gradient_variance
 from compoundrl.nn.training import Statistics, train, windows
 from compoundrl.settings.study import Settings
 
@@ -142,5 +142,5 @@ def fit_bands(
         return jax.tree.map(lambda part: part.take(bars, axis=0), whole)
 
     rounds = list(train(BandLearner(scales, terms, settings.objective, width), draw, ROUNDS, settings.seeds, seed))
-    curves = {name: [statistics[name] for _, statistics in rounds] for name in rounds[0][1]}
+    curves = {name: [float(statistics[name].mean()) for _, statistics in rounds] for name in rounds[0][1]}
     return [jax.device_get(state[0]) for state in rounds[-1][0]], curves

@@ -1,6 +1,5 @@
 """A network's forecast of what the linear one leaves."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -22,11 +21,11 @@ class Nonlinear:
     output: NDArray[np.float32]
     offset: NDArray[np.float32]
 
-    def __call__(self, inputs: Any, product: Callable[[Any, Any], Any] = np.matmul) -> Any:
-        """Each network's forecast, (rows, networks): on NumPy, or on JAX with its matrix `product`."""
-        drive = product(inputs, self.weight) + self.bias
+    def __call__(self, inputs: Any) -> Any:
+        """Each network's forecast, (rows, networks): on NumPy or on JAX."""
+        drive = inputs @ self.weight + self.bias
         own_units = np.repeat(np.eye(BLOCKS, dtype=np.float32), UNITS, axis=0)
-        return product(drive * (drive > 0), self.output[:, None] * own_units) + self.offset
+        return (drive * (drive > 0)) @ (self.output[:, None] * own_units) + self.offset
 
 
 def network_inputs(scores: NDArray, live: NDArray[np.bool_]) -> NDArray:

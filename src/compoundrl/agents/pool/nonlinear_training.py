@@ -13,8 +13,7 @@ from compoundrl.agents.pool.nonlinear import UNITS, Nonlinear, network_inputs
 from compoundrl.core.books import Values
 from compoundrl.data.scaler import Scaler
 from compoundrl.markets.history import History
-from compoundrl.nn.gradients import pruned
-from compoundrl.nn.kernels import product
+from compoundrl.nn.optimiser import pruned
 from compoundrl.nn.training import Statistics, train
 
 ROWS, BATCH, UPDATES, MOST_ROUNDS, PASSES = 200_000, 512, 50, 8, 6
@@ -43,7 +42,7 @@ class Regression(eqx.Module):
         (network, moments), (inputs, target, block) = state, batch
 
         def loss(network: PyTree) -> Array:
-            errors = Nonlinear(**network)(inputs, product) - target[:, None]
+            errors = Nonlinear(**network)(inputs) - target[:, None]
             return jnp.mean(errors**2 * (block[:, None] != jnp.arange(BLOCKS)))
 
         value, gradient = jax.value_and_grad(loss)(network)

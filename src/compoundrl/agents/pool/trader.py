@@ -4,7 +4,6 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Self
 
-import jax
 import numpy as np
 from numpy.typing import NDArray
 
@@ -13,14 +12,14 @@ from compoundrl.agents.pool.allocation import Terms, follow
 from compoundrl.agents.pool.band import Band, Network, Outlook, Scales, band_inputs, band_of, corrections
 from compoundrl.agents.pool.bars import chunk_bars
 from compoundrl.markets.history import Observations
-from compoundrl.nn.compilation import in_float32, keep_compiled_code
+from compoundrl.nn.compilation import compiled
 from compoundrl.nn.pytrees import stacked, unstacked
 from compoundrl.progress import checkpoint
 
-_follow = jax.jit(follow)
+_follow = compiled(follow)
 
 
-@jax.jit
+@compiled
 def _bands(networks: list[Network], outlook: Outlook, scales: Scales) -> Band:
     inputs = band_inputs(outlook, scales)
     return band_of(outlook, scales, sum(corrections(network, inputs) for network in networks) / len(networks))
@@ -34,7 +33,6 @@ class Trader:
     scales: Scales
     terms: Terms
 
-    @in_float32
     def trade(
         self,
         outlook_at: Callable[[NDArray[np.intp]], Outlook],
@@ -47,16 +45,14 @@ class Trader:
         The last chunk is padded, so each bar meets the same arithmetic wherever the file ends, and a file of
         another length compiles nothing.
         """
-        keep_compiled_code()
         size, last = chunk_bars(seen.assets), len(seen) - 1
-        networks, scales, terms = jax.device_put((self.networks, self.scales, self.terms))
         held, positions = holding.astype(np.float32), []
         for first in range(start, len(seen), size):
             checkpoint(0.0)
             bars = np.arange(first, first + size + 1).clip(max=last)
             outlook, moves = outlook_at(bars[:-1]), seen.since_fill[bars[1:]].astype(np.float32)
-            bands = _bands(networks, outlook, scales)
-            held, trades = _follow(held, bands, outlook.live, moves, terms)
+            bands = _bands(self.networks, outlook, self.scales)
+            held, trades = _follow(held, bands, outlook.live, moves, self.terms)
             positions.append(trades.positions)
         return np.concatenate(positions)[: len(seen) - start].astype(np.float64)
 

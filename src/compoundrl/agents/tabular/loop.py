@@ -15,7 +15,6 @@ from compoundrl.agents.tabular.step import INDEX, Plan, TrainState, Transition, 
 from compoundrl.core.books import Values
 from compoundrl.core.objective import reward
 from compoundrl.markets.mdp import ReturnMDP
-from compoundrl.nn.compilation import keep_compiled_code
 
 LOW = 2**32 - 1
 
@@ -80,7 +79,6 @@ class Run(NamedTuple):
 @contextmanager
 def scalar_work() -> Iterator[None]:
     """float64 on the CPU, for this thread only: small steps vanish in float32, and a GPU gains nothing."""
-    keep_compiled_code()
     with jax.enable_x64(True), jax.default_device(jax.devices("cpu")[0]):
         yield
 

@@ -17,7 +17,6 @@ from compoundrl.experiments.blog.trial import ROUND, Ground, Trial, try_rung
 from compoundrl.experiments.blog.variants import EPISODE, Rung, ladder
 from compoundrl.experiments.reproduction import Reproduction
 from compoundrl.markets.simulated import simulate
-from compoundrl.nn.compilation import keep_compiled_code
 from compoundrl.settings.costs import Costs
 from compoundrl.storage.record import strict
 
@@ -35,7 +34,6 @@ def run(prices: Prices | None, settings: BlogSettings, tell: Callable[[str], Non
     if prices is not None:
         _require_usable(prices)
         grounds["file"] = Ground.of(prices, costs)
-    keep_compiled_code()
 
     def trials(rung: Rung) -> dict[str, Trial]:
         # Both markets in one thread, so that the second finds the rung compiled.

@@ -8,8 +8,7 @@ from jaxtyping import Array, PRNGKeyArray
 from compoundrl.agents.deep.episodes import Episodes
 from compoundrl.agents.deep.rollouts import Rollouts, sample
 from compoundrl.core import books
-from compoundrl.nn.kernels import uniform
-from compoundrl.nn.networks import Outputs
+from compoundrl.nn.networks import Outputs, uniform
 
 ACTIONS = ("sell", "hold", "buy")
 
@@ -24,13 +23,13 @@ class Inventory(eqx.Module):
         """The network's outputs are the logits, whatever is held."""
         return jnp.broadcast_to(outputs[:, None], (len(outputs), *held.shape))
 
-    def play(self, outputs: Outputs, episodes: Episodes, key: PRNGKeyArray, plays: int) -> Rollouts:
-        """Sample the policy `plays` times on each episode."""
-        chosen = sample(outputs[:, None], uniform(key, plays, *episodes.returns.shape))
+    def roll_out(self, outputs: Outputs, episodes: Episodes, key: PRNGKeyArray, rollouts: int) -> Rollouts:
+        """Sample the policy `rollouts` times on each episode."""
+        chosen = sample(outputs[:, None], uniform(key, rollouts, *episodes.returns.shape))
         return Rollouts(jnp.zeros_like(chosen), chosen, self.execute(chosen, episodes)[1])
 
     def execute(self, chosen: Array, episodes: Episodes) -> tuple[Array, Array]:
-        """The positions and equity's factors that the actions `chosen`, (plays, bars, episodes), lead to."""
+        """The positions and equity's factors that the actions `chosen`, (rollouts, bars, episodes), lead to."""
 
         def trade(account: tuple, bar: tuple) -> tuple[tuple, tuple[Array, Array]]:
             units, unit_share, holding = account

@@ -13,7 +13,7 @@ import numpy as np
 from jaxtyping import Array, PRNGKeyArray
 
 from compoundrl.agents.deep.episodes import Episodes
-from compoundrl.agents.deep.practice import Practice
+from compoundrl.agents.deep.recipe import Recipe
 from compoundrl.agents.deep.reinforce import Reinforce
 from compoundrl.agents.deep.rollouts import Rollouts, sample
 from compoundrl.core import books
@@ -21,10 +21,9 @@ from compoundrl.core.objective import reward
 from compoundrl.experiments.blog.settings import BlogSettings
 from compoundrl.experiments.blog.states import FALL, RISE
 from compoundrl.experiments.blog.trial import steady_rmsprop
-from compoundrl.nn.compilation import in_float32
-from compoundrl.nn.kernels import uniform
-from compoundrl.nn.networks import Architecture, Network, Outputs
-from compoundrl.nn.side_by_side import SideBySide
+from compoundrl.nn.compilation import compiled
+from compoundrl.nn.networks import Architecture, Network, Outputs, uniform
+from compoundrl.nn.pytrees import stacked
 from compoundrl.nn.training import train
 
 PATHS = np.array([RISE, FALL]).T
@@ -39,9 +38,9 @@ class OneBet(eqx.Module):
         """The network's outputs are the logits."""
         return jnp.broadcast_to(outputs[:, None], (len(outputs), *held.shape))
 
-    def play(self, outputs: Outputs, episodes: Episodes, key: PRNGKeyArray, plays: int) -> Rollouts:
-        """Sample the policy `plays` times on each episode."""
-        chosen = sample(outputs[:, None], uniform(key, plays, *episodes.returns.shape))
+    def roll_out(self, outputs: Outputs, episodes: Episodes, key: PRNGKeyArray, rollouts: int) -> Rollouts:
+        """Sample the policy `rollouts` times on each episode."""
+        chosen = sample(outputs[:, None], uniform(key, rollouts, *episodes.returns.shape))
         return Rollouts(jnp.zeros_like(chosen), chosen, books.growth(chosen, episodes.returns, total=books.alone))
 
 
@@ -49,11 +48,11 @@ def seventy(network: str, seeds: int, seed: int) -> dict[str, Any]:
     """How often the seeds of a `network` buy at 70 in the rise and the fall, and their log growth."""
     features = ((PATHS[:2] - PATHS[:2].mean()) / PATHS[:2].std())[..., None].astype(np.float32)
     both = Episodes(features, np.array([0 * RETURNS, RETURNS], np.float32), None, None, None)
-    batches = jax.tree.map(lambda table: np.broadcast_to(table, (UPDATES, seeds, *table.shape)), both)
+    batches = jax.tree.map(lambda table: np.broadcast_to(table, (UPDATES, *table.shape)), both)
     architecture = Architecture(network, 1, BlogSettings.widths, 2, BlogSettings.activation)
-    practice = Practice(architecture, steady_rmsprop(3e-3, 1), "compound", np.float32(RETURNS.std()), 0.0, 0.1)
-    [([state], _)] = train(SideBySide(Reinforce(practice, OneBet(), 8), seeds), lambda _: batches, 1, 1, seed)
-    buys = np.asarray(_buys(state.network, features))
+    recipe = Recipe(architecture, steady_rmsprop(3e-3), "compound", np.float32(RETURNS.std()))
+    [(states, _)] = train(Reinforce(recipe, OneBet(), 8, 0.0, 0.1), lambda _: batches, 1, seeds, seed, together=True)
+    buys = np.asarray(_buys(stacked(states).network, features))
     growth = reward(books.growth(buys, RETURNS, total=books.alone), "compound", np)
     return {"buys_in_rise": buys[:, 0].mean(), "buys_in_fall": buys[:, 1].mean(), "growth": growth.mean()}
 
@@ -63,7 +62,6 @@ def best_growth() -> float:
     return float(np.log1p(np.maximum(RETURNS, 0)).mean())
 
 
-@in_float32
-@eqx.filter_jit
+@compiled
 def _buys(networks: Network, features: Array) -> Array:
     return jax.vmap(lambda network: network(features)[:, -1].argmax(axis=0))(networks)

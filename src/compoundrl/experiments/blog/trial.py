@@ -3,11 +3,12 @@
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 from typing import Self
 
-import equinox as eqx
 import jax
 import numpy as np
+import optax
 from jaxtyping import Array
 from numpy.typing import NDArray
 
@@ -16,9 +17,9 @@ from compoundrl.agents.deep.episodes import Episodes
 from compoundrl.agents.deep.exact import Exact
 from compoundrl.agents.deep.fitting import volatility_of
 from compoundrl.agents.deep.levels import Levels
-from compoundrl.agents.deep.practice import Practice
+from compoundrl.agents.deep.recipe import Recipe
 from compoundrl.agents.deep.reinforce import Reinforce
-from compoundrl.agents.deep.trading import POLICY, Trader
+from compoundrl.agents.deep.trading import POLICY, LevelPolicy
 from compoundrl.core.objective import reward
 from compoundrl.core.rewards import risk_free_discount
 from compoundrl.data.prices import Prices
@@ -27,12 +28,10 @@ from compoundrl.experiments.blog.inventory import ACTIONS, Inventory
 from compoundrl.experiments.blog.states import seeing_prices, seeing_returns
 from compoundrl.experiments.blog.variants import EPISODE, RISK_FREE_RATE, Rung
 from compoundrl.markets.history import History
-from compoundrl.nn.compilation import in_float32
+from compoundrl.nn.compilation import compiled
 from compoundrl.nn.diagnostics import dead_share, stuck_on
 from compoundrl.nn.networks import Architecture, Network
-from compoundrl.nn.optimiser import Descent
-from compoundrl.nn.pytrees import unstacked
-from compoundrl.nn.side_by_side import SideBySide
+from compoundrl.nn.optimiser import Optimiser
 from compoundrl.nn.training import Learner, train, windows
 from compoundrl.settings.costs import Costs
 from compoundrl.settings.study import Settings
@@ -79,9 +78,10 @@ class Trial:
     """Seeds that took one action on nearly every bar out of sample."""
 
 
-def steady_rmsprop(rate: float, inputs: int) -> Descent:
+@cache
+def steady_rmsprop(rate: float) -> Optimiser:
     """The post's optimiser: a constant rate, and no shrinking of any kind."""
-    return Descent(np.float32(rate), np.float32(np.inf), np.float32(0), np.zeros(inputs, np.float32), "rmsprop")
+    return jax.tree.map(jax.tree_util.Partial, optax.rmsprop(rate, eps=1e-10))
 
 
 def try_rung(rung: Rung, ground: Ground, episodes: int, seeds: int, seed: int) -> Trial:
@@ -91,21 +91,19 @@ def try_rung(rung: Rung, ground: Ground, episodes: int, seeds: int, seed: int) -
     scaler, levels, volatility = past.scaler(), Levels.of(Settings()), volatility_of(past, 1.0)
 
     def draw(rng: np.random.Generator) -> Episodes:
-        bars = windows(rng, len(past), ROUND * seeds, EPISODE, 1)
-        return Episodes.at(past, scaler, bars.reshape(ROUND, seeds, EPISODE, 1))
+        return Episodes.at(past, scaler, windows(rng, len(past), ROUND, EPISODE, 1))
 
-    learner = SideBySide(_learner(rung, len(past.features.names), levels, volatility, ground.discount), seeds)
+    learner = _learner(rung, len(past.features.names), levels, volatility, rung.discount or ground.discount)
     curves: dict[str, list[float]] = defaultdict(list)
-    for states, statistics in train(learner, draw, -(-episodes // ROUND), 1, seed):
-        stacked = jax.device_get(states[0].network)
-        for name, value in statistics.items():
-            curves[name].append(value)
-    networks = unstacked(stacked)
+    for states, statistics in train(learner, draw, -(-episodes // ROUND), seeds, seed, together=True):
+        networks = [state.network for state in states]
+        for name, by_seed in statistics.items():
+            curves[name].append(float(by_seed.mean()))
     if rung.actions == "units":
         positions, decisions = _trade_units(networks, history, scaler, ground.split)
     else:
         head = dqn.HEAD if rung.learner == "dqn" else POLICY
-        traders = (Trader([network], head, levels, scaler, volatility, EPISODE) for network in networks)
+        traders = (LevelPolicy([network], head, levels, scaler, volatility, EPISODE) for network in networks)
         positions = decisions = np.array([trader.positions(history, ground.split, 0.0) for trader in traders])
     sample = Episodes.at(past, scaler, windows(np.random.default_rng(seed), len(past), 1, EPISODE, GROUP)[0])
     return Trial(
@@ -118,13 +116,12 @@ def try_rung(rung: Rung, ground: Ground, episodes: int, seeds: int, seed: int) -
 
 def _learner(rung: Rung, inputs: int, levels: Levels, volatility: np.float32, discount: float) -> Learner:
     architecture = Architecture(rung.network, inputs, rung.widths, len(ACTIONS), rung.activation, last_gain=1.0)
-    descent = steady_rmsprop(rung.learning_rate, inputs)
-    practice = Practice(architecture, descent, rung.reward, volatility, rung.discount or discount)
+    recipe = Recipe(architecture, steady_rmsprop(rung.learning_rate), rung.reward, volatility)
     if rung.learner == "exact":
-        return Exact(practice, levels)
+        return Exact(recipe, levels)
     if rung.learner == "dqn":
-        return dqn.DQN(practice, levels, dqn.DQNAgent.target_rate)
-    return Reinforce(practice, Inventory() if rung.actions == "units" else levels, rung.rollouts)
+        return dqn.DQN(recipe, levels, discount, dqn.DQNAgent.target_rate)
+    return Reinforce(recipe, Inventory() if rung.actions == "units" else levels, rung.rollouts, discount)
 
 
 def _trade_units(networks: list[Network], history: History, scaler: Scaler, start: int) -> NDArray[np.float64]:
@@ -137,11 +134,10 @@ def _trade_units(networks: list[Network], history: History, scaler: Scaler, star
     return np.concatenate(groups, axis=2, dtype=np.float64)[:, :, : len(history) - start, None]
 
 
-@in_float32
-@eqx.filter_jit
+@compiled
 def _likeliest(network: Network, features: Array) -> Array:
     return network(features).argmax(axis=0)
 
 
-_execute: Callable[..., tuple[Array, Array]] = in_float32(eqx.filter_jit(Inventory().execute))
+_execute: Callable[..., tuple[Array, Array]] = compiled(Inventory().execute)
 """Apart from the network, so that it compiles once for all rungs."""

@@ -1,4 +1,4 @@
-"""What the learners on position levels have in common."""
+"""What the learners on prices have in common."""
 
 import equinox as eqx
 import jax.numpy as jnp
@@ -8,28 +8,22 @@ from compoundrl.core.books import Values
 from compoundrl.core.objective import Reward
 from compoundrl.core.rewards import rewards
 from compoundrl.nn.networks import Architecture
-from compoundrl.nn.optimiser import Descent, Trainee
+from compoundrl.nn.optimiser import Optimiser, TrainState
 
 
-class Practice(eqx.Module):
+class Recipe(eqx.Module):
     """The network to train, how it steps, and what it is paid."""
 
     architecture: Architecture = eqx.field(static=True)
-    descent: Descent
+    optimiser: Optimiser
     design: Reward = eqx.field(static=True)
     volatility: Values
     """The unit of reward: the deviation of a bar's return at the highest position."""
-    discount: float = eqx.field(static=True)
-    entropy_bonus: float = eqx.field(static=True, default=0.0)
 
-    def start(self, key: PRNGKeyArray) -> Trainee:
+    def start(self, key: PRNGKeyArray) -> TrainState:
         """A new network."""
-        return self.descent.start(self.architecture.build(key))
+        return TrainState.of(self.architecture.build(key), self.optimiser)
 
     def rewards(self, factors: Array) -> Array:
         """The rewards of equity's `factors`, whose last axes are (bars, episodes)."""
         return rewards(self.design, factors, self.volatility, jnp)
-
-    def bonus(self, entropy: Array) -> Array | float:
-        """The reward for `entropy`. Without a bonus it is a constant, so that no gradient is computed."""
-        return self.entropy_bonus * entropy if self.entropy_bonus else 0.0
