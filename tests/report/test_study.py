@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import compoundrl as crl
 from compoundrl.agents.agent import Fit
 from compoundrl.data.prices import Prices
 from compoundrl.evaluation.strategy import Strategy
@@ -225,6 +226,76 @@ def test_the_hover_is_the_account_on_the_printed_date(browse, hover, bars, freq)
             for name, values in lines.items():
                 tolerance = {"rel": 1e-4} if shown[name].endswith("×") else {"abs": 0.006}
                 assert float(shown[name][:-1].replace(",", "")) == pytest.approx(values[bar], **tolerance)
+
+
+def rows_of(report, after):
+    """The first table that follows the words `after`, as numbers by each row's name."""
+    table = re.search(r"<tbody>(.*?)</tbody>", report[report.index(after) :], re.S)[1].replace("−", "-")
+    rows = (re.findall(r"<t[hd][^>]*>([^<]*)", row) for row in table.split("</tr>")[:-1])
+    return {name: pd.to_numeric([cell.rstrip("%") for cell in cells], "coerce") for name, *cells in rows}
+
+
+@pytest.fixture(scope="module")
+def halves():
+    """A third and a sixth in two assets for five years, without fees; and the returns of all three by date."""
+    close = walk(3700, 2)
+    close[:, 1] *= close[:, 0] / 100
+    study = studied(close, holding([1 / 3, 1 / 6]), fee_bps=0)
+    returns = pd.DataFrame(close, study.prices.time, ["a0", "a1"]).pct_change()[study.first_bar + 2 :]
+    return render(study), returns.assign(Strategy=returns.a0 / 3 + returns.a1 / 6)
+
+
+def test_returns_by_year_and_month_are_those_of_the_calendar(halves):
+    report, returns = halves
+    rows, growth = rows_of(report, "Returns by month"), 1 + returns
+    months = growth.Strategy["2007"].resample("MS").prod()
+    assert rows["2007 strategy"] == pytest.approx(100 * np.array([months.prod(), *months]) - 100, abs=0.051)
+    held = growth[["a0", "a1"]].cumprod().sum(axis=1)
+    february = held["2007-02-28"] / held["2007-01-31"]
+    assert rows["2007 buy-and-hold"][2] == pytest.approx(100 * february - 100, abs=0.051)
+    assert np.isnan(rows["2010 strategy"][3:]).all()
+
+
+def test_rolling_figures_cover_the_year_up_to_their_date(halves):
+    report, returns = halves
+    year = returns.Strategy["2007-01-01":"2007-12-31"]
+    assert line(report, "Rolling vol")["2007-12-31"] == pytest.approx(year.std() * 365.25**0.5, rel=1e-5)
+    sharpe = year.mean() / year.std() * 365.25**0.5
+    assert line(report, "Rolling Sharpe")["2007-12-31"] == pytest.approx(sharpe, rel=1e-5)
+
+
+def test_correlations_exposure_and_contributions_are_the_accounts(halves):
+    report, returns = halves
+    matrix, order = rows_of(report, "Among the assets"), ["Strategy", "a0", "a1"]
+    np.testing.assert_allclose([matrix[name] for name in order], returns[order].corr(), atol=0.006)
+    np.testing.assert_allclose(line(report, "Exposure", "Gross: longs plus shorts"), 0.5)
+    growth = 100 * (1 + returns.Strategy).prod() ** (365.25 / (len(returns) + 1)) - 100
+    assert sum(row[0] for row in rows_of(report, "2 assets as a table").values()) == pytest.approx(growth, abs=0.1)
+
+
+def test_the_latest_trades_leave_out_those_that_only_undo_drift():
+    study = studied(walk(deviation=1e-4), Rule(lambda seen: 0.5 - (np.arange(len(seen))[:, None] >= 400) / 4))
+    trades = rows_of(render(study), "Latest trades")
+    assert {day: row[2] for day, row in trades.items()} == {"2001-02-05": -25.0, "2000-10-28": 50.0}
+
+
+def test_the_target_position_is_what_signal_gives(tmp_path):
+    prices = pd.DataFrame(walk(700, 3), pd.date_range("2020-01-01", periods=700), ["A", "B", "C"])
+    signal = crl.study(prices, agent="eg", out=tmp_path, trust="all").signal(prices)
+    text = text_of((tmp_path / "report.html").read_text(encoding="utf-8"))
+    shown = re.search(r"Target position, (\S+) (.*?) Decided", text)
+    assert pd.Timestamp(shown[1]) == signal.time
+    weights = {name: float(share) / 100 for name, share in re.findall(r"(\w) (\S+)%", shown[2])}
+    assert weights == pytest.approx(signal.position, abs=0.00051)
+
+
+@pytest.mark.parametrize("bars", [2, 3, 40])
+def test_a_backtest_of_any_length_gets_the_page_without_a_studys_parts(browse, tmp_path, bars):
+    prices = pd.DataFrame({"close": walk(bars)[:, 0]}, pd.date_range("2020-01-01", periods=bars))
+    crl.backtest(prices, [0.5] * bars, out=tmp_path / "out")
+    text = browse((tmp_path / "out/report.html").read_text(encoding="utf-8")).inner_text("body")
+    assert "What to do next" in text
+    assert not re.search(r"\b(nan|inf|fold|follow|Target)\b", text)
 
 
 def test_a_crash_of_one_bar_survives_the_thinning_of_a_long_file():

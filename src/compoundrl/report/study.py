@@ -24,7 +24,7 @@ from compoundrl.report.sections import (
     training,
 )
 from compoundrl.report.timeline import equity_chart
-from compoundrl.report.wording import clipped, span
+from compoundrl.report.wording import clipped, span, subject
 
 if TYPE_CHECKING:
     from plotly.graph_objects import Figure
@@ -37,7 +37,7 @@ def render(judged: Judgement, decisions: Decisions | None = None) -> str:
     """
     sure, held = certainty.blocks(judged), [*holdings.blocks(judged), *contributions.blocks(judged)]
     paid = [*orders.blocks(judged), *assumptions.blocks(judged)]
-    symbols, bars = judged.prices.symbols, counted(len(judged.positions), "bar")
+    bars = counted(len(judged.positions), "bar")
     kind, subtitle = "Backtest", f"Your positions from {span(judged.prices, judged.first_bar)} · {bars}"
     if isinstance(judged, Study):
         sure += folds.blocks(judged)
@@ -53,8 +53,7 @@ def render(judged: Judgement, decisions: Decisions | None = None) -> str:
         Section("What did it hold?", held),
         Section("What did it cost?", paid),
     ]
-    subject = ", ".join(map(clipped, symbols)) if len(symbols) <= 4 else counted(len(symbols), "asset")
-    return page(f"{kind} of {subject}", sections, subtitle=subtitle)
+    return page(f"{kind} of {subject(judged.prices.symbols)}", sections, subtitle=subtitle)
 
 
 def summary_html(judged: Judgement) -> str:

@@ -109,6 +109,11 @@ def clipped(text: str, most: int = 48) -> str:
     return text if len(text) <= most else text[: most - 1] + "…"
 
 
+def subject(symbols: Sequence[str]) -> str:
+    """The assets, for a page's title."""
+    return ", ".join(map(clipped, symbols)) if len(symbols) <= 4 else counted(len(symbols), "asset")
+
+
 def round_count(count: float) -> int:
     """`count` rounded down to its first digit, and at least 1."""
     unit = 10 ** int(math.log10(max(count, 1)))
