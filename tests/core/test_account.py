@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from compoundrl.core import account, books
-from compoundrl.core.account import keep_books
+from compoundrl.core.account import Interest, keep_books
 from compoundrl.core.objective import reward
 
 
@@ -67,7 +67,13 @@ def in_cash_and_units(path, orders, fee, lend, borrow):
         equity *= 1 - fee * abs(target - weights).sum()
         units = target * equity / price
         longs, shorts = (units * price).clip(min=0).sum(), -(units * price).clip(max=0).sum()
-        cash = equity - units @ price + lend * max(equity - longs, 0) - borrow * (max(longs - equity, 0) + shorts)
+        cash = (
+            equity
+            - units @ price
+            + lend * max(equity - longs, 0)
+            - borrow * max(longs - equity, 0)
+            - 2 * borrow * shorts
+        )
         if cash + units @ later <= 0:
             cash, units = 0.0, 0 * units
         marks.append(cash + units @ later)
@@ -81,10 +87,10 @@ def test_the_books_equal_a_loop_in_cash_and_units(seed, assets, gaps, shorts, in
     orders = rng.uniform(-1.0 * shorts, 1.5, (40, assets))
     orders[rng.random(orders.shape) < gaps] = np.nan
     lend, borrow = (0.001, 0.003) if interest else (0, 0)
-    columns = [(1 + rate) ** np.arange(41)[:, None] if interest else None for rate in (lend, borrow)]
+    rates = Interest(*(np.full((40, 1), rate) for rate in (lend, borrow, 2 * borrow))) if interest else None
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(account, "BLOCK", 16)
-        kept = keep_books(path, orders, 0.002, *columns)
+        kept = keep_books(path, orders, 0.002, rates)
     expected = in_cash_and_units(path, orders, 0.002, lend, borrow)
     assert kept.equity == pytest.approx(expected, rel=1e-9)
     assert kept.ruined == (expected[-1] == 0)

@@ -40,7 +40,7 @@ def test_the_curve_stays_within_the_limits():
     summary = kelly(outcomes=[0.2, -0.1]).summary
     assert max(point["fraction"] for point in summary["curve"]) == 1
     assert "at its limit" in summary["notes"][0]
-    assert "counted as free" in kelly(outcomes=[0.2, -0.1], max_leverage=5).summary["notes"][0]
+    assert "costs nothing" in kelly(outcomes=[0.2, -0.1], max_leverage=5).summary["notes"][0]
 
 
 def test_the_drawdown_limit_holds_in_simulation():

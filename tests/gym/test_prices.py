@@ -84,7 +84,7 @@ def test_rewards_add_up_to_the_backtests_equity_at_every_bar(seed, market, opens
 
 
 def test_a_leveraged_run_earns_the_rewards_worked_out_by_hand():
-    env = PriceEnv(after_warm_up(100, 110, 99), fee_bps=10, max_leverage=2, levels=2)
+    env = PriceEnv(after_warm_up(100, 110, 99), fee_bps=10, max_leverage=2, levels=2, borrow_rate=0)
     env.reset()
     assert [env.step(1)[1], env.step(np.array(1))[1]] == pytest.approx([0.180320, -0.223310], abs=1e-6)
 

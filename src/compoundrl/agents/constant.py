@@ -21,12 +21,14 @@ def constant_kelly(past: History, settings: Settings) -> NDArray[np.float64]:
         return weights
     returns, limits = past.returns if live.all() else past.returns[:, live], settings.limits
     rates = float(past.cash.mean()), float(past.borrowing.mean())
-    weights[live] = best = kelly_weights(returns, None, limits, *rates)
+    shorting = past.shorting.mean(axis=0)[live]
+    weights[live] = best = kelly_weights(returns, None, limits, *rates, shorting)
     if (count := len(best)) > 1:
         most = min(limits.gross, count * limits.highest)
         basket = returns.mean(axis=1, keepdims=True)
         equal = np.repeat(
-            kelly_weights(basket, None, Limits(-most * settings.short, most, most), *rates) / count, count
+            kelly_weights(basket, None, Limits(-most * settings.short, most, most), *rates, shorting.mean()) / count,
+            count,
         )
         lead = t_statistic(np.log1p(returns @ best) - np.log1p(returns @ equal))
         shrinkage = min(1.0, (count - 1) / lead**2) if lead > 0 else 1.0
@@ -37,7 +39,7 @@ def constant_kelly(past: History, settings: Settings) -> NDArray[np.float64]:
 def all_in(past: History, settings: Settings) -> NDArray[np.float64]:
     """The constant position with the highest average return: all that the limits allow, best asset first."""
     means = past.returns.mean(axis=0)
-    longs, shorts = means - past.cash.mean(), (-means - past.borrowing.mean()) * settings.short
+    longs, shorts = means - past.cash.mean(), (-means - past.shorting.mean(axis=0)) * settings.short
     gains = np.maximum(longs, shorts) * past.live[-1]
     rank = np.argsort(np.argsort(-gains))
     sizes = np.clip(settings.gross_limit - rank * settings.highest, 0, settings.highest) * (gains > 0)

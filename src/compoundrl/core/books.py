@@ -28,13 +28,17 @@ def positive(values: Values) -> Values:
     return values * (values > 0)
 
 
-def interest(position: Values, cash: Values, borrowing: Values, total: Total = over_assets) -> Values:
-    """Interest as a share of equity, given the period's returns on `cash` and on `borrowing`.
+def interest(
+    position: Values, cash: Values, borrowing: Values, total: Total = over_assets, shorting: Values = None
+) -> Values:
+    """Interest as a share of equity, given the period's returns on `cash`, on `borrowing` and on `shorting`.
 
-    Equity not spent on longs earns interest. Longs beyond equity, and shorts, are borrowed.
+    Equity not spent on longs earns interest, and longs beyond equity are borrowed. Shorts pay for `shorting`,
+    which may differ by asset, or else for `borrowing`.
     """
-    longs, shorts = total(positive(position)), total(positive(-position))
-    return cash * positive(1 - longs) - borrowing * (positive(longs - 1) + shorts)
+    longs, shorts = total(positive(position)), positive(-position)
+    short_fees = total(shorts * (borrowing if shorting is None else shorting))
+    return cash * positive(1 - longs) - borrowing * positive(longs - 1) - short_fees
 
 
 def growth(position: Values, price_return: Values, earned: Values = 0.0, total: Total = over_assets) -> Values:
@@ -50,6 +54,11 @@ def drifted(position: Values, price_return: Values, grown: Values) -> Values:
 def drift(position: Values, price_return: Values, total: Total = over_assets) -> Values:
     """What `position` has become after `price_return`, with no interest earned."""
     return drifted(position, price_return, growth(position, price_return, total=total))
+
+
+def survives(position: Values, to_low: Values, to_high: Values, total: Total = over_assets) -> Values:
+    """Whether equity is left with every price at its low, and with every price at its high, given as returns."""
+    return (total(position * to_low) > -1) * (total(position * to_high) > -1)
 
 
 def after_fees(traded: Values, fee: Values, total: Total = over_assets) -> Values:

@@ -15,21 +15,23 @@ def kelly_weights(
     limits: Limits = Limits(),
     cash: float = 0.0,
     borrowing: float = 0.0,
+    shorting: NDArray | float | None = None,
 ) -> NDArray[np.float64]:
     """The weights, rebalanced every period without fees, that maximise E log(1 + w·R + interest).
 
-    `returns` is (outcomes, assets), equally likely unless `probabilities` are given. `cash` and `borrowing`
-    are rates per period. Limits must be finite.
+    `returns` is (outcomes, assets), equally likely unless `probabilities` are given. `cash`, `borrowing` and
+    `shorting` are rates per period, as in `books.interest`. Limits must be finite.
     """
     chances = np.full(len(returns), 1 / len(returns)) if probabilities is None else probabilities
     if not chances.all():
         returns, chances = returns[chances > 0], chances[chances > 0]
+    shorting = borrowing if shorting is None else shorting
     if limits.gross <= 1 or cash == borrowing:
-        return _ascend(returns, chances, limits, limits.gross, cash, borrowing)
+        return _ascend(returns, chances, limits, limits.gross, cash, shorting)
     # Interest has a kink where the longs use up the cash: solve on each side of it.
-    lending = _ascend(returns, chances, limits, 1.0, cash, borrowing)
-    levered = _ascend(returns, chances, limits, limits.gross, borrowing, borrowing)
-    return max(lending, levered, key=lambda weights: log_growth(weights, returns, chances, cash, borrowing))
+    lending = _ascend(returns, chances, limits, 1.0, cash, shorting)
+    levered = _ascend(returns, chances, limits, limits.gross, borrowing, shorting)
+    return max(lending, levered, key=lambda weights: log_growth(weights, returns, chances, cash, borrowing, shorting))
 
 
 def log_growth(
@@ -38,9 +40,10 @@ def log_growth(
     probabilities: NDArray | None = None,
     cash: float = 0.0,
     borrowing: float = 0.0,
+    shorting: NDArray | float | None = None,
 ) -> float:
     """E log(1 + w·R + interest) a period; minus infinity if an outcome is ruin."""
-    factors = 1 + returns @ weights + books.interest(weights, cash, borrowing)
+    factors = 1 + returns @ weights + books.interest(weights, cash, borrowing, shorting=shorting)
     possible = slice(None) if probabilities is None else probabilities > 0
     if factors[possible].min() <= 0:
         return -math.inf
@@ -79,7 +82,7 @@ def drawdown_scale(returns: NDArray, probabilities: NDArray | None, limit: float
 
 
 def _ascend(
-    returns: NDArray, chances: NDArray, limits: Limits, longs: float, rate: float, short_rate: float
+    returns: NDArray, chances: NDArray, limits: Limits, longs: float, rate: float, short_rate: NDArray | float
 ) -> NDArray:
     """Projected gradient ascent with Barzilai-Borwein steps. The longs sum to at most `longs`.
 
@@ -88,7 +91,7 @@ def _ascend(
     """
 
     def evaluate(weights: NDArray) -> tuple[float, NDArray, float]:
-        carry = rate * (1 - weights.clip(min=0).sum()) + short_rate * weights.clip(max=0).sum()
+        carry = rate * (1 - weights.clip(min=0).sum()) + (short_rate * weights.clip(max=0)).sum()
         gains = np.dot(returns, weights) + carry
         if gains.min() <= -1:
             return -math.inf, weights, 0.0

@@ -20,13 +20,18 @@ def drawdowns(log_equity: NDArray) -> NDArray[np.float64]:
     return -np.expm1(np.concatenate(list(_below_peak(log_equity))))
 
 
-def sharpe(returns: NDArray, periods_per_year: float | None = 1.0) -> float | None:
-    """Mean over sample deviation, times the root of `periods_per_year`."""
+def volatility(returns: NDArray, periods_per_year: float | None = 1.0) -> float | None:
+    """The sample deviation, times the root of `periods_per_year`."""
     if periods_per_year is None or len(returns) < 2:
         return None
     mean = float(returns.mean())
     deviation = math.sqrt(sum(np.square(part - mean).sum() for part in _parts(returns)) / (len(returns) - 1))
-    return mean / deviation * math.sqrt(periods_per_year) if deviation > ROUNDING else None
+    return deviation * math.sqrt(periods_per_year) if deviation > ROUNDING else 0.0
+
+
+def sharpe(returns: NDArray, periods_per_year: float | None = 1.0) -> float | None:
+    """Mean over sample deviation, times the root of `periods_per_year`."""
+    return _sharpe(returns, volatility(returns, periods_per_year), periods_per_year)
 
 
 def metrics(
@@ -34,19 +39,25 @@ def metrics(
 ) -> dict[str, Any]:
     """The metrics of `account`, which ran for `years` and earned `excess_returns` over cash, bar by bar."""
     log_growth = float(account.log_equity[-1])
+    risk = volatility(excess_returns, bars_per_year)
     sizes = map(abs, _parts(account.traded.ravel()))
     turnover, trades = np.sum([(size.sum(), np.count_nonzero(size > ROUNDING)) for size in sizes], axis=0)
     return {
         "final_equity": math.exp(log_growth) if log_growth < LARGEST_LOG else None,
         "log_growth": None if account.ruined else log_growth,
         "cagr": math.expm1(log_growth / years) if years and log_growth / years < LARGEST_LOG else None,
-        "sharpe": None if account.ruined else sharpe(excess_returns, bars_per_year),
+        "sharpe": None if account.ruined else _sharpe(excess_returns, risk, bars_per_year),
+        "volatility": risk,
         "max_drawdown": 0.0 - math.expm1(min(part.min() for part in _below_peak(account.log_equity))),
         "turnover": float(turnover),
         "trades": int(trades),
         "ruined": account.ruined,
         "years": years,
     }
+
+
+def _sharpe(returns: NDArray, risk: float | None, periods_per_year: float | None) -> float | None:
+    return float(returns.mean()) * periods_per_year / risk if risk and periods_per_year else None
 
 
 def _below_peak(log_equity: NDArray) -> Iterator[NDArray[np.float64]]:

@@ -8,11 +8,12 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from compoundrl.core.account import Account, keep_books
+from compoundrl.core.account import Account, keep_books, may_borrow
 from compoundrl.core.errors import require
 from compoundrl.core.metrics import metrics
 from compoundrl.data.prices import YEAR, Prices, stamp
 from compoundrl.markets.calendars import last_bars
+from compoundrl.markets.rates import default_rate_notes
 from compoundrl.markets.venue import Venue
 from compoundrl.settings.costs import Costs
 
@@ -65,8 +66,8 @@ class Backtest:
             years = (len(time) - 1 - self.first_bar) / self.costs.bars_per_year
         elif self.prices.dated:
             years = (time[-1] - time[self.first_bar]) / YEAR
-        factors, cash = self.account.factors, self.venue.cash
-        excess = factors - (1 if cash is None else cash[self.first_bar + 1 :, 0] / cash[self.first_bar : -1, 0])
+        factors = self.account.factors
+        excess = factors - (1 + self.venue.interest.cash[self.first_bar :, 0] if self.costs.cash_rate else 1)
         if self.venue.fills_at_close and len(excess) > 1:
             # The last fill is at the last close. Its period has no length, so its fee joins the one before.
             excess = excess[:-1]
@@ -80,6 +81,8 @@ class Backtest:
             notes.append("Optimistic: orders fill at the very close that they were decided on, which no trader can do.")
         if not self.bars_per_year:
             notes.append("The times do not show how long a year is, so yearly figures are null. Give --bars-per-year.")
+        if may_borrow(self.account.positions):
+            notes += default_rate_notes(self.costs, bool(self.bars_per_year))
         return notes + self._ended() + self._jumps()
 
     def _ended(self) -> list[str]:
@@ -125,6 +128,10 @@ def backtest(
         len(orders) and not np.isnan(orders[0]).all(),
         "No position can be filled: an order fills at the bar after its own. Give one before the last bar.",
     )
-    cash, debt = (None if column is None else column[first:] for column in (venue.cash, venue.debt))
-    account = keep_books(venue.path[first:], venue.executable(orders, late), venue.fee[first:], cash, debt)
+    orders = venue.executable(orders, late)
+    borrows = may_borrow(orders)
+    interest = venue.interest.cut(slice(first, None)) if borrows or costs.cash_rate else None
+    account = keep_books(
+        venue.path[first:], orders, venue.fee[first:], interest, venue.extremes(first) if borrows else None
+    )
     return Backtest(prices, costs, venue, first, account, positions[skipped:])

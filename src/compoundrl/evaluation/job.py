@@ -52,7 +52,9 @@ class Job:
     @property
     def history_key(self) -> str:
         """Equal for jobs on the same prices that can share a `History`."""
-        return repr((self.settings.features, [getattr(self.settings, field.name) for field in fields(Costs)]))
+        return repr(
+            (self.settings.features, self.settings.may_borrow, [getattr(self.settings, f.name) for f in fields(Costs)])
+        )
 
     def finished_fit(self, bar: int) -> Policy | None:
         """The policy that an interrupted run left, if it is there and whole."""

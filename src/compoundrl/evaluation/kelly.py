@@ -8,10 +8,12 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from compoundrl.core import books
+from compoundrl.core.account import may_borrow
 from compoundrl.core.errors import InputError, require
 from compoundrl.core.kelly import drawdown_scale, kelly_weights, log_growth
 from compoundrl.data.prices import Prices, stamp
 from compoundrl.markets.calendars import last_bars, last_known
+from compoundrl.markets.rates import DAILY, default_rate_notes, yearly_rates
 from compoundrl.settings.study import Settings
 from compoundrl.stats.bootstrap import block_starts, resampled_counts
 
@@ -24,21 +26,22 @@ FEWEST_RETURNS = 20
 
 @dataclass(frozen=True)
 class Gamble:
-    """Outcomes, (outcomes, assets), their chances, and what a period's cash earns and borrowing costs."""
+    """Outcomes, (outcomes, assets), their chances, and a period's rates on cash, on borrowing and on shorts."""
 
     returns: NDArray[np.float64]
     chances: NDArray[np.float64]
     symbols: tuple[str, ...]
     cash: float
     borrowing: float
+    shorting: float
 
     def best(self, settings: Settings) -> NDArray[np.float64]:
         """The growth-optimal weights within the limits of `settings`."""
-        return kelly_weights(self.returns, self.chances, settings.limits, self.cash, self.borrowing)
+        return kelly_weights(self.returns, self.chances, settings.limits, self.cash, self.borrowing, self.shorting)
 
     def growth(self, weights: NDArray) -> float:
         """The mean log growth a period."""
-        return log_growth(weights, self.returns, self.chances, self.cash, self.borrowing)
+        return log_growth(weights, self.returns, self.chances, self.cash, self.borrowing, self.shorting)
 
     def named(self, values: NDArray) -> Any:
         """One asset's value as it is; several by symbol."""
@@ -54,7 +57,13 @@ def kelly_of_outcomes(outcomes: ArrayLike, probabilities: ArrayLike | None, sett
     returns = _checked_outcomes(outcomes)
     chances = _chances_of(probabilities, len(returns))
     symbols = tuple(map(str, getattr(outcomes, "columns", range(returns.shape[1]))))
-    return _sized(Gamble(returns, chances, symbols, *_rates(settings, settings.bars_per_year)), settings)[1]
+    weights, summary = _sized(Gamble(returns, chances, symbols, *_rates(settings, settings.bars_per_year)), settings)
+    if may_borrow(weights[None]):
+        timeless = (
+            "The outcomes take no time, so borrowing costs nothing. Give --bars-per-year, such as 1, to charge it."
+        )
+        summary["notes"] += default_rate_notes(settings) if settings.bars_per_year else [timeless]
+    return summary
 
 
 def kelly_of_prices(prices: Prices, settings: Settings) -> dict[str, Any]:
@@ -71,13 +80,14 @@ def kelly_of_prices(prices: Prices, settings: Settings) -> dict[str, Any]:
         close[1:] / close[:-1] - 1,
         settings.bars_per_year or prices[first : last + 1].bars_per_year,
     )
-    gamble = Gamble(returns, np.full(len(returns), 1 / len(returns)), prices.symbols, *_rates(settings, year))
+    gamble = Gamble(returns, np.full(len(returns), 1 / len(returns)), prices.symbols, *_rates(settings, year, DAILY))
     weights, summary = _sized(gamble, settings)
     span = {"first_time": stamp(prices.time[first]), "last_time": stamp(prices.time[last])}
     notes = [
         "This is hindsight: the bet is fitted and scored on the same bars, rebalanced at each without fees, "
         "and knows no loss worse than theirs. `study` tests a bet on bars that it has not seen.",
         *summary["notes"],
+        *(default_rate_notes(settings, bool(year)) if may_borrow(weights[None]) else ()),
         *prices.notes,
     ]
     if len(close) < len(prices):
@@ -89,7 +99,9 @@ def kelly_of_prices(prices: Prices, settings: Settings) -> dict[str, Any]:
 def _sized(gamble: Gamble, settings: Settings) -> tuple[NDArray, dict[str, Any]]:
     weights, limited, notes = gamble.best(settings), None, []
     if settings.drawdown_limit is not None:
-        net = gamble.returns @ weights + books.interest(weights, gamble.cash, gamble.borrowing)
+        net = gamble.returns @ weights + books.interest(
+            weights, gamble.cash, gamble.borrowing, shorting=gamble.shorting
+        )
         risk = {"limit": settings.drawdown_limit, "probability": settings.drawdown_probability}
         share = drawdown_scale(net, gamble.chances, **risk)
         limited = risk | {"share": share} | gamble.bet(share * weights)
@@ -98,8 +110,6 @@ def _sized(gamble: Gamble, settings: Settings) -> tuple[NDArray, dict[str, Any]]
         notes.append("No bet beats cash." + ("" if settings.short else " Shorts need --short."))
     if used > 1 - 1e-6:
         notes.append("The bet stands at its limit. --max-leverage and --max-weight set that.")
-    if (weights.min() < 0 or weights.sum() > 1 + 1e-6) and not settings.borrow_rate:
-        notes.append("The bet borrows, and that is counted as free. Give --borrow-rate.")
     allowed = MULTIPLES[MULTIPLES * used <= 1 + 1e-6]
     return weights, gamble.bet(weights) | {
         "fractional": {"share": settings.kelly_fraction} | gamble.bet(settings.kelly_fraction * weights),
@@ -151,13 +161,15 @@ def _resampled(outcomes: NDArray[np.intp], resamples: int, seed: int) -> Iterato
         yield np.bincount(outcomes, counts.repeat(sizes)) / (counts @ sizes)
 
 
-def _rates(settings: Settings, bars_per_year: float | None) -> tuple[float, float]:
+def _rates(settings: Settings, bars_per_year: float | None, assumed: float = np.inf) -> list[float]:
+    """A period's rates. Where its length is unknown, the default rates take the `assumed` periods to be a year."""
+    require(not isinstance(settings.cash_rate, str), "kelly takes one --cash-rate, not a file. Give a number.")
     require(
-        bars_per_year or not (settings.cash_rate or settings.borrow_rate),
+        bars_per_year or not (settings.cash_rate or settings.borrow_rate or settings.short_fee),
         "Interest needs to know how long a period is. Give --bars-per-year, such as 1 for yearly outcomes.",
     )
-    cash, borrowing = (1 + np.array([settings.cash_rate, settings.borrow_rate])) ** (1 / (bars_per_year or 1)) - 1
-    return float(cash), float(borrowing)
+    rates = yearly_rates(settings, settings.cash_rate or 0.0)
+    return [float((1 + rate) ** (1 / (bars_per_year or assumed)) - 1) for rate in rates]
 
 
 def _numbers(values: ArrayLike, option: str) -> NDArray[np.float64]:

@@ -2,8 +2,10 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 from compoundrl.evaluation.backtest import Backtest
+from compoundrl.evaluation.cash_rates import at_another_cash_rate
 from compoundrl.evaluation.price_steps import at_half_a_step, coarse_notes, stepped_assets
 
 
@@ -45,6 +47,20 @@ STRESS_TESTS = {
         "when each trade pays half a price step, the least that a spread costs",
         _at_half_a_tick,
         doubts=lambda run: coarse_notes(run, stepped_assets(run)),
+    ),
+    "low_cash_rate": StressTest(
+        "Low rates",
+        "when cash earns a negative rate",
+        partial(at_another_cash_rate, higher=False),
+        "The result rests on cash earning 0. Give the true rates with --cash-rate.",
+        on_baselines=True,
+    ),
+    "high_cash_rate": StressTest(
+        "Higher rates",
+        "when cash earns interest",
+        partial(at_another_cash_rate, higher=True),
+        "The result rests on cash earning 0. Give the true rates with --cash-rate.",
+        on_baselines=True,
     ),
 }
 """By the key under which a summary holds the stressed run's metrics."""

@@ -25,7 +25,8 @@ class Weights:
         history, many, several = tape.history, accounts is not None, tape.assets > 1
         rows = partial(rows_of, many=many, asset_axis=several)
         self._returns, self._fee = rows(history.returns), rows(history.fee)
-        self._rates = (rows(history.cash), rows(history.borrowing)) if tape.has_interest else None
+        self._rates = list(map(rows, history.interest)) if history.has_interest else None
+        self._extremes = tape.extremes and list(map(rows, tape.extremes))
         self._allowed = None if tape.allowed[tape.start :].all() else rows(tape.allowed.astype(float))
         self._frozen = rows(tape.frozen) if tape.frozen.any() else None
         # Where orders fill at a close, no price has moved since the fill when the next decision is made.
@@ -53,8 +54,12 @@ class Weights:
     def hold(self, bars: Any, holding: Values, position: Values) -> tuple[Values, Values, Values, Values]:
         """`step` to a position that is within the limits."""
         total, rates = self._total, self._rates
-        earned = 0.0 if rates is None else books.interest(position, rates[0][bars], rates[1][bars], total)
+        earned = (
+            0.0 if rates is None else books.interest(position, rates[0][bars], rates[1][bars], total, rates[2][bars])
+        )
         factor, holding = books.step(holding, position, self._returns[bars], self._fee[bars], earned, total)
+        if extremes := self._extremes:
+            factor = factor * books.survives(position, extremes[0][bars], extremes[1][bars], total)
         if self._moved is None:
             return position, factor, holding, position / self._highest
         # The holding at the next fill would give away a price that comes after the next decision.

@@ -53,13 +53,14 @@ def opens_too_early(prices: Prices) -> NDArray[np.bool_]:
 def waiting_for_prices(orders: Table, tradable: NDArray[np.bool_]) -> Table:
     """`orders` as they fill: each at its asset's next price, unless a later one has replaced it.
 
-    While a sale waits, the money is not there, so the other assets' orders shrink by as much.
+    While a sale waits, its money is not there, so the other assets' orders shrink by what spare cash cannot cover.
     """
     placed, traded = latest(~np.isnan(orders)), latest(tradable)
     standing = np.where(placed < 0, 0, np.take_along_axis(orders, placed, axis=0))
     is_due = tradable & (placed > np.pad(traded[:-1], ((1, 0), (0, 0)), constant_values=-1))
     filled = np.where(traded < 0, 0, np.take_along_axis(standing, traded, axis=0))
-    locked = (abs(filled) - abs(standing)).sum(axis=1, keepdims=True).clip(min=0)
+    room = np.maximum(abs(standing).sum(axis=1, keepdims=True), 1)
+    locked = (abs(filled).sum(axis=1, keepdims=True) - room).clip(min=0)
     due = (abs(standing) * is_due).sum(axis=1, keepdims=True)
     return np.where(is_due, standing * (1 - locked / np.maximum(due, 1e-300)).clip(min=0), np.nan)
 

@@ -9,7 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from compoundrl.core import books
-from compoundrl.core.account import Account, keep_books
+from compoundrl.core.account import Account, Interest, keep_books
 from compoundrl.data.features import WARM_UP, Features, compute_features
 from compoundrl.data.prices import Prices, Table
 from compoundrl.data.scaler import Scaler
@@ -66,7 +66,9 @@ class History(Observations):
     cash: NDArray[np.float64]
     """The return on cash over the same period, as a column."""
     borrowing: NDArray[np.float64]
-    """The cost of borrowing over the same period, as a column."""
+    """The cost of borrowing over the same period, as a column. Zero where the limits allow none."""
+    shorting: Table
+    """The cost of a short over the same period."""
     tradable: NDArray[np.bool_]
     """Whether the asset has a price at that fill."""
 
@@ -78,19 +80,32 @@ class History(Observations):
         counts = np.cumsum(~np.isnan(prices.close), axis=0, dtype=np.int32)
         live = (counts > WARM_UP) & is_current(prices)
 
-        def per_bar(path: NDArray | None) -> NDArray:
-            if path is None:
-                return np.broadcast_to(0.0, (len(prices), 1))
-            return np.pad(path[1:] / path[:-1] - 1, ((0, venue.delay), (0, 0)))
+        def per_bar(table: NDArray) -> NDArray:
+            return np.pad(table, ((0, venue.delay), (0, 0)))
 
+        has_interest = costs.cash_rate or costs.may_borrow
+        cash, borrowing, shorting = (
+            map(per_bar, venue.interest) if has_interest else [np.broadcast_to(0.0, (len(prices), 1))] * 3
+        )
         since_fill = np.pad(close[1:] / venue.path[: len(prices) - 1] - 1, ((1, 0), (0, 0)))
         fee = np.pad(venue.fee, ((0, venue.delay), (0, 0)), mode="edge")
         features = compute_features(prices, own, wanted)
         tradable = np.pad(venue.tradable, ((1, venue.delay), (0, 0)), constant_values=True)
         return cls(
             prices.time, prices, features, np.where(counts > 0, close, 1.0), since_fill, tradable[:-1],
-            fees(prices, costs), live, per_bar(venue.path), fee, per_bar(venue.cash), per_bar(venue.debt), tradable[1:],
+            fees(prices, costs), live, per_bar(venue.path[1:] / venue.path[:-1] - 1), fee, cash, borrowing,
+            np.broadcast_to(shorting, close.shape), tradable[1:],
         )  # fmt: skip
+
+    @property
+    def interest(self) -> Interest:
+        """The three rates."""
+        return Interest(self.cash, self.borrowing, self.shorting)
+
+    @property
+    def has_interest(self) -> bool:
+        """Whether any position earns or pays interest."""
+        return any(rates.any() for rates in self.interest)
 
     def past(self, bar: int) -> Self:
         """The decisions whose outcome the bars before `bar` show.
@@ -109,7 +124,7 @@ class History(Observations):
         """Each bar's return on equity, after costs, from trading `positions` on these bars."""
         if np.isnan(positions).any():
             return self._account(positions).factors - 1
-        grown = books.growth(positions, self.returns, books.interest(positions, self.cash, self.borrowing))
+        grown = books.growth(positions, self.returns, self.interest.on(positions))
         holdings = np.pad(books.drifted(positions, self.returns, grown)[:-1], ((1, 0), (0, 0)))
         return (books.after_fees(abs(positions - holdings), self.fee) * grown)[:, 0] - 1
 
@@ -122,11 +137,8 @@ class History(Observations):
         return self._account(waiting_for_prices(positions, self.tradable)).positions[-1]
 
     def _account(self, orders: Table) -> Account:
-        path, cash, debt = (
-            np.cumprod(1 + np.pad(returns, ((1, 0), (0, 0))), axis=0)
-            for returns in (self.returns, self.cash, self.borrowing)
-        )
-        return keep_books(path, orders, self.fee, cash, debt)
+        path = np.cumprod(1 + np.pad(self.returns, ((1, 0), (0, 0))), axis=0)
+        return keep_books(path, orders, self.fee, self.interest if self.has_interest else None)
 
     def scaler(self) -> Scaler:
         """The scaler fitted on these bars."""

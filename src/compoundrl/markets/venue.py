@@ -1,34 +1,36 @@
 """Where, when and at what cost the orders on a price history fill."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from compoundrl.core.account import Interest
 from compoundrl.core.errors import require
-from compoundrl.data.prices import YEAR, Prices, Table
+from compoundrl.data.prices import Prices, Table
 from compoundrl.markets import calendars
+from compoundrl.markets.halts import halted
+from compoundrl.markets.rates import interest_on
 from compoundrl.settings.costs import Costs
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Venue:
     """Row t is about the fill of the order decided at bar t's close. An order with no row never fills."""
 
+    prices: Prices
+    costs: Costs
     path: Table
     """Each order's fill price, then the last close. An asset with no price there stands at its last one."""
     fee: Table
     """The cost of each fraction traded at the fill, half the spread included."""
     tradable: NDArray[np.bool_]
-    """Whether the asset has a price at the fill."""
+    """Whether the asset has a price at the fill, and is not halted."""
     listed: NDArray[np.bool_]
     """Whether the asset can be held after the fill: from its first price, until it is sold at its last."""
-    cash: NDArray[np.float64] | None
-    """What 1 in cash has grown to at each row of `path`, as a column; None without interest."""
-    debt: NDArray[np.float64] | None
-    """The same for 1 borrowed."""
     delay: int
     """Bars from a decision to its fill."""
     fills_at_close: bool
@@ -48,17 +50,32 @@ class Venue:
             # An ended asset is sold at its last close: with opens that is the mark of the bar after.
             sold = calendars.last_bars(prices) + (opens is not None)
             listed = np.maximum.accumulate(priced) & (np.arange(len(prices))[:, None] < sold)
-        cash, debt = _interest(prices, costs, delay)
         path = np.concatenate([fills[delay:], close[-1:]])
+        tradable = prices.fillable & ~halted(prices)
         return cls(
-            path,
-            fees(prices, costs)[delay:],
-            prices.fillable[delay:],
-            listed[delay:],
-            cash,
-            debt,
-            delay,
-            opens is None,
+            prices, costs, path, fees(prices, costs)[delay:], tradable[delay:], listed[delay:], delay, opens is None
+        )
+
+    @cached_property
+    def interest(self) -> Interest:
+        """The rates from each fill to the next."""
+        return interest_on(self.prices, self.costs).cut(slice(self.delay, None))
+
+    @cached_property
+    def bar_extremes(self) -> tuple[Table, Table]:
+        """Each bar's low and high, where they come after any fill at its open; else its close."""
+        prices, close = self.prices, calendars.last_known(self.prices.close)
+        low = close if prices.low is None else np.fmin(prices.low, close)
+        high = close if prices.high is None else np.fmax(prices.high, close)
+        if self.fills_at_close or prices.open is None or not (late := np.isnan(prices.open)).any():
+            return low, high
+        return np.where(late, close, low), np.where(late, close, high)
+
+    def extremes(self, first: int = 0) -> tuple[Table, Table]:
+        """The lows and highs from each fill to the next, from row `first` on."""
+        low, high = (table[first + self.delay + self.fills_at_close :] for table in self.bar_extremes)
+        return (
+            (np.vstack([low, self.path[-1]]), np.vstack([high, self.path[-1]])) if self.fills_at_close else (low, high)
         )
 
     def executable(self, orders: Table, late: bool = False) -> Table:
@@ -86,18 +103,3 @@ def fees(prices: Prices, costs: Costs) -> Table:
     if prices.spread is None:
         return np.broadcast_to(fee, prices.close.shape)
     return fee + pd.DataFrame(prices.spread).ffill().fillna(0.0).to_numpy() / 2
-
-
-def _interest(prices: Prices, costs: Costs, delay: int) -> tuple[NDArray | None, NDArray | None]:
-    if not (costs.cash_rate or costs.borrow_rate):
-        return None, None
-    if costs.bars_per_year:
-        years = np.arange(len(prices)) / costs.bars_per_year
-    else:
-        require(
-            prices.dated,
-            "Interest needs to know how long a bar is, but the times are row numbers. Give --bars-per-year.",
-        )
-        years = np.asarray((prices.time - prices.time[0]) / YEAR)
-    years = np.append(years[delay:], years[-1])[:, None]
-    return (1 + costs.cash_rate) ** years, (1 + costs.borrow_rate) ** years

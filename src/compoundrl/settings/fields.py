@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import fields
 from functools import cache
-from types import UnionType
+from types import NoneType, UnionType
 from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
 
 from compoundrl.core.errors import InputError, require
@@ -95,8 +95,13 @@ _PLAIN = {
 def _converted(value: Any, kind: Any) -> Any:
     origin, arguments = get_origin(kind), get_args(kind)
     if origin in (Union, UnionType):
-        is_none = value is None or (isinstance(value, str) and arguments[0] is not str and value.lower() == "none")
-        return None if is_none else _converted(value, arguments[0])
+        if value is None or (isinstance(value, str) and arguments[0] is not str and value.lower() == "none"):
+            return None
+        *others, last = (argument for argument in arguments if argument is not NoneType)
+        for argument in others:
+            with suppress(TypeError):
+                return _converted(value, argument)
+        return _converted(value, last)
     if origin is Literal:
         if value not in arguments:
             raise TypeError(f"one of {', '.join(map(str, arguments))}")

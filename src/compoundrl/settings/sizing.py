@@ -21,10 +21,12 @@ class Sizing:
     """Also show the bet scaled so that wealth seldom falls this fraction below its start. Default: none."""
     drawdown_probability: float = Settings.drawdown_probability
     """The chance, in (0, 1), that is allowed for breaking the drawdown limit."""
-    cash_rate: float = Settings.cash_rate
-    """Interest on cash, as a fraction a year."""
-    borrow_rate: float = Settings.borrow_rate
-    """Cost of borrowed money and of shorts, as a fraction a year."""
+    cash_rate: float | None = None
+    """Interest on cash, as a fraction a year. Default: 0."""
+    borrow_rate: float | None = Settings.borrow_rate
+    """Cost of borrowed money, as a fraction a year. Default: the cash rate plus 0.015, or 0.05 without one."""
+    short_fee: float | None = Settings.short_fee
+    """Cost of shorts, as a fraction of their size a year. Default: the borrow rate if you give one, else 0.01."""
     bars_per_year: float | None = Settings.bars_per_year
     """Periods in a year. Default: what the time stamps show."""
     seed: int = Settings.seed

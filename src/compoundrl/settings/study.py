@@ -63,6 +63,11 @@ class Settings(Costs):
         return self.bet_fraction * self.max_leverage
 
     @property
+    def may_borrow(self) -> bool:
+        """Whether positions can be short, or bought with borrowed money."""
+        return self.short or self.gross_limit > 1
+
+    @property
     def highest(self) -> float:
         """The largest position in one asset."""
         return min(self.gross_limit, self.max_weight or math.inf)

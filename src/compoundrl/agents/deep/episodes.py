@@ -38,6 +38,7 @@ class Episodes(NamedTuple):
     cash: Values
     """None where no interest is paid, which spares training the arithmetic."""
     borrowing: Values
+    shorting: Values = None
 
     @classmethod
     def at(cls, history: History, scaler: Scaler, bars: NDArray[np.intp], interest_paid: bool = False) -> Self:
@@ -46,10 +47,10 @@ class Episodes(NamedTuple):
         def column(table: NDArray) -> NDArray[np.float32]:
             return table[:, 0][bars].astype(np.float32)
 
-        cash, borrowing = (column(table) if interest_paid else None for table in (history.cash, history.borrowing))
+        rates = (column(table) if interest_paid else None for table in history.interest)
         features = network_inputs(history.features, scaler, bars)
-        return cls(features, column(history.returns), column(history.fee), cash, borrowing)
+        return cls(features, column(history.returns), column(history.fee), *rates)
 
     def earned(self, position: Values) -> Values:
         """The interest on `position`, whose last axes are (bars, episodes)."""
-        return 0.0 if self.cash is None else interest(position, self.cash, self.borrowing, alone)
+        return 0.0 if self.cash is None else interest(position, self.cash, self.borrowing, alone, self.shorting)

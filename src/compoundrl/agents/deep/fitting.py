@@ -66,7 +66,7 @@ def fit_on_levels(
         np.float32(recipe.volatility),
         options.window,
     )
-    paid = bool(settings.cash_rate or settings.borrow_rate)
+    paid = past.has_interest
 
     def draw(rng: np.random.Generator) -> Episodes:
         bars = windows(rng, split, size, options.window, options.batch)

@@ -106,7 +106,7 @@ def _mean_rewards(past: History, bins: NDArray, levels: NDArray, settings: Setti
         return sharing @ np.bincount(bins, values[:, 0], BINS)
 
     def held(level: float) -> NDArray:
-        earned = books.interest(level, past.cash, past.borrowing, books.alone)
+        earned = books.interest(level, past.cash, past.borrowing, books.alone, past.shorting)
         factor, drifted = books.step(level, level, past.returns, past.fee, earned)
         return by_bin(reward(factor * books.after_fees(abs(drifted - level), past.fee), settings.objective, np))
 

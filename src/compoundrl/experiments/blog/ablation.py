@@ -27,7 +27,7 @@ def run(prices: Prices | None, settings: BlogSettings, tell: Callable[[str], Non
     """Climb the ladder on the simulated market and on `prices`; `tell` hears of each rung that ends."""
     seed, seeds, episodes, fee_bps = settings.seed, settings.seeds, settings.episodes, settings.fee_bps
     rungs = ladder(settings)
-    costs = Costs(fee_bps=fee_bps)
+    costs = Costs(fee_bps=fee_bps, borrow_rate=0.0)
     market = simulate("trend", BARS, seed, strength=STRENGTH, volatility=VOLATILITY, fee_bps=fee_bps)
     # The simulated market knows each bar's true mean, so its growth is free of the luck of the path.
     grounds = {"simulated": replace(Ground.of(market.prices, costs), growth=market.growth)}

@@ -3,6 +3,7 @@
 from compoundrl.data.prices import counted
 from compoundrl.evaluation.judgement import Judgement
 from compoundrl.evaluation.result import Study
+from compoundrl.markets.rates import described
 from compoundrl.report.page import Block, Folded, Table
 from compoundrl.report.wording import clipped, percent, span
 
@@ -19,7 +20,7 @@ def blocks(judged: Judgement) -> list[Block]:
         ("Prices", _prices(judged)),
         ("Fills", _fills(judged)),
         ("Costs", _costs(judged)),
-        ("Interest", f"{100 * settings.cash_rate:g}% a year on cash, {100 * settings.borrow_rate:g}% on borrowing"),
+        ("Interest", described(settings)),
     ]
     if isinstance(judged, Study):
         rows += [

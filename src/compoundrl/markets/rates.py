@@ -1,0 +1,116 @@
+"""Interest: on cash at one rate or at a file's, on borrowed money, and on shorts."""
+
+import io
+import re
+from functools import lru_cache
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from compoundrl.core.account import Interest
+from compoundrl.core.books import Values
+from compoundrl.core.errors import InputError, require
+from compoundrl.data.prices import YEAR, Prices, spoken
+from compoundrl.data.reading.series import read_series
+from compoundrl.settings.costs import Costs
+
+MARKUP, PRUDENT_RATE, SHORT_FEE = 0.015, 0.05, 0.01
+"""By default money costs the cash rate and the markup, or the prudent rate if none is named. Shorts pay the fee."""
+DAILY = 252
+"""The bars in a year that the default rates assume where times are row numbers."""
+GRACE = pd.Timedelta(days=7)
+"""How far back a file's first rate reaches, since its market may keep other holidays."""
+PERCENT = re.compile(r"percent|pct|observation_date|\b(d?tb\d|wtb\d|d?gs\d|dff|fedfunds|effr|sofr|ir3tib|irstci|ecb)")
+"""Headers that mean percent, among them FRED's."""
+
+
+def yearly_rates(costs: Costs, cash: Values) -> tuple[Values, Values, float]:
+    """The rates on cash, on borrowing and on shorts, where cash earns `cash`."""
+    borrowing = PRUDENT_RATE if costs.cash_rate is None else np.maximum(cash, 0) + MARKUP
+    shorting = next(rate for rate in (costs.short_fee, costs.borrow_rate, SHORT_FEE) if rate is not None)
+    return cash, borrowing if costs.borrow_rate is None else costs.borrow_rate, shorting
+
+
+def described(costs: Costs) -> str:
+    """The three rates, in words."""
+    is_file = isinstance(costs.cash_rate, str)
+    cash, borrowing, shorting = (
+        f"{100 * rate:g}%" for rate in yearly_rates(costs, 0.0 if is_file else costs.cash_rate or 0.0)
+    )
+    if is_file:
+        cash, borrowing = "a file's rates", f"{borrowing} more" if costs.borrow_rate is None else borrowing
+    return f"{cash} a year on cash, {borrowing} on borrowed money and {shorting} on shorts"
+
+
+def default_rate_notes(costs: Costs, knows_year: bool = True) -> list[str]:
+    """What a run that borrows must say of the rates that nobody named."""
+    if costs.borrow_rate is not None:
+        return []
+    year = "" if knows_year else f", taking {DAILY} bars for a year"
+    return [f"Interest is {described(costs)}{year}. Give your broker's rates with --borrow-rate and --short-fee."]
+
+
+def interest_on(prices: Prices, costs: Costs) -> Interest:
+    """The rates from each bar to the next. After the last bar no time passes."""
+    years = _years(prices, costs)
+    series = read_rates(costs.cash_rate) if isinstance(costs.cash_rate, str) else None
+
+    def returns(rate: Values) -> NDArray[np.float64]:
+        if series is not None and np.ndim(rate):
+            return np.expm1(_log_growth(prices, series.index, rate))
+        return np.expm1(np.log1p(rate) * years) if rate else np.broadcast_to(0.0, years.shape)
+
+    return Interest(
+        *map(returns, yearly_rates(costs, (costs.cash_rate or 0.0) if series is None else series.to_numpy()))
+    )
+
+
+@lru_cache(4)
+def read_rates(text: str) -> pd.Series:
+    """The yearly rates in a file's `text`, as fractions by time."""
+    try:
+        table = read_series(io.BytesIO(text.replace("%", "").encode()))
+    except InputError as error:
+        raise InputError(f"The file of --cash-rate cannot be read. {error}") from error
+    names = ", ".join(map(str, table.columns))
+    require(table.shape[1] == 1, f"The file of --cash-rate has the columns {names}. Keep the time and one rate.")
+    rates, header = table.iloc[:, 0].dropna(), text.partition("\n")[0].lower()
+    require(len(rates), "The file of --cash-rate has no rate. Give rows such as 2020-01-31,0.015.")
+    largest = rates.abs().max()
+    if "fraction" not in header:
+        in_percent = "%" in text or PERCENT.search(header) or largest >= 1
+        require(
+            in_percent or largest <= 0.25,
+            f"The rates of --cash-rate reach {largest:g}, which may mean {largest:g}% or {100 * largest:g}%. "
+            "Call their column percent or fraction.",
+        )
+        rates = rates / 100 if in_percent else rates
+    for time, rate in rates[~rates.between(-0.5, 1)].items():
+        raise InputError(f"--cash-rate is {rate:.0%} a year at {spoken(time)}. Give rates from -50% to 100%.")
+    return rates
+
+
+def _years(prices: Prices, costs: Costs) -> NDArray[np.float64]:
+    if prices.dated and not costs.bars_per_year:
+        return np.append(prices.gaps / YEAR.total_seconds(), 0)[:, None]
+    require(
+        costs.bars_per_year or not (costs.cash_rate or costs.borrow_rate or costs.short_fee),
+        "Interest needs to know how long a bar is, but the times are row numbers. Give --bars-per-year.",
+    )
+    return np.append(np.full(len(prices) - 1, 1 / (costs.bars_per_year or DAILY)), 0)[:, None]
+
+
+def _log_growth(prices: Prices, times: pd.DatetimeIndex, rates: NDArray) -> NDArray[np.float64]:
+    """From each bar to the next, with each of the `rates` holding from its time until the next."""
+    require(prices.dated, "A file of rates needs prices with dates. Give --cash-rate a number.")
+    first = pd.Timestamp(prices.stamps[0])
+    require(
+        times[0] <= first + GRACE,
+        f"The rates of --cash-rate begin at {spoken(times[0])}, and the prices at {spoken(first)}. "
+        f"Add earlier rates, or give --start {times[0]:%Y-%m-%d}.",
+    )
+    bars, changes = (np.asarray((stamps - first) / YEAR) for stamps in (pd.DatetimeIndex(prices.stamps), times))
+    knots = np.r_[min(changes[0], 0), changes[1:], max(changes[-1], bars[-1])]
+    grown = np.interp(bars, knots, np.r_[0, np.cumsum(np.log1p(rates) * np.diff(knots))])
+    return np.diff(grown, append=grown[-1])[:, None]
