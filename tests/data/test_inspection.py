@@ -30,7 +30,7 @@ def test_the_terminal_shows_columns_and_notes(cli, write):
 
 
 def test_a_refusal_is_one_message_and_status_two(cli, write):
-    status, out, err = cli("inspect", write(TEXT.replace(",11,", ",0,")), "--json")
+    status, out, err = cli("inspect", write(TEXT.replace(",11,", ",-1,")), "--json")
     assert (status, out, err.count("\n")) == (2, "", 1)
 
 

@@ -118,6 +118,7 @@ def backtest(
         check_writable(path_of(out), (SUMMARY, TRADES, REPORT), OWNER)
     prices, yardstick = read_market(prices, settings, reading)
     orders = read_positions(positions, prices)
+    prices = prices.noted(orders.note) if orders.note else prices
     result = BacktestResult(books.backtest(prices, orders.positions, settings), settings, yardstick, orders.in_sample)
     if out is not None:
         result.save(out)

@@ -74,5 +74,11 @@ def compare(
     strategies = candidates(agents, shared, defaults)
     features = dict.fromkeys(name for strategy in strategies.values() for name in strategy.settings.features)
     prices = read_tradable(prices, features=tuple(features), **reading)
-    studies = run_studies(prices, list(strategies.values()), progress=progress, workers=workers, cluster=cluster)
+    studies = run_studies(
+        prices,
+        [each.seeing(prices.features) for each in strategies.values()],
+        progress=progress,
+        workers=workers,
+        cluster=cluster,
+    )
     return Comparison(ranked(dict(zip(strategies, studies, strict=True))))

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from compoundrl.api.migration import current_options
+from compoundrl.api.migration import current_options, current_reading
 from compoundrl.api.saving import Saved, read_summary
 from compoundrl.core.errors import InputError
 from compoundrl.data.reading.options import ReadOptions
@@ -34,7 +34,7 @@ def read_config(path: str | Path) -> dict[str, Any]:
     path = path_of(path)
     if _is_record(path):
         summary = Saved.read(path).summary if path.is_dir() else read_summary(path)
-        found = current_options(summary) | summary["reading"]
+        found = current_options(summary) | current_reading(summary)
     else:
         try:
             found = tomllib.loads(path.read_text(encoding="utf-8-sig"))

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Self
 import pandas as pd
 
 from compoundrl.agents import AGENTS
-from compoundrl.api.migration import current_options
+from compoundrl.api.migration import current_options, current_reading
 from compoundrl.api.saving import FORMAT_VERSION, POSITIONS, PRICES, REPORT, TRADES, Saved
 from compoundrl.api.signal import Signal
 from compoundrl.core.errors import InputError, require
@@ -33,7 +33,7 @@ from compoundrl.storage.record import strict
 if TYPE_CHECKING:
     from plotly.graph_objects import Figure
 
-KEPT_READING = ("symbols", "bar", "timezone", "trust")
+KEPT_READING = ("symbols", "bar", "timezone", "stamps", "dates", "trust", "returns", "parts", "feature_file", "funding")
 """The reading options that say what was studied, and not how one file is spelled. `signal` repeats them."""
 
 
@@ -98,7 +98,7 @@ class Result:
         policy's own is assumed. With `equity`, the signal holds the orders too.
         """
         strategy, training = self._strategy, self._saved.training
-        given = read_again(prices, self.summary["reading"], strategy.settings.features, reading)
+        given = read_again(prices, current_reading(self.summary), strategy.settings.features, reading)
         latest = Latest.of(given, self._prices, training, strategy.settings.features)
         decisions = Decisions(strategy.agent, self._saved.policy, strategy.settings, training, latest)
         signal = Signal.of(decisions, self.summary, holding, equity)
@@ -184,7 +184,9 @@ def read_again(source: Any, first: Mapping[str, Any], features: Sequence[str], r
     """Later prices of what a study read with the options `first`."""
     (reading,) = sort_keywords(reading, ReadOptions)
     kept = {name: value for name, value in first.items() if name in KEPT_READING}
-    reading = {name: value for name, value in reading.items() if name not in kept or value}
+    reading = {
+        name: value for name, value in reading.items() if name not in kept or value != getattr(ReadOptions, name)
+    }
     return corrected(read_prices(source, features=features, **kept | reading))
 
 

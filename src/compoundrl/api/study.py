@@ -42,6 +42,7 @@ def study(
     if out is not None:
         check_folder(path_of(out))
     prices, benchmark = read_market(prices, strategy.settings, reading, strategy.settings.features)
+    strategy = strategy.seeing(prices.features)
     # Until the study is safe in its folder, a full disk or Ctrl-C must not cost the training.
     [found] = run_studies(
         prices,

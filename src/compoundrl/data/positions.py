@@ -1,25 +1,25 @@
 """Positions files: each decision stamped with the bar at whose close it was made."""
 
 from dataclasses import dataclass, replace
-from typing import Any, Literal, TypeAlias
+from functools import cache, partial
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
 from compoundrl.core.errors import InputError, require
-from compoundrl.data.prices import Prices, Table, counted, spoken, stamps_of
+from compoundrl.data.matching import bars_of
+from compoundrl.data.prices import Prices, Table, counted, spoken
+from compoundrl.data.reading.assets.symbols import rows_by_symbol
 from compoundrl.data.reading.options import ReadOptions
-from compoundrl.data.reading.symbols import rows_by_symbol
-from compoundrl.data.reading.tables.dates import UnsettledOrderError
 from compoundrl.data.reading.tables.load import is_path, load_sheet
 from compoundrl.data.reading.tables.numbers import Numbers, is_empty, is_numeric
 from compoundrl.data.reading.tables.sheet import Sheet, listed, quoted
-from compoundrl.data.reading.tables.time_columns import is_counter
-from compoundrl.data.reading.tables.timeline import Timeline, read_timeline
+from compoundrl.data.reading.times.columns import is_counter
+from compoundrl.data.reading.times.dates import UnsettledOrderError
+from compoundrl.data.reading.times.timeline import Timeline, read_timeline
 from compoundrl.data.reading.vocabulary import role_of
-
-Bars: TypeAlias = NDArray[np.intp] | slice
 
 
 @dataclass(frozen=True)
@@ -30,6 +30,7 @@ class Orders:
     """(bars, assets), NaN where there is no order."""
     in_sample: int = 0
     """How many rows the source flags as bars that the policy was trained on."""
+    note: str = ""
 
 
 def positions_frame(prices: Prices, first_bar: int, positions: Table) -> pd.DataFrame:
@@ -48,7 +49,7 @@ def read_positions(source: Any, prices: Prices) -> Orders:
         source = source.to_frame("position" if len(prices.symbols) == 1 else source.name)
     if not (is_path(source) or isinstance(source, pd.DataFrame) or hasattr(source, "read")):
         return Orders(_from_array(source, prices))
-    options = ReadOptions(time_unit=None if prices.dated else "row")
+    options = ReadOptions(time_unit=None if prices.dated else "row", dates=not prices.dated or not prices.time.tz)
     sheet = load_sheet(source, options)
     try:
         return _orders(read_timeline(sheet, {}, options), prices)
@@ -99,20 +100,48 @@ def _orders(line: Timeline, prices: Prices) -> Orders:
     flags = [index for index in free if role_of(sheet.columns[index].name)[0] == "in_sample"]
     in_sample = sum(int(np.count_nonzero(np.nan_to_num(numbers.read(index)))) for index in flags[:1])
     positions = np.full(prices.close.shape, np.nan)
-    every: Bars | None = None
-    for asset, column, rows in _assets(line, [index for index in free if index not in flags], prices):
-        values = numbers.read(column, rows)
-        values = values if rows is None else values[rows]
+    has_row = np.zeros(prices.close.shape, bool)
+    assets = _assets(line, [index for index in free if index not in flags], prices)
+    every = cache(partial(bars_of, line, prices))
+    for asset, column, rows in assets:
+        pick = slice(None) if rows is None else rows
+        values = numbers.read(column, pick)[pick]
         if np.isinf(values).any():
-            row = int(np.isinf(values).argmax())
-            raise sheet.refusal(row if rows is None else rows[row], column, "is infinite. Give a fraction of equity.")
-        if rows is None:
-            every = _bars(line, prices) if every is None else every
-            positions[every, asset] = values
-        else:
-            part = replace(line, sheet=replace(sheet, rows=sheet.source_rows(rows)), time=line.time[rows])
-            positions[_bars(part, prices), asset] = values
+            row = np.arange(len(sheet))[pick][np.isinf(values).argmax()]
+            raise sheet.refusal(row, column, "is infinite. Give a fraction of equity.")
+        part = (
+            line
+            if rows is None
+            else replace(line, sheet=replace(sheet, rows=sheet.source_rows(rows)), time=line.time[rows])
+        )
+        bars, latest = every() if rows is None else bars_of(part, prices)
+        positions[bars, asset], has_row[bars, asset] = values[latest], True
+    if len(assets) > 1 and assets[0][2] is not None:
+        return _with_omitted(Orders(positions, in_sample), has_row, sheet.source, prices)
     return Orders(positions, in_sample)
+
+
+def _with_omitted(orders: Orders, has_row: NDArray[np.bool_], source: str, prices: Prices) -> Orders:
+    """The orders of a file with a row for each symbol, where some times leave out a symbol that is held.
+
+    A log of orders closes a position with a 0. A list of portfolios does not, and would be levered if it were a log.
+    """
+    bars = np.flatnonzero(has_row.any(axis=1))
+    given = orders.positions[bars]
+    held = pd.DataFrame(given).ffill().fillna(0).to_numpy()
+    omitted = ~has_row[bars] & (held != 0)
+    levered = abs(held).sum(axis=1).max() > 1.001 * max(1, np.nansum(abs(given), axis=1).max())
+    if not omitted.any() or ((given == 0).any() and not levered):
+        return orders
+    row, asset = np.argwhere(omitted)[0]
+    first = f"{prices.symbols[asset]} has no row at {spoken(prices.time[bars[row]])}"
+    require(
+        levered and not (given == 0).any(),
+        f"{source}: {first} while it is held, so it may be kept or sold. Give every such symbol a row, with 0 to "
+        "sell it or an empty position to keep it; or give each symbol a column.",
+    )
+    orders.positions[bars] = np.where(omitted, 0, given)
+    return replace(orders, note=f"Each time's rows were taken as the whole portfolio: {first}, and is sold.")
 
 
 def _assets(line: Timeline, free: list[int], prices: Prices) -> list[tuple[int, int, NDArray[np.intp] | None]]:
@@ -168,56 +197,3 @@ class _Symbols:
             require(asset not in found, f"{self.source} has positions for {quoted(name)} twice. Remove one.")
             found[asset] = name
         return list(found)
-
-
-def _bars(line: Timeline, prices: Prices) -> Bars:
-    """The bar of each row."""
-    sheet, time = line.sheet, line.time
-    if not line.columns:
-        require(
-            len(time) == len(prices),
-            f"{sheet.source} has no time column, and {counted(len(time), 'row')} for "
-            f"{counted(len(prices), 'bar')}. Give it a column called time.",
-        )
-        return slice(None)
-    _check_comparable(line, prices)
-    wanted, stamps = stamps_of(time), prices.stamps
-    first = int(np.searchsorted(stamps, wanted[0]))
-    if np.array_equal(wanted, stamps[first : first + len(wanted)]):
-        return slice(first, first + len(wanted))
-    # Of ticks that share a stamp, the first row belongs to the first tick, and so on.
-    step = -1 if wanted[0] > wanted[-1] else 1
-    repeat = pd.Series(wanted[::step]).groupby(wanted[::step], sort=False).cumcount().to_numpy()[::step]
-    bars = np.searchsorted(stamps, wanted) + repeat
-    strays = (bars >= len(stamps)) | (stamps.take(bars, mode="clip") != wanted)
-    if strays.any():
-        raise _stray(line, prices, strays, repeat)
-    return bars
-
-
-def _check_comparable(line: Timeline, prices: Prices) -> None:
-    source, time = line.sheet.source, line.time
-    if isinstance(time, pd.DatetimeIndex) != prices.dated:
-        raise InputError(
-            f"{source} begins at {spoken(time[0])} and the prices at {spoken(prices.time[0])}: one has "
-            "dates and the other row numbers. Stamp each position with the time of its bar."
-        )
-    if prices.dated and (time.tz is None) != (prices.time.tz is None):
-        # Taking local times for UTC could place an order hours before it was decided. Dates are safe.
-        require(
-            (time == time.normalize()).all() and (prices.bar_seconds or 0) > 80_000,
-            f"{source} has times such as {spoken(time[0])} and the prices such as {spoken(prices.time[0])}: "
-            "only one has a time zone. Write the positions' times as the prices have them, with Z for UTC.",
-        )
-
-
-def _stray(line: Timeline, prices: Prices, strays: NDArray[np.bool_], repeat: NDArray[np.int64]) -> InputError:
-    row = int(strays.argmax())
-    place = f"{line.sheet.place(row)}: {spoken(line.time[row])}"
-    if repeat[row] and stamps_of(line.time)[row] in prices.stamps:
-        return InputError(f"{place} has a position already. Keep one row for each bar.")
-    return InputError(
-        f"{place} is not a bar of the prices, which run from {spoken(prices.time[0])} to "
-        f"{spoken(prices.time[-1])} ({counted(int(strays.sum()), 'such row')}). Stamp each position with "
-        "the bar at whose close it was decided, and give the same prices, --start, --end and --bar."
-    )

@@ -51,6 +51,8 @@ class Prices:
     """The checks that are not to be made, as `--trust` names them."""
     columns: Mapping[str, Table] = field(default_factory=dict)
     """The source's other numeric columns, which a study may use as features."""
+    features: tuple[str, ...] = ()
+    """The columns that came from a feature file. A study uses them unless it names its own."""
     vendor: Mapping[str, Table] = field(default_factory=dict)
     """What the source says about its prices, by role: `plain_close`, and those of `vocabulary.VENDOR`."""
     finished: bool = True

@@ -84,6 +84,12 @@ class Strategy:
         values = {name: typed(name, value, annotations(type(agent))[name]) for name, value in changes.items()}
         return replace(self, given=replace(agent, **values)) if values else self
 
+    def seeing(self, features: tuple[str, ...]) -> Self:
+        """With the `features` of a feature file, unless it names its own or takes none."""
+        if not features or self.settings.features or "features" in getattr(self.given, "ignores", ()):
+            return self
+        return replace(self, settings=replace(self.settings, features=features))
+
     @property
     def is_built_in(self) -> bool:
         """Whether the agent is one of this package's, whose code its name and our version settle."""

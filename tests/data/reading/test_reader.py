@@ -177,7 +177,7 @@ def test_symbols_pick_in_their_order_and_faults_in_the_others_do_not_matter(read
 @pytest.mark.parametrize(
     ("other", "cause"),
     [
-        (pd.date_range("2020-01-01", periods=20, tz="UTC"), "--timezone"),
+        (pd.date_range("2020-01-01", periods=90, freq="h", tz="UTC"), "--bar 1d"),
         (pd.date_range("2020-01-01", periods=90, freq="h"), "--bar"),
         (range(20), "dates"),
     ],

@@ -6,22 +6,18 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
-import pandas as pd
 
-from compoundrl.core.errors import require
 from compoundrl.data.prices import FIELDS, MARKS, Prices, Table, counted, spoken
 from compoundrl.data.reading.tables.sheet import check_size, listed
 
 ALIKE = 3
 """Of notes that differ only in their symbol and figures, this many are kept."""
-PARTS = "To join parts of one series, put them in one file, where headers and rows may repeat."
 
 
 def joined(assets: Sequence[Prices]) -> Prices:
     """The prices of single `assets`, in one. Where an asset has no bar, it has no price."""
     if len(assets) == 1:
         return assets[0]
-    _check_clocks(assets)
     assets = [_one_per_stamp(asset) for asset in assets]
     time = assets[0].time
     if not all(asset.time.equals(time) for asset in assets):
@@ -49,40 +45,11 @@ def joined(assets: Sequence[Prices]) -> Prices:
         notes=_merged_notes(assets),
         jumps=tuple(jump for asset in assets for jump in asset.jumps),
         read_from=assets[0].read_from,
-        counts=_total_counts(assets),
+        counts=dict(sum((Counter(asset.counts) for asset in assets), Counter())),
+        features=assets[0].features,
         **{name: table([getattr(asset, name) for asset in assets]) for name in fields},  # type: ignore[arg-type]
     )
     return replace(prices, notes=prices.notes + _calendar_notes(prices, assets))
-
-
-def _check_clocks(assets: Sequence[Prices]) -> None:
-    """Refuse times that cannot be compared."""
-    for kind, remedy, test in (
-        ("dates", "Give every file dates.", lambda asset: asset.dated),
-        ("a time zone", "Name the other's zone with --timezone.", lambda asset: asset.dated and asset.time.tz),
-    ):
-        has = {bool(test(asset)): asset.symbols[0] for asset in reversed(assets)}
-        require(
-            len(has) == 1,
-            f"{has.get(True)} has {kind} and {has.get(False)} has not, so they cannot be joined by time. {remedy}",
-        )
-
-
-def check_bar_lengths(assets: Sequence[Prices]) -> None:
-    """Refuse to join long bars with short ones: a day's close, stamped at its start, would be seen early."""
-    paces = sorted(
-        (np.quantile(asset.gaps, 0.1, method="lower"), asset.symbols[0])
-        for asset in assets
-        if asset.dated and len(asset) > 10
-    )
-    if not paces:
-        return
-    (short, fast), (long, slow) = paces[0], paces[-1]
-    require(
-        long < max(60, 1.9 * short),
-        f"{slow} has a bar every {pd.Timedelta(seconds=long)} and {fast} every {pd.Timedelta(seconds=short)}, so the "
-        "longer bar's close would be seen before it happened. Resample all to the longer one with --bar.",
-    )
 
 
 def _one_per_stamp(asset: Prices) -> Prices:
@@ -109,11 +76,6 @@ def _merged_notes(assets: Sequence[Prices]) -> tuple[str, ...]:
     return tuple(notes)
 
 
-def _total_counts(assets: Sequence[Prices]) -> dict[str, int]:
-    """The rows that were dropped, repeated or crossed in all of `assets`."""
-    return dict(sum((Counter(asset.counts) for asset in assets), Counter()))
-
-
 def _calendar_notes(prices: Prices, assets: Sequence[Prices]) -> tuple[str, ...]:
     notes = []
     if partial := [asset.symbols[0] for asset in assets if len(asset) < len(prices)]:
@@ -124,7 +86,9 @@ def _calendar_notes(prices: Prices, assets: Sequence[Prices]) -> tuple[str, ...]
         )
     ended, late = min(assets, key=lambda asset: asset.time[-1]), max(assets, key=lambda asset: asset.time[0])
     if ended.time[-1] < late.time[0]:
-        notes.append(f"{ended.symbols[0]} ends at {spoken(ended.time[-1])}, before {late.symbols[0]} begins. {PARTS}")
+        notes.append(
+            f"{ended.symbols[0]} ends at {spoken(ended.time[-1])}, before {late.symbols[0]} begins. See --parts."
+        )
     if prices.open is not None and (lacking := [asset.symbols[0] for asset in assets if asset.open is None]):
         notes.append(f"There are no opens for {listed(lacking, 5)}, so orders in them fill at the next close.")
     return tuple(notes)

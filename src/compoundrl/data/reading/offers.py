@@ -1,31 +1,28 @@
-"""The assets that some sources offer, and the symbols that they go by."""
+"""The assets that the sources hold. Each is parsed only if it is asked for."""
 
-import os
-import re
-from collections import Counter
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from functools import partial
-from pathlib import Path
-from typing import Any
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 
-from compoundrl.core.errors import InputError, require
-from compoundrl.data.prices import Prices
-from compoundrl.data.reading.join import PARTS
-from compoundrl.data.reading.listing import Listing, list_assets
-from compoundrl.data.reading.options import ReadOptions
-from compoundrl.data.reading.roles import chosen_columns
-from compoundrl.data.reading.span import in_span
-from compoundrl.data.reading.tables.load import is_path, load_sheet
+from compoundrl.core.errors import require
+from compoundrl.data.prices import Prices, spoken
+from compoundrl.data.reading.assets.listing import list_assets
+from compoundrl.data.reading.assets.roles import chosen_columns
+from compoundrl.data.reading.assets.rows import Rows
+from compoundrl.data.reading.sources import Source
+from compoundrl.data.reading.tables.load import load_sheet
+from compoundrl.data.reading.tables.reshape import stacked
 from compoundrl.data.reading.tables.sheet import listed
-from compoundrl.data.reading.tables.timeline import Timeline, read_timeline
+from compoundrl.data.reading.times.span import in_span
+from compoundrl.data.reading.times.timeline import Timeline, read_timeline
 from compoundrl.data.reading.vocabulary import VALUE_NAMES
 
-SUFFIXES = re.compile(r"(\.(csv|tsv|txt|dat|prn|xls[xmb]?|ods|parquet|pq|gz|bz2|xz|zst|zip))+$", re.I)
+Guard = Callable[[str], AbstractContextManager[object]]
+"""Stands round the work on the file or symbol that it is given, and may set its refusal aside."""
 
 
 @dataclass(frozen=True)
@@ -33,94 +30,69 @@ class Offer:
     """One source's prices of one asset."""
 
     symbol: str
-    source: str
     named: bool
     """Whether the data or the caller states the symbol."""
-    fresh: bool
-    """False for `Prices`, whose splits and oddities were dealt with when they were read."""
-    load: Callable[[], Prices]
+    source: Source
+    table: Timeline | Prices
+    load: Callable[[], Rows | Prices]
 
 
-def offers_of(sources: Sequence[tuple[str, Any]], options: ReadOptions, features: Sequence[str]) -> list[Offer]:
-    """What `sources`, each with the symbol that the caller gives it, offer of the assets and span that are wanted."""
-    tables = [_table(source, options) for _, source in sources]
-    _check_row_counts(tables)
-    stems, offers = _stems([source for _, source in sources]), []
-    for number, ((given, source), table) in enumerate(zip(sources, tables, strict=True)):
-        fresh = isinstance(table, Timeline)
-        name = table.sheet.source if isinstance(table, Timeline) else "The table of prices"
-        listings = _listings(table, in_span(table.time, options, name), options, features)
-        require(not given or len(listings) == 1, f"The source for {given} holds {len(listings)} assets. Give it one.")
-        stem, stated = (stems[number], False) if number in stems else _origin(source, number, len(sources))
-        for listing in listings:
-            symbol = "" if len(listings) == 1 and listing.symbol.lower() in VALUE_NAMES else listing.symbol
-            named = bool(given) or stated or (bool(symbol) and (fresh or source.named))
-            offers.append(Offer(given or symbol or stem, name, named, fresh, listing.load))
-    offers = _selected(offers, options.symbols)
-    twice = [symbol for symbol, count in Counter(offer.symbol for offer in offers).items() if count > 1]
-    require(not twice, f"{listed(twice)} is given twice. Give each asset once. {PARTS}")
+def offers_of(sources: Sequence[Source], features: Sequence[str], guard: Guard) -> list[Offer]:
+    """What `sources` hold of the span that is wanted."""
+    tables = _tables(sources, guard)
+    keeps = {source: in_span(table.time, source.options) for source, table in tables.items()}
+    offers = []
+    # Of a series in parts, some may lie outside the span.
+    for source in [source for source in keeps if keeps[source].any()] or tables:
+        table, keep = tables[source], keeps[source]
+        with guard(source.name):
+            require(
+                keep.any(),
+                f"{source.name} has 0 rows between --start and --end: it runs from {spoken(table.time.min())} to "
+                f"{spoken(table.time.max())}. Choose a span within that.",
+            )
+            offers += _offers(source, table, keep, features)
     return offers
 
 
-def _table(source: Any, options: ReadOptions) -> Prices | Timeline:
-    if isinstance(source, Prices):
-        return source
-    if isinstance(source, pd.Series):
-        source = source.to_frame("close" if source.name is None else source.name)
-    sheet = load_sheet(source, options)
-    return read_timeline(sheet, chosen_columns(sheet, options.columns), options)
-
-
-def _check_row_counts(tables: Sequence[Prices | Timeline]) -> None:
-    timeless = {len(each.time): each.sheet.source for each in tables if isinstance(each, Timeline) and not each.columns}
+def _tables(sources: Sequence[Source], guard: Guard) -> dict[Source, Timeline | Prices]:
+    sheets, lines = {}, {}
+    for source in sources:
+        if not isinstance(source.content, Prices):
+            with guard(source.name):
+                sheets[source] = load_sheet(source.content, source.options)
+    for source, sheet in stacked(sheets, lambda source: (source.options, source.given)).items():
+        with guard(source.name):
+            lines[source] = read_timeline(sheet, chosen_columns(sheet, source.options.columns), source.options)
+    timeless = {len(line.time): line.sheet.source for line in lines.values() if not line.columns}
     require(
         len(timeless) < 2,
         f"{listed([f'{source} ({rows:,} rows)' for rows, source in timeless.items()])} have no times and differ in "
         "length, so nothing says which rows belong together. Give each a column of times.",
     )
-
-
-def _stems(sources: Sequence[Any]) -> dict[int, str]:
-    """The symbol of each file whose data names none: its name, after its folder's if that tells them apart."""
-    paths = {
-        number: Path(SUFFIXES.sub("", os.fsencode(Path(source).absolute()).decode(errors="replace")))
-        for number, source in enumerate(sources)
-        if is_path(source) and str(source) != "-"
-    }
-    uses = Counter(path.name for path in set(paths.values()))
+    # A zone in a header leaves the times as they are written, until they meet others that differ.
+    if len({line.zone or getattr(line.time, "tz", None) for line in lines.values()} - {None}) > 1:
+        lines = {source: line.in_own_zone() for source, line in lines.items()}
     return {
-        number: f"{path.parent.name}/{path.name}" if uses[path.name] > 1 else path.name or "asset"
-        for number, path in paths.items()
+        each: lines.get(each, each.content) for each in sources if each in lines or isinstance(each.content, Prices)
     }
 
 
-def _origin(source: Any, number: int, count: int) -> tuple[str, bool]:
-    """The symbol of any other source whose data names none, and whether it was stated once, before `to_frame`."""
-    if isinstance(source, pd.DataFrame) and (origin := source.attrs.get("compoundrl")):
-        return origin["symbol"], origin["named"]
-    return "asset" if count == 1 else f"asset{number + 1}", False
-
-
-def _listings(
-    table: Prices | Timeline, keep: NDArray[np.bool_], options: ReadOptions, features: Sequence[str]
-) -> list[Listing]:
+def _offers(source: Source, table: Timeline | Prices, keep: NDArray[np.bool_], features: Sequence[str]) -> list[Offer]:
+    loads: dict[str, Callable[[], Rows | Prices]]
     if isinstance(table, Timeline):
-        return list_assets(table, keep, options, features)
-    return [Listing(symbol, partial(_one_of, table, keep, asset)) for asset, symbol in enumerate(table.symbols)]
+        table = table.kept(keep)
+        loads = dict(list_assets(table, source.options, features))
+    else:
+        loads = {symbol: partial(_one_of, table, keep, asset) for asset, symbol in enumerate(table.symbols)}
+    require(
+        not source.given or len(loads) == 1, f"The source for {source.symbol} holds {len(loads)} assets. Give it one."
+    )
+    if len(loads) == 1 and (source.given or next(iter(loads)).lower() in VALUE_NAMES):
+        return [Offer(source.symbol, source.given, source, table, *loads.values())]
+    return [Offer(symbol, getattr(table, "named", True), source, table, load) for symbol, load in loads.items()]
 
 
 def _one_of(prices: Prices, keep: NDArray[np.bool_], asset: int) -> Prices:
     rows = keep & ~np.isnan(prices.close[:, asset])
     return replace(prices.taken(rows, slice(asset, asset + 1)), notes=(), counts={} if asset else prices.counts)
-
-
-def _selected(offers: list[Offer], symbols: Sequence[str]) -> list[Offer]:
-    picked = []
-    for symbol in dict.fromkeys(symbols):
-        found = [offer for offer in offers if offer.symbol == symbol]
-        found = found or [offer for offer in offers if offer.symbol.casefold() == symbol.casefold()]
-        if not found:
-            known = listed([offer.symbol for offer in offers], 30)
-            raise InputError(f"--symbols names {symbol!r}, but there are only: {known}.")
-        picked += found
-    return picked or offers

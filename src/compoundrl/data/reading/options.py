@@ -1,8 +1,9 @@
 """The options that settle what the reader would otherwise guess. Imports nothing heavy."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any, Literal, TypeAlias
+from collections.abc import Container, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Literal, Self, TypeAlias
 
 from compoundrl.core.errors import require
 from compoundrl.settings.fields import hold_to_annotations
@@ -22,6 +23,10 @@ class ReadOptions:
     """The last time to keep; a date includes its whole day. Default: the last."""
     bar: str | None = None
     """Resample to bars of this length, such as 10s, 1min, 4h, 1d, 1w or 1mo. Default: the file's own."""
+    feature_file: tuple[str, ...] = ()
+    """Files of features by time, such as vix.csv or carry=FILE, joined as of each bar's close. Default: none."""
+    funding: str | None = None
+    """A file of the rates that a perpetual's longs paid, by time. Default: a column called funding, if any."""
     splits: Literal["stop", "adjust", "accept"] = "stop"
     """At a gap that looks like an unadjusted split: stop, adjust earlier prices, or accept it as a return."""
     trust: tuple[Check, ...] = ()
@@ -34,8 +39,16 @@ class ReadOptions:
     """The decimal mark in numbers. Default: what the whole file shows."""
     time_unit: Literal["s", "ms", "us", "ns", "excel", "row"] | None = None
     """What numeric times count: an epoch's unit, spreadsheet days or rows. Default: by their size."""
-    timezone: str | None = None
-    """The zone of times that name none, such as America/New_York. Default: they stay as written."""
+    timezone: tuple[str, ...] = ()
+    """The zone of times that name none, as America/New_York or -05:00; FILE=ZONE for one file. Default: as written."""
+    stamps: tuple[str, ...] = ()
+    """Whether a bar is stamped with its start or its end; FILE=end for one file. Default: start."""
+    dates: bool = True
+    """Whether daily bars that are stamped with a local midnight are read as dates."""
+    returns: Literal["fraction", "percent", "gross", "log", "log-percent", "no"] | None = None
+    """The unit of returns that stand in place of prices, or no for prices. Default: what the numbers show."""
+    parts: Literal["join", "separate"] | None = None
+    """Whether files that name no symbol are parts of one series. Default: if their times and prices follow on."""
     wide: bool | None = None
     """Whether each numeric column is an asset's close. Default: only if no column is named as a close."""
     ticks: bool | None = None
@@ -50,13 +63,48 @@ class ReadOptions:
     """The name of the sheet to read in a workbook. Default: the first that holds prices."""
 
     def __post_init__(self) -> None:
-        for name in ("start", "end"):  # Python and TOML have dates and row numbers of their own
+        for name in ("start", "end", "funding"):  # Python and TOML have dates, row numbers and paths of their own
             if (time := getattr(self, name)) is not None:
                 object.__setattr__(self, name, str(time))
-        if isinstance(self.columns, Mapping):
-            object.__setattr__(self, "columns", [f"{role}={name}" for role, name in self.columns.items()])
+        for name in ("columns", "timezone", "stamps", "feature_file"):
+            if isinstance(pairs := getattr(self, name), Mapping):
+                object.__setattr__(self, name, [f"{key}={value}" for key, value in pairs.items()])
         hold_to_annotations(self)
         require(0 <= self.skip_rows <= 100_000, f"--skip-rows is {self.skip_rows}. Give 0 to 100000.")
+        for value in self.stamps:
+            require(
+                value.rpartition("=")[2] in ("start", "end"), f"--stamps has {value!r}. Give start, end or FILE=end."
+            )
+
+    def of(self, names: Container[str]) -> Self:
+        """The options of the file that goes by `names`, in which its own zone and stamps come last."""
+
+        def own(values: tuple[str, ...]) -> tuple[str, ...]:
+            return (
+                *(each for each in values if "=" not in each),
+                *("=" + each.rpartition("=")[2] for each in values if each.rpartition("=")[0] in names),
+            )
+
+        return replace(self, timezone=own(self.timezone), stamps=own(self.stamps)) if self.files_named() else self
+
+    def files_named(self) -> set[str]:
+        """The files that have a zone or stamps of their own."""
+        return {each.rpartition("=")[0] for each in self.timezone + self.stamps} - {""}
+
+    def series_files(self) -> list[tuple[str, str]]:
+        """The name, if any, and the path of each file of features or funding."""
+        files = [("", each) if Path(each).exists() else each.rpartition("=")[::2] for each in self.feature_file]
+        return files + ([("funding", self.funding)] if self.funding else [])
+
+    @property
+    def zone(self) -> str:
+        """One file's zone, if it is given any."""
+        return "".join(self.timezone[-1:]).removeprefix("=")
+
+    @property
+    def at_end(self) -> bool:
+        """Whether one file's bars are stamped with their ends."""
+        return "".join(self.stamps[-1:]).endswith("end")
 
     def chosen(self) -> dict[str, Any]:
         """The options that are not at their defaults."""

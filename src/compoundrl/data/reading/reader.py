@@ -1,106 +1,141 @@
 """Price files and DataFrames to `Prices`."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from typing import Any
 
 import pandas as pd
 
-from compoundrl.core.errors import require
+from compoundrl.core.errors import InputError, require
 from compoundrl.data.checks.asset import checked_asset
 from compoundrl.data.checks.jumps import with_jumps
 from compoundrl.data.checks.trading import tradable
 from compoundrl.data.prices import Prices, counted
-from compoundrl.data.reading.join import check_bar_lengths, joined
-from compoundrl.data.reading.offers import Offer, offers_of
+from compoundrl.data.reading.assets.bars import to_bars
+from compoundrl.data.reading.assets.roles import is_wanted
+from compoundrl.data.reading.assets.rows import Rows
+from compoundrl.data.reading.clocks import Clocked, on_one_clock
+from compoundrl.data.reading.join import joined
+from compoundrl.data.reading.offers import Guard, Offer, offers_of
 from compoundrl.data.reading.options import ReadOptions
-from compoundrl.data.reading.resample import check_phases, resampled
-from compoundrl.data.reading.roles import is_wanted
+from compoundrl.data.reading.parts import whole_series
+from compoundrl.data.reading.series import SideFile
+from compoundrl.data.reading.sources import sources_of
 from compoundrl.data.reading.tables.sheet import listed
-from compoundrl.settings.fields import sort_keywords
+from compoundrl.settings.fields import sort_keywords, typed
 
 
 def read_prices(source: Any, *, features: Sequence[str] = (), **options: Any) -> Prices:
     """The prices in `source`, oldest first. Whatever cannot be read for certain raises `InputError`.
 
     Args:
-        source: A path, "-" for standard input, an open file, a DataFrame, a Series or `Prices`; or several of
-            those, as a list or as a dict by symbol, which are joined by time.
-        features: The source's own columns that a study will use. They must exist and hold numbers.
+        source: A file, a folder, "-" for standard input, an open file, a pandas, Polars or Arrow table, or
+            `Prices`; or several of those, as a list or as a dict by symbol, which are joined by time.
+        features: The columns, of the source or of a feature file, that a study will use. They must hold numbers.
         **options: The fields of `ReadOptions`, such as `symbols`, `start`, `end`, `bar` and `date_order`.
     """
-    chosen = ReadOptions(**sort_keywords(options, ReadOptions)[0])
-    features = features.split(",") if isinstance(features, str) else () if features is None else features
-    features = [name for each in features if (name := str(each).strip())]
-    sources = _sources(source)
-    earlier = [each for _, each in sources if isinstance(each, Prices)]
-    if len(earlier) == len(sources) == 1 and not sources[0][0] and not _selects(chosen):
-        prices = earlier[0]
-    else:
-        assets = [_asset(offer, chosen) for offer in offers_of(sources, chosen, features)]
-        prices = _joined(assets, chosen, several_sources=len(sources) > 1)
-        frames = [each.copy(deep=False) for _, each in sources if isinstance(each, pd.DataFrame | pd.Series)]
-        notes = dict.fromkeys((*(note for each in earlier for note in each.notes), *prices.notes))
-        prices = replace(prices, notes=tuple(notes), shared=frames if len(prices.symbols) == 1 else None)
-    if chosen.columns and len(earlier) == len(sources):
-        prices = prices.noted("--columns was not applied, since the prices were read already. Give it to read_prices.")
-    if trusted := frozenset(chosen.trust).union(*(each.trusted for each in earlier)) - prices.trusted:
-        prices = replace(prices, trusted=prices.trusted | trusted)
-    return _checked(prices, features)
+    reading = _Reading(source, features, options)
+    chosen, [first, *others] = reading.options, reading.sources
+    selects = chosen.chosen().keys() & {"symbols", "start", "end", "bar", "feature_file", "funding"}
+    if isinstance(first.content, Prices) and not (others or first.given or selects):
+        return reading.checked(first.content)
+    return reading.prices(reading.offers(nullcontext))
 
 
 def read_tradable(source: Any, *, features: Sequence[str] = (), **options: Any) -> Prices:
     """What `read_prices` reads, corrected for trading, or refused if no trader could have had it."""
-    return tradable(read_prices(source, features=features, **options), features)
+    prices = read_prices(source, features=features, **options)
+    return tradable(prices, features or prices.features)
 
 
-def _sources(source: Any) -> list[tuple[str, Any]]:
-    """Each source, with the symbol that the caller gives it."""
-    if isinstance(source, Mapping):
-        sources = [(str(symbol), each) for symbol, each in source.items()]
-    else:
-        sources = [("", each) for each in (source if isinstance(source, list | tuple) else [source])]
-    require(sources, "No prices were given. Give a file or a DataFrame.")
-    return sources
+def read_each(source: Any, *, features: Sequence[str] = (), **options: Any) -> dict[str, Prices | InputError]:
+    """Each symbol's prices on their own bars. A symbol or a file that is refused has its refusal in their place."""
+    reading = _Reading(source, features, options)
+    found: dict[str, Prices | InputError] = {}
+
+    @contextmanager
+    def guard(name: str) -> Iterator[None]:
+        try:
+            yield
+        except InputError as refusal:
+            found[name] = refusal
+
+    for offer in reading.offers(guard):
+        with guard(offer.symbol):
+            found[offer.symbol] = reading.prices([offer])
+    return found
 
 
-def _selects(options: ReadOptions) -> bool:
-    return bool(options.symbols) or any(value is not None for value in (options.start, options.end, options.bar))
+class _Reading:
+    """One call's sources and options."""
 
+    def __init__(self, source: Any, features: Sequence[str], options: dict[str, Any]) -> None:
+        self.options = ReadOptions(**sort_keywords(options, ReadOptions)[0])
+        self.features = typed("features", features, tuple[str, ...])
+        self.sources = sources_of(source, self.options)
+        self.earlier = [each.content for each in self.sources if isinstance(each.content, Prices)]
+        self.side_files = [SideFile.read(*each, self.options) for each in self.options.series_files()]
+        self.symbols: list[str] = []
 
-def _asset(offer: Offer, options: ReadOptions) -> Prices:
-    """One asset's prices, with its splits settled and its oddities noted."""
-    prices = replace(offer.load(), symbols=(offer.symbol,), named=offer.named)
-    return checked_asset(prices, options.splits, offer.source) if offer.fresh else prices
+    def offers(self, guard: Guard) -> list[Offer]:
+        """The series that `--symbols` names, in its order, or else all."""
+        offers = whole_series(offers_of(self.sources, self.features, guard), self.options.parts)
+        self.symbols = [offer.symbol for offer in offers]
+        by_name = {offer.symbol.casefold(): offer for offer in offers} | {offer.symbol: offer for offer in offers}
+        picked = {}
+        for symbol in self.options.symbols:
+            with guard(symbol):
+                if not (offer := by_name.get(symbol) or by_name.get(symbol.casefold())):
+                    raise InputError(f"--symbols names {symbol!r}, but there are only: {listed(self.symbols, 30)}.")
+                picked[offer.symbol] = offer
+        return list(picked.values()) if self.options.symbols else offers
 
-
-def _joined(assets: Sequence[Prices], options: ReadOptions, *, several_sources: bool) -> Prices:
-    """The `assets` that have prices, in bars of the wanted length on one time axis."""
-    empty = [asset.symbols[0] for asset in assets if not len(asset)]
-    assets = [asset for asset in assets if len(asset)]
-    require(
-        assets and not (empty and options.symbols),
-        f"{listed(empty)} has 0 rows with a price, and at least 2 are needed. Check the export.",
-    )
-    if options.bar is not None:
-        check_phases(assets, options.bar)
-        assets = [resampled(asset, options.bar) for asset in assets]
-    elif several_sources and len(assets) > 1:
-        check_bar_lengths(assets)
-    prices = joined([with_jumps(asset) for asset in assets])
-    return prices.noted(f"Assets without any price were left out: {listed(empty)}.") if empty else prices
-
-
-def _checked(prices: Prices, features: Sequence[str]) -> Prices:
-    require(
-        len(prices) >= 2,
-        f"{listed(list(prices.symbols))} has {counted(len(prices), 'row')} with a price, and at least 2 are "
-        "needed. Give a longer span.",
-    )
-    names = [*prices.columns, *prices.tables()]
-    for feature in features:
+    def prices(self, offers: Sequence[Offer]) -> Prices:
+        """The prices of `offers`, in bars of the wanted length on one time axis."""
+        assets = [self._asset(offer) for offer in offers]
+        empty = [asset.prices.symbols[0] for asset in assets if not len(asset.prices)]
         require(
-            any(is_wanted(name, [feature]) for name in names),
-            f"--features names {feature!r}, which is no column of these prices. Choose from: {listed(names, 30)}.",
+            len(empty) < len(assets) and not (empty and self.options.symbols),
+            f"{listed(empty)} has 0 rows with a price, and at least 2 are needed. Check the export.",
         )
-    return prices
+        several = len({offer.source for offer in offers}) > 1
+        bars = on_one_clock([asset for asset in assets if len(asset.prices)], self.options.bar, several_sources=several)
+        prices = joined([with_jumps(asset) for asset in bars])
+        prices = prices.noted(f"Assets without any price were left out: {listed(empty)}.") if empty else prices
+        notes = dict.fromkeys(note for each in (*self.earlier, prices) for note in each.notes)
+        content = offers[0].source.content
+        shared = content.copy(deep=False) if isinstance(content, pd.DataFrame | pd.Series) else None
+        return self.checked(replace(prices, notes=tuple(notes), shared=shared))
+
+    def _asset(self, offer: Offer) -> Clocked:
+        """One asset's bars with their checks made and the side files joined."""
+        found, options = offer.load(), offer.source.options
+        prices = to_bars(found, options.ticks) if isinstance(found, Rows) else found
+        prices = replace(prices, symbols=(offer.symbol,), named=offer.named)
+        if len(prices):
+            prices = checked_asset(prices, options.splits, offer.source.name) if isinstance(found, Rows) else prices
+            for file in self.side_files:
+                join = file.funding if file.name == "funding" else file.features
+                prices = join(prices, options.at_end, self.symbols)
+        return Clocked(prices, options.at_end, getattr(offer.table, "ahead", None))
+
+    def checked(self, prices: Prices) -> Prices:
+        """`prices` with what the caller trusts, if they are enough and have the features."""
+        require(
+            len(prices) >= 2,
+            f"{listed(list(prices.symbols))} has {counted(len(prices), 'row')} with a price, and at least 2 are "
+            "needed. Give a longer span.",
+        )
+        names = [*prices.columns, *prices.tables()]
+        for feature in self.features:
+            require(
+                any(is_wanted(name, [feature]) for name in names),
+                f"--features names {feature!r}, which is no column of these prices. Choose from: {listed(names, 30)}.",
+            )
+        if self.options.columns and len(self.earlier) == len(self.sources):
+            prices = prices.noted(
+                "--columns was not applied, since the prices were read already. Give it to read_prices."
+            )
+        trusted = prices.trusted.union(self.options.trust, *(each.trusted for each in self.earlier))
+        return prices if trusted == prices.trusted else replace(prices, trusted=trusted)

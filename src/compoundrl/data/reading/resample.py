@@ -1,7 +1,6 @@
 """Ticks or short bars as longer bars."""
 
 import re
-from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -10,7 +9,7 @@ from numpy.typing import NDArray
 
 from compoundrl.core.errors import require
 from compoundrl.data.prices import Prices, Table
-from compoundrl.data.reading.clock import next_row
+from compoundrl.data.reading.times.clock import next_row
 
 SECONDS = {"ms": 0.001, "s sec second": 1, "m min minute": 60, "h hr hour": 3600, "d day": 86_400}
 SECONDS |= {"w wk week": 7 * 86_400}
@@ -46,30 +45,8 @@ def resampled(prices: Prices, bar: str) -> Prices:
         stale=None if prices.stale is None else np.fmin.reduceat(prices.stale, first),
         columns={name: _last(table, first) for name, table in prices.columns.items()},
         vendor={role: VENDOR.get(role, _last)(table, first) for role, table in prices.vendor.items()},
-        finished=bool(_bar_starts(np.array([next_row(prices.stamps)]), bar)[0] > starts[-1]),
+        finished=prices.finished and bool(_bar_starts(np.array([next_row(prices.stamps)]), bar)[0] > starts[-1]),
     )
-
-
-def check_phases(assets: Sequence[Prices], bar: str) -> None:
-    """Refuse to resample assets of which some have bars that reach over the end of a new bar, and some not."""
-    if len(assets) == 1:
-        return
-    overhangs = {_overhang(asset, bar): asset.symbols[0] for asset in assets if asset.dated and len(asset) > 10}
-    require(
-        len(overhangs) < 2,
-        f"The bars of {' and '.join(overhangs.values())} start at different times, so in bars of {bar} the one's "
-        "close would come after the other's next open. Choose a longer --bar, or leave it out.",
-    )
-
-
-def _overhang(prices: Prices, bar: str) -> float:
-    """The seconds by which regular bars are out of step with bars of `bar`, if they often straddle two."""
-    length = prices.bar_seconds or 0
-    if length < 1 or np.mean(prices.gaps % length == 0) < 0.9:
-        return 0
-    ends = replace(prices, time=prices.time + pd.Timedelta(seconds=length - 0.001))
-    straddles = np.mean(_bar_starts(ends.stamps, bar) != _bar_starts(prices.stamps, bar)) > 0.1
-    return (prices.stamps[0] - MONDAY) / np.timedelta64(1, "s") % length if straddles else 0
 
 
 def _bar_starts(stamps: NDArray[np.datetime64], bar: str) -> NDArray[np.datetime64]:

@@ -1,44 +1,144 @@
-"""Tables that hold no prices, such as rates, features, holdings and fills, as DataFrames."""
+"""Tables that hold no prices: as DataFrames, and joined to bars as features or funding."""
 
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from compoundrl.core.errors import require
+from compoundrl.data.prices import FIELDS, Prices, spoken, stamps_of
 from compoundrl.data.reading.options import ReadOptions
+from compoundrl.data.reading.sources import bare, names_of
 from compoundrl.data.reading.tables.load import load_sheet
 from compoundrl.data.reading.tables.numbers import Numbers, is_numeric
-from compoundrl.data.reading.tables.time_columns import is_counter
-from compoundrl.data.reading.tables.timeline import Timeline, read_timeline
-from compoundrl.data.reading.vocabulary import role_of
+from compoundrl.data.reading.times.clock import DAY, Stamps, are_dates, bar_length, spans
+from compoundrl.data.reading.times.columns import is_counter
+from compoundrl.data.reading.times.timeline import Timeline, read_timeline
+from compoundrl.data.reading.vocabulary import VALUE_NAMES, key, role_of
 
 
-def read_table(source: Any, *, timed: bool = False, options: ReadOptions | None = None) -> pd.DataFrame:
+def read_table(source: Any, *, timed: bool = False) -> pd.DataFrame:
     """The columns of a file or a DataFrame, in any form that prices may have, and by time if it is `timed`.
 
     Columns of numbers are floats, with NaN for an empty cell. Symbols and all other columns are text.
     """
-    options = options or ReadOptions()
-    sheet = load_sheet(source.to_frame() if isinstance(source, pd.Series) else source, options)
-    line = read_timeline(sheet, {} if timed else {"time": None}, options)
-    require(not timed or line.time.dtype.kind == "M", f"{sheet.source} has no dates. Give it a column called time.")
-    return pd.DataFrame(_columns(line, options), line.time)
-
-
-def _columns(line: Timeline, options: ReadOptions) -> dict[str, np.ndarray]:
-    free = {i: each for i, each in enumerate(line.sheet.columns) if i not in line.columns}
-    numeric = [i for i, each in free.items() if is_numeric(each) and role_of(each.name)[0] != "symbol"]
-    numbers = Numbers(line.sheet, numeric, options.decimal)
-    return {
-        each.name or f"column{i + 1}": numbers.read(i) if i in numeric else each.text.to_numpy(False)
-        for i, each in free.items()
-        if not is_counter(each)
-    }
+    return _frame(_timeline(source, ReadOptions(), timed), None)
 
 
 def read_series(source: Any) -> pd.DataFrame:
     """The columns of numbers in `read_table`, oldest first. Times with a zone are given in UTC, without it."""
-    frame = read_table(source, timed=True).select_dtypes(float)
-    require(frame.shape[1], f"{source} has no column of numbers beside its times. Give it one.")
-    return frame.tz_localize(None).sort_index(kind="stable")
+    return _numbers(read_table(source, timed=True), source).tz_localize(None)
+
+
+def _timeline(source: Any, options: ReadOptions, timed: bool) -> Timeline:
+    line = read_timeline(load_sheet(source, options), {} if timed else {"time": None}, options)
+    require(line.dated or not timed, f"{line.sheet.source} has no dates. Give it a column called time.")
+    return line
+
+
+def _frame(line: Timeline, decimal: str | None) -> pd.DataFrame:
+    free = {i: each for i, each in enumerate(line.sheet.columns) if i not in line.columns and not is_counter(each)}
+    numeric = [i for i, each in free.items() if is_numeric(each) and role_of(each.name)[0] != "symbol"]
+    numbers = Numbers(line.sheet, numeric, decimal)
+    columns = {
+        each.name or f"column{i + 1}": numbers.read(i) if i in numeric else each.text.to_numpy(False)
+        for i, each in free.items()
+    }
+    return pd.DataFrame(columns, line.time)
+
+
+def _numbers(frame: pd.DataFrame, source: Any) -> pd.DataFrame:
+    numbers = frame.select_dtypes(float)
+    require(numbers.shape[1], f"{source} has no column of numbers beside its times. Give it one.")
+    return numbers.sort_index(kind="stable")
+
+
+@dataclass(frozen=True)
+class SideFile:
+    """A file of features or of funding, with a column each, a column for each symbol, or a column of symbols."""
+
+    path: str
+    name: str
+    """What the user calls its feature, if anything."""
+    at_end: bool
+    line: Timeline
+    frame: pd.DataFrame
+
+    @classmethod
+    def read(cls, name: str, path: str, options: ReadOptions) -> "SideFile":
+        """The file at `path`, with the options that say how times and numbers are written."""
+        own = options.of(names_of(path))
+        own = ReadOptions(timezone=own.timezone, stamps=own.stamps, date_order=own.date_order, dates=own.dates)
+        line = _timeline(path, own, timed=True)
+        return cls(path, name, own.at_end, line, _frame(line, None))
+
+    def columns_for(self, prices: Prices, symbols: list[str]) -> pd.DataFrame:
+        """What the file has for one asset among the `symbols`, on its clock and under the features' names."""
+        frame, symbol, stem = self.frame, prices.symbols[0].casefold(), self.name or bare(self.path).name
+        require(prices.dated, f"{self.path} is joined by time, but the prices have row numbers. Give them dates.")
+        frame = frame.set_axis(self.line.in_own_zone().time) if prices.time.tz else frame
+        require(
+            bool(frame.index.tz) == bool(prices.time.tz)
+            or are_dates(stamps_of(frame.index))
+            or are_dates(prices.stamps),
+            f"Of {self.path} and the prices, only one has a time zone. Name the other's with --timezone FILE=ZONE.",
+        )
+        known, numbers = {each.casefold() for each in symbols}, _numbers(frame, self.path)
+        for labels in (frame[name].str.casefold() for name in frame if role_of(name)[0] == "symbol"):
+            if labels.nunique() > 1 or labels.iloc[0] in known:
+                require(labels.isin(known).any(), f"{self.path} has none of the prices' symbols. Name them alike.")
+                numbers = _numbers(frame[labels == symbol], self.path)
+        by_symbol = numbers.rename(columns=str.casefold)
+        if numbers.shape[1] > 1 and 2 * len(known & set(by_symbol)) >= min(len(known), numbers.shape[1]):
+            return by_symbol.reindex(columns=[symbol]).set_axis([stem], axis=1)
+        if closes := [name for name in numbers if role_of(name)[0] in ("close", "funding")]:
+            numbers = numbers if not any(key(name) in FIELDS for name in numbers) else numbers[closes[:1]]
+        if numbers.shape[1] == 1 and (self.name or key(numbers.columns[0]) in (*VALUE_NAMES, *FIELDS)):
+            return numbers.set_axis([stem], axis=1)
+        return numbers.add_prefix(self.name and f"{self.name}_")
+
+    def features(self, prices: Prices, at_end: bool, symbols: list[str]) -> Prices:
+        """One asset's `prices` with the latest values that were complete at each bar's close."""
+        frame, columns = self.columns_for(prices, symbols), dict(prices.columns)
+        for name in frame:
+            require(
+                name.casefold() not in (each.casefold() for each in (*columns, *FIELDS)),
+                f"{self.path} has a column {name!r}, as the prices have. Give --feature-file NAME={self.path}.",
+            )
+            values = frame[name][np.isfinite(frame[name])].groupby(level=0).last()
+            columns[name] = np.full(prices.close.shape, np.nan)
+            if len(values):
+                stamps = stamps_of(values.index)
+                known, closes = spans(stamps, self.at_end)[1], _closes(prices, at_end, bar_length(stamps))
+                latest = np.searchsorted(np.maximum.accumulate(known), closes, "right")
+                columns[name] = np.r_[np.nan, values][latest, None]
+                if closes[-1] - known[-1] > 5 * DAY + 2 * max(np.diff(known[-20:]), default=DAY):
+                    prices = prices.noted(
+                        f"{name} ends at {spoken(values.index[-1])}, and later bars repeat that value."
+                    )
+        return replace(prices, columns=columns, features=(*prices.features, *frame))
+
+    def funding(self, prices: Prices, at_end: bool, symbols: list[str]) -> Prices:
+        """One asset's `prices` with the sum of the payments that fall within each bar."""
+        frame = self.columns_for(prices, symbols)
+        rates = [name for name in frame if role_of(name)[0] == "funding"] or list(frame)
+        require(
+            len(rates) == 1, f"{self.path} has no column for {prices.symbols[0]}, nor one called funding. Give it one."
+        )
+        paid, stamps = frame[rates[0]].to_numpy(), stamps_of(frame.index)
+        stamps, (starts, ends) = stamps + DAY * are_dates(stamps), spans(prices.stamps, at_end)
+        due = (stamps > starts[0]) & (stamps <= ends[-1]) & ~np.isnan(paid)
+        sums = np.bincount(np.searchsorted(ends, stamps[due]), paid[due], len(prices)).astype(float)
+        return replace(prices, vendor={**prices.vendor, "funding": sums[:, None]}) if due.any() else prices
+
+
+def _closes(prices: Prices, at_end: bool, pace: np.timedelta64) -> Stamps:
+    """The earliest time at which each bar can have closed, for values that come at this `pace`."""
+    stamps, dated = prices.stamps, are_dates(prices.stamps)
+    ends = spans(stamps, at_end)[1]
+    if pace < 0.8 * bar_length(stamps) and prices.open is None:
+        ends = np.minimum(ends, stamps + DAY * dated)  # a lone price may be of the moment at which it stands
+    # A date does not say at what hour its market closed, unless that never does.
+    hidden = dated and pace < DAY and not (prices.time.tz and prices.time.day_of_week.nunique() == 7)
+    return ends - DAY * hidden

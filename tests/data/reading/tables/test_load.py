@@ -111,8 +111,8 @@ def test_a_file_whose_name_is_not_utf8_gets_a_symbol_that_is_text(tmp_path):
 
 
 def test_reads_parquet_with_the_time_in_its_index(read):
-    frame = pd.DataFrame({"Close": [1.5, 1.75]}, pd.date_range("2020-01-02", periods=2, tz="Asia/Tokyo"))
-    assert read(frame.to_parquet()).time[0] == pd.Timestamp("2020-01-01 15:00Z")
+    frame = pd.DataFrame({"Close": [1.5, 1.75]}, pd.date_range("2020-01-02 9:00", periods=2, tz="Asia/Tokyo"))
+    assert read(frame.to_parquet()).time[0] == pd.Timestamp("2020-01-02 00:00Z")
 
 
 def test_a_large_file_is_read_in_place(read, monkeypatch):
@@ -131,7 +131,7 @@ def test_reads_standard_input(monkeypatch):
     assert len(read_prices("-")) == 2
 
 
-@pytest.mark.parametrize("name", ["absent.csv", ".", "~$absent.xlsx"])
+@pytest.mark.parametrize("name", ["absent.csv", "~$absent.xlsx"])
 def test_a_path_that_is_no_file_is_refused(name):
     with pytest.raises(InputError, match="cannot be opened"):
         read_prices(name)

@@ -1,1 +1,1 @@
-"""From files and DataFrames to named columns, and from their text to numbers and times."""
+"""From bytes and DataFrames to named columns, and from their text to numbers."""

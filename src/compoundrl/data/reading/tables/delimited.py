@@ -13,18 +13,20 @@ from pyarrow import csv as arrow
 
 from compoundrl.core.errors import InputError, require
 from compoundrl.data.reading.options import ReadOptions
-from compoundrl.data.reading.tables.cells import is_date, is_value
+from compoundrl.data.reading.tables.cells import is_date, is_value, mostly
 from compoundrl.data.reading.tables.dialect import first_lines, separated, split_cells
 from compoundrl.data.reading.tables.header import find_header
 from compoundrl.data.reading.tables.numbers import MARKS, shows_mark
 from compoundrl.data.reading.tables.sheet import Column, Sheet, check_size, quoted
-from compoundrl.data.reading.tables.times import iso_times
-from compoundrl.data.reading.tables.unpack import Bytes
+from compoundrl.data.reading.tables.unpack import Bytes, in_arrow
+from compoundrl.data.reading.times.stamps import iso_times
 from compoundrl.data.reading.vocabulary import role_of
 
 GLANCE = 1 << 16
 """The bytes at either end of a text that show whether it is binary, and where its footer begins."""
 MOST_RAGGED_CELLS = 30_000_000
+TITLED = re.compile(rb'(?m)^[ "]*\d.*\n((?:(?![ "]*\d).*\n){2,}+)[ "]*\d')
+"""Between two rows that begin with a digit, lines that do not: perhaps the title and header of another table."""
 
 
 def read_delimited(data: Bytes, source: str, options: ReadOptions) -> Sheet:
@@ -49,18 +51,19 @@ def read_delimited(data: Bytes, source: str, options: ReadOptions) -> Sheet:
         columns=tuple(map(Column, header.names, table.columns, header.symbols)),
         locate=body.line,
         has_header=any(header.names),
-        short_rows=np.array(short, np.intp),
+        short_rows=tuple(short),
         decimal=mark,
         continental=separator == ";" or (not bare and bool(re.search(rb"\b\d\d\.\d\d\.\d{4}\b", text))),
-        notes=notes,
+        titles=b"".join(lines[: max(header.first_row - 1, 0)]).decode(errors="replace"),
+        notes=body.notes + notes,
     )
 
 
 def _check_is_text(head: bytes, source: str) -> None:
-    remedy = "Give a CSV, Parquet or Excel file."
+    remedy = "Give a CSV, JSON, Parquet or Excel file."
     require(head.count(0) < 0.01 * len(head) + 1, f"{source} is not a table: it holds binary data. {remedy}")
     require(
-        not re.match(rb'\s*(?:<(?:!|\?xml|html|table)|[{\[]\s*[{\["\d]|%PDF)', head[:100], re.I),
+        not re.match(rb"\s*(?:<(?:!|\?xml|html|table)|%PDF)", head[:100], re.I),
         f"{source} is not a table: it begins {quoted(head[:30].decode(errors='replace'))}. {remedy}",
     )
 
@@ -83,8 +86,30 @@ class _Body:
         self.separator, self.width, self.source = separator, width, source
         self.first_line = len(data[:start].splitlines()) + 1
         stop = len(data) - self._footer_size(data[max(start, len(data) - GLANCE) :])
-        self.text = pa.py_buffer(data)[start:stop]
+        self.notes: tuple[str, ...] = ()
+        # Only a file with titles or a footer is searched for further tables, since that takes a pass over it.
+        if self.first_line > 2 or stop < len(data):
+            stop = self._end_of_first_table(data, start, stop)
+        self.text = in_arrow(data)[start:stop]
         self.has_quotes = data.find(b'"', start, stop) >= 0
+
+    def _end_of_first_table(self, data: Bytes, start: int, stop: int) -> int:
+        """Where a table with a title of its own follows, or else `stop`."""
+        for found in TITLED.finditer(data, start, stop):
+            *_, title, header = [b"#", b"", *filter(None, (line.strip(b' \t,;"') for line in found[1].splitlines()))]
+            names = split_cells(header, self.separator)
+            is_new = (
+                title not in data[:start]
+                and not title.startswith(b"#")
+                and not is_value(split_cells(title, self.separator)[-1])
+            )
+            if is_new and not mostly(is_value, names) and not any(map(is_date, names)):
+                skip = len(data[: found.start(1)].splitlines())
+                self.notes = (
+                    f"The first table was read. --skip-rows {skip} reads the next, {quoted(title.decode())}.",
+                )
+                return found.start(1)
+        return stop
 
     def _footer_size(self, tail: bytes) -> int:
         """The bytes of the remarks below the table. Left in, they would have every cell above read as text."""

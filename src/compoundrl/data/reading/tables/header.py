@@ -124,10 +124,16 @@ def _may_name(row: Row, body: Sequence[Row], anchor: int) -> bool:
     return (2 * len(filled) >= used or sum(map(is_word, filled)) >= 2) and not is_data
 
 
-def _merit(row: Row, anchor: int) -> tuple[int, bool, int]:
+def _merit(row: Row, anchor: int) -> tuple[bool, int, bool, int]:
     fields = sum(role_of(cell)[0] in ("close", "adj_close", "open", "bid", "position") for cell in _but(row, anchor))
-    names = {cell.strip() for cell in _but(row, anchor)} - {""}
-    return fields, bool(names) and role_of(_cell(row, anchor))[0] in ("time", "symbol"), len(names)
+    names, role = {cell.strip() for cell in _but(row, anchor)} - {""}, role_of(_cell(row, anchor))[0]
+    # A long name may be spelled down several rows, of which the last is the fullest.
+    return (
+        role == "time" and len(names) > max(5, 0.5 * len(row)),
+        fields,
+        bool(names) and role in ("time", "symbol"),
+        len(names),
+    )
 
 
 def _but(row: Row, index: int) -> list[str]:
@@ -153,7 +159,7 @@ def _fitted(names: list[str], body: Sequence[Row], width: int, anchor: int, sour
     if len(names) >= width or not any(cell.strip() for row in usual for cell in row[len(names) :]):
         return names + [""] * (width - len(names))
     # R writes no name above the row names.
-    dated = is_date(usual[0][anchor])
+    dated = is_date(usual[0][anchor]) or re.fullmatch(r"(19|20)\d{4}(\d\d)?", usual[0][0])
     labels = [row[0].strip() for row in usual]
     numbered = labels == [str(number + 1) for number in range(len(labels))]
     if len(names) == width - 1 and (dated or numbered) and role_of(_cell(names, anchor))[0] != "time":
@@ -172,7 +178,7 @@ def _latest(before: str, cell: str) -> str:
 def _symbols(names: list[str], neighbours: Sequence[Row], anchor: int) -> list[str]:
     """Each column's asset, if another row of the header gives it."""
     fields = [name for name in _but(names, anchor) if role_of(name)[0] in ("close", "adj_close", "bid")]
-    repeats = len(set(fields)) < len(fields)
+    repeats = len(set(fields)) < len(fields) and len(set(names)) <= 0.5 * len(names) + 1
     for row in neighbours:
         cells = [_cell(row, index) for index in range(len(names))]
         labelled = role_of(cells[anchor])[0] == "symbol" if anchor < len(cells) else False

@@ -1,6 +1,8 @@
 """Any source of a table, as a sheet. A file's kind is told from its content, not its name."""
 
 import os
+import re
+from dataclasses import replace
 from typing import Any
 
 import pandas as pd
@@ -10,8 +12,18 @@ from compoundrl.core.errors import InputError, require
 from compoundrl.data.reading.options import ReadOptions
 from compoundrl.data.reading.tables.delimited import read_delimited
 from compoundrl.data.reading.tables.frames import read_frame, text_with_header
-from compoundrl.data.reading.tables.sheet import MOST_BYTES, Sheet, check_size
-from compoundrl.data.reading.tables.unpack import ZIP, Bytes, as_utf8, decompressed, read_bytes
+from compoundrl.data.reading.tables.nested import read_json
+from compoundrl.data.reading.tables.reshape import ungridded
+from compoundrl.data.reading.tables.sheet import Sheet, check_size
+from compoundrl.data.reading.tables.unpack import (
+    ZIP,
+    Bytes,
+    as_utf8,
+    check_unpacked,
+    decompressed,
+    in_arrow,
+    read_bytes,
+)
 
 
 def is_path(source: Any) -> bool:
@@ -20,37 +32,50 @@ def is_path(source: Any) -> bool:
 
 
 def load_sheet(source: Any, options: ReadOptions) -> Sheet:
-    """The table in a path, "-", an open file or a DataFrame."""
-    if isinstance(source, pd.DataFrame):
-        text = text_with_header(source)
-        return read_delimited(text, "The DataFrame", options) if text else read_frame(source, "The DataFrame")
-    require(
-        is_path(source) or hasattr(source, "read"),
-        f"A {type(source).__name__} cannot be read as a table. Give a path, a DataFrame or a Series.",
-    )
-    name = "The input" if not is_path(source) or str(source) == "-" else os.fspath(source)
-    data = decompressed(read_bytes(source, name), name)
-    if data[:8].startswith(b"PAR1"):
-        return read_frame(_parquet(data, name), name)
+    """The table in a path, "-", an open file, or a table of pandas, Polars or Arrow."""
+    if is_path(source) or (hasattr(source, "read") and not hasattr(source, "columns")):
+        name = "The input" if not is_path(source) or str(source) == "-" else os.fspath(source)
+        return ungridded(_read_file(decompressed(read_bytes(source, name), name), name, options))
+    if isinstance(source, pd.Series):
+        source = source.to_frame("close" if source.name is None else source.name)
+    elif not isinstance(source, pd.DataFrame):
+        try:
+            source = pa.RecordBatchReader.from_stream(source).read_all().to_pandas(date_as_object=False)
+        except (TypeError, pa.ArrowException) as error:
+            raise InputError(
+                f"A {type(source).__name__} cannot be read as a table. Give a path or a DataFrame."
+            ) from error
+    text = text_with_header(source)
+    return ungridded(read_delimited(text, "The DataFrame", options) if text else read_frame(source, "The DataFrame"))
+
+
+def _read_file(data: Bytes, name: str, options: ReadOptions) -> Sheet:
+    if data[:8].startswith((b"PAR1", b"ARROW1")):
+        return read_frame(_read_columns(data, name), name)
     if data[:8].startswith((ZIP, b"\xd0\xcf\x11\xe0")):
         from compoundrl.data.reading.tables.workbook import read_workbook
 
         return read_workbook(data, name, options)
-    require(data[257:262] != b"ustar", f"{name} is a tar archive. Unpack it and give the files to read.")
-    return read_delimited(as_utf8(data, name, options.encoding), name, options)
+    require(data[257:262] != b"ustar", f"{name} is a tar archive. Unpack it and give the folder.")
+    text = as_utf8(data, name, options.encoding)
+    if re.match(rb'\s*(\{\s*["}]|\[\s*[{\[\]])', text[:100]):
+        return replace(read_frame(read_json(text[:], name), name), decimal="point")
+    return replace(read_delimited(text, name, options), guessed=not options.encoding and len(text) > len(data))
 
 
-def _parquet(data: Bytes, name: str) -> pd.DataFrame:
-    from pyarrow import parquet
+def _read_columns(data: Bytes, name: str) -> pd.DataFrame:
+    """A Parquet or Feather file. Its size is judged from its metadata, before anything is unpacked."""
+    from pyarrow import dataset
 
+    kind = dataset.ParquetFileFormat() if data[:4] == b"PAR1" else dataset.IpcFileFormat()
     try:
-        file = parquet.ParquetFile(pa.BufferReader(data))
-        about = file.metadata
-        check_size(name, about.num_rows, about.num_columns)
-        size = sum(about.row_group(group).total_byte_size for group in range(about.num_row_groups))
-        require(size <= MOST_BYTES, f"{name} unpacks to over the limit of {MOST_BYTES >> 30} GiB. Export less.")
-        return file.read().to_pandas(date_as_object=False)
+        file = kind.make_fragment(in_arrow(data))
+        rows, columns = file.count_rows(), len(file.physical_schema)
+        check_size(name, rows, columns)
+        stored = sum(group.total_byte_size for group in getattr(file, "row_groups", ()))
+        check_unpacked(max(8 * rows * columns, stored), name, len(data))
+        return file.to_table().to_pandas(date_as_object=False)
     except InputError:
         raise
     except (pa.ArrowException, OSError, ValueError, KeyError, TypeError) as error:
-        raise InputError(f"{name} is no readable Parquet file: {error}. Export it again.") from error
+        raise InputError(f"{name} is no readable Parquet or Feather file: {error}. Export it again.") from error

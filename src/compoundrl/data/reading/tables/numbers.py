@@ -140,17 +140,18 @@ class Numbers:
         self._texts: dict[int, _Text] = {}
         self._parsed: dict[int, Parsed] = {}
 
-    def read(self, column: int, rows: NDArray[np.intp] | None = None, *, price: bool = False) -> NDArray[np.float64]:
-        """The numbers in `column`, NaN where it is empty. Text in any of `rows` is refused."""
+    def read(
+        self, column: int, pick: NDArray[np.intp] | slice = slice(None), *, price: bool = False
+    ) -> NDArray[np.float64]:
+        """The numbers in `column`, NaN where it is empty. Text in a row to `pick` is refused."""
         values, text = self.parse(column)
         if text is None:
             return values
-        pick = slice(None) if rows is None else rows
         bad = text[pick]
         if price and (power := self._text(column).power) is not None:
             bad = bad | (power[pick] < 0)  # A percentage is no price.
         if bad.any():
-            row = int(bad.argmax() if rows is None else rows[bad.argmax()])
+            row = np.arange(len(values))[pick][bad.argmax()]
             raise self.sheet.refusal(
                 row,
                 column,
@@ -219,13 +220,19 @@ class Numbers:
             "settles which. Give one of them.",
         )
 
+    def lenient(self, column: int) -> NDArray[np.float64]:
+        """The numbers in `column`, NaN for any text, and for every cell if they cannot be settled."""
+        try:
+            return self.parse(column)[0]
+        except InputError:
+            return np.full(len(self.sheet), np.nan)
+
     def optional(self, column: int) -> NDArray[np.float64] | None:
         """The numbers in a column that nobody asked for, or None if it is not all numbers."""
-        try:
-            values, text = self.parse(column)
-        except InputError:
+        values = self.lenient(column) if column in self.columns else None
+        if column not in self._parsed or ((text := self._parsed[column][1]) is not None and text.any()):
             return None
-        return None if text is not None and text.any() else values
+        return values
 
 
 def _smoother(readings: dict[str, NDArray[np.float64]]) -> str | None:

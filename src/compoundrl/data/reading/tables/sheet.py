@@ -1,7 +1,7 @@
 """A table as its source holds it, and the limits on its size."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from compoundrl.core.errors import InputError, require
+from compoundrl.data.reading.vocabulary import role_of
 
 MOST_BYTES = 2 * 1024**3
 MOST_COLUMNS = 20_000
@@ -58,12 +59,16 @@ class Sheet:
     has_header: bool = True
     rows: NDArray[np.intp] | None = None
     """The source's rows that are left, once some have been dropped."""
-    short_rows: NDArray[np.intp] = field(default_factory=lambda: np.empty(0, np.intp))
+    short_rows: tuple[int, ...] = ()
     """The source's rows that had fewer cells than the header."""
     decimal: str | None = None
     """The decimal mark, point or comma, of the columns that were parsed as the text was read."""
     continental: bool = False
     """Whether the file looks to come from where 1.234 means 1234."""
+    titles: str = ""
+    """The text above the header."""
+    guessed: bool = False
+    """Whether the text was decoded from an old encoding that nobody named."""
     notes: tuple[str, ...] = ()
 
     def __len__(self) -> int:
@@ -81,12 +86,15 @@ class Sheet:
         """The same sheet with more notes."""
         return replace(self, notes=self.notes + notes)
 
-    def kept(self, keep: NDArray[np.bool_]) -> Self:
-        """The same sheet with only the rows marked in `keep`."""
-        if keep.all():
-            return self
-        columns = tuple(replace(column, cells=column.cells.filter(keep)) for column in self.columns)
-        return replace(self, columns=columns, rows=self.source_rows(np.flatnonzero(keep)))
+    def taken(self, rows: NDArray[np.intp]) -> Self:
+        """The same sheet with only these rows."""
+        columns = tuple(replace(column, cells=column.cells.take(rows)) for column in self.columns)
+        return replace(self, columns=columns, rows=self.source_rows(rows))
+
+    def named(self, role: str) -> list[int]:
+        """The columns that are named for `role`, the best first."""
+        found = [index for index, column in enumerate(self.columns) if role_of(column.name)[0] == role]
+        return sorted(found, key=lambda index: role_of(self.columns[index].name)[1])
 
     def title(self, column: int) -> str:
         """A column as a message names it."""

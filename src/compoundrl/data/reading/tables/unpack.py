@@ -5,6 +5,7 @@ import gzip
 import io
 import lzma
 import mmap
+import os
 import sys
 import zipfile
 import zlib
@@ -33,6 +34,26 @@ ZIP = b"PK\x03\x04"
 DAMAGE = (OSError, EOFError, RuntimeError, ValueError, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
 
 
+class _Mapped(mmap.mmap):
+    """A large file where it lies: copying it would take a quarter as long as parsing it."""
+
+    in_arrow: pa.Buffer
+    """The same file, mapped by Arrow."""
+
+
+def in_arrow(data: Bytes) -> pa.Buffer:
+    """`data` in memory that Arrow owns.
+
+    Its threads may let go of their input after a read has returned. Letting go of a Python object takes the GIL, and
+    a thread that asks for that while the interpreter shuts down is killed, which aborts the process.
+    """
+    if isinstance(data, _Mapped):
+        return data.in_arrow
+    buffer = pa.allocate_buffer(len(data))
+    pa.FixedSizeBufferWriter(buffer).write(data)
+    return buffer
+
+
 def read_bytes(source: Any, name: str) -> Bytes:
     """The content of a path, of "-" for standard input, or of an open file."""
     if hasattr(source, "read"):
@@ -42,10 +63,13 @@ def read_bytes(source: Any, name: str) -> Bytes:
     path = path_of(source)
     try:
         size = path.stat().st_size
-        _check(size, name)
+        check_unpacked(size, name)
         with path.open("rb") as file:
-            # Copying a large file would take a quarter as long as parsing it.
-            return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) if size > CHUNK else drained(file, name)
+            if size <= CHUNK:
+                return drained(file, name)
+            mapped = _Mapped(file.fileno(), 0, access=mmap.ACCESS_READ)
+        mapped.in_arrow = pa.memory_map(os.fsencode(path)).read_buffer()
+        return mapped
     except OSError as error:
         raise InputError(f"{name} cannot be opened: {error.strerror}. Give the path of a file.") from error
 
@@ -54,7 +78,7 @@ def decompressed(data: Bytes, name: str) -> Bytes:
     """`data` without its gzip, bzip2, xz, zstd or zip wrapping. A workbook is left as it is."""
     try:
         stream = _opened(data, name)
-        return data if stream is None else drained(stream, name, max(RATIO_FROM, MOST_RATIO * len(data)))
+        return data if stream is None else drained(stream, name, len(data))
     except InputError:
         raise
     except DAMAGE as error:
@@ -74,17 +98,12 @@ def as_utf8(data: Bytes, name: str, encoding: str | None) -> Bytes:
         raise InputError(f"--encoding {encoding} cannot read {name}. Give one such as utf-8 or cp1252.") from error
 
 
-def drained(stream: IO[Any], name: str, most_unpacked: int = MOST_BYTES) -> bytes:
+def drained(stream: IO[Any], name: str, packed: int = MOST_BYTES) -> bytes:
     """All that is left in `stream`. Text comes as UTF-8, without the byte-order marks of files that were joined."""
     held = io.BytesIO()
     while chunk := stream.read(CHUNK):
         held.write(chunk.replace("\ufeff", "").encode(errors="replace") if isinstance(chunk, str) else chunk)
-        _check(held.tell(), name)
-        require(
-            held.tell() <= most_unpacked,
-            f"{name} unpacks to more than the limit of {MOST_RATIO} times its size, as no prices do. If it is a "
-            "price file, unpack it first.",
-        )
+        check_unpacked(held.tell(), name, packed)
     return held.getvalue()
 
 
@@ -101,15 +120,21 @@ def _opened(data: Bytes, name: str) -> IO[bytes] | None:
     require(
         len(tables) == 1,
         f"{name} holds {len(tables)} files ({listed([item.filename for item in tables])}). Unzip it and give "
-        "the ones to read.",
+        "the folder.",
     )
-    _check(tables[0].file_size, name)
+    check_unpacked(tables[0].file_size, name)
     return archive.open(tables[0])
 
 
-def _check(size: int, name: str) -> None:
+def check_unpacked(size: int, name: str, packed: int = MOST_BYTES) -> None:
+    """Refuse a file of `packed` bytes that unpacks to `size`, if that is past a limit."""
     require(
         size <= MOST_BYTES,
         f"{name} holds more than the limit of {MOST_BYTES >> 30} GiB, uncompressed. Export a shorter span or "
         "longer bars.",
+    )
+    require(
+        size <= max(RATIO_FROM, MOST_RATIO * packed),
+        f"{name} unpacks to more than the limit of {MOST_RATIO} times its size, as no prices do. If it is a price "
+        "file, save it uncompressed.",
     )

@@ -69,6 +69,7 @@ def _table(page: CalamineSheet, source: str, options: ReadOptions) -> Sheet:
         locate=lambda row: f"row {header.first_row + row + 1}",
         has_header=any(header.names),
         continental=True,
+        titles=" ".join(cell for row in head[: max(header.first_row - 1, 0)] for cell in row),
     )
 
 

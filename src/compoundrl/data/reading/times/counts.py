@@ -1,4 +1,4 @@
-"""Times that are written as one number: epochs, spreadsheet days, 20200131, or row numbers."""
+"""Times that are written as one number: epochs, spreadsheet days, 20200131, 1871.01, or row numbers."""
 
 import re
 
@@ -53,7 +53,10 @@ def counted_times(values: NDArray, name: str, options: ReadOptions) -> tuple[pd.
     if unit in PER_SECOND:
         return _epochs(values, PER_SECOND[unit], mixed=not options.time_unit), ()
     if unit == "year":
-        return pd.DatetimeIndex((values - 1970).astype("datetime64[Y]").astype("datetime64[us]")), ()
+        # 1871.1 is October where every fraction is a month's number, and else a share of the year.
+        years, hundredths = np.floor(values), np.round(values % 1 * 100, 6)
+        months = hundredths - 1 if np.isin(hundredths, range(1, 13)).all() else np.floor(values % 1 * 12 + 0.07)
+        return pd.DatetimeIndex(((years - 1970) * 12 + months).astype(np.int64).astype("M8[M]").astype("M8[us]")), ()
     if unit == "excel":
         require(np.abs(values).max() < 1e6, "The times are too large for days. Give another --time-unit.")
         # A day's fraction is seldom written to better than a second.
@@ -83,7 +86,7 @@ def _unit(values: NDArray, name: str, options: ReadOptions) -> str:
     if size >= 1e8:
         return next((unit for unit, count in PER_SECOND.items() if size < 1e10 * count), "ns")
     counting = key(name) in COUNTING_TIMES or role_of(name)[0] == "counter"
-    if whole and 1700 <= least <= most <= 2200 and not counting:
+    if 1700 <= least <= most <= 2200 and not (whole and counting):
         return "year"
     if 10_000 <= least <= most <= 80_000:
         consecutive = len(np.unique(values)) == most - least + 1
@@ -96,6 +99,8 @@ def _spell_dates(values: NDArray[np.int64], name: str) -> bool:
     length = len(str(values.max()))
     if length in (5, 6, 7, 8) and key(name) not in COUNTING_TIMES and role_of(name)[0] == "time":
         return bool(values.max() > 80_000 or values.min() > 10**5)
+    if length == 6:  # Row numbers would run on past December.
+        return len(values) > 12 and are_months(values)
     if length not in (8, 10, 12, 14):
         return False
     day = values // 10 ** (length - 8)
@@ -103,10 +108,15 @@ def _spell_dates(values: NDArray[np.int64], name: str) -> bool:
     return bool(fits.mean() > 0.9)
 
 
+def are_months(values: NDArray[np.int64]) -> bool:
+    """Whether the numbers are yyyymm."""
+    return bool(170_001 <= values.min() <= values.max() <= 210_012 and ((values - 1) % 100 < 12).all())
+
+
 def as_digits(values: NDArray[np.int64], known: NDArray[np.bool_]) -> pa.ChunkedArray:
     """Numbers that spell dates as text, with the leading zeros that a spreadsheet drops."""
-    if 180_001 <= values.min() <= values.max() <= 210_012 and (values % 100 <= 12).all():
-        values = values * 100 + 1  # yyyymm
+    if are_months(values):
+        values = values * 100 + 1
     length = max(len(str(values.max())), 6)
     text = pa.array(values, mask=~known).cast(pa.string())
     return pa.chunked_array([pc.utf8_lpad(text, length + length % 2, "0")])

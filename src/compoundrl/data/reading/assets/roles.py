@@ -7,11 +7,12 @@ from dataclasses import dataclass, field
 from typing import TypeAlias
 
 from compoundrl.core.errors import InputError, require
-from compoundrl.data.reading.shapes import check_not_bars, fit_layout
+from compoundrl.data.reading.assets.shapes import check_not_bars, fit_layout
+from compoundrl.data.reading.options import ReadOptions
 from compoundrl.data.reading.tables.cells import mostly
 from compoundrl.data.reading.tables.numbers import Numbers, is_empty, is_numeric
 from compoundrl.data.reading.tables.sheet import Sheet, garbled, listed
-from compoundrl.data.reading.vocabulary import LETTERS, NOT_SYMBOLS, PRICES, TICKERS, VENDOR, key, role_of
+from compoundrl.data.reading.vocabulary import LETTERS, NOT_SYMBOLS, PRICES, TICKERS, TRADES, VENDOR, key, role_of
 
 Chosen: TypeAlias = Mapping[str, int | None]
 NUMERIC = (*PRICES, "volume", "spread")
@@ -41,8 +42,6 @@ class Asset:
     fields: dict[str, int]
     own: dict[str, int] = field(default_factory=dict)
     """The other columns, by the name that a study knows them by."""
-    vendor: dict[str, int] = field(default_factory=dict)
-    """Those of them that say something about the prices, by role."""
 
 
 def chosen_columns(sheet: Sheet, assignments: Sequence[str]) -> dict[str, int | None]:
@@ -69,10 +68,10 @@ def chosen_columns(sheet: Sheet, assignments: Sequence[str]) -> dict[str, int | 
 
 
 def find_assets(
-    numbers: Numbers, free: list[int], chosen: Chosen, features: Sequence[str], wide: bool | None
+    numbers: Numbers, free: list[int], chosen: Chosen, features: Sequence[str], options: ReadOptions, *, long: bool
 ) -> list[Asset]:
-    """The assets among the `free` columns, which are those that hold neither times nor symbols."""
-    sheet = numbers.sheet
+    """The assets among the `free` columns, which hold neither times nor, in a `long` table, its symbols."""
+    sheet, wide = numbers.sheet, options.wide
     free = [index for index in free if not is_empty(sheet.columns[index]) or index in chosen.values()]
     if wide:
         return _wide(numbers, free, features, checked=False)
@@ -82,30 +81,37 @@ def find_assets(
         )
     asset = _asset(sheet, "", {index: sheet.columns[index].name for index in free}, chosen)
     others = [index for name, index in asset.own.items() if index in numbers.columns and not _is_own(name, features)]
-    tickers = all(key(sheet.columns[index].name) in TICKERS for index in asset.fields.values())
+    named = {role: index for role, index in asset.fields.items() if role in NUMERIC}
+    tickers = all(key(sheet.columns[index].name) in TICKERS for index in named.values())
     if _is_priced(asset.fields):
         require(
             wide is False or chosen.keys() & NUMERIC or not tickers or len(others) < 4,
-            f"{sheet.source}: {listed([sheet.title(index) for index in asset.fields.values()])} may be the "
+            f"{sheet.source}: {listed([sheet.title(index) for index in named.values()])} may be the "
             "price of one asset, or a symbol like the other columns. Give --no-wide for one asset, or "
             "--wide.",
         )
         return [asset]
     if not sheet.has_header:
-        return [Asset("", fit_layout(numbers, [index for index in free if index in numbers.columns]))]
+        numeric = [index for index in free if index in numbers.columns]
+        if options.returns not in (None, "no") or all((numbers.lenient(i)[:200] < 0).any() for i in numeric[:2]):
+            return _wide(numbers, free, features, checked=False)
+        return [Asset("", fit_layout(numbers, numeric))]
+    returns = [i for role in ("total_return", "returns") for i in sheet.named(role) if i in numbers.columns]
+    if returns and (long or options.returns or all((numbers.lenient(i) < 0).any() for i in others if i not in returns)):
+        return [Asset("", {"close": returns[0]}, {name: i for name, i in asset.own.items() if i != returns[0]})]
     if affixed := _affixed(numbers, free):
         return _grouped(sheet, affixed, chosen)
-    if len(others) == 1 and asset.fields.keys() == {"volume"}:
+    if len(others) == 1 and named.keys() == {"volume"}:
         own = {name: index for name, index in asset.own.items() if index != others[0]}
         return [Asset(sheet.columns[others[0]].name, {"close": others[0], **asset.fields}, own)]
-    if wide is False or not others or not tickers or len(asset.fields) > max(1, len(others) // 4):
+    if wide is False or not others or not tickers or len(named) > max(1, len(others) // 4):
         raise _no_close(sheet)
-    return _wide(numbers, free, features, checked=True)
+    return _wide(numbers, free, features, checked=options.returns in (None, "no"))
 
 
 def _is_own(name: str, features: Sequence[str]) -> bool:
     """Whether a column is a feature or a figure such as a change, and so is no asset."""
-    return is_wanted(name, features) or role_of(name)[0] in ("derived", "dividend", "split")
+    return is_wanted(name, features) or role_of(name)[0] in ("derived", "returns", "dividend", "split")
 
 
 def is_wanted(name: str, features: Sequence[str]) -> bool:
@@ -127,10 +133,13 @@ def _is_priced(fields: Mapping[str, int]) -> bool:
 
 def _asset(sheet: Sheet, symbol: str, names: Mapping[int, str], chosen: Chosen) -> Asset:
     """One asset's columns by their `names`."""
-    letters = {"o", "h", "l", "c"} <= {key(name) for name in names.values()} and len(names) <= 12
+    keys = {key(name) for name in names.values()}
+    letters = next(
+        (each for each in LETTERS if each.keys() - {"v"} <= keys and len(names) <= 12 + 12 * ("cpi" in each)), {}
+    )
     ranked: dict[str, list[tuple[int, int]]] = defaultdict(list)
     for index, name in names.items():
-        role, rank = (LETTERS[key(name)], 0) if letters and key(name) in LETTERS else _role(name)
+        role, rank = (letters[key(name)], -1) if key(name) in letters else _role(name)
         if role in NUMERIC and index not in chosen.values():
             ranked[role].append((rank, index))
     fields = {role: _best(sheet, role, sorted(found), names) for role, found in ranked.items() if role not in chosen}
@@ -143,7 +152,12 @@ def _asset(sheet: Sheet, symbol: str, names: Mapping[int, str], chosen: Chosen) 
         if name and index not in fields.values() and index not in unused:
             own.setdefault(name, index)
     vendor = {_role(name)[0]: own[name] for name in sorted(own, key=role_of, reverse=True)} | dict(chosen)
-    return Asset(symbol, fields, own, {role: at for role in VENDOR if (at := vendor.get(role)) is not None})
+    fields |= {role: at for role in VENDOR if (at := vendor.get(role)) is not None}
+    if "open" not in fields:  # Trades have ids, and call their size an amount.
+        for role, words in TRADES.items():
+            places = [at for at, each in enumerate(sheet.columns[:30]) if key(each.name) in words]
+            fields |= {role: places[0]} if places and role not in (*fields, *chosen) else {}
+    return Asset(symbol, fields, own)
 
 
 def _role(name: str) -> tuple[str, int]:

@@ -7,8 +7,8 @@ import pyarrow as pa
 
 from compoundrl.data.reading.tables.cells import is_clock, is_date, mostly
 from compoundrl.data.reading.tables.numbers import is_numeric
-from compoundrl.data.reading.tables.numeric_times import is_count
 from compoundrl.data.reading.tables.sheet import Column, Sheet
+from compoundrl.data.reading.times.counts import is_count
 from compoundrl.data.reading.vocabulary import CLOCK_NAMES, DAY_NAMES, key, role_of
 
 
@@ -41,10 +41,7 @@ def _is_large(column: Column) -> bool:
 def time_column(sheet: Sheet, free: list[int]) -> int | None:
     """The column of dates, of time stamps or of row numbers, among the `free` ones."""
     columns = sheet.columns
-    named = sorted(
-        (index for index in free if role_of(columns[index].name)[0] == "time" and columns[index].sample),
-        key=lambda index: role_of(columns[index].name)[1],
-    )
+    named = [index for index in sheet.named("time") if index in free and columns[index].sample]
     dated = [index for index in named if is_dated(columns[index])]
     stamps = [
         index
@@ -81,6 +78,7 @@ def _counting_column(sheet: Sheet, free: list[int], named: list[int]) -> int | N
     first = columns[0]
     if 0 in free and len(columns) > 1 and (is_counter(first) or (not first.name and is_numeric(first))):
         counts = is_counter(first) and first.sample[0] in ("0", "1")
+        counts = counts or mostly(re.compile(r"(19|20)\d\d(0[1-9]|1[0-2])$").match, first.sample)
         return 0 if sheet.has_header or counts or _is_large(first) else None
     for index in free:
         cells = columns[index].sample

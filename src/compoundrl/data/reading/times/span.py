@@ -7,26 +7,21 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from compoundrl.core.errors import InputError, require
-from compoundrl.data.prices import spoken
 from compoundrl.data.reading.options import ReadOptions
+from compoundrl.data.reading.times.zones import zone_called
 
 
-def in_span(time: pd.Index, options: ReadOptions, source: str) -> NDArray[np.bool_]:
-    """Which of the times lie from the start to the end, both included. A span without any is refused."""
+def in_span(time: pd.Index, options: ReadOptions) -> NDArray[np.bool_]:
+    """Which of the times lie from the start to the end, both included."""
     keep = np.ones(len(time), bool)
     if options.start is not None:
-        keep &= time >= _bound(options.start, "--start", time, options.timezone)
+        keep &= time >= _bound(options.start, "--start", time, options.zone)
     if options.end is not None:
-        keep &= time <= _bound(options.end, "--end", time, options.timezone)
-    if len(keep) and not keep.any():
-        raise InputError(
-            f"{source} has 0 rows between --start and --end: it runs from {spoken(time.min())} to "
-            f"{spoken(time.max())}. Choose a span within that."
-        )
+        keep &= time <= _bound(options.end, "--end", time, options.zone)
     return keep
 
 
-def _bound(value: str, option: str, time: pd.Index, zone: str | None) -> pd.Timestamp | int:
+def _bound(value: str, option: str, time: pd.Index, zone: str) -> pd.Timestamp | int:
     text = value.strip()
     if not isinstance(time, pd.DatetimeIndex):
         require(
@@ -41,7 +36,7 @@ def _bound(value: str, option: str, time: pd.Index, zone: str | None) -> pd.Time
         else:
             bound = pd.to_datetime(text, format="ISO8601")
         if bound is not pd.NaT:
-            return bound if time.tz and bound.tz else bound.tz_localize(time.tz and (zone or "UTC"))
+            return bound if time.tz and bound.tz else bound.tz_localize(time.tz and zone_called(zone or "UTC"))
     except (ValueError, KeyError):
         pass
     raise InputError(f"{option} is {text!r}, which is no time. Write it as 2020-01-31 or 2020-01-31T09:30.")

@@ -26,8 +26,8 @@ def test_a_partly_empty_adjusted_column_is_not_filled_with_plain_closes(read, re
     assert "adj_close=none" in refusal(days("close,adj close", "100,", "102,", "104,52", "104,52"))
 
 
-@pytest.mark.parametrize("row", ["5,0", "5,-36.98", "0,5"])
-def test_a_price_at_or_below_zero_is_refused_unless_outside_the_span(read, refusal, row):
+@pytest.mark.parametrize("row", ["5,-36.98", "-1,5"])
+def test_a_price_below_zero_is_refused_unless_outside_the_span(read, refusal, row):
     text = days("open,close", "5,5", "5,5", row, "5,5", "5,5")
     assert all(part in refusal(text) for part in ("line 4", "2020-01-03", "--start", "--end"))
     assert len(read(text, end="2020-01-02")) == len(read(text, start="2020-01-04")) == 2

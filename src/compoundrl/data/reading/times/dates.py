@@ -9,18 +9,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from compoundrl.core.errors import InputError
-from compoundrl.data.reading.vocabulary import DATE_FILLERS, MONTHS, folded
+from compoundrl.data.reading.vocabulary import DATE_FILLERS, MONTH_OF, folded
 
 Days: TypeAlias = NDArray[np.datetime64]
 ORDERS = ("dmy", "mdy", "ymd")
+TAIWAN = 1911
+"""The year before the first of the calendar in which 110/03/01 is a day of 2021."""
 _FILLERS = set(folded(DATE_FILLERS).split())
-_STEMS = {
-    (name[:length], month)
-    for month, names in enumerate(MONTHS, 1)
-    for name in folded(names).split()
-    for length in range(3, len(name) + 1)
-}
-_MONTH = {stem: month for stem, month in _STEMS if stem != "jui"}  # juin or juillet
 
 
 class UnsettledOrderError(InputError):
@@ -94,14 +89,16 @@ def _parts(text: str) -> _Parts | None:
     words = [word for word in re.findall(r"[0-9]+|[^\W\d_]+", folded(text)) if word not in _FILLERS]
     if len(words) == 1 and words[0].isdecimal() and len(words[0]) in (6, 8):
         return _packed(words[0])
-    named = [place for place, word in enumerate(words) if word in _MONTH]
+    named = [place for place, word in enumerate(words) if word in MONTH_OF]
     digits = [word for word in words if word.isascii() and word.isdecimal() and len(word) <= 4]
     if len(named) > 1 or len(named) + len(digits) != len(words) or len(words) not in (2, 3):
         return None
-    numbers = [_MONTH.get(word) or int(word) for word in words]
+    numbers = [MONTH_OF.get(word) or int(word) for word in words]
     if len(words) == 2:
         year = [place for place, word in enumerate(words) if len(word) == 4 and place not in named]
         return _Parts((numbers[year[0]], numbers[1 - year[0]], 1), ("ymd",)) if year else None
+    if len(words[0]) == 3 and not named:
+        return _Parts((numbers[0] + TAIWAN, numbers[1], numbers[2]), ("ymd",)) if 70 < numbers[0] < 150 else None
     orders: tuple[str, ...] = ORDERS
     if named:
         orders = (("mdy",), ("dmy", "ymd"), ())[named[0]]

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -14,8 +15,10 @@ from compoundrl.data.prices import counted
 from compoundrl.data.reading.options import ReadOptions
 from compoundrl.data.reading.tables.cells import is_date
 from compoundrl.data.reading.tables.sheet import Sheet, quoted
-from compoundrl.data.reading.tables.time_columns import clock_column, date_parts, is_counter, time_column
-from compoundrl.data.reading.tables.times import read_times
+from compoundrl.data.reading.times.clock import as_dates
+from compoundrl.data.reading.times.columns import clock_column, date_parts, is_counter, time_column
+from compoundrl.data.reading.times.stamps import read_times
+from compoundrl.data.reading.times.zones import in_zone, zone_in
 from compoundrl.data.reading.vocabulary import PRICES, role_of
 
 FOOTER = 10
@@ -31,6 +34,28 @@ class Timeline:
     time: pd.Index
     columns: tuple[int, ...]
     """The columns that the times came from; none if they are the rows' numbers."""
+    zone: str = ""
+    """The zone that the header names, if the times have none."""
+    ahead: np.timedelta64 | None = None
+    """How far the zone of local midnights, which have become dates, is ahead of UTC."""
+
+    @property
+    def dated(self) -> bool:
+        """Whether the times are no row numbers."""
+        return isinstance(self.time, pd.DatetimeIndex)
+
+    def kept(self, keep: NDArray[np.bool_], *notes: str) -> Self:
+        """Only the rows marked in `keep`."""
+        line = replace(self, sheet=self.sheet.noted(*notes))
+        return line if keep.all() else replace(line, sheet=line.sheet.taken(np.flatnonzero(keep)), time=self.time[keep])
+
+    def in_own_zone(self, dates: bool = True) -> Self:
+        """With `zone` applied: in UTC, or as `dates` if they are local midnights."""
+        time = in_zone(self.time, self.zone, self.sheet.source) if self.zone else self.time
+        if not getattr(time, "tz", None):
+            return self
+        time, ahead = as_dates(time) if dates else (time.tz_convert("UTC"), None)
+        return replace(self, time=time, zone="", ahead=ahead)
 
 
 def read_timeline(sheet: Sheet, chosen: Mapping[str, int | None], options: ReadOptions) -> Timeline:
@@ -48,12 +73,16 @@ def read_timeline(sheet: Sheet, chosen: Mapping[str, int | None], options: ReadO
     clock = chosen["clock"] if "clock" in chosen else clock_column(sheet, free, column, parts)
     times = read_times(sheet, column, clock, options)
     columns = (column, *parts[1:], *(() if clock is None else (clock,)))
-    sheet = sheet.noted(*times.notes)
-    if times.known.all():
-        return Timeline(sheet, times.index, columns)
-    _check_repeated_headers(sheet, times.known)
-    sheet = sheet.noted(*_check_timeless(sheet, times.known, column, clock))
-    return Timeline(sheet.kept(times.known), times.index[times.known], columns)
+    line = Timeline(sheet.noted(*times.notes), times.index, columns)
+    if not times.known.all():
+        _check_repeated_headers(sheet, times.known)
+        line = line.kept(times.known, *_check_timeless(sheet, times.known, column, clock))
+    if not line.dated or line.time.tz:
+        return line.in_own_zone(options.dates)
+    # A file's own --timezone goes before its header, and that before a --timezone for all files.
+    header = zone_in(" ".join(sheet.columns[index].name for index in columns))
+    line = replace(line, zone=options.zone if "=" in "".join(options.timezone) else header or options.zone)
+    return line.in_own_zone(options.dates) if options.zone else line
 
 
 def _with_date(sheet: Sheet, parts: list[int]) -> Sheet:
@@ -65,7 +94,7 @@ def _with_date(sheet: Sheet, parts: list[int]) -> Sheet:
 
 def _check_repeated_headers(sheet: Sheet, known: NDArray[np.bool_]) -> None:
     """Refuse a header among the data that puts the prices in other columns, as when two exports were pasted."""
-    rest = sheet.kept(~known & np.maximum.accumulate(known) & np.maximum.accumulate(known[::-1])[::-1])
+    rest = sheet.taken(np.flatnonzero(~known & np.maximum.accumulate(known) & np.maximum.accumulate(known[::-1])[::-1]))
     roles = [role_of(column.name)[0] for column in sheet.columns]
     for index, (role, column) in enumerate(zip(roles, rest.columns, strict=True)):
         if role in PRICES and column.is_text:
@@ -80,7 +109,7 @@ def _check_repeated_headers(sheet: Sheet, known: NDArray[np.bool_]) -> None:
 
 def _check_timeless(sheet: Sheet, known: NDArray[np.bool_], column: int, clock: int | None) -> tuple[str, ...]:
     """Refuse a row with numbers and no time, unless it belongs to a footer. Gives the note on that."""
-    rest = sheet.kept(~known)
+    rest = sheet.taken(np.flatnonzero(~known))
     numbered = np.zeros(len(rest), bool)
     for index, each in enumerate(rest.columns):
         if index not in (column, clock) and not is_counter(sheet.columns[index]):

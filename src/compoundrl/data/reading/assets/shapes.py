@@ -18,14 +18,12 @@ def fit_layout(numbers: Numbers, columns: list[int]) -> dict[str, int]:
     """The roles of the numeric `columns` of a file without a header."""
     values = [numbers.parse(column)[0][:ROWS] for column in columns[:6]]
     for layout in map(str.split, HEADERLESS):
-        roomy = len(columns) == len(layout) or (len(columns) > len(layout) and ("open" in layout or "bid" in layout))
+        roomy = len(columns) == len(layout) or (
+            len(columns) > len(layout) and bool({"open", "bid", "cost"} & set(layout))
+        )
         if roomy and _fits(dict(zip(layout, values, strict=False)), len(columns)):
-            roles = {"size": "volume", "average": ""}
-            return {
-                roles.get(role, role): column
-                for role, column in zip(layout, columns, strict=False)
-                if role != "average"
-            }
+            roles = ({"size": "volume"}.get(role, role) for role in layout)
+            return {role: at for role, at in zip(roles, columns, strict=False) if role not in ("average", "cost")}
     raise InputError(
         f"{numbers.sheet.source} has no header, and its {len(columns)} numeric columns fit no known layout. "
         "Number them with --columns, as time=1,open=2,close=5, or give --wide if each column is an asset."
@@ -51,6 +49,8 @@ def _fits(named: Mapping[str, NDArray[np.float64]], width: int) -> bool:
     if "bid" in named:
         spread = named["ask"] / named["bid"] - 1
         return width <= 4 and _usually(np.abs(spread) < 0.02, spread) and float(np.mean(spread >= 0)) > 0.7
+    if "cost" in named:
+        return _usually(np.isclose(named["close"] * named["size"], named["cost"], 1e-3), named["cost"])
     if "size" in named:
         return bool((named["close"] % 1 > 0).any()) and _steps(named["size"]) > max(0.1, 5 * _steps(named["close"]))
     if "open" not in named:
@@ -77,13 +77,15 @@ def check_not_bars(numbers: Numbers, columns: list[int]) -> None:
     if not 2 <= len(columns) <= 20 or len(sheet) < 8:
         return
     values = {sheet.title(column): numbers.parse(column)[0][:200] for column in columns}
+    if any((each < 0).any() for each in values.values()):
+        return  # returns
     hint = garbled("".join(values))
     likeness = {pair: _of_one_bar(values[pair[0]], values[pair[1]]) for pair in permutations(values, 2)}
     pairs = [pair for pair in likeness if likeness[pair]]
     calmest = min(map(_steps, values.values()))
     counts = [name for name, each in values.items() if np.nanmax(each, initial=0) > 1000 and not np.nansum(each % 1)]
     # Over a few rows, some of many assets keep together by chance.
-    if sum(likeness.values()) >= (2 if len(sheet) >= 100 or hint else len(likeness) / (2 + (len(sheet) >= 30))):
+    if sum(likeness.values()) >= (2 if len(sheet) >= 100 or hint else max(len(likeness) / 3, 5 * (len(sheet) < 30))):
         fault = f"{', '.join(name for name in values if any(name in pair for pair in pairs))} behave like one's prices"
     elif volumes := [name for name in counts if np.inf > _steps(values[name]) > 0.1 > 5 * calmest > 0]:
         fault = f"{volumes[0]} behaves like a volume"

@@ -1,9 +1,10 @@
 """A column as times: time stamps, text in any usual form, epochs, or row numbers."""
 
+import datetime
 import re
 import zoneinfo
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -12,12 +13,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from compoundrl.core.errors import InputError
+from compoundrl.data.prices import stamps_of
 from compoundrl.data.reading.options import ReadOptions
-from compoundrl.data.reading.tables import dates
 from compoundrl.data.reading.tables.cells import mostly
 from compoundrl.data.reading.tables.numbers import normalised
-from compoundrl.data.reading.tables.numeric_times import (
+from compoundrl.data.reading.tables.sheet import Column, Sheet
+from compoundrl.data.reading.times import dates
+from compoundrl.data.reading.times.clock import are_dates
+from compoundrl.data.reading.times.counts import (
     as_counted,
     as_digits,
     counted_times,
@@ -25,8 +28,7 @@ from compoundrl.data.reading.tables.numeric_times import (
     is_count,
     packed_clock,
 )
-from compoundrl.data.reading.tables.sheet import Column, Sheet
-from compoundrl.data.reading.vocabulary import ZONE_HOURS
+from compoundrl.data.reading.times.zones import in_zone, offset_of
 
 REWRITES = (
     # Other spellings of `DATE hh:mm:ss.fff ZONE`.
@@ -53,7 +55,7 @@ class Times:
     """Each row's time."""
 
     index: pd.Index
-    """A DatetimeIndex, in UTC if it has a zone, or row numbers."""
+    """A DatetimeIndex, or row numbers."""
     known: NDArray[np.bool_]
     """False where the cell holds no time."""
     notes: tuple[str, ...] = ()
@@ -69,19 +71,23 @@ def read_times(sheet: Sheet, column: int, clock: int | None, options: ReadOption
             index, notes = counted
             known = known & ~cut_short(index)
             if clock is None or not isinstance(index, pd.DatetimeIndex):
-                return _localised(Times(index, known, notes), sheet, options)
+                return Times(index, known, notes)
             cells = pa.chunked_array([pa.array(index, mask=~known)])
         else:
             cells = as_digits(values, known)
     if clock is not None:
         cells = _joined(cells, sheet.columns[clock])
     stamps = cells if pa.types.is_timestamp(cells.type) else iso_times(cells)
-    times = _from_text(cells, sheet, column, options) if stamps is None else _from_stamps(stamps)
-    return _localised(times, sheet, options)
+    return _from_text(cells, sheet, column, options) if stamps is None else _from_stamps(stamps)
 
 
 def iso_times(cells: pa.ChunkedArray) -> pa.ChunkedArray | None:
-    """`cells` as time stamps, if all are ISO 8601."""
+    """`cells` as time stamps, if all are ISO 8601. Arrow would drop the offsets that make midnights local."""
+    if all(
+        re.search(r"00:00(:00)?(\.0+)? ?[-+](?!00)", str(cell))
+        for cell in (cells[0], cells[len(cells) // 2], cells[-1])
+    ):
+        return None
     for kind in (pa.timestamp(unit, zone) for unit in ("us", "ns") for zone in (None, "UTC")):
         try:
             cells[:1].cast(kind)  # A cast that fails is slow to say so.
@@ -96,7 +102,9 @@ def _from_stamps(cells: pa.ChunkedArray) -> Times:
     known = index.asi8 != NO_TIME
     if index.unit != "us" and not (index.unit == "ns" and (index.asi8[known] % 1000).any()):
         index = index.as_unit("us")
-    return Times(index.view(pd.DatetimeTZDtype(index.unit, "UTC")) if cells.type.tz else index, known)
+    return Times(
+        index.view(pd.DatetimeTZDtype(index.unit, "UTC")).tz_convert(cells.type.tz) if cells.type.tz else index, known
+    )
 
 
 def _joined(days: pa.ChunkedArray, clock: Column) -> pa.ChunkedArray:
@@ -175,29 +183,23 @@ def _seconds(clock: str) -> int:
     return seconds if minute < 60 and second < 60 and seconds <= 86_400 else NO_TIME
 
 
-def _offset(zone: str) -> int:
-    """Seconds ahead of UTC."""
-    found = re.fullmatch(r"([A-Z]*) ?(?:([-+])([01]?[0-9])(?::?([0-5][0-9]))?)?(?: \(.*\)| [A-Z]{3,4})?", zone)
-    if not zone or not found or found[1] not in ZONE_HOURS:
-        return NO_TIME
-    if not found[2]:
-        return 3600 * ZONE_HOURS[found[1]]
-    return int(found[2] + "1") * (3600 * int(found[3]) + 60 * int(found[4] or 0))
-
-
 def _zoned(index: pd.DatetimeIndex, zones: pa.Array, sheet: Sheet, column: int, options: ReadOptions) -> Any:
-    """`index` in UTC, if its rows name their zones."""
+    """`index` with a zone, if its rows name theirs."""
     known = ~index.isna()
     named = zones.filter(known).unique().to_pylist()
     if not any(named):
         return index
-    offsets = _each_distinct(zones, _offset)
+    offsets = _each_distinct(zones, lambda zone: NO_TIME if (offset := offset_of(zone)) is None else offset)
     unknown = known & (offsets == NO_TIME)
+    if not unknown.any() and options.dates and are_dates(stamps_of(index[known])):
+        return index.tz_localize(
+            datetime.timezone(datetime.timedelta(seconds=int(offsets[known].max() or offsets[known].min())))
+        )
     if not unknown.any():
         return (index - np.where(known, offsets, 0).astype("timedelta64[s]")).tz_localize("UTC")
     if len(named) == 1 and "/" in named[0] and named[0] in zoneinfo.available_timezones():
-        return _in_zone(index, named[0], sheet)
-    if options.timezone and all(zone.isalpha() for zone in named):
+        return in_zone(index, named[0], sheet.source)
+    if options.zone and all(zone.isalpha() for zone in named):
         return index
     raise sheet.refusal(
         int(unknown.argmax()),
@@ -205,22 +207,3 @@ def _zoned(index: pd.DatetimeIndex, zones: pa.Array, sheet: Sheet, column: int, 
         "has no time zone that is known, though the column has zones. Give every row an offset such as "
         "-05:00, or name the zone of all rows with --timezone.",
     )
-
-
-def _localised(times: Times, sheet: Sheet, options: ReadOptions) -> Times:
-    if not options.timezone or not isinstance(times.index, pd.DatetimeIndex) or times.index.tz is not None:
-        return times
-    return replace(times, index=_in_zone(times.index, options.timezone, sheet))
-
-
-def _in_zone(index: pd.DatetimeIndex, zone: str, sheet: Sheet) -> pd.DatetimeIndex:
-    # The repeated hour at the end of summer time is told apart by the order of the rows.
-    known = index.dropna()
-    step = -1 if len(known) and known[0] > known[-1] else 1
-    try:
-        return index[::step].tz_localize(zoneinfo.ZoneInfo(zone), ambiguous="infer").tz_convert("UTC")[::step]
-    except (ValueError, KeyError, OSError) as error:
-        raise InputError(
-            f"{sheet.source}: the times do not fit the zone {zone!r} ({error}). Give --timezone a name such "
-            "as UTC or America/New_York."
-        ) from error

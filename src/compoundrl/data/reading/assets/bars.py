@@ -1,0 +1,133 @@
+"""One asset's rows as bars: positive, in order, and each time once."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from compoundrl.data.checks.adjustments import RANGE, with_adjusted_close
+from compoundrl.data.prices import FIELDS, Prices, counted, spoken, stamps_of
+from compoundrl.data.reading.assets.ordering import are_ticks, in_order
+from compoundrl.data.reading.assets.returns import compounded
+from compoundrl.data.reading.assets.rows import CLOSES, Rows
+from compoundrl.data.reading.times.clock import DAY, are_dates, bar_length, spans
+from compoundrl.data.reading.vocabulary import PRICES, VENDOR
+
+
+def to_bars(rows: Rows, ticks: bool | None) -> Prices:
+    """The prices in `rows`. `ticks` says whether they may share a time stamp."""
+    doubtful = [role for role, values in rows.values.items() if not _is_sound(role, values)]
+    rows = in_order(_with_prices(_without_zeros(rows, doubtful)) if doubtful else rows, ticks)
+    if {"bid", "ask"} & set(doubtful) & rows.values.keys() and (are_ticks(rows) if ticks is None else ticks):
+        # A tick may give only the side of the quote that changed.
+        sides = {side: pd.Series(rows.values[side]).ffill().to_numpy() for side in ("bid", "ask")}
+        rows = replace(rows, values=rows.values | sides)
+    prices = _priced(compounded(rows) if "returns" in rows.values else rows)
+    if doubtful and np.isnan(prices.close).any():
+        prices = prices.taken(~np.isnan(prices.close[:, 0]))
+    return _without_running_day(prices) if prices.dated and len(prices) > 5 else prices
+
+
+def _is_sound(role: str, values: np.ndarray) -> bool:
+    return role in VENDOR or bool(values.min() > (0 if role in PRICES else -np.inf) and values.max() < np.inf)
+
+
+def _without_zeros(rows: Rows, doubtful: list[str]) -> Rows:
+    """`rows` with a price of 0 as no price, and without the columns that have none. One below 0 is refused."""
+    values = dict(rows.values)
+    # Beside a close, a quote of -1 only says that there was none.
+    signed = [role for role in doubtful if role in PRICES and not (role in ("bid", "ask") and "close" in values)]
+    faults = {role: np.isinf(values[role]) | ((values[role] < 0) & (role in signed)) for role in doubtful}
+    if bad := sorted((role for role in faults if faults[role].any()), key=lambda role: role != "close"):
+        row = int(faults[bad[0]].argmax())
+        cause = "is not finite" if np.isinf(values[bad[0]][row]) else "is a price below zero, which has no return"
+        others = "--returns if these are returns" if "close" in bad else f"--columns {'=none,'.join(bad)}=none"
+        raise rows.refusal(
+            row, bad[0], f"{cause}. Empty the cell, choose a span without it with --start and --end, or give {others}."
+        )
+    for role in (role for role in doubtful if role in PRICES):
+        if role == "close" and (zeros := int(np.count_nonzero(values[role] == 0))):
+            rows = rows.noted(f"The {role} is 0 on {counted(zeros, 'row')}, which was taken as no price.")
+        values[role] = np.where(values[role] > 0, values[role], np.nan)
+    if set(RANGE) <= set(doubtful) and "close" in values:
+        # Exchanges write a halt with the last close, and zeros for the rest.
+        repeats = np.r_[False, np.diff(values["close"]) == 0] | np.r_[np.diff(values["close"]) == 0, False]
+        halted = repeats & np.all([rows.values[role] == 0 for role in RANGE], 0) & ~(values.get("volume", 0.0) > 0)
+        values |= {
+            role: np.where(halted, np.nan, values[role]) for role in CLOSES if role in values and halted.mean() < 0.9
+        }
+    values = {role: each for role, each in values.items() if role not in doubtful or not np.isnan(each).all()}
+    if not {"bid", "ask"} <= values.keys():
+        values = {role: each for role, each in values.items() if role not in ("bid", "ask")}
+    return replace(rows, values=values)
+
+
+def _with_prices(rows: Rows) -> Rows:
+    """The rows that have a price, or a side of a quote."""
+    priced = {role: ~np.isnan(rows.values[role]) for role in CLOSES if role in rows.values}
+    if {"adj_close", "close"} <= priced.keys():
+        plain = priced.pop("close") & ~priced["adj_close"]
+        if plain.sum() > max(1, 0.1 * priced["adj_close"].sum()):
+            raise rows.refusal(
+                int(plain.argmax()),
+                "adj_close",
+                f"is empty, as on {plain.sum():,} rows that have a close, and adjusted and plain prices cannot be "
+                "mixed. Give --columns adj_close=none, or choose a span with --start and --end.",
+            )
+    missing = ~np.any([np.zeros(len(rows.time), bool), *priced.values()], axis=0)
+    if (count := int(missing.sum())) and not rows.beside_others:
+        note = f"{counted(count, 'row')} without a price left out, the first at {spoken(rows.time[missing].min())}."
+        rows = rows.noted(note, dropped_rows=count)
+    return rows.taken(np.flatnonzero(~missing)) if count else rows
+
+
+def _priced(rows: Rows) -> Prices:
+    """The fields that `Prices` has, from those that the source has."""
+    values = dict(rows.values)
+    if {"bid", "ask"} <= values.keys():
+        middle = (values["bid"] + values["ask"]) / 2
+        values = {"close": middle} | values | {"spread": np.maximum(values["ask"] - values["bid"], 0) / middle}
+        if crossed := int((values["bid"] > values["ask"]).sum()):
+            note = f"{counted(crossed, 'quote')} with the bid above the ask taken to have no spread."
+            rows = rows.noted(note, crossed_quotes=crossed)
+    elif "spread" in values and ((values["spread"] < 0) | (values["spread"] >= 0.2)).any():
+        values["spread_points"] = values.pop("spread")
+        rows = replace(rows, own=rows.own | {"spread": values["spread_points"]})
+    elif "spread" in values:
+        rows = rows.noted("The column 'spread' was taken as a fraction of the price. --columns spread=none ignores it.")
+    vendor = {role: values[role] for role in VENDOR if role in values}
+    if "dividend" in vendor and np.mean(vendor["dividend"] > 0) > 0.9:
+        del vendor["dividend"]  # a yearly rate, and no payments
+    if "adj_close" in values:
+        vendor |= {"plain_close": values["close"]} if "close" in values else {}
+        values, note = with_adjusted_close(values)
+        rows = rows.noted(note)
+    if "volume" in values and not (values["volume"][:1] >= 0).all() and not (values["volume"] >= 0).any():
+        del values["volume"]
+    tables: dict[str, Any] = {"close": np.empty((0, 1))} | {
+        role: values[role][:, None] for role in FIELDS if role in values
+    }
+    return Prices(
+        time=rows.time.rename(None),
+        symbols=("",),
+        columns={name: each[:, None] for name, each in rows.own.items() if name not in tables},
+        vendor={role: each[:, None] for role, each in vendor.items()},
+        notes=rows.notes,
+        counts=rows.counts,
+        read_from={role: title for role, title in rows.titles.items() if role == "time" or role in rows.values},
+        **tables,
+    )
+
+
+def _without_running_day(prices: Prices) -> Prices:
+    """Weekly or monthly `prices` without the row that a vendor adds for the latest day of the last bar."""
+    earlier, last = stamps_of(prices.time[-60:-1]), prices.stamps[-1]
+    if earlier[-1] - earlier[-2] < 5 * DAY or bar_length(earlier) < 7 * DAY or not are_dates(earlier):
+        return prices
+    end = spans(earlier)[1][-1]
+    if last >= end:
+        return prices
+    note = f"The last row, {spoken(prices.time[-1])}, is a day of the bar before it, and was left out."
+    running = np.busday_count(last.astype("M8[D]") + 1, end.astype("M8[D]")) > 0
+    return replace(prices[:-1].noted(note), finished=not running)

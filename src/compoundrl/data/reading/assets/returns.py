@@ -1,0 +1,115 @@
+"""Tables that hold returns in place of prices: whether they do, in which unit, and the index that they make."""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from compoundrl.core.errors import InputError
+from compoundrl.data.reading.assets.rows import Rows
+from compoundrl.data.reading.vocabulary import NO_RETURN
+
+Values = NDArray[np.float64]
+UNITS: dict[str, Callable[[Values], Values]] = {
+    "fraction": lambda values: values,
+    "percent": lambda values: values / 100,
+    "gross": lambda values: values - 1,
+    "log": np.expm1,
+    "log-percent": lambda values: np.expm1(values / 100),
+}
+CALM, WILD = 1.0, 4.0
+"""A year's volatility below the first is a fraction, and one above the second is in percent."""
+
+
+class Clues(NamedTuple):
+    """What a table says of its numbers."""
+
+    source: str
+    words: str
+    """Its name, its titles and the names of its columns."""
+    role: str
+    """What the columns are named as: close, returns, or nothing."""
+    bars_per_year: float
+    signed: bool
+    """Whether the cells have percent signs, and so were read as fractions."""
+
+
+def stated(values: Values) -> Values:
+    """`values` with NaN for the numbers that vendors write where there is no return."""
+    return np.where(np.isin(values, NO_RETURN), np.nan, values)
+
+
+def returns_unit(columns: Sequence[Values], clues: Clues) -> str | None:
+    """The unit of the returns in `columns`, or None if they are prices."""
+    columns = [each for column in columns if len(each := (known := stated(column))[np.isfinite(known)]) > 1]
+    kinds = [_kind(each) for each in columns]
+    net, gross = (
+        [each for each, found in zip(columns, kinds, strict=True) if found == kind] for kind in ("net", "gross")
+    )
+    if 2 * len(gross) > len(columns):
+        # A pegged coin's price, too, is noise round 1.
+        calm = np.median([each.std() for each in gross]) < 0.002
+        if clues.role == "returns" or not (calm or clues.role):
+            return "gross"
+        if calm and clues.role:
+            return None
+        raise InputError(
+            f"{clues.source}: the numbers scatter round 1, as gross returns do and a pegged price may. Give "
+            "--returns gross, or --returns no for prices."
+        )
+    size = max((np.abs(each).mean() for each in net), default=0)
+    has_prices = any(each.min() > 0 and np.median(each) > 5 * size for each in columns)
+    if not columns or not (
+        clues.role == "returns" or clues.signed or (2 * len(net) >= len(columns) and not has_prices)
+    ):
+        return None
+    percent = not clues.signed and _in_percent(net or columns, clues)
+    if re.search(
+        r"(?<![a-z])(log|ln|logarithmic|continuously compounded)[ _-]?ret|ret\w*[ _(-]+log", clues.words, re.I
+    ):
+        return "log-percent" if percent else "log"
+    return "percent" if percent else "fraction"
+
+
+def _kind(values: Values) -> str:
+    """Returns are noise round 0 or 1, where a price stays near the one before."""
+    change, spread = np.abs(np.diff(values)).mean(), np.abs(values - np.median(values)).mean()
+    if len(values) >= 5 and (values < 0).sum() >= max(2, 0.05 * len(values)) and change > 0.6 * spread:
+        return "net"
+    is_gross = len(values) >= 30 and change > 1.1 * spread and 0.1 < np.mean(values < 1) < 0.9
+    return "gross" if is_gross and abs(np.median(values) - 1) < 0.1 else ""
+
+
+def _in_percent(columns: Sequence[Values], clues: Clues) -> bool:
+    year = clues.bars_per_year
+    size = np.median([max(each.std() * np.sqrt(year), abs(each.mean()) * year / 2) for each in columns])
+    values = np.concatenate(columns)
+    if size > WILD or np.mean(values < -1) > 0.001:
+        return True
+    # Coins, which trade every day, are the wildest. Nobody rounds fractions to whole percents.
+    if size < CALM * (2 if year > 300 else 1) and (len(values) < 30 or (values.round(2) != values).any()):
+        return False
+    if re.search(r"%|percent|pct", clues.words, re.I):
+        return True
+    raise InputError(
+        f"{clues.source} holds returns whose size is {size:.0%} a year if they are fractions, and {size / 100:.1%} if "
+        "they are percent. Give --returns fraction or --returns percent; or log, log-percent or gross."
+    )
+
+
+def compounded(rows: Rows) -> Rows:
+    """`rows`, which are in order, with what 1 has grown to as their close."""
+    returns = rows.values["returns"]
+    if (returns < -1).any():
+        raise rows.refusal(
+            int((returns < -1).argmax()), "returns", "is a loss of more than all. Check it, and --returns."
+        )
+    # A total loss leaves a price, or it would pass for a holiday.
+    with np.errstate(over="ignore"):
+        close: Values = np.maximum(1 + returns, 1e-9).cumprod()
+    if not 1e-200 < close.min(initial=1) <= close.max(initial=1) < 1e200:
+        raise rows.refusal(len(close) - 1, "returns", "ends returns that compound beyond all reason. Check --returns.")
+    return replace(rows, values=rows.values | {"close": close})

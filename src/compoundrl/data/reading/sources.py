@@ -1,0 +1,85 @@
+"""The files and frames that the caller gives, each with its name and its own options."""
+
+import os
+import re
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from compoundrl.core.errors import require
+from compoundrl.data.prices import Prices
+from compoundrl.data.reading.options import ReadOptions
+from compoundrl.data.reading.tables.load import is_path
+from compoundrl.data.reading.tables.sheet import listed
+
+SUFFIXES = re.compile(
+    r"(\.(csv|tsv|txt|dat|prn|xls[xmb]?|ods|parquet|pq|feather|arrow|jsonl?|gz|bz2|xz|zst|zip))+$", re.I
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Source:
+    """One file, frame or `Prices`."""
+
+    content: Any
+    name: str
+    """For messages."""
+    symbol: str
+    """The caller's, or else the one that its data takes if it names none."""
+    given: bool
+    """Whether the caller states the symbol."""
+    options: ReadOptions
+
+
+def sources_of(source: Any, options: ReadOptions) -> list[Source]:
+    """Each source in `source`, and each file in its folders."""
+    several = source if isinstance(source, list | tuple) else [source]
+    pairs = source.items() if isinstance(source, Mapping) else [("", each) for each in several]
+    contents = [(str(symbol), content) for symbol, each in pairs for content in _unfolded(each)]
+    require(contents, "No prices were given. Give a file or a DataFrame.")
+    paths = {n: bare(each) for n, (_, each) in enumerate(contents) if is_path(each) and str(each) != "-"}
+    uses = Counter(path.name for path in set(paths.values()))
+    sources, known = [], [name for _, file in options.series_files() for name in names_of(file)]
+    for number, (given, content) in enumerate(contents):
+        symbol = "asset" if len(contents) == 1 else f"asset{number + 1}"
+        if path := paths.get(number):
+            symbol = f"{path.parent.name}/{path.name}" if uses[path.name] > 1 else path.name or symbol
+        elif isinstance(content, pd.DataFrame) and (origin := content.attrs.get("compoundrl")):
+            symbol, given = origin["symbol"], given or origin["symbol"] * origin["named"]
+        names = [given or symbol, *(names_of(content) if path else ())]
+        name = str(content) if path else "The table of prices" if isinstance(content, Prices) else names[0]
+        sources.append(Source(content, name, names[0], bool(given), options.of(names)))
+        known += names
+    for file in options.files_named() - set(known):
+        require(
+            False, f"--timezone or --stamps names {file!r}, but the files are: {listed([s.name for s in sources])}."
+        )
+    return sources
+
+
+def bare(path: Any) -> Path:
+    """A file's whole path, without the suffixes of its format."""
+    return Path(SUFFIXES.sub("", os.fsencode(Path(path).absolute()).decode(errors="replace")))
+
+
+def names_of(path: Any) -> list[str]:
+    """What an option may call a file."""
+    return [str(path), Path(path).name, bare(path).name, str(Path(path).parent), bare(path).parent.name]
+
+
+def _unfolded(source: Any) -> list[Any]:
+    """`source`, or the tables in and below it if it is a folder."""
+    if not is_path(source) or not os.path.isdir(source):  # noqa: PTH112 (a Path raises on a name that is too long)
+        return [source]
+    files = [file for file in sorted(Path(source).rglob("*")) if SUFFIXES.search(file.name) and file.is_file()]
+    files = [
+        file
+        for file in files
+        if not re.search(r"(^|/)(\.|~\$|__MACOSX|readme)", file.relative_to(source).as_posix(), re.I)
+    ]
+    require(files, f"The folder {source} holds no CSV, JSON, Parquet, Feather or Excel file. Give one that does.")
+    return list(files)

@@ -1,0 +1,86 @@
+"""Sheets that are laid out otherwise than one row a time: a grid of years by months, and a file a day."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import TypeVar
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from compoundrl.data.reading.tables.cells import is_date, mostly
+from compoundrl.data.reading.tables.sheet import Column, Sheet
+from compoundrl.data.reading.vocabulary import MONTH_OF, folded
+
+Key = TypeVar("Key")
+
+
+def ungridded(sheet: Sheet) -> Sheet:
+    """A grid of years by months as a row for each month, without its totals. Any other sheet as it is."""
+    months = {MONTH_OF.get(folded(each.name).strip(". %")): each for each in sheet.columns[1:20]}
+    if not months.keys() >= set(range(1, 13)):
+        return sheet
+    years = sheet.columns[next(iter(sheet.named("year")), 0)].text
+    dates = pa.chunked_array([pc.binary_join_element_wise(years, f"{month:02}", "-") for month in range(1, 13)])
+    cells = _chained([months[month].cells for month in range(1, 13)], sheet.decimal)
+    columns = (Column("date", dates), Column("value", cells))
+    grid = replace(sheet, columns=columns, short_rows=(), locate=lambda row: sheet.locate(row % len(sheet)))
+    rows = np.flatnonzero(pc.match_substring_regex(dates, r"^\d{4}-"))
+    return grid.taken(rows[np.argsort(dates.take(rows).to_numpy(), kind="stable")])
+
+
+def stacked(sheets: Mapping[Key, Sheet], kind: Callable[[Key], Hashable]) -> dict[Key, Sheet]:
+    """Sheets of one `kind` and header that each list many symbols, as one under the first's key.
+
+    So an exchange's daily files are parsed once, and not once for each symbol and day.
+    """
+    groups = defaultdict(list)
+    for key, sheet in sheets.items():
+        lists = any(len(set(sheet.columns[index].sample)) > 1 for index in sheet.named("symbol")[:1])
+        groups[(kind(key), *(column.name for column in sheet.columns)) if lists else key].append(key)
+    return {
+        keys[0]: _stack([_dated(sheets[key]) for key in keys]) if keys[1:] else sheets[keys[0]]
+        for keys in groups.values()
+    }
+
+
+def _dated(sheet: Sheet) -> Sheet:
+    """`sheet` with the date in its file's name, if it has none of its own."""
+    found = re.search(r"\d{4}-\d\d-\d\d|\d{8}|\d\d-?[A-Za-z]{3}-?\d{4}|\d{6}", Path(sheet.source).name)
+    if not found or sheet.named("time") or any(mostly(is_date, column.sample[:5]) for column in sheet.columns):
+        return sheet
+    return replace(sheet, columns=(*sheet.columns, Column("date", pa.chunked_array([[found[0]] * len(sheet)]))))
+
+
+def _stack(sheets: Sequence[Sheet]) -> Sheet:
+    starts = np.cumsum([0, *map(len, sheets)])
+    decimal = next(filter(None, (sheet.decimal for sheet in sheets)), None)
+
+    def locate(row: int) -> str:
+        number = int(np.searchsorted(starts, row, "right")) - 1
+        return sheets[number].place(row - starts[number])
+
+    return replace(
+        sheets[0],
+        source=f"{sheets[0].source} and {len(sheets) - 1:,} more",
+        columns=tuple(
+            replace(alike[0], cells=_chained([column.cells for column in alike], decimal))
+            for alike in zip(*(sheet.columns for sheet in sheets), strict=False)
+        ),
+        locate=locate,
+        short_rows=tuple(start + row for start, sheet in zip(starts, sheets, strict=False) for row in sheet.short_rows),
+        decimal=decimal,
+    )
+
+
+def _chained(parts: list[pa.ChunkedArray], decimal: str | None) -> pa.ChunkedArray:
+    """Columns end to end: as text, if they were not all parsed alike."""
+    if len({part.type for part in parts}) > 1:
+        marks = ["," if decimal == "comma" and pa.types.is_floating(part.type) else "." for part in parts]
+        parts = [
+            pc.replace_substring(part.cast(pa.string()), ".", mark) for part, mark in zip(parts, marks, strict=True)
+        ]
+    return pa.chunked_array([chunk for part in parts for chunk in part.chunks], parts[0].type)
