@@ -49,6 +49,11 @@ def log_path(run: Backtest) -> NDArray[np.float64]:
     return np.delete(np.concatenate([[0.0], run.account.log_equity]), -2)
 
 
+def solvent(run: Backtest) -> slice:
+    """The run's periods up to any ruin, after which it holds nothing."""
+    return slice(int(run.account.factors.argmin()) + 1 if run.account.ruined else None)
+
+
 def time_at(judged: Judgement, point: int | np.intp) -> str:
     """The time of a point on a `log_path`."""
     run = judged.strategy

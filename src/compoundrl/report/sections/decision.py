@@ -86,7 +86,10 @@ def _advice(judged: Judgement) -> list[tuple[str, str]]:
     if _is_optimistic(judged):
         return [("Do not act on this. Run it again on fills that you can get:", "--fill next")]
     if judged.strategy.account.ruined:
-        return [("Do not trade this. If you try again, use less leverage.", "")]
+        return [
+            ("Do not trade this: one move took the whole account.", ""),
+            ("Use less leverage. To see how much these prices could bear:", "compoundrl kelly FILE"),
+        ]
     if judged.verdict.name == "edge":
         return [
             ("If you tried other ideas first, correct for them:", "compoundrl compare FILE --agents …"),

@@ -8,7 +8,7 @@ from compoundrl.evaluation.judgement import Judgement
 from compoundrl.report.figure import BLUE, COLOURS, GREY, ORANGE, RULE, SKY
 from compoundrl.report.page import Block, Folded
 from compoundrl.report.timechart import PERCENT, Line, TimeChart
-from compoundrl.report.timeline import over_time
+from compoundrl.report.timeline import over_time, solvent
 from compoundrl.report.wording import clipped, percent, round_count
 
 LABEL = 26
@@ -21,9 +21,11 @@ def blocks(judged: Judgement) -> list[Block]:
     """The position, or the weights and the exposure that they add up to."""
     held = judged.strategy.account.positions
     gross = abs(held).sum(axis=1)
+    lived = gross[solvent(judged.strategy)]
     exposure = (
-        f"It held something on {percent((gross > 5e-4).mean())} of the bars. Its exposure, longs plus shorts, "
-        f"averaged {percent(gross.mean())} of equity and was at most {percent(gross.max())}."
+        f"{'Until its ruin it' if judged.strategy.account.ruined else 'It'} was in the market on "
+        f"{percent((lived > 5e-4).mean())} of the bars. Its exposure, longs plus shorts, averaged "
+        f"{percent(lived.mean())} of equity and was at most {percent(lived.max())}."
     )
     if held.shape[1] == 1:
         return [exposure, _position(judged)]

@@ -30,7 +30,7 @@ def blocks(judged: Judgement) -> list[Block]:
         return ["The strategy's equity never fell below its peak.", chart]
     tiles = []
     for bars, label in STRETCHES.items():
-        if 2 * bars <= len(logs):
+        if 2 * bars <= len(logs) and (bars == 1 or np.isfinite(logs[-1])):
             (loss, end), (beside, _) = _worst(logs, bars), _worst(other, bars)
             dates = time_at(judged, end) if bars == 1 else f"{time_at(judged, end - bars)} to {time_at(judged, end)}"
             tiles.append((label, change(loss), f"{dates}\n{RUNS[name].lower()}'s worst {change(beside)}"))
@@ -46,7 +46,7 @@ def blocks(judged: Judgement) -> list[Block]:
 def _worst(logs: NDArray, bars: int) -> tuple[float, int]:
     """The lowest log growth over `bars` bars, and the point at which it ends."""
     if logs[-1] == -np.inf:
-        return -np.inf, max(int(logs.argmin()), bars)
+        return -np.inf, int(logs.argmin())
     growth = logs[bars:] - logs[:-bars]
     return growth.min(), int(growth.argmin()) + bars
 

@@ -7,6 +7,7 @@ from compoundrl.report.timeline import equity_chart, runs_of, yardstick
 from compoundrl.report.wording import (
     LONGEST_NOTE,
     RUNS,
+    UNDEFINED,
     change,
     change_range,
     clipped,
@@ -79,13 +80,12 @@ def _headlines(judged: Judgement) -> Tiles:
     own, other, beside = judged.strategy.metrics, judged.baselines[name].metrics, RUNS[name].lower()
     years, unit = pace(own["years"])
     interval = f"90% interval\n{change_range(growth.low / years, growth.high / years)}" if growth else ""
-    return Tiles(
-        [
-            ("Final equity", multiple(log_growth(own)), f"{beside} {multiple(log_growth(other))}"),
-            (f"Growth {unit}", change(log_growth(own) / years), interval),
-            ("Yearly volatility", percent(own.get("volatility")), f"{beside} {percent(other.get('volatility'))}"),
-            ("Yearly Sharpe ratio", number(own["sharpe"]), f"{beside} {number(other['sharpe'])}"),
-            ("Worst drawdown", percent(own["max_drawdown"]), f"{beside} {percent(other['max_drawdown'])}"),
-            ("p-value", odds(judged.verdict.p_value), "against the hardest baseline"),
-        ]
-    )
+    tiles = [
+        ("Final equity", multiple(log_growth(own)), f"{beside} {multiple(log_growth(other))}"),
+        (f"Growth {unit}", change(log_growth(own) / years), interval),
+        ("Yearly volatility", percent(own.get("volatility")), f"{beside} {percent(other.get('volatility'))}"),
+        ("Sharpe ratio", number(own["sharpe"]), f"{beside} {number(other['sharpe'])}"),
+        ("Worst drawdown", percent(own["max_drawdown"]), f"{beside} {percent(other['max_drawdown'])}"),
+        ("p-value", odds(judged.verdict.p_value), "against the hardest baseline"),
+    ]
+    return Tiles([tile for tile in tiles if tile[1] != UNDEFINED])

@@ -6,10 +6,11 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from compoundrl.evaluation.backtest import Backtest
 from compoundrl.evaluation.judgement import Judgement
 from compoundrl.report.page import Block, Folded, Table
 from compoundrl.report.timechart import NUMBER, PERCENT
-from compoundrl.report.timeline import over_time, pair_of, run_line
+from compoundrl.report.timeline import over_time, pair_of, run_line, solvent
 from compoundrl.report.wording import RUNS, clipped, number, round_count
 
 SHORTEST_WINDOW, MOST_ASSETS = 12, 12
@@ -43,22 +44,32 @@ def correlations(judged: Judgement) -> list[Block]:
     """With each baseline, and among the assets that were held most."""
     run = judged.strategy
     held = np.argsort(-abs(run.account.positions).mean(axis=0), kind="stable")[:MOST_ASSETS]
-    own, rows = run.account.factors - 1, []
-    for name, other in judged.baselines.items():
-        if name != "cash" and (theirs := other.account.factors - 1).std() > STILL and own.std() > STILL:
-            correlation = np.corrcoef(own, theirs)[0, 1]
-            rows.append([RUNS[name], number(correlation), number(correlation * own.std() / theirs.std())])
+    rows = [
+        [RUNS[name], *found]
+        for name, other in judged.baselines.items()
+        if name != "cash" and (found := _against(run, other))
+    ]
     beta = "Of returns bar by bar. Beta is the strategy's average move when the other moves by 1."
     tables = [Table(["The strategy against", "Correlation", "Beta"], rows, caption=beta)] if rows else []
     if len(held) > 1:
         listed = run.venue.listed[run.first_bar :, held]
-        tables.append(_matrix(judged, held, np.where(listed, run.price_returns[:, held], np.nan), own))
+        returns = np.column_stack([run.account.factors - 1, np.where(listed, run.price_returns[:, held], np.nan)])
+        tables.append(_matrix(judged, held, returns[solvent(run)]))
     return [Folded("Correlations", tables)] if tables else []
 
 
-def _matrix(judged: Judgement, assets: NDArray, returns: NDArray, own: NDArray) -> Table:
+def _against(run: Backtest, other: Backtest) -> list[str]:
+    """The correlation and the beta while both were solvent, unless either stood still."""
+    own, theirs = (one.account.factors[solvent(run)][solvent(other)] for one in (run, other))
+    if min(own.std(), theirs.std()) < STILL:
+        return []
+    correlation = np.corrcoef(own, theirs)[0, 1]
+    return [number(correlation), number(correlation * own.std() / theirs.std())]
+
+
+def _matrix(judged: Judgement, assets: NDArray, returns: NDArray) -> Table:
     names = [RUNS["strategy"], *(clipped(judged.prices.symbols[asset], 14) for asset in assets)]
-    matrix = pd.DataFrame(np.column_stack([own, returns])).corr().to_numpy()
+    matrix = pd.DataFrame(returns).corr().to_numpy()
     rows = [[name, *map(number, row)] for name, row in zip(names, matrix, strict=True)]
     some = len(assets) < len(judged.prices.symbols)
     title = f"Among the {len(assets)} assets that it held most" if some else "Among the assets"
