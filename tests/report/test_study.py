@@ -80,7 +80,7 @@ def oddly_named():
         SCRIPT, {"seeds/w": np.zeros(2)}, curves, ["The network is dead."], {"rungs": {"linear": {"evidence": 3.21}}}
     )
     agent = Rule(lambda seen: np.tanh(seen.features.own @ [1, 0.6]) / 3, fit)
-    return studied(walk(assets=3), agent, symbols=(SCRIPT, FORMULA, "NA"), columns=columns, short=True)
+    return studied(walk(assets=3), agent, symbols=(SCRIPT, FORMULA, "NA"), columns=columns, short=True, borrow_rate=0)
 
 
 @pytest.mark.parametrize("phone", [False, True])
@@ -96,7 +96,7 @@ def test_the_report_draws_offline_with_the_decision_on_the_first_screen_and_name
     tab.locator("details").evaluate_all("folds => folds.forEach(fold => fold.open = true)")
     tab.wait_for_selector(".chart:not(.js-plotly-plot)", state="detached")
     assert tab.locator(".chart").count() >= 10
-    for place in (".legendtext", "dt", "h3", "tbody th"):
+    for place in (".legend-row button", "dt", "h3", "tbody th"):
         assert {SCRIPT, FORMULA} <= set(tab.locator(place).all_text_contents())
     assert tab.evaluate("document.documentElement.scrollWidth") == tab.viewport_size["width"]
     with tab.expect_download() as saved:

@@ -49,6 +49,8 @@ def test_a_zoom_on_one_chart_is_shared_and_every_chart_fits_what_it_shows(browse
     assert log == padded(np.log10(first), np.log10(last))
     assert stack == padded(-last / 100, 2 * last / 100)
     assert folded == padded(-last, 0)
+    tab.click("text=Too")
+    assert shown(tab)[1][1] == padded(-last / 100, last / 100)
     tab.click("#theme")
     assert shown(tab)[0] == pytest.approx([first, last])
     tab.locator("text=All").last.click()

@@ -48,7 +48,6 @@ STYLE = {
         "legend": {
             "orientation": "h",
             "x": 0,
-            "xref": "container",
             "y": 1.02,
             "yanchor": "bottom",
             "font": {"size": 11},

@@ -40,7 +40,8 @@ def show_study(summary: Mapping[str, Any], folder: Path, files: Sequence[Path]) 
     show_verdict(summary)
     _metrics({RUNS[name]: run for name, run in {"strategy": summary["strategy"], **summary["baselines"]}.items()})
     code = ["--agent", summary["code"]["source"]] if summary["code"] else []
-    say(f"Traded by fold: {', '.join(summary['models'])}")
+    if len(set(summary["models"])) > 1:
+        say(f"Traded by fold: {', '.join(summary['models'])}")
     say(f"Report:         {folder / 'report.html'}")
     say(f"Next position:  {shlex.join(['compoundrl', 'signal', str(folder), *map(str, files), *code])}")
 
@@ -81,6 +82,6 @@ def _metrics(runs: Mapping[str, Mapping[str, Any]]) -> None:
     for name, run in runs.items():
         log, (years, unit) = log_growth(run), pace(run["years"])
         yearly = change(log / years) if unit == "a year" and not run["ruined"] else UNDEFINED
-        risk = number(run["sharpe"]), percent(run["max_drawdown"])
+        risk = percent(run["volatility"]), number(run["sharpe"]), percent(run["max_drawdown"])
         rows.append([name, multiple(log), yearly, *risk, number(run["turnover"], ",.1f")])
-    table(["", "Final equity", "A year", "Sharpe", "Drawdown", "Turnover"], rows)
+    table(["", "Equity", "A year", "Volatility", "Sharpe", "Drawdown", "Turnover"], rows)

@@ -42,7 +42,8 @@ def note(text: object, style: str = "dim") -> None:
 
 def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     """Print a table whose first column names the rows."""
-    console, drawn = _Console(), Table(box=box.SIMPLE_HEAD, pad_edge=False, show_header=any(header))
+    console = _Console()
+    drawn = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True, show_header=any(header))
     for index, name in enumerate(header):
         drawn.add_column(console.plain(name), justify="right" if index and any(header) else "left", overflow="fold")
     for row in rows:

@@ -102,7 +102,6 @@ class TimeChart:
             "y": values,
             "visible": "legendonly" if line.hidden else True,
             "line": stroke | {"shape": "hv" if self.steps else "linear"},
-            "legendgroup": str(rank),
             "legendrank": rank + 1,
             "hovertemplate": self.scale.hover,
             "meta": line.undefined,
@@ -135,7 +134,7 @@ class TimeChart:
             "hovermode": "x unified",
             "hoverdistance": -1,
             "showlegend": len(self.lines) > 1,
-            "legend": {"traceorder": "normal", "tracegroupgap": 0},
+            "legend": {"traceorder": "normal"},
             "margin": {"l": 52, "t": 8},
             "shapes": shapes,
         }

@@ -92,7 +92,7 @@ def equity_chart(judged: Judgement) -> TimeChart:
     folds = " Dotted lines start the folds, each traded on what earlier bars taught." * bool(_later_folds(judged))
     caption = " ".join([f"Log scale. Valued at each bar's {marked}.{folds}", *_coinciding(paths)])
     scale = POWER_OF_TEN if powers else EQUITY
-    return over_time(judged, lines, "What 1 became, after costs", caption, scale=scale, events=ruins, height=400)
+    return over_time(judged, lines, "What 1 became, after costs", caption, scale=scale, events=ruins, height=360)
 
 
 def _later_folds(judged: Judgement) -> list[range]:

@@ -21,7 +21,7 @@ function sides(trace) {
   const side = (pick) => trace.y.map((value) => pick(value || 0, 0));
   const hovertemplate = trace.hovertemplate.replace("{y", "{customdata");
   const up = { ...trace, y: side(Math.max), customdata: trace.y, hovertemplate };
-  const down = { ...trace, y: side(Math.min), stackgroup: "down", ...UNLISTED, showlegend: false };
+  const down = { ...trace, y: side(Math.min), stackgroup: "down", ...UNLISTED };
   return down.y.some(Boolean) ? [up, down] : [up];
 }
 const UNLISTED = { hoverinfo: "skip", hovertemplate: "" };
@@ -31,8 +31,7 @@ function withGaps(trace) {
   if (!trace.y.some(Number.isNaN)) return [trace];
   const hovertemplate = trace.y.map((value) => (Number.isNaN(value) ? trace.meta : trace.hovertemplate));
   const y = trace.y.map((value) => (Number.isNaN(value) ? 1 : value));
-  const unseen = { fill: "none", showlegend: false, opacity: 0, uid: `twin${trace.legendrank}` };
-  return [{ ...trace, ...UNLISTED }, { ...trace, y, hovertemplate, ...unseen }];
+  return [{ ...trace, ...UNLISTED }, { ...trace, y, hovertemplate, fill: "none", opacity: 0 }];
 }
 
 // The span that a chart shows, and the range that fits its values there.
@@ -96,7 +95,27 @@ function addButtons(chart, type) {
     const onclick = () => show(chart, span(...shown(chart)));
     row.append(Object.assign(document.createElement("button"), { type: "button", textContent, title, onclick }));
   }
-  chart.previousElementSibling.append(row);
+  chart.parentElement.querySelector(".heading").append(row);
+}
+
+// Plotly's own legend would take half of the chart on a phone.
+function addLegend(chart, lines) {
+  const row = chart.parentElement.querySelector(".legend-row") ?? document.createElement("div");
+  row.className = "legend-row";
+  row.replaceChildren(...lines.map(({ name, line, legendrank, visible }) => {
+    const textContent = new DOMParser().parseFromString(name, "text/html").body.textContent;
+    const button = Object.assign(document.createElement("button"), { type: "button", textContent });
+    button.ariaPressed = visible === true;
+    button.style.setProperty("--hue", line.color);
+    button.onclick = async () => {
+      const isShown = (button.ariaPressed = button.ariaPressed !== "true");
+      const traces = chart.data.flatMap((trace, index) => (trace.legendrank === legendrank ? [index] : []));
+      await Plotly.restyle(chart, { visible: isShown || "legendonly" }, traces);
+      refit(chart);
+    };
+    return button;
+  }));
+  chart.before(row);
 }
 
 // The time under each finger stays under it: one finger pans, and two zoom.
@@ -133,6 +152,8 @@ async function drawInTime(chart, { time, data, layout }, config) {
     addButtons(chart, layout.xaxis.type);
     addGestures(chart);
   }
+  if (layout.showlegend) addLegend(chart, data.toSorted((a, b) => a.legendrank - b.legendrank));
+  layout.showlegend = false;
   const x = times.map((one) => onAxis(one, dated));
   const traces = data
     .map((trace) => ({ ...trace, x, y: unpacked(trace.y) }))
@@ -142,7 +163,6 @@ async function drawInTime(chart, { time, data, layout }, config) {
   Object.assign(layout.yaxis, { range: fitted.y, nticks: fitted.nticks, fixedrange: true });
   const doubleClick = !touch && "autosize"; // Plotly takes a second finger for a second click
   await Plotly.newPlot(chart, traces, layout, { ...config, displayModeBar: false, doubleClick });
-  chart.on("plotly_restyle", () => refit(chart));
   chart.on("plotly_relayout", (change) => {
     if (Object.keys(change).some((key) => key.startsWith("xaxis")))
       show(chart, change["xaxis.autorange"] ? [times[0], times.at(-1)] : shown(chart));

@@ -54,4 +54,4 @@ def _weights(judged: Judgement) -> TimeChart:
     long, short = rest.clip(min=0).sum(axis=1), rest.clip(max=0).sum(axis=1)
     lines += [Line(name + ", long" * bool(short.any()), long, RULE)] * bool(long.any())
     lines += [Line(f"{name}, short", short, GREY)] * bool(short.any())
-    return over_time(judged, lines, "Weights over time", HELD, scale=PERCENT, steps=True, stacked=True, height=380)
+    return over_time(judged, lines, "Weights over time", HELD, scale=PERCENT, steps=True, stacked=True, height=320)

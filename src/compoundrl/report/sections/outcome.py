@@ -35,7 +35,7 @@ def results(judged: Judgement) -> Table:
             RUNS[name],
             multiple(log_growth(run.metrics)),
             change(log_growth(run.metrics) / years),
-            percent(run.metrics.get("volatility")),
+            percent(run.metrics["volatility"]),
             number(run.metrics["sharpe"]),
             percent(run.metrics["max_drawdown"]),
             number(run.metrics["turnover"] / years, ",.1f"),
@@ -83,7 +83,7 @@ def _headlines(judged: Judgement) -> Tiles:
     tiles = [
         ("Final equity", multiple(log_growth(own)), f"{beside} {multiple(log_growth(other))}"),
         (f"Growth {unit}", change(log_growth(own) / years), interval),
-        ("Yearly volatility", percent(own.get("volatility")), f"{beside} {percent(other.get('volatility'))}"),
+        ("Yearly volatility", percent(own["volatility"]), f"{beside} {percent(other['volatility'])}"),
         ("Sharpe ratio", number(own["sharpe"]), f"{beside} {number(other['sharpe'])}"),
         ("Worst drawdown", percent(own["max_drawdown"]), f"{beside} {percent(other['max_drawdown'])}"),
         ("p-value", odds(judged.verdict.p_value), "against the hardest baseline"),
