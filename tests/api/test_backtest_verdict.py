@@ -1,3 +1,5 @@
+import json
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -60,9 +62,12 @@ def test_picking_the_next_bars_winner_of_many_is_a_leak(rng):
 
 def test_three_rows_give_figures_and_a_page_but_no_edge(tmp_path):
     prices = pd.DataFrame({"open": [100, 110, 121], "close": [100, 120, 121]}, TIME[:3])
-    found = crl.backtest(prices, [0.5, 0.5, 0.5], fee_bps=0)
+    found = crl.backtest(prices, [0.5, 0.5, 0.5], fee_bps=0, out=tmp_path)
     assert (found["p_value"], found.verdict) == (1, "no-edge")
     assert found["baselines"]["buy_and_hold"]["final_equity"] == pytest.approx(1.1)
+    assert json.loads((tmp_path / "summary.json").read_text()) == found.summary
+    assert pd.read_csv(tmp_path / "trades.csv").price.tolist() == [110, 121]
+    assert "too few bars" in (tmp_path / "report.html").read_text(encoding="utf-8")
 
 
 def test_with_a_benchmark_the_verdict_is_against_it_and_cash(rng):

@@ -35,7 +35,9 @@ def test_the_terminal_shows_the_verdict_the_baselines_and_the_ceiling(cli, portf
         (["--agents", "eg,oracle"], "no agent called 'oracle'"),
         (["--agents", "eg,eg:fee-bps=0"], "same for all"),
         (["--agents", "eg", "--agent", "ons"], "takes no --agent"),
-        ([], "--agents"),
+        (["--agents", "sma:window=2..99999999"], "at most 20,000"),
+        (["--agents", "sma:window=50..10"], "rising"),
+        (["--agents", "sma:window=5,10,5"], "sma:window=5 twice"),
     ],
 )
 def test_bad_candidates_exit_2_with_one_message(cli, portfolio, options, message):

@@ -14,7 +14,7 @@ from compoundrl.settings.study import Settings
 @pytest.mark.parametrize("joint", [",", "+"])
 def test_a_spec_changes_only_what_it_names(joint):
     spec = f"ppo:max-leverage=2:short:seeds=3:widths=8{joint}4:features=vix{joint}1:max_weight=none:clip=1e+0"
-    ppo, _ = candidates(f"{spec},eg", {"fee_bps": 9, "max_weight": 0.5}, {}).values()
+    ppo = candidates(f"{spec},eg", {"fee_bps": 9, "max_weight": 0.5}, {})[0].strategy
     assert ppo.settings == Settings(agent="ppo", max_leverage=2, short=True, seeds=3, features=("vix", "1"), fee_bps=9)
     assert (ppo.agent.widths, ppo.agent.clip, ppo.agent.passes) == ((8, 4), 1, 2)
 
@@ -48,7 +48,7 @@ def test_an_option_that_does_not_apply_is_refused(agent, option):
 
 
 def test_a_comparisons_option_goes_to_the_candidates_that_have_it():
-    q, eg = candidates("q,eg", {"discount": 0.95, "features": "vix"}, {}).values()
+    q, eg = (one.strategy for one in candidates("q,eg", {"discount": 0.95, "features": "vix"}, {}))
     assert (q.agent.discount, q.settings.features) == (0.95, ("vix",))
     assert ("discount" in eg.options, eg.settings.features) == (False, ())
     with pytest.raises(InputError, match="--clip does not apply"):

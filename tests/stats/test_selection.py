@@ -1,8 +1,10 @@
 import numpy as np
-from arch.bootstrap import StepM
+import pytest
+from arch.bootstrap import MCS, StepM
+from scipy.stats import t
 
 from compoundrl.stats.bootstrap import block_sums, bootstrap_total
-from compoundrl.stats.selection import step_down
+from compoundrl.stats.selection import overfitting, step_down, tied_with
 
 
 def corrected_p_values(series):
@@ -58,3 +60,25 @@ def test_hopeless_candidates_cost_the_best_one_nothing():
     first, *others = noise(10)
     found = corrected_p_values([with_score(first, 2.0), *(with_score(other, -6) for other in others)])
     np.testing.assert_allclose(found[0], 0.02275, atol=0.01)
+
+
+def test_many_candidates_of_unequal_length_pay_the_sidak_price():
+    rng = np.random.default_rng(0)
+    others = [with_score(rng.normal(size=rng.integers(2000, 2100)), 0) for _ in range(299)]
+    found = corrected_p_values([with_score(rng.normal(size=2000), 3.4), *others])
+    assert found[0] == pytest.approx(1 - (1 - t.sf(3.4, 158)) ** 300, abs=0.03)
+
+
+def test_overfitting_is_even_odds_on_noise_nil_with_skill_and_certain_where_luck_must_reverse():
+    sums = np.random.default_rng(0).normal(size=(60, 20, 120))
+    assert np.mean([overfitting(one) for one in sums]) == pytest.approx(0.5, abs=0.06)
+    assert overfitting(sums[0] + (np.arange(20) == 7)[:, None]) == 0
+    assert overfitting(sums[0] - sums[0].mean(axis=1, keepdims=True)) == 1
+
+
+def test_the_candidates_tied_with_the_best_are_archs_model_confidence_set():
+    sums = np.random.default_rng(0).normal(size=(6, 200))
+    sums += np.array([0, -0.05, -0.1, -0.15, -0.6, -1])[:, None] - sums.mean(axis=1, keepdims=True)
+    confidence_set = MCS(-sums.T, size=0.05, block_size=1, seed=0)
+    confidence_set.compute()
+    assert list(np.flatnonzero(tied_with(sums))) == confidence_set.included == [0, 1, 2, 3]

@@ -1,84 +1,175 @@
 """`compoundrl.compare`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import pandas as pd
 
 from compoundrl.api.config import gathered
-from compoundrl.core.errors import require
-from compoundrl.data.reading.reader import read_tradable
-from compoundrl.evaluation.candidates import Candidates, candidates
-from compoundrl.evaluation.compare import ranked
-from compoundrl.evaluation.study import run_studies
-from compoundrl.report.comparison import comparison_html
+from compoundrl.api.market import read_market, read_screen
+from compoundrl.api.result import Result
+from compoundrl.api.saving import REPORT, check_folder
+from compoundrl.core.errors import InputError, require
+from compoundrl.data.reading.options import ReadOptions
+from compoundrl.evaluation.batches import Runner
+from compoundrl.evaluation.candidates import Candidate, Candidates, candidates, suited
+from compoundrl.evaluation.compare import Contest, common_folds
+from compoundrl.evaluation.comparison import Compared
+from compoundrl.evaluation.grids import require_few
+from compoundrl.evaluation.trials import Market
+from compoundrl.settings.mix import Mix
 from compoundrl.settings.study import Settings
+from compoundrl.storage.folder import check_writable, write_files
+from compoundrl.storage.paths import path_of
+from compoundrl.storage.record import to_json
+
+OWNER, RECORD = "compare", "comparison.json"
+TEXTBOOK = ("sma", "trend", "momentum", "risk-parity", "fixed")
+Field: TypeAlias = tuple[dict[Market, Sequence[Candidate]], dict[str, str]]
+"""Each market's candidates, and why each symbol that a screen leaves out is."""
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Comparison:
-    """Candidates ranked by growth out of sample, with verdicts that allow for having picked among them."""
+    """Candidates ranked by growth, or a screen's symbols by evidence, with verdicts that allow for the choice."""
 
-    summary: dict[str, Any]
-    """What `compoundrl compare --json` prints."""
+    found: Compared
+    _reading: ReadOptions
+
+    @property
+    def summary(self) -> dict[str, Any]:
+        """What `compoundrl compare --json` prints."""
+        return self.found.summary
 
     @property
     def best(self) -> str:
-        """The candidate that grew most, which need not have an edge."""
-        return self.summary["best"]
+        """The first of the ranking, which need not have an edge."""
+        return self.found.ranking.rows[0].entry.name
 
     @property
     def verdict(self) -> str:
         """The best one's: `edge`, `fragile` or `no-edge`."""
-        return self.summary["verdict"]
+        return self.found.ranking.rows[0].verdict
+
+    @cached_property
+    def choice(self) -> Result:
+        """The walk-forward choice as a study, with the corrected verdict. It trades the best agent so far."""
+        choice = self.found.choice
+        if not choice:
+            raise InputError("A screen, or given positions, leave no one agent to trade. Run study on your pick.")
+        study = choice.study(self.found.sentence(choice.row))
+        return Result.of(study, self._reading, choice.row.entry.candidate.strategy, self._page)
+
+    def save(self, folder: str | Path) -> None:
+        """Write the page and the comparison's JSON, and any `choice` as a study that `signal` trades."""
+        files: dict[str, str | bytes] = {RECORD: to_json(self.summary)}
+        check_writable(path_of(folder), files, OWNER)
+        if self.found.choice:
+            self.choice.save(folder)
+        else:
+            files[REPORT] = self._page()
+        write_files(path_of(folder), files, OWNER)
 
     def to_frame(self) -> pd.DataFrame:
-        """One row a candidate, the best first."""
-        tests = ("verdict", "p_value", "uncorrected_p_value", "deflated_sharpe")
-        rows = {one["name"]: {key: one[key] for key in tests} | one["strategy"] for one in self.summary["ranking"]}
-        return pd.DataFrame.from_dict(rows, "index")
+        """One row a candidate, the best first, with the options that its grid varies."""
+        last = "symbol" if self.found.ranking.is_screen else "tied_with_best"
+        tests = ("verdict", "p_value", "uncorrected_p_value", "deflated_sharpe", last)
+        ranking = self.summary["ranking"]
+        rows = [one["parameters"] | {key: one[key] for key in tests} | one["strategy"] for one in ranking]
+        return pd.DataFrame(rows, [one["name"] for one in ranking])
 
     def __repr__(self) -> str:
         return f"Comparison({self.summary['sentence']!r})"
 
     def _repr_html_(self) -> str:
-        return comparison_html(self.summary)
+        from compoundrl.report.comparison import comparison_html
+
+        return comparison_html(self.found)
+
+    def _page(self) -> str:
+        from compoundrl.report.comparison import comparison_page
+
+        return comparison_page(self.found)
 
 
 def compare(
     prices: Any,
-    agents: Candidates,
+    agents: Candidates | None = None,
     *,
+    each: bool = False,
+    out: str | Path | None = None,
     config: str | Path | None = None,
     workers: int | None = None,
     cluster: str | None = None,
     progress: Callable[[float], None] | None = None,
     **options: Any,
 ) -> Comparison:
-    """Study several candidates on the same folds, rank them, and correct for having picked the best.
+    """Try several candidates on the same bars, rank them, and correct for having picked the best.
 
     Args:
         prices: Anything that `read_prices` takes.
-        agents: Such as `["exact", "exact:objective=simple", "eg"]`, or the same with commas. In a mapping
-            from names of the user's choice, a candidate may also be an object with `fit` and `decide`.
+        agents: Such as `["trend", "sma:window=10..400..10", "positions.csv", my_rule]`, or text with commas. In a
+            mapping by name, a candidate may also be an object with `fit` and `decide`, or a table of positions.
+            Default: the textbook rules and the default agent; with `each`, the default agent.
+        each: Study every symbol alone, and correct for their number too.
+        out: A folder for the page, and for the walk-forward choice as a study.
         config: A TOML file of options, or a saved study's folder. Keywords win over it.
-        workers: Threads to fit on. Default: one a core.
-        cluster: The address of a Dask scheduler to fit on.
-        progress: Hears the share of the training that is done.
-        **options: A study's options, and agents' own, for all of the candidates that they apply to.
+        workers: Cores to work on. Default: all.
+        cluster: The address of a Dask scheduler to work on.
+        progress: Hears the share of the work that is done.
+        **options: A study's options, and agents' own, for all of the candidates that they apply to. A list or a
+            range for an agent's own makes a grid.
     """
     reading, shared, defaults = gathered(config, options)
-    require(config or shared.get("agent") in (None, Settings.agent), "compare takes no --agent. Use --agents.")
-    strategies = candidates(agents, shared, defaults)
-    features = dict.fromkeys(name for strategy in strategies.values() for name in strategy.settings.features)
-    prices = read_tradable(prices, features=tuple(features), **reading)
-    studies = run_studies(
-        prices,
-        [each.seeing(prices.features) for each in strategies.values()],
-        progress=progress,
-        workers=workers,
-        cluster=cluster,
-    )
-    return Comparison(ranked(dict(zip(strategies, studies, strict=True))))
+    agent = shared.pop("agent", defaults.get("agent", Settings.agent))
+    if agents is None:
+        agents = [agent] if each or agent != Settings.agent else [agent, *TEXTBOOK]
+    else:
+        require(config or agent == Settings.agent, "With --agents, compare takes no --agent. Add it to --agents.")
+    tried = candidates(agents, shared, defaults)
+    require(workers is None or 1 <= workers <= 1024, f"--workers is {workers}. Give a whole number from 1 to 1024.")
+    if out is not None:
+        _check(path_of(out), is_study=not each and any(one.positions is None for one in tried))
+    markets, skipped = (_screen if each else _one_market)(prices, tried, reading)
+    contest = Contest(Runner(workers, cluster), progress or (lambda share: None), [])
+    comparison = Comparison(Compared.of(contest.ranked(markets, skipped)), ReadOptions(**reading))
+    if out is not None:
+        comparison.save(out)
+    contest.forget()
+    return comparison
+
+
+def _check(folder: Path, is_study: bool) -> None:
+    check_writable(folder, [RECORD] if is_study else [RECORD, REPORT], OWNER)
+    if is_study:
+        check_folder(folder)
+
+
+def _one_market(source: Any, tried: list[Candidate], reading: Mapping[str, Any]) -> Field:
+    prices, benchmark = read_market(source, tried[0].strategy.settings, reading, _features(tried))
+    tried = [candidate.read(prices) for candidate in suited(tried, prices)]
+    return {Market(prices, common_folds(prices, tried), benchmark): tried}, {}
+
+
+def _screen(source: Any, tried: list[Candidate], reading: Mapping[str, Any]) -> Field:
+    require(all(one.positions is None for one in tried), "--each studies agents and rules. Leave out the positions.")
+    found, skipped = read_screen(source, tried[0].strategy.settings, reading, _features(tried))
+    require_few(len(found) * len(tried))
+    fees = tried[0].strategy.settings.asset_fee_bps or {}
+    Mix("asset_fee_bps", dict(fees)).weights([*found, *skipped])  # refuses a symbol that is not there
+    markets: dict[Market, Sequence[Candidate]] = {}
+    for symbol, (prices, benchmark) in found.items():
+        try:
+            markets[Market(prices, common_folds(prices, tried), benchmark, symbol)] = suited(
+                tried, prices, is_screen=True
+            )
+        except InputError as error:
+            skipped[symbol] = str(error)
+    return markets, skipped
+
+
+def _features(tried: Sequence[Candidate]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(name for one in tried for name in one.strategy.settings.features))

@@ -3,10 +3,11 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from compoundrl.data.checks.trading import corrected
+from compoundrl.core.errors import InputError
+from compoundrl.data.checks.trading import corrected, tradable
 from compoundrl.data.prices import Prices
 from compoundrl.data.reading.options import ReadOptions
-from compoundrl.data.reading.reader import read_prices, read_tradable
+from compoundrl.data.reading.reader import read_each, read_prices, read_tradable
 from compoundrl.evaluation.benchmark import Benchmark
 from compoundrl.settings.mix import mix_of
 from compoundrl.settings.study import Settings
@@ -17,11 +18,44 @@ def read_market(
 ) -> tuple[Prices, Benchmark | None]:
     """The prices to trade, and the benchmark of `settings`, whose symbols `reading` may leave out of them."""
     traded = ReadOptions(**reading).symbols
-    named = mix_of(settings.benchmark, "benchmark").by_symbol if settings.benchmark and traded else {}
-    others = [symbol for symbol in named if symbol.casefold() not in map(str.casefold, traded)]
+    others = _untraded(settings, traded)
     if not others:
         prices = read_tradable(source, features=features, **reading)
         return prices, Benchmark.of(settings, prices)
     offered = read_prices(source, features=features, **{**reading, "symbols": (*traded, *others)})
     prices = read_tradable(offered, features=features, symbols=traded, trust=offered.trusted)
     return prices, Benchmark.of(settings, prices, corrected(offered))
+
+
+def read_screen(
+    source: Any, settings: Settings, reading: Mapping[str, Any], features: Sequence[str]
+) -> tuple[dict[str, tuple[Prices, Benchmark | None]], dict[str, str]]:
+    """The same for each symbol alone; and why each of the others cannot be traded."""
+    traded = ReadOptions(**reading).symbols
+    others = _untraded(settings, traded)
+    read = read_each(source, features=features, **{**reading, "symbols": (*traded, *others)})
+    held = {}
+    if settings.benchmark:
+        weights = mix_of(settings.benchmark, "benchmark").weights(list(read))
+        held = {symbol: _sound(read[symbol]) for symbol, weight in zip(read, weights, strict=True) if weight}
+    found, skipped = {}, {}
+    for symbol, one in read.items():
+        if symbol.casefold() not in map(str.casefold, others):
+            try:
+                prices = tradable(sound := _sound(one), features or sound.features)
+                offered = corrected(read_prices(held | {symbol: sound}, trust=prices.trusted)) if held else None
+                found[symbol] = prices, Benchmark.of(settings, prices, offered)
+            except InputError as error:
+                skipped[symbol] = str(error)
+    return found, skipped
+
+
+def _untraded(settings: Settings, traded: Sequence[str]) -> list[str]:
+    named = mix_of(settings.benchmark, "benchmark").by_symbol if settings.benchmark and traded else {}
+    return [symbol for symbol in named if symbol.casefold() not in map(str.casefold, traded)]
+
+
+def _sound(read: Prices | InputError) -> Prices:
+    if isinstance(read, InputError):
+        raise read
+    return read

@@ -1,7 +1,7 @@
 """A study's result, fresh or loaded."""
 
 import io
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -48,8 +48,8 @@ class Result:
     """Only a fresh result still has its books."""
 
     @classmethod
-    def of(cls, study: Study, reading: ReadOptions, strategy: Strategy) -> Self:
-        """The result of `study`, whose prices were read with the options `reading`."""
+    def of(cls, study: Study, reading: ReadOptions, strategy: Strategy, page: Callable[[], str] | None = None) -> Self:
+        """The result of `study`, whose prices were read with the options `reading`. A `page` replaces its report."""
 
         def content(name: str) -> bytes:
             from compoundrl.report.study import render
@@ -57,6 +57,8 @@ class Result:
 
             if name == PRICES:
                 return prices_bytes(study.prices)
+            if name == REPORT and page:
+                return page().encode()
             if name == REPORT:
                 latest = Latest.of(study.prices, None, training, study.settings.features)
                 return render(study, Decisions(strategy.agent, study.final, study.settings, training, latest)).encode()

@@ -18,9 +18,9 @@ COMMANDS = {
     "demo": "Run two studies with no download.",
     "inspect": "Show how a price file is understood.",
     "study": "Train agents, backtest them out of sample, and give a verdict.",
-    "compare": "Rank several agents on the same folds, allowing for luck.",
+    "compare": "Rank agents, rules, grids or symbols, allowing for luck.",
     "signal": "Give the next position from a saved study.",
-    "backtest": "Execute a positions file on prices, after costs.",
+    "backtest": "Execute a positions file after costs, and give a verdict.",
     "kelly": "Find the constant bet that compounds fastest.",
     "reproduce": "Run an experiment of the paper or the blog.",
 }

@@ -1,57 +1,173 @@
-"""The strategies that a comparison tries."""
+"""What a comparison tries: agents, grids over their options, and positions from elsewhere."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any, TypeAlias
+import math
+import os
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import product
+from typing import Any, Self, TypeAlias
+
+import numpy as np
+import pandas as pd
 
 from compoundrl.agents import AGENTS
 from compoundrl.core.errors import InputError, require
-from compoundrl.evaluation.strategy import Strategy, own_options, parsed
+from compoundrl.data.positions import Orders, read_positions
+from compoundrl.data.prices import Prices
+from compoundrl.evaluation.grids import require_few, values_of
+from compoundrl.evaluation.strategy import CLASH, Strategy, own_options, parsed, suits
+from compoundrl.evaluation.testbed import limits_of
+from compoundrl.evaluation.user_code import NAMED_CODE
 from compoundrl.settings.costs import Costs
 from compoundrl.settings.fields import field_names, flag, split_keywords
 from compoundrl.settings.study import Settings
 
-Candidates: TypeAlias = str | Sequence[str] | Mapping[str, Any]
-SHARED = ("folds", *field_names(Costs))
+Candidates: TypeAlias = str | Sequence[Any] | Mapping[str, Any] | Callable[..., Any]
+Axes: TypeAlias = Mapping[str, list[Any]]
+SHARED = ("folds", "whole_file", "benchmark", *field_names(Costs))
 """What candidates must have in common to be ranked."""
 
 
-def candidates(agents: Candidates, shared: Mapping[str, Any], defaults: Mapping[str, Any]) -> dict[str, Strategy]:
-    """Each candidate by its name. A `shared` option goes to those that it applies to, and must apply to one."""
+@dataclass(frozen=True)
+class Candidate:
+    """One thing to try."""
+
+    name: str
+    strategy: Strategy
+    """For given positions, only its settings count."""
+    grid: str = ""
+    """The grid that it is a variant of, as that was given."""
+    parameters: Mapping[str, Any] = field(default_factory=dict)
+    """Its values of the options that its grid varies."""
+    positions: Any = None
+    """Given positions: their source, and once they are `read`, `Orders`."""
+
+    def read(self, prices: Prices) -> Self:
+        """With any given positions on the bars of `prices`, and limits that allow them."""
+        if self.positions is None:
+            return self
+        orders: Orders = read_positions(self.positions, prices)
+        require(not np.isnan(orders.positions[:-1]).all(), f"{self.name} has no position before the last bar.")
+        settings = replace(self.strategy.settings, **limits_of(orders.positions))
+        return replace(self, positions=orders, strategy=replace(self.strategy, settings=settings))
+
+
+def candidates(agents: Candidates, shared: Mapping[str, Any], defaults: Mapping[str, Any]) -> list[Candidate]:
+    """Every candidate. A `shared` option goes to those that it applies to, and must apply to one."""
+    grids = [_Grid.of(name, agent) for name, agent in _by_name(agents).items()]
+    own = {key for grid in grids for key in own_options(grid.base.given)}
+    shared = {CLASH * (CLASH + key in own and not suits(key, value)) + key: value for key, value in shared.items()}
     terms, others = split_keywords(shared, Settings)
     Settings(**terms)  # so that a bad value is not blamed on the first candidate
-    found = {name: _candidate(name, agent, {**defaults, **shared}) for name, agent in _by_name(agents).items()}
-    for option, value in others.items():
-        if not any(option in own_options(strategy.given) for strategy in found.values()):
-            Strategy.of({"agent": next(iter(_by_name(agents).values())), option: value})
+    for option in sorted(others.keys() - own):
+        grids[0].base.with_options({option: others[option]})
+    axes = [grid.axes(others) for grid in grids]
+    require_few(sum(math.prod(map(len, one.values())) for one in axes))
+    found = _variants(grids, axes, {**defaults, **terms})
+    if len({one.strategy.learns for one in found}) > 1 and not found[0].strategy.settings.whole_file:
+        return _variants(grids, axes, {**defaults, **terms, "whole_file": False})  # as late as the learners start
     return found
 
 
-def _candidate(name: str, agent: Any, shared: Mapping[str, Any]) -> Strategy:
-    try:
-        strategy = Strategy.of({"agent": agent}, shared)
-        for option in parsed(agent)[1].keys() - own_options(strategy.given).values() if isinstance(agent, str) else ():
-            require(option not in SHARED, f"{option} must be the same for all. Give it once, as {flag(option)}.")
-    except InputError as error:
-        raise InputError(f"In --agents {name}: {error}") from None
-    return strategy
+def suited(tried: Sequence[Candidate], prices: Prices, is_screen: bool = False) -> Sequence[Candidate]:
+    """The candidates with the features that come with `prices`, and in a screen without other symbols' fees."""
+    fees = tried[0].strategy.settings.asset_fee_bps if is_screen else None
+    if not (fees or prices.features):
+        return tried
+    made = {id(one.strategy.settings): one.strategy for one in tried}  # a grid's variants go on sharing theirs
+    settings = {key: strategy.seeing(prices.features).settings for key, strategy in made.items()}
+    if fees:
+        own = {name: fee for name, fee in fees.items() if name.casefold() == prices.symbols[0].casefold()}
+        settings = {key: replace(one, asset_fee_bps=own or None) for key, one in settings.items()}
+    return [replace(one, strategy=replace(one.strategy, settings=settings[id(one.strategy.settings)])) for one in tried]
+
+
+def _variants(grids: Sequence["_Grid"], axes: Sequence[Axes], defaults: Mapping[str, Any]) -> list[Candidate]:
+    found: dict[str, Candidate] = {}
+    for grid, one in zip(grids, axes, strict=True):
+        try:
+            for candidate in grid.variants(one, defaults):
+                require(candidate.name not in found, f"That names {candidate.name} twice. Give each candidate once.")
+                found[candidate.name] = candidate
+        except InputError as error:
+            raise InputError(f"In --agents {grid.name}: {error}") from None
+    return list(found.values())
+
+
+@dataclass(frozen=True)
+class _Grid:
+    """One entry of --agents, which may stand for many candidates."""
+
+    name: str
+    base: Strategy
+    spelled: Mapping[str, str] = field(default_factory=dict)
+    positions: Any = None
+    stem: str = ""
+    """What the names of its variants start with."""
+
+    @classmethod
+    def of(cls, name: str, agent: Any) -> Self:
+        if _is_positions(agent):
+            return cls(name, replace(Strategy.resolved("fixed"), settings=Settings(agent="positions")), {}, agent)
+        try:
+            source, spelled = parsed(agent) if isinstance(agent, str) else (agent, {})
+            return cls(name, Strategy.resolved(source), spelled, stem=source if name is agent else name)
+        except InputError as error:
+            raise InputError(f"In --agents {name}: {error}") from None
+
+    def axes(self, shared: Mapping[str, Any]) -> Axes:
+        """The values of each option that is given, by its keyword."""
+        own = {} if self.positions is not None else self.base.own_options
+        given = {key: value for key, value in shared.items() if key in own}
+        given |= {CLASH * (CLASH + key in own) + key: value for key, value in self.spelled.items()}
+        lists = {key for key, value in self.base.options.items() if isinstance(value, tuple | list)}
+        return {key: values_of(key, value, key in lists) for key, value in given.items()}
+
+    def variants(self, axes: Axes, defaults: Mapping[str, Any]) -> Iterator[Candidate]:
+        own, varied = own_options(self.base.given), [key for key, values in axes.items() if len(values) > 1]
+        for key, values in axes.items():
+            require(key not in SHARED, f"{key} must be the same for all. Give it once, as {flag(key)}.")
+            require(values, f"{key} has no values.")
+        made: dict[str, Strategy] = {}  # checking a study's settings takes far longer than an agent's own
+        for point in product(*axes.values()):
+            options = dict(zip(axes, point, strict=True))
+            if (terms := repr([options[key] for key in varied if key not in own])) not in made:
+                made[terms] = self.base.with_options(options, defaults)
+            strategy = made[terms].varied({own[key]: options[key] for key in varied if key in own})
+            if not varied:
+                yield Candidate(self.name, strategy, positions=self.positions)
+                continue
+            name = ":".join([self.stem, *(f"{own.get(key, key)}={value}" for key, value in options.items())])
+            typed = vars(strategy.settings) | strategy.own_options
+            yield Candidate(name, strategy, self.name, {own.get(key, key): typed[key] for key in varied})
 
 
 def _by_name(agents: Candidates) -> Mapping[str, Any]:
-    agents = _specs(agents) if isinstance(agents, str) else agents
-    require(len(agents), "--agents is empty. Name the candidates, as in --agents exact,eg.")
+    agents = _specs(agents) if isinstance(agents, str) else [agents] if callable(agents) else agents
+    require(len(agents), "--agents is empty. Name the candidates, as in --agents sma,trend.")
     if isinstance(agents, Mapping):
         return agents
-    for place, spec in enumerate(agents):
-        require(isinstance(spec, str), 'An agent of your own needs a name. Give agents={"mine": agent, ...}.')
-        require(spec not in agents[:place], f"--agents names {spec} twice. Give each candidate once.")
-    return {spec: spec for spec in agents}
+    named = {}
+    for agent in agents:
+        name = os.fspath(agent) if isinstance(agent, str | os.PathLike) else getattr(agent, "__name__", None)
+        require(name, 'An agent of your own needs a name. Give agents={"mine": agent, ...}.')
+        require(name not in named, f"--agents names {name} twice. Give each candidate once.")
+        named[str(name)] = agent
+    return named
+
+
+def _is_positions(agent: Any) -> bool:
+    if not isinstance(agent, str):
+        return isinstance(agent, os.PathLike | pd.Series | pd.DataFrame | np.ndarray)
+    return agent not in AGENTS and not NAMED_CODE.match(agent) and os.path.isfile(agent)  # noqa: PTH113 (any length)
 
 
 def _specs(text: str) -> list[str]:
-    """A comma parts two candidates where an agent's name follows it, and otherwise goes on with a list."""
+    """A comma parts two candidates where an agent or a file follows it, and otherwise goes on with a list."""
     specs: list[str] = []
     for piece in filter(None, map(str.strip, text.split(","))):
-        if specs and "=" in specs[-1].rpartition(":")[2] and piece.partition(":")[0] not in AGENTS:
+        starts = piece.partition(":")[0] in AGENTS or NAMED_CODE.match(piece) or _is_positions(piece)
+        if specs and "=" in specs[-1].rpartition(":")[2] and not starts:
             specs[-1] += f",{piece}"
         else:
             specs.append(piece)

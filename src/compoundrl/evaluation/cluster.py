@@ -1,11 +1,12 @@
-"""The same fits on a Dask cluster."""
+"""The same fits and trials on a Dask cluster."""
 
+import operator
 import warnings
-from collections.abc import Generator, Sequence
+from collections.abc import Callable, Generator, Mapping, Sequence
 from concurrent.futures import CancelledError
 from functools import partial
 from importlib.metadata import version
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from threadpoolctl import threadpool_limits
 
@@ -20,13 +21,32 @@ from compoundrl.settings.study import Settings
 if TYPE_CHECKING:
     from distributed import Client, Future
 
-RESUMES = "The same command then resumes from the finished fits."
+RESUMES = "The same command then resumes from what is finished."
 PATIENCE = 3
 """Seconds to wait for the scheduler; ten times that for its first worker."""
 
 
 def on_cluster(tasks: Sequence[Task], address: str) -> Generator[tuple[Task, Policy]]:
     """Each task's policy as it is finished. The tasks share their prices."""
+    return _finished(address, lambda client: _submit(client, tasks))
+
+
+def mapped_on_cluster(
+    function: Callable[[Any, Any], Any], work: Mapping[int, tuple[Any, Any]], address: str
+) -> Generator[tuple[int, Any]]:
+    """`function` of each pair in `work` as it is finished. A first argument that pairs share is sent once."""
+
+    def submit(client: "Client") -> dict["Future", int]:
+        sent = {large: _sent(client, large) for large in dict.fromkeys(large for large, _ in work.values())}
+        return {
+            client.submit(function, sent[large], _sent(client, small), pure=False): place
+            for place, (large, small) in work.items()
+        }
+
+    return _finished(address, submit)
+
+
+def _finished(address: str, submit: Callable[["Client"], Mapping["Future", Any]]) -> Generator[tuple[Any, Any]]:
     try:
         import distributed
     except ImportError:
@@ -43,7 +63,7 @@ def on_cluster(tasks: Sequence[Task], address: str) -> Generator[tuple[Task, Pol
         except TimeoutError:
             raise InputError(f"The scheduler at {address} has no workers. Start one: dask worker {address}") from None
         _require_same_release(client)
-        running = _submit(client, tasks)
+        running = submit(client)
         try:
             for future in distributed.as_completed(running, loop=client.loop):
                 yield running[future], future.result()
@@ -66,10 +86,7 @@ def _require_same_release(client: "Client") -> None:
 
 def _submit(client: "Client", tasks: Sequence[Task]) -> dict["Future", Task]:
     submit = partial(client.submit, pure=False)
-    with warnings.catch_warnings():
-        # Scattered data dies with its worker. As a task the prices are sent once, and the scheduler has them.
-        warnings.filterwarnings("ignore", "Sending large graph")
-        prices = submit(_same, [tasks[0][0].prices])
+    prices = _sent(client, tasks[0][0].prices)
     jobs = {job.history_key: job for job, _ in tasks}
     histories = {key: submit(_history, prices, job.settings) for key, job in jobs.items()}
 
@@ -79,8 +96,11 @@ def _submit(client: "Client", tasks: Sequence[Task]) -> dict["Future", Task]:
     return {learn(*task): task for task in tasks}
 
 
-def _same(wrapped: list[Prices]) -> Prices:
-    return wrapped[0]
+def _sent(client: "Client", value: object) -> "Future":
+    """Scattered data dies with its worker. As a task `value` is sent once, and the scheduler has it."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Sending large graph")
+        return client.submit(operator.getitem, [value], 0, pure=False)
 
 
 def _history(prices: Prices, settings: Settings) -> History:

@@ -1,117 +1,98 @@
-"""Ranking studies of the same folds, and correcting their verdicts for having picked the best."""
+"""Trying every candidate on every market, and ranking the trials."""
 
-import math
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
-from numpy.typing import NDArray
+from threadpoolctl import threadpool_limits
 
-from compoundrl.core.metrics import sharpe
-from compoundrl.evaluation.backtest import Backtest
-from compoundrl.evaluation.result import Study
-from compoundrl.evaluation.stress import STRESS_TESTS
-from compoundrl.evaluation.verdict import LEVEL, NAMES, deciding, named, rewards
-from compoundrl.stats.bootstrap import block_sums
-from compoundrl.stats.selection import step_down
-from compoundrl.stats.sharpe import deflated_sharpe
-from compoundrl.storage.record import strict
+from compoundrl.core.errors import InputError
+from compoundrl.data.folds import folds_from
+from compoundrl.data.prices import Prices
+from compoundrl.evaluation.batches import Runner, Work
+from compoundrl.evaluation.candidates import Candidate
+from compoundrl.evaluation.fitting import fit_all
+from compoundrl.evaluation.job import Job
+from compoundrl.evaluation.ranking import Entry, Ranking, may_pass, plain_p_values
+from compoundrl.evaluation.trials import Batch, Market
+from compoundrl.markets.history import History
 
-
-def ranked(studies: Mapping[str, Study]) -> dict[str, Any]:
-    """The comparison as JSON. The highest growth comes first, and its verdict is the whole's."""
-    names = sorted(studies, key=lambda name: -studies[name].strategy.account.log_equity[-1])
-    ordered = [studies[name] for name in names]
-    p_values = _corrected(ordered, [study.strategy for study in ordered])
-    harsher = {}
-    if min(p_values) <= LEVEL:  # or else no verdict depends on them
-        for key in dict.fromkeys(key for study in ordered for key in study.stressed):
-            harsher[key] = _corrected(ordered, [study.stressed.get(key, study.strategy) for study in ordered])
-    verdicts = [named(p, {terms: each[place] for terms, each in harsher.items()}) for place, p in enumerate(p_values)]
-    ranking = [
-        {
-            "name": name,
-            "verdict": verdict,
-            "p_value": p_value,
-            "uncorrected_p_value": study.verdict.p_value,
-            "deflated_sharpe": confidence,
-            **{key: study.summary[key] for key in ("models", "strategy", "baselines")},
-            "settings": study.options,
-        }
-        for name, study, p_value, (verdict, _), confidence in zip(
-            names, ordered, p_values, verdicts, _deflated(ordered), strict=True
-        )
-    ]
-    best, shared = ranking[0], ("baselines", "hindsight_ceiling", "optimistic", "data", "versions")
-    return strict(
-        {
-            "best": best["name"],
-            "verdict": best["verdict"],
-            "p_value": best["p_value"],
-            "sentence": _sentence(ranking, ordered[0], verdicts[0][1]),
-            "ranking": ranking,
-            "notes": _notes(studies),
-            **{key: ordered[0].summary[key] for key in shared},
-        }
-    )
+FEW = 20
+"""Candidates up to which each is stress tested at once. More are only if one of them could be an edge."""
+BUILT_IN_BATCH, OWN_BATCH = 256, 16
+"""Rules that share a testbed. A user's takes longer, being run again on cut copies."""
 
 
-def _corrected(studies: Sequence[Study], runs: Sequence[Backtest]) -> NDArray[np.float64]:
-    """As in a study, a run is only as good as its showing against its hardest baseline."""
-    pairs = list(zip(runs, studies, strict=True))
-    by_baseline = [
-        step_down([block_sums(rewards(run) - rewards(study.baselines[name])) for run, study in pairs])[1]
-        for name in deciding(studies[0].baselines)
-    ]
-    return np.where([run.account.ruined for run in runs], 1.0, np.max(by_baseline, axis=0))
+def common_folds(prices: Prices, candidates: Sequence[Candidate]) -> list[range]:
+    """The folds that start as early as every candidate can."""
+    agents = {one.strategy.learns: one.strategy for one in candidates if one.positions is None}
+    given = [one.positions.positions for one in candidates if one.positions is not None]
+    firsts = [strategy.folds(prices.time)[0].start for strategy in agents.values()]
+    firsts += [int(np.isnan(positions).all(axis=1).argmin()) for positions in given]
+    return folds_from(prices.time, candidates[0].strategy.settings.folds, max(firsts))
 
 
-def _deflated(studies: Sequence[Study]) -> list[float]:
-    """Each strategy's confidence of beating cash, allowing for the number and the spread of the trials."""
-    excess = [study.strategy.account.factors - study.baselines["cash"].account.factors for study in studies]
-    ratios = [sharpe(returns) for returns in excess]
-    variance = float(np.var([ratio or 0.0 for ratio in ratios], ddof=1)) if len(ratios) > 1 else 0.0
-    confidences = [math.nan] * len(studies)
-    for index, (study, returns, ratio) in enumerate(zip(studies, excess, ratios, strict=True)):
-        if ratio is not None and not study.strategy.account.ruined:
-            scores = (returns - returns.mean()) / returns.std()
-            skew, kurtosis = (float(np.mean(scores**power)) for power in (3, 4))
-            confidences[index] = deflated_sharpe(
-                ratio, len(returns), skew, kurtosis, trials=len(studies), variance=variance
-            )
-    return confidences
+@dataclass(frozen=True)
+class Contest:
+    """Where the work is done, and who hears how far it is."""
+
+    runner: Runner
+    progress: Callable[[float], None]
+    jobs: list[Job]
+
+    def ranked(self, markets: Mapping[Market, Sequence[Candidate]], skipped: Mapping[str, str]) -> Ranking:
+        """The ranking of each market's candidates. A screen may have `skipped` symbols already."""
+        work = [(market, batch) for market, candidates in markets.items() for batch in _batches(candidates)]
+        share = self._fit(work)
+        entries, refused = self._entries(work, share, 1.0)
+        if not entries:
+            symbol, reason = next(iter({**refused, **skipped}.items()))
+            raise InputError(f"No symbol can be studied. {symbol}: {reason}")
+        p_values = plain_p_values(entries)
+        if may_pass(entries, p_values) and not all(batch.thorough for _, batch in work):
+            entries, _ = self._entries([(market, replace(batch, thorough=True)) for market, batch in work], 0.0, 1.0)
+        return Ranking.of(entries, p_values, {**skipped, **refused})
+
+    def forget(self) -> None:
+        """Remove what was kept for resuming."""
+        self.runner.forget()
+        for job in self.jobs:
+            job.forget_fits()
+
+    def _fit(self, work: list[Work]) -> float:
+        """Outside a screen, fit all folds of all learners side by side. Gives the share of the work that this was."""
+        places = [place for place, (market, batch) in enumerate(work) if batch.learns and market.symbol is None]
+        if not places:
+            return 0.0
+        self.jobs.extend(work[place][0].job(work[place][1].candidates[0]) for place in places)
+        with threadpool_limits(1, "blas"):
+            alike = {job.history_key: job for job in self.jobs}
+            built = {key: History.of(job.prices, job.settings, job.settings.features) for key, job in alike.items()}
+            workers, cluster = self.runner.workers, self.runner.cluster
+            fitted = fit_all(self.jobs, built, lambda done: self.progress(0.9 * done), workers, cluster)
+        for place, done in zip(places, fitted, strict=True):
+            work[place] = work[place][0], replace(work[place][1], policies=done.policies)
+        return 0.9
+
+    def _entries(self, work: Sequence[Work], start: float, end: float) -> tuple[list[Entry], dict[str, str]]:
+        outcomes = self.runner.outcomes(work, lambda done: self.progress(start + (end - start) * done))
+        done = list(zip(work, outcomes, strict=True))
+        refused = {str(market.symbol): outcome.refusal for (market, _), outcome in done if outcome.refusal}
+        entries = [
+            Entry(market, batch, candidate, trial, outcome)
+            for (market, batch), outcome in done
+            if market.symbol not in refused
+            for candidate, trial in zip(batch.candidates, outcome.trials, strict=True)
+        ]
+        return entries, refused
 
 
-def _sentence(ranking: Sequence[Mapping[str, Any]], study: Study, failed: str) -> str:
-    best, *others = ranking
-    if not others:
-        return study.verdict.sentence
-    subject = f"{best['name']} grew most of the {len(ranking)}"
-    beat = "beat every baseline by more than luck explains, allowing for the choice"
-    if best["verdict"] == "edge":
-        return f"Edge: {subject}, and {beat}, also {STRESS_TESTS['delayed'].terms}."
-    if best["verdict"] == "fragile":
-        sentence = f"Fragile: {subject}, and {beat}, but not {STRESS_TESTS[failed].terms}."
-    elif study.strategy.account.ruined:
-        sentence = "No edge: every candidate was ruined."
-    elif behind := [NAMES[name] for name, lead in study.verdict.leads.items() if lead.value <= 1e-9]:
-        sentence = f"No edge: {subject}, but did not beat {behind[-1]}."
-    else:
-        sentence = f"No edge: {subject}, but the luckiest of {len(ranking)} could lead by as much."
-    edges = [other["name"] for other in others if other["verdict"] == "edge"]
-    return f"{sentence} With less growth, these show an edge: {', '.join(edges)}." if edges else sentence
-
-
-def _notes(studies: Mapping[str, Study]) -> list[str]:
-    """What holds for all once, and what holds for one under its name."""
-    found = {
-        name: dict.fromkeys([*study.summary["notes"], *study.final.fit.findings]) for name, study in studies.items()
-    }
-    notes = [
-        note if all(note in others for others in found.values()) else f"{name}: {note}"
-        for name, own in found.items()
-        for note in own
-    ]
-    if len({study.summary["baselines"]["constant"]["log_growth"] for study in studies.values()}) > 1:
-        notes.append("Limits differ, so each candidate met its own constant position. The best one's is shown.")
-    return list(dict.fromkeys(notes))
+def _batches(candidates: Sequence[Candidate]) -> Iterator[Batch]:
+    alike: dict[int, list[Candidate]] = {}
+    for candidate in candidates:
+        alike.setdefault(id(candidate.strategy.settings), []).append(candidate)
+    for group in alike.values():
+        strategy = group[0].strategy
+        size = 1 if strategy.learns else BUILT_IN_BATCH if strategy.is_built_in else OWN_BATCH
+        for first in range(0, len(group), size):
+            yield Batch(group[first : first + size], strategy.learns or len(candidates) <= FEW)

@@ -56,7 +56,7 @@ def fit_all(
             policies[job, bar] = policy
             job.keep_fit(bar, policy)
             advance((job, bar), 1.0)
-    device = "cluster" if cluster else _device()
+    device = "cluster" if cluster else local_device()
     return [Fitted([kept for bar in job.bars if (kept := policies[job, bar])], device) for job in jobs]
 
 
@@ -92,7 +92,7 @@ def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def _device() -> str:
+def local_device() -> str:
     """JAX's, if any fit has needed JAX."""
     jax = sys.modules.get("jax")
     return jax.devices()[0].device_kind if jax else "cpu"

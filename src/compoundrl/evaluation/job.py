@@ -1,7 +1,6 @@
 """One study to be run, and the finished fits that let it resume."""
 
 import hashlib
-from contextlib import suppress
 from dataclasses import dataclass, fields
 from importlib.metadata import version
 from pathlib import Path
@@ -15,9 +14,7 @@ from compoundrl.evaluation.policy_file import policy_bytes, read_policy
 from compoundrl.evaluation.strategy import Strategy
 from compoundrl.settings.costs import Costs
 from compoundrl.settings.study import Settings
-from compoundrl.storage.cache import cache_folder
-
-SEAL = hashlib.sha256().digest_size
+from compoundrl.storage.cache import cache_folder, keep, kept
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,16 +55,13 @@ class Job:
 
     def finished_fit(self, bar: int) -> Policy | None:
         """The policy that an interrupted run left, if it is there and whole."""
-        with suppress(OSError):
-            if self.stem and (content := self._file(bar).read_bytes()) == self._sealed(bar, content[SEAL:]):
-                return read_policy(content[SEAL:])
-        return None
+        content = kept(self._file(bar)) if self.stem else None
+        return read_policy(content) if content else None
 
     def keep_fit(self, bar: int, policy: Policy) -> None:
-        """Leave `policy` for a later run. A full cache costs only the resuming, so it is no error."""
+        """Leave `policy` for a later run."""
         if self.stem:
-            with suppress(OSError):
-                self._file(bar).write_bytes(self._sealed(bar, policy_bytes(policy)))
+            keep(self._file(bar), policy_bytes(policy))
 
     def forget_fits(self) -> None:
         """Remove what `keep_fit` left."""
@@ -76,10 +70,6 @@ class Job:
 
     def _file(self, bar: int) -> Path:
         return Path(f"{self.stem}-{bar}.fit")
-
-    def _sealed(self, bar: int, content: bytes) -> bytes:
-        """`content` behind a hash that a changed byte, or another fold's fit, does not match."""
-        return hashlib.sha256(self._file(bar).name.encode() + content).digest() + content
 
 
 Task: TypeAlias = tuple[Job, int]

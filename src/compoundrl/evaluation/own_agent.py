@@ -20,6 +20,10 @@ TOLERANCE = 1e-3
 """Of equity. Sums in float32 differ by less with the length of a batch."""
 
 
+class LookAheadError(InputError):
+    """A fault of the agent, whichever prices showed it."""
+
+
 @dataclass(frozen=True)
 class OwnAgent:
     """An agent that stops the study if it looks ahead, or learns what cannot be saved."""
@@ -78,7 +82,7 @@ class OwnAgent:
             if differs.any():
                 row, asset = np.argwhere(differs)[0]
                 before_cut, after_cut = (_order(table[row, asset]) for table in (positions, early))
-                raise InputError(
+                raise LookAheadError(
                     f"{self.name} looks ahead: its position in {seen.prices.symbols[asset]} at "
                     f"{spoken(seen.time[start + row])} is {before_cut}, but {after_cut} once the bars after "
                     f"{spoken(seen.time[start + kept - 1])} are removed. Use only each bar's own past: no shift(-1), "

@@ -1,6 +1,7 @@
 """What a study found."""
 
 from dataclasses import asdict, dataclass
+from functools import cache
 from importlib.metadata import version
 from typing import Any
 
@@ -53,21 +54,33 @@ class Study(Judgement):
             "models": [policy.fit.model for policy in self.policies],
             "folds": folds,
             "policy": _described(self.final),
-            "data": {
-                "rows": len(time),
-                "first_time": stamp(time[0]),
-                "last_time": stamp(time[-1]),
-                "symbols": self.prices.symbols,
-                "bar_seconds": self.prices.bar_seconds,
-                "bars_per_year": self.strategy.bars_per_year,
-                "features": self.features.names,
-                "hash": self.data_hash,
-            },
+            "data": data_record(self, self.data_hash, self.features),
             "settings": self.options,
             "code": self.code and asdict(self.code),
-            "versions": {name: version(name) for name in LIBRARIES},
+            "versions": versions(),
             "device": self.device,
         }
+
+
+def data_record(judged: Judgement, data_hash: str, features: Features) -> dict[str, Any]:
+    """What a summary says of the prices."""
+    prices = judged.prices
+    return {
+        "rows": len(prices),
+        "first_time": stamp(prices.time[0]),
+        "last_time": stamp(prices.time[-1]),
+        "symbols": prices.symbols,
+        "bar_seconds": prices.bar_seconds,
+        "bars_per_year": judged.strategy.bars_per_year,
+        "features": features.names,
+        "hash": data_hash,
+    }
+
+
+@cache
+def versions() -> dict[str, str]:
+    """Of the libraries that a result depends on."""
+    return {name: version(name) for name in LIBRARIES}
 
 
 def growth_by_fold(run: Backtest, folds: list[range]) -> list[float]:

@@ -66,7 +66,7 @@ class Strategy:
         applying = {key for key in field_names(Settings) if key not in ignored} | own.keys()
         chosen = {key: value for key, value in defaults.items() if key in applying}
         chosen |= {
-            CLASH * (CLASH + key in own and not _suits(key, value)) + key: value for key, value in options.items()
+            CLASH * (CLASH + key in own and not suits(key, value)) + key: value for key, value in options.items()
         }
         chosen |= {CLASH + key if CLASH + key in own else key: value for key, value in spelled.items()}
         terms, rest = split_keywords(chosen | {"agent": name}, Settings)
@@ -182,11 +182,11 @@ def _keyword(name: str) -> str:
     return CLASH * (name in field_names(Settings, ReadOptions)) + name
 
 
-def _suits(option: str, value: Any) -> bool:
+def suits(option: str, value: Any) -> bool:
     """Whether a study could take `value`. Where it cannot, as in short=20, the agent is meant."""
     try:
         typed(option, value, annotations(Settings)[option])
-    except InputError:
+    except (InputError, KeyError):
         return False
     return True
 

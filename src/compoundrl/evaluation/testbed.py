@@ -43,6 +43,11 @@ class Testbed:
         return Venue.of(self.prices, self.settings)
 
     @cached_property
+    def past(self) -> History:
+        """All that the bars show."""
+        return self.history.past(len(self.prices))
+
+    @cached_property
     def constants(self) -> list[list[float]]:
         """The constant baseline's weights in each fold."""
         return list(self.estimated) or [self._constant(bars).tolist() for bars in self.folds]

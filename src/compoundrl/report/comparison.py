@@ -1,42 +1,136 @@
-"""A comparison in the terminal and in a notebook."""
+"""A comparison in the terminal, in a notebook and as a page."""
 
-from collections.abc import Mapping
+import shlex
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
-from compoundrl.evaluation.verdict import odds
-from compoundrl.report.page import Bullets, Table, fragment
+from compoundrl.data.prices import counted
+from compoundrl.evaluation.choice import Choice
+from compoundrl.evaluation.comparison import Compared
+from compoundrl.evaluation.ranking import Ranked
+from compoundrl.evaluation.verdict import chance, odds
+from compoundrl.report.heat_map import heat_maps
+from compoundrl.report.page import Block, Bullets, Callout, Folded, Section, Table, Tone, fragment, page
 from compoundrl.report.results import show_verdict, verdict_sentence
 from compoundrl.report.terminal import say, table
-from compoundrl.report.wording import RUNS, log_growth, multiple, number, percent
+from compoundrl.report.timeline import equity_chart, yardstick
+from compoundrl.report.wording import RUNS, VERDICTS, clipped, log_growth, multiple, number, percent, span
 
 HEADER = ("", "Equity", "Sharpe", "Drawdown", "p", "DSR", "Verdict")
 KEY = (
-    "Out of sample and after costs. p is against the hardest baseline, corrected for picking among these "
-    "candidates (StepM). DSR, the deflated Sharpe ratio, is the confidence of beating cash alone."
+    "After costs. p is against the hardest baseline, corrected for picking among all that were tried (StepM). "
+    "DSR, the deflated Sharpe ratio, is the confidence of beating cash alone."
 )
+TONES: dict[str, Tone] = {"edge": "good", "fragile": "warning", "no-edge": "neutral"}
+SHOWN, ON_PAGE = 15, 1000
+"""Rows of the ranking that are in view, and that a page holds."""
 
 
-def show_comparison(summary: Mapping[str, Any]) -> None:
-    """Print the verdict and the ranking."""
-    show_verdict(summary)
-    table(HEADER, _rows(summary))
+def show_comparison(found: Compared, folder: Path | None, files: Sequence[Path]) -> None:
+    """Print the verdict, the head of the ranking, and what to run next."""
+    show_verdict(found.summary)
+    table(HEADER, _head(found))
     say(KEY, "dim")
+    for line in _selection(found):
+        say(line)
+    if folder:
+        say(f"Page:          {folder / 'report.html'}")
+    if folder and found.choice:
+        code = found.choice.row.entry.candidate.strategy.code
+        words = [
+            "compoundrl",
+            "signal",
+            str(folder),
+            *map(str, files),
+            *(["--agent", str(code.source)] if code else []),
+        ]
+        say(f"Next position: {shlex.join(words)}")
 
 
-def comparison_html(summary: Mapping[str, Any]) -> str:
+def comparison_html(found: Compared) -> str:
     """The same with the notes, for a notebook."""
-    return fragment([verdict_sentence(summary), Table(HEADER, _rows(summary), caption=KEY), Bullets(summary["notes"])])
+    ranking = Table(HEADER, _head(found), caption=KEY)
+    return fragment([verdict_sentence(found.summary), ranking, Bullets([*_selection(found), *found.notes])])
 
 
-def _rows(summary: Mapping[str, Any]) -> list[list[str]]:
-    rows = [
-        [one["name"], *_cells(one["strategy"]), odds(one["p_value"]), number(one["deflated_sharpe"]), one["verdict"]]
-        for one in summary["ranking"]
+def comparison_page(found: Compared) -> str:
+    """The verdict, the ranking, the best one's equity, the grids' heat maps and the walk-forward choice."""
+    rows, best = found.ranking.rows, found.best.judgement
+    label = VERDICTS[rows[0].verdict]
+    tone = "warning" if found.summary["optimistic"] else TONES[rows[0].verdict]
+    head = _head(found)
+    blocks: list[Block] = [
+        Callout(label, verdict_sentence(found.summary).removeprefix(f"{label}: "), tone),
+        Bullets(list(_selection(found))),
+        Table(HEADER, head, "Ranking", KEY, highlight=0, muted=range(min(len(rows), SHOWN), len(head))),
     ]
-    rows += [[RUNS[name], *_cells(run), "", "", "baseline"] for name, run in summary["baselines"].items()]
-    if ceiling := summary["hindsight_ceiling"]:
-        rows.append([RUNS["ceiling"], *_cells(ceiling), "", "", "ceiling"])
-    return rows
+    if rest := rows[SHOWN:ON_PAGE]:
+        caption = "comparison.json has them all." * (len(rows) > ON_PAGE)
+        blocks.append(Folded(f"The next {len(rest):,}", [Table(HEADER, [_row(row) for row in rest], caption=caption)]))
+    blocks.append(replace(equity_chart(best), title=f"Equity of {clipped(rows[0].entry.name)}, picked in hindsight"))
+    sections = [Section("Did any of them work?", blocks)]
+    if maps := heat_maps(found.ranking):
+        sections.append(Section("A plateau or a spike?", maps))
+    if found.choice and found.choice.picks:
+        sections.append(Section("What would choosing have earned?", _walk_forward(found.choice)))
+    if found.notes:
+        sections.append(Section("Notes", [Bullets([clipped(note, 1000) for note in found.notes])]))
+    symbols = {symbol for row in rows for symbol in row.entry.market.prices.symbols}
+    subject = ", ".join(map(clipped, sorted(symbols))) if len(symbols) <= 4 else counted(len(symbols), "asset")
+    subtitle = f"{counted(len(rows), 'trial')} · the best is judged from {span(best.prices, best.first_bar)}"
+    return page(f"{'Screen of' if found.ranking.is_screen else 'Comparison on'} {subject}", sections, subtitle=subtitle)
+
+
+def _selection(found: Compared) -> Iterator[str]:
+    """What the choice among them is worth."""
+    ranking, choice = found.ranking, found.choice
+    if ranking.overfitting is not None:
+        tied = sum(bool(row.tied_with_best) for row in ranking.rows) - 1
+        yield f"Growth cannot tell {tied:,} of the other {len(ranking.rows) - 1:,} from the best."
+        yield (
+            f"Probability of backtest overfitting: {ranking.overfitting:.0%}. That often, the best on half of the "
+            "bars is below the median on the other half; picking at random gives 50%."
+        )
+    if choice and choice.picks:
+        judged = choice.judgement
+        held, verdict = yardstick(judged), judged.verdict
+        own, other = (multiple(log_growth(run.metrics)) for run in (judged.strategy, judged.baselines[held]))
+        yield (
+            f"Choosing the best so far in each fold, {span(judged.prices, judged.first_bar)}, gave {own} against "
+            f"{other} for {RUNS[held].lower()}: {VERDICTS[verdict.name].lower()}, {chance(verdict.p_value)}."
+        )
+
+
+def _walk_forward(choice: Choice) -> list[Block]:
+    judged = choice.judgement
+    picks = [
+        [span(judged.prices, bars.start, bars.stop - 1), clipped(pick.entry.name, 80)]
+        for bars, pick in zip(judged.folds, choice.picks, strict=True)
+    ]
+    caption = "Each fold trades the candidate that had grown most before it. The saved study trades the last row."
+    return [
+        judged.verdict.sentence,
+        replace(equity_chart(judged), title="Equity of the walk-forward choice"),
+        Table(["Bars", "Traded"], [*picks, ["From now on", clipped(choice.row.entry.name, 80)]], caption=caption),
+    ]
+
+
+def _head(found: Compared) -> list[list[str]]:
+    """The first of the ranking, and the best one's baselines."""
+    rows, best = found.ranking.rows, found.best.judgement
+    head = [_row(row) for row in rows[:SHOWN]]
+    if rows[SHOWN:]:
+        head.append([f"and {len(rows) - SHOWN:,} more", *[""] * (len(HEADER) - 1)])
+    whose = f"{rows[0].entry.market.symbol}: " if found.ranking.is_screen else ""
+    head += [[whose + RUNS[name], *_cells(run.metrics), "", "", "baseline"] for name, run in best.baselines.items()]
+    return head + ([[RUNS["ceiling"], *_cells(best.ceiling.metrics), "", "", "ceiling"]] if best.ceiling else [])
+
+
+def _row(row: Ranked) -> list[str]:
+    tests = odds(row.p_value), number(row.deflated_sharpe), row.verdict
+    return [clipped(row.entry.name, 80), *_cells(row.entry.trial.metrics), *tests]
 
 
 def _cells(metrics: Mapping[str, Any]) -> list[str]:

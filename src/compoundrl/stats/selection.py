@@ -1,15 +1,26 @@
 """What remains of a finding once it is known to be the best of many."""
 
 from collections.abc import Sequence
-from itertools import groupby
+from itertools import combinations, groupby
 
 import numpy as np
 from numpy.typing import NDArray
 
-from compoundrl.stats.bootstrap import RESAMPLES, ROUNDING, null_scores, p_values, share_as_high, standard_error
+from compoundrl.stats.bootstrap import (
+    FEWEST_BLOCKS,
+    RESAMPLES,
+    ROUNDING,
+    null_scores,
+    p_values,
+    resampled_counts,
+    share_as_high,
+    standard_error,
+)
 
 BATCH = 128
 """Series whose resamples are held at once."""
+PARTS = 12
+"""Of the span, for the probability of overfitting. They make 924 halves."""
 
 
 def step_down(sums: Sequence[NDArray]) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
@@ -20,6 +31,8 @@ def step_down(sums: Sequence[NDArray]) -> tuple[NDArray[np.float64], NDArray[np.
     Series of different lengths meet different draws, so they count as independent.
     """
     lengths = np.array([len(one) for one in sums])
+    if lengths.min() < FEWEST_BLOCKS:
+        return np.ones(len(sums)), np.ones(len(sums))
     scores, varies = np.empty(len(sums)), np.empty(len(sums), bool)
     for length in np.unique(lengths):
         alike = np.flatnonzero(lengths == length).tolist()
@@ -42,3 +55,33 @@ def step_down(sums: Sequence[NDArray]) -> tuple[NDArray[np.float64], NDArray[np.
         steps[batch] = share_as_high(null, scores[batch]) * varies[batch]
     steps[order[::-1]] = np.maximum.accumulate(steps[order[::-1]])
     return alone, np.maximum(alone, steps * varies)
+
+
+def tied_with(sums: NDArray) -> NDArray[np.bool_]:
+    """Which of the series of block `sums` cannot be told from the first, whose total is the highest.
+
+    These are Hsu's multiple comparisons with the best, on the bootstrap: 19 times in 20 they hold the true best.
+    """
+    counts, highest, scores = resampled_counts(sums.shape[1]).T, np.zeros(RESAMPLES), []
+    for first in range(0, len(sums), BATCH):
+        gaps = sums[first : first + BATCH] - sums[0]
+        gaps /= np.maximum(standard_error(gaps), 1e3 * ROUNDING)[:, None]
+        scores.append(-gaps.sum(axis=1))
+        np.maximum(highest, ((gaps - gaps.mean(axis=1, keepdims=True)) @ counts).max(axis=0), out=highest)
+    return np.concatenate(scores) <= max(np.quantile(highest, 0.95), 1.645)
+
+
+def overfitting(sums: NDArray) -> float:
+    """The probability of backtest overfitting, of Bailey, Borwein, López de Prado and Zhu.
+
+    The blocks are gathered into parts. Over every way to take half of the parts, this is how often the series with
+    the highest total there is below the median in the other half. On the median counts half.
+    """
+    count = min(PARTS, sums.shape[1] // 2 * 2)
+    parts = np.add.reduceat(sums, np.arange(count) * sums.shape[1] // count, axis=1)
+    halves = np.array([np.isin(range(count), chosen) for chosen in combinations(range(count), count // 2)], float)
+    totals = halves @ parts.T
+    held_out = totals[::-1]  # in this order each half's complement lies opposite it
+    winners = np.take_along_axis(held_out, totals.argmax(axis=1)[:, None], axis=1)
+    above, below = (np.count_nonzero(side, axis=1) for side in (held_out > winners + 1e-9, held_out < winners - 1e-9))
+    return float(np.mean(1 + np.sign(above - below)) / 2)

@@ -3,8 +3,24 @@
 import math
 from statistics import NormalDist
 
+from numpy.typing import NDArray
+
+from compoundrl.core.metrics import ROUNDING
+
 EULER = 0.5772156649015329
 NORMAL = NormalDist()
+
+
+def moments(returns: NDArray) -> tuple[float, float, float] | None:
+    """The Sharpe ratio, skew and kurtosis of `returns`; None if they do not vary."""
+    count, mean = len(returns), float(returns.mean())
+    centred = returns - mean
+    squares = centred * centred
+    variance = float(squares.sum()) / count
+    if variance <= ROUNDING**2:
+        return None
+    skew, kurtosis = float(squares @ centred) / count / variance**1.5, float(squares @ squares) / count / variance**2
+    return mean / math.sqrt(variance * count / (count - 1)), skew, kurtosis
 
 
 def probabilistic_sharpe(

@@ -1,0 +1,164 @@
+"""Trials in order, with verdicts that allow for having picked among them."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Self, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from compoundrl.evaluation.candidates import Candidate
+from compoundrl.evaluation.stress import STRESS_TESTS
+from compoundrl.evaluation.trials import PLAIN, Batch, Market, Outcome, Trial
+from compoundrl.evaluation.verdict import LEVEL, NAMES, Name, chance, named, passed
+from compoundrl.stats.bootstrap import FEWEST_BLOCKS, ROUNDING, standard_error
+from compoundrl.stats.selection import overfitting, step_down, tied_with
+from compoundrl.stats.sharpe import deflated_sharpe
+
+PValues: TypeAlias = tuple[NDArray[np.float64], NDArray[np.float64]]
+"""Of each entry against its hardest baseline: alone, and corrected."""
+
+
+@dataclass(frozen=True, eq=False)
+class Entry:
+    """A trial, and where it came from."""
+
+    market: Market
+    batch: Batch
+    candidate: Candidate
+    trial: Trial
+    outcome: Outcome
+
+    @property
+    def name(self) -> str:
+        """The candidate's, after its symbol in a screen."""
+        return f"{self.market.symbol} {self.candidate.name}" if self.market.symbol else self.candidate.name
+
+    @property
+    def growth(self) -> float:
+        """In logs."""
+        return -math.inf if self.trial.ruined[:1] == [PLAIN] else self.trial.metrics["log_growth"]
+
+    def excess(self, baseline: str, terms: str = PLAIN) -> NDArray[np.float64]:
+        """Log growth over a baseline by block, on the user's terms or a stress test's."""
+        own, others = self.trial.sums, self.outcome.sums
+        return np.subtract(own.get(terms, own[PLAIN]), others.get(terms, others[PLAIN])[baseline])
+
+    @property
+    def against(self) -> list[str]:
+        """The baselines that decide its verdict."""
+        return list(self.outcome.sums[PLAIN])
+
+
+@dataclass(frozen=True, eq=False)
+class Ranked:
+    """An entry and its tests."""
+
+    entry: Entry
+    verdict: Name
+    failed: str
+    """The stress test that a fragile one fails."""
+    p_value: float
+    uncorrected_p_value: float
+    deflated_sharpe: float | None
+    tied_with_best: bool | None
+    """Whether its growth cannot be told from the best one's. None in a screen."""
+
+
+@dataclass(frozen=True, eq=False)
+class Ranking:
+    """The best comes first: the one that grew most, or in a screen the one whose evidence is strongest."""
+
+    rows: list[Ranked]
+    overfitting: float | None
+    """The probability of backtest overfitting. None in a screen, and without a choice."""
+    skipped: Mapping[str, str]
+    """In a screen, why each symbol that was left out was."""
+
+    @classmethod
+    def of(cls, entries: Sequence[Entry], p_values: PValues, skipped: Mapping[str, str]) -> Self:
+        """The ranking of `entries`, whose `plain_p_values` are given. One with an objection comes last."""
+        alone, corrected = p_values
+        tests = STRESS_TESTS if may_pass(entries, p_values) else {}  # or else no verdict depends on them
+        stressed = {key: _p_values(entries, key)[1] for key in tests if any(key in one.trial.sums for one in entries)}
+        is_screen = entries[0].market.symbol is not None
+        merits = [(-p, _score(one)) if is_screen else one.growth for one, p in zip(entries, corrected, strict=True)]
+        order = sorted(range(len(entries)), key=lambda at: (not entries[at].trial.objection, merits[at]), reverse=True)
+        sums = np.array([] if is_screen else [entries[at].trial.sums[PLAIN] for at in order])
+        sound = sum(not one.trial.objection for one in entries)
+        can_choose = not is_screen and sound > 1 and sums.shape[1] >= FEWEST_BLOCKS
+        tied = tied_with(sums[:sound]).tolist() if can_choose else [] if is_screen else [True] * max(sound, 1)
+        deflated, rows = _deflated(entries), []
+        for place, at in enumerate(order):
+            p_value = 1.0 if entries[at].trial.objection else float(corrected[at])
+            verdict = named(p_value, {key: found[at] for key, found in stressed.items()})
+            is_tied = None if is_screen else place < len(tied) and tied[place]
+            rows.append(Ranked(entries[at], *verdict, float(corrected[at]), float(alone[at]), deflated[at], is_tied))
+        return cls(rows, overfitting(sums[:sound]) if can_choose else None, skipped)
+
+    @property
+    def is_screen(self) -> bool:
+        """Whether each symbol was studied alone."""
+        return self.rows[0].entry.market.symbol is not None
+
+    def sentence(self, row: Ranked) -> str:
+        """The verdict on one of several."""
+        entry, count = row.entry, len(self.rows)
+        merit = "has the strongest evidence" if self.is_screen else "grew most"
+        subject = f"{entry.name} {merit if row is self.rows[0] else 'is one'} of the {count:,}"
+        if row.verdict != "no-edge":
+            whom = "cash and the benchmark" if "benchmark" in entry.against else "every baseline"
+            beat = f"beat {whom} by more than luck explains, allowing for the choice ({chance(row.p_value)})"
+            sentence = passed(f"{subject}, and {beat}", row.failed)
+        elif entry.trial.objection:
+            sentence = f"No edge: of {entry.name}, {entry.trial.objection}."
+        elif entry.growth == -math.inf:
+            sentence = "No edge: every candidate was ruined."
+        elif behind := [NAMES[name] for name in entry.against if entry.excess(name).sum() <= 1e-9]:
+            sentence = f"No edge: {subject}, but did not beat {behind[-1]}."
+        else:
+            sentence = f"No edge: {subject}, but the luckiest of {count:,} could do as well ({chance(row.p_value)})."
+        edges = [other.entry.name for other in self.rows if other.verdict == "edge" and other is not row]
+        if not edges or (row.verdict == "edge" and not self.is_screen):
+            return sentence
+        more = f" and {len(edges) - 5:,} more" * (len(edges) > 5)
+        return f"{sentence} Others that show an edge: {', '.join(edges[:5])}{more}."
+
+
+def plain_p_values(entries: Sequence[Entry]) -> PValues:
+    """On the user's own terms."""
+    return _p_values(entries, PLAIN)
+
+
+def may_pass(entries: Sequence[Entry], p_values: PValues) -> bool:
+    """Whether any of `entries` is an edge if it survives the stress tests."""
+    return any(p <= LEVEL and not one.trial.objection for one, p in zip(entries, p_values[1], strict=True))
+
+
+def _p_values(entries: Sequence[Entry], terms: str) -> PValues:
+    """As in a study, a run is only as good as its showing against its hardest baseline."""
+    found = np.max([step_down([one.excess(name, terms) for one in entries]) for name in entries[0].against], axis=0)
+    found[:, [bool({terms, PLAIN} & set(one.trial.ruined)) for one in entries]] = 1
+    return found[0], found[1]
+
+
+def _score(entry: Entry) -> float:
+    """The t-statistic against the hardest baseline."""
+    excess = np.array([entry.excess(name) for name in entry.against])
+    return float((excess.sum(axis=1) / (standard_error(excess) + ROUNDING)).min())
+
+
+def _deflated(entries: Sequence[Entry]) -> list[float | None]:
+    """Each one's confidence of beating cash, allowing for the number and the spread of the trials."""
+    ratios = [one.trial.moments[0] if one.trial.moments else 0.0 for one in entries if not one.trial.objection]
+    spread: dict[str, Any] = {
+        "trials": len(entries),
+        "variance": float(np.var(ratios, ddof=1)) if len(ratios) > 1 else 0.0,
+    }
+    return [
+        deflated_sharpe(found[0], one.market.folds[-1].stop - one.market.folds[0].start - 1, *found[1:], **spread)
+        if (found := one.trial.moments)
+        else None
+        for one in entries
+    ]

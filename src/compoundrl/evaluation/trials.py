@@ -1,0 +1,182 @@
+"""Candidates tried on a market, each boiled down to the few kilobytes that ranking and correcting need."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from compoundrl.core.errors import InputError
+from compoundrl.data.prices import Prices
+from compoundrl.evaluation.backtest import Backtest, backtest
+from compoundrl.evaluation.benchmark import Benchmark
+from compoundrl.evaluation.candidates import Candidate
+from compoundrl.evaluation.fitting import fit_all
+from compoundrl.evaluation.job import Job, digest
+from compoundrl.evaluation.leaks import objection
+from compoundrl.evaluation.own_agent import LookAheadError
+from compoundrl.evaluation.policy import Policy
+from compoundrl.evaluation.stress import STRESS_TESTS, stress
+from compoundrl.evaluation.study import walk
+from compoundrl.evaluation.testbed import Testbed
+from compoundrl.evaluation.verdict import deciding, rewards
+from compoundrl.markets.history import History
+from compoundrl.stats.bootstrap import block_sums
+from compoundrl.stats.sharpe import moments
+
+PLAIN = ""
+"""Stands beside the keys of the stress tests for the run on the user's own terms."""
+
+
+@dataclass(frozen=True, eq=False)
+class Market:
+    """The prices and the bars on which candidates meet."""
+
+    prices: Prices
+    folds: list[range]
+    benchmark: Benchmark | None
+    symbol: str | None = None
+    """In a screen."""
+
+    @cached_property
+    def data_hash(self) -> str:
+        """Of the traded prices."""
+        return digest(self.prices)
+
+    def job(self, candidate: Candidate) -> Job:
+        """The fits that `candidate` needs here."""
+        return replace(Job.of(self.prices, self.data_hash, candidate.strategy), folds=self.folds)
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One candidate's run."""
+
+    metrics: dict[str, Any]
+    sums: dict[str, Any]
+    """Log growth by block, `PLAIN` and under each stress test that was run and changed it."""
+    ruined: list[str]
+    """The keys of `sums` under which equity reached zero."""
+    record: list[float]
+    """The log growth that was known as each fold after the first began."""
+    moments: tuple[float, float, float] | None
+    """Of the returns over cash: the Sharpe ratio a bar, skew and kurtosis."""
+    models: list[str]
+    notes: list[str]
+    objection: str
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """The trials of a batch, and the baselines that they share."""
+
+    trials: list[Trial] = field(default_factory=list)
+    baselines: dict[str, dict[str, Any]] = field(default_factory=dict)
+    """Their metrics."""
+    sums: dict[str, dict[str, Any]] = field(default_factory=dict)
+    """As in a trial, and then by each baseline that decides a verdict."""
+    refusal: str = ""
+    """Why there are no trials, in a screen."""
+
+    def to_json(self) -> str:
+        """For a run that resumes."""
+        return json.dumps(asdict(self), default=lambda array: array.tolist())
+
+    @classmethod
+    def from_json(cls, text: str | bytes) -> Self:
+        """What `to_json` wrote. Sums stay lists."""
+        found = json.loads(text)
+        return cls(**found | {"trials": [Trial(**trial) for trial in found["trials"]]})
+
+
+@dataclass(frozen=True, eq=False)
+class Batch:
+    """Candidates with the same settings, which share a testbed. One that learns is alone."""
+
+    candidates: list[Candidate]
+    thorough: bool
+    """Whether to run the stress tests and to gather notes, which cost more than a rule's run does."""
+    policies: list[Policy] | None = None
+    """Of the one that learns, if it is fitted already: one a fold, and then the final one."""
+
+    @property
+    def learns(self) -> bool:
+        """Whether it needs fitting."""
+        return self.candidates[0].strategy.learns
+
+    def outcome(self, market: Market) -> Outcome:
+        """The trials. In a screen, what is wrong with one symbol's data stops no other."""
+        try:
+            bed, policies = self.prepared(market)
+            trials = [self._trial(one, bed, policies) for one in self.candidates]
+            runs = {name: bed.baselines[name] for name in deciding(bed.baselines)}
+        except InputError as error:
+            if market.symbol is None or isinstance(error, LookAheadError):
+                raise
+            return Outcome(refusal=str(error))
+        sums = {PLAIN: {name: block_sums(rewards(run)) for name, run in runs.items()}}
+        for key in {key for trial in trials for key in trial.sums if key and STRESS_TESTS[key].on_baselines}:
+            sums[key] = {name: block_sums(rewards(STRESS_TESTS[key].baseline(run))) for name, run in runs.items()}
+        return Outcome(trials, {name: run.metrics for name, run in bed.baselines.items()}, sums)
+
+    def prepared(self, market: Market) -> tuple[Testbed, list[Policy]]:
+        """The testbed; and for one that learns, its policies."""
+        strategy, policies = self.candidates[0].strategy, self.policies or []
+        settings = strategy.settings
+        if not strategy.learns:
+            history = History.of(market.prices, settings, wanted=())
+        else:
+            history = History.of(market.prices, settings, settings.features)
+            if not policies:
+                job = replace(market.job(self.candidates[0]), stem=None)
+                policies = fit_all([job], {job.history_key: history}, None, 1, None)[0].policies
+        constants = [policy.constant for policy in policies[:-1]]
+        return Testbed(market.prices, settings, market.folds, history, market.benchmark, constants), policies
+
+    def _trial(self, candidate: Candidate, bed: Testbed, policies: Sequence[Policy]) -> Trial:
+        run, policies = run_of(candidate, bed, policies)
+        runs = {PLAIN: run} | (stress(run) if self.thorough else {})
+        notes = list(policies[-1].fit.findings) if policies else []
+        if self.thorough:
+            notes += [*run.notes(), *(doubt for test in STRESS_TESTS.values() for doubt in test.doubts(run))]
+        cash, models = bed.baselines["cash"], [policy.fit.model for policy in policies]
+        # A decision's outcome shows two bars later.
+        known = [max(bars.start - run.first_bar - 3, 0) for bars in bed.folds[1:]]
+        return Trial(
+            metrics=run.metrics,
+            sums={key: block_sums(rewards(one)) for key, one in runs.items()},
+            ruined=[key for key, one in runs.items() if one.account.ruined],
+            record=run.account.log_equity[known].tolist(),
+            moments=None if run.account.ruined else moments(run.account.factors - cash.account.factors),
+            models=models[:-1] or models * len(bed.folds),
+            notes=notes,
+            objection=objection_to(candidate, run),
+        )
+
+
+def run_of(candidate: Candidate, bed: Testbed, policies: Sequence[Policy]) -> tuple[Backtest, Sequence[Policy]]:
+    """The books of `candidate`, and its policies, the final one last. Only one that learns is given them."""
+    strategy, first = candidate.strategy, bed.folds[0].start
+    if candidate.positions is not None:
+        return backtest(bed.prices, taken_up(candidate.positions.positions, first), bed.settings, bed.venue), []
+    if not policies:
+        fit = strategy.agent.fit(bed.past, strategy.settings, strategy.settings.seed)
+        policies = [Policy(fit, strategy.settings.kelly_fraction, [])]
+    return bed.run(walk(strategy, bed.history, bed.folds, policies[:-1] or policies)), policies
+
+
+def objection_to(candidate: Candidate, run: Backtest) -> str:
+    """Why the `run` of `candidate` is no evidence of an edge; empty if it may be."""
+    if candidate.positions is not None:
+        return objection(run, candidate.positions.in_sample)
+    return objection(run) if candidate.strategy.may_leak else ""
+
+
+def taken_up(orders: NDArray, row: int) -> NDArray:
+    """`orders` from `row` on, for an account that joins there and so places each asset's latest."""
+    latest = pd.DataFrame(orders[: row + 1]).ffill().fillna(0.0).to_numpy()[-1:]
+    return np.vstack([latest, orders[row + 1 :]])
