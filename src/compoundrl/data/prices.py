@@ -155,7 +155,7 @@ class Prices:
             return None
         return float(np.median(self.gaps))
 
-    @property
+    @cached_property
     def bars_per_year(self) -> float | None:
         """How many bars a year the time stamps show."""
         if not self.dated or self.time[-1] == self.time[0]:

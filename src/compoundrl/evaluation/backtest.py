@@ -65,7 +65,8 @@ class Backtest:
         if self.costs.bars_per_year:
             years = (len(time) - 1 - self.first_bar) / self.costs.bars_per_year
         elif self.prices.dated:
-            years = (time[-1] - time[self.first_bar]) / YEAR
+            stamps = self.prices.stamps  # a pandas index takes far longer to look into
+            years = float((stamps[-1] - stamps[self.first_bar]) / np.timedelta64(1, "s")) / YEAR.total_seconds()
         factors = self.account.factors
         excess = factors - (1 + self.venue.interest.cash[self.first_bar :, 0] if self.costs.cash_rate else 1)
         if self.venue.fills_at_close and len(excess) > 1:

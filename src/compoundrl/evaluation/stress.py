@@ -25,10 +25,6 @@ class StressTest:
     doubts: Callable[[Backtest], list[str]] = lambda run: []
     """What flatters a run's figures whatever its verdict, as sentences."""
 
-    def baseline(self, run: Backtest) -> Backtest:
-        """A baseline as the stressed strategy must beat it."""
-        return (self.on_baselines and self.rerun(run)) or run
-
 
 def _at_half_a_tick(run: Backtest) -> Backtest | None:
     venue = at_half_a_step(run, stepped_assets(run))
@@ -66,6 +62,7 @@ STRESS_TESTS = {
 """By the key under which a summary holds the stressed run's metrics."""
 
 
-def stress(run: Backtest) -> dict[str, Backtest]:
-    """`run` under each stress test that changes it."""
-    return {key: again for key, test in STRESS_TESTS.items() if (again := test.rerun(run))}
+def stress(run: Backtest, with_baselines: bool = True) -> dict[str, Backtest]:
+    """`run` under each stress test that changes it. Those `with_baselines` are worth their time only for an edge."""
+    tests = {key: test for key, test in STRESS_TESTS.items() if with_baselines or not test.on_baselines}
+    return {key: again for key, test in tests.items() if (again := test.rerun(run))}

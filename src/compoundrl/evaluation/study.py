@@ -86,8 +86,10 @@ def walk(strategy: Strategy, history: History, folds: list[range], policies: Seq
     """
     first, agent = folds[0].start, strategy.agent
     positions, state = np.empty((len(history) - first, history.assets)), State()
+    held = np.zeros(history.assets)
     for bars, policy in zip(folds if len(policies) > 1 else [range(first, len(history))], policies, strict=True):
-        held = history.cut(slice(first, bars.start)).last_held(positions[: bars.start - first])
+        if bars.start > first:
+            held = history.cut(slice(first, bars.start)).last_held(positions[: bars.start - first])
         seen = history.observed(bars.stop)
         positions[bars.start - first : bars.stop - first] = policy.decide(
             agent, seen, bars.start, held, strategy.settings, state

@@ -17,7 +17,7 @@ from compoundrl.evaluation.backtest import Backtest, backtest
 from compoundrl.evaluation.baselines import buy_and_hold, uniform
 from compoundrl.evaluation.benchmark import Benchmark
 from compoundrl.evaluation.judgement import Judgement
-from compoundrl.evaluation.stress import STRESS_TESTS, stress
+from compoundrl.evaluation.stress import STRESS_TESTS
 from compoundrl.evaluation.verdict import verdict_on
 from compoundrl.markets.calendars import is_current
 from compoundrl.markets.history import History
@@ -68,12 +68,13 @@ class Testbed:
 
     def judge(self, strategy: Backtest, objection: str = "") -> Judgement:
         """All that there is to say of a `run`. An `objection` says why it is no evidence of an edge."""
-        positions, stressed, ceiling = strategy.orders, stress(strategy), None
+        positions, ceiling = strategy.orders, None
         if self.history.assets > 1:
             best = kelly_weights(strategy.price_returns, None, self.settings.limits)
             ceiling = self.run(np.broadcast_to(best, positions.shape))
         learned = bool(self.estimated)
         settled = learned and np.allclose(positions, self._constant_positions * self.settings.kelly_fraction)
+        verdict, stressed = verdict_on(strategy, self.baselines, learned, settled, objection)
         return Judgement(
             prices=self.prices,
             settings=self.settings,
@@ -84,7 +85,7 @@ class Testbed:
             doubts=[doubt for test in STRESS_TESTS.values() for doubt in test.doubts(strategy)],
             baselines=self.baselines,
             ceiling=ceiling,
-            verdict=verdict_on(strategy, stressed, self.baselines, learned, settled, objection),
+            verdict=verdict,
         )
 
     @cached_property

@@ -23,9 +23,8 @@ from compoundrl.evaluation.policy import Policy
 from compoundrl.evaluation.stress import STRESS_TESTS, stress
 from compoundrl.evaluation.study import walk
 from compoundrl.evaluation.testbed import Testbed
-from compoundrl.evaluation.verdict import deciding, rewards
+from compoundrl.evaluation.verdict import block_growth, deciding, stressed_growth
 from compoundrl.markets.history import History
-from compoundrl.stats.bootstrap import block_sums
 from compoundrl.stats.sharpe import moments
 
 PLAIN = ""
@@ -118,9 +117,9 @@ class Batch:
             if market.symbol is None or isinstance(error, LookAheadError):
                 raise
             return Outcome(refusal=str(error))
-        sums = {PLAIN: {name: block_sums(rewards(run)) for name, run in runs.items()}}
+        sums = {PLAIN: {name: block_growth(run) for name, run in runs.items()}}
         for key in {key for trial in trials for key in trial.sums if key and STRESS_TESTS[key].on_baselines}:
-            sums[key] = {name: block_sums(rewards(STRESS_TESTS[key].baseline(run))) for name, run in runs.items()}
+            sums[key] = stressed_growth(key, runs)
         return Outcome(trials, {name: run.metrics for name, run in bed.baselines.items()}, sums)
 
     def prepared(self, market: Market) -> tuple[Testbed, list[Policy]]:
@@ -148,7 +147,7 @@ class Batch:
         known = [max(bars.start - run.first_bar - 3, 0) for bars in bed.folds[1:]]
         return Trial(
             metrics=run.metrics,
-            sums={key: block_sums(rewards(one)) for key, one in runs.items()},
+            sums={key: block_growth(one) for key, one in runs.items()},
             ruined=[key for key, one in runs.items() if one.account.ruined],
             record=run.account.log_equity[known].tolist(),
             moments=None if run.account.ruined else moments(run.account.factors - cash.account.factors),

@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 
 from compoundrl.core.objective import RUIN
 from compoundrl.evaluation.backtest import Backtest
-from compoundrl.evaluation.stress import STRESS_TESTS
-from compoundrl.stats.bootstrap import Total, bootstrap_total
+from compoundrl.evaluation.stress import STRESS_TESTS, stress
+from compoundrl.stats.bootstrap import Total, block_sums, bootstrap_total, total_of
 from compoundrl.stats.equal_risk import excess_at_equal_risk
 
 Name: TypeAlias = Literal["edge", "fragile", "no-edge"]
@@ -62,27 +62,28 @@ def deciding(baselines: Collection[str]) -> list[str]:
 
 def verdict_on(
     strategy: Backtest,
-    stressed: Mapping[str, Backtest],
     baselines: Mapping[str, Backtest],
     learned: bool,
     settled: bool,
     objection: str,
-) -> Verdict:
+) -> tuple[Verdict, dict[str, Backtest]]:
     """The verdict on `strategy`, which may have been `learned` walk-forward, and have `settled` on the constant.
 
-    An `objection` says why its positions are no evidence of an edge, whatever they earned.
+    An `objection` says why its positions are no evidence of an edge, whatever they earned. The stressed runs come too.
     """
     against, ruined, years = deciding(baselines), strategy.account.ruined, strategy.metrics["years"]
 
     def largest_p_value(run: Backtest, excess: Mapping[str, Total]) -> float:
         return 1.0 if run.account.ruined else max(excess[name].p_value for name in against)
 
-    excess = _excess(strategy, baselines)
+    sums = {name: block_growth(run) for name, run in baselines.items()}
+    excess = _excess(strategy, sums)
+    p_value = largest_p_value(strategy, excess)
+    stressed = stress(strategy, with_baselines=p_value <= LEVEL)
     under_stress = {
-        key: _excess(run, {name: STRESS_TESTS[key].baseline(one) for name, one in baselines.items()})
+        key: _excess(run, stressed_growth(key, baselines) if STRESS_TESTS[key].on_baselines else sums)
         for key, run in stressed.items()
     }
-    p_value = largest_p_value(strategy, excess)
     stress_p_values = {key: largest_p_value(stressed[key], found) for key, found in under_stress.items()}
     name, failed = named(1.0 if objection else p_value, stress_p_values)
     at_equal_risk = {} if ruined else _at_equal_risk(strategy, baselines)
@@ -94,12 +95,12 @@ def verdict_on(
     else:
         beat = f"the strategy beat {listed(against)} by more than luck explains ({chance(p_value)})"
         sentence = passed(beat if failed else terms + beat, failed)
-    return Verdict(
+    verdict = Verdict(
         name=name,
         sentence=sentence,
         p_value=p_value,
         against=against,
-        growth=None if ruined else bootstrap_total(rewards(strategy)),
+        growth=None if ruined else total_of(block_growth(strategy)),
         leads=excess,
         equal_risk_leads=at_equal_risk,
         delayed_leads=under_stress["delayed"],
@@ -108,6 +109,7 @@ def verdict_on(
         detectable_sharpe=DETECTABLE / math.sqrt(years) if years else None,
         break_even_fee_bps=None if ruined else _break_even(strategy, baselines, decisive),
     )
+    return verdict, stressed
 
 
 def named(p_value: float, stressed: Mapping[str, float]) -> tuple[Name, str]:
@@ -139,21 +141,27 @@ def listed(baselines: Iterable[str]) -> str:
     return f"{', '.join(others)} and {last}"
 
 
-def rewards(run: Backtest) -> NDArray[np.float64]:
-    """Log returns with ruin made finite, so that runs can be subtracted."""
+def block_growth(run: Backtest) -> NDArray[np.float64]:
+    """Log growth by block of the bootstrap, with ruin made finite, so that runs can be subtracted."""
     log_returns = run.account.log_returns
-    return np.maximum(log_returns, math.log(RUIN)) if run.account.ruined else log_returns
+    return block_sums(np.maximum(log_returns, math.log(RUIN)) if run.account.ruined else log_returns)
 
 
-def _excess(run: Backtest, baselines: Mapping[str, Backtest]) -> dict[str, Total]:
-    earned = rewards(run)
-    return {name: bootstrap_total(earned - rewards(baseline)) for name, baseline in baselines.items()}
+def stressed_growth(key: str, baselines: Mapping[str, Backtest]) -> dict[str, NDArray[np.float64]]:
+    """The `block_growth` of each baseline under a stress test that applies to them."""
+    return {name: block_growth(STRESS_TESTS[key].rerun(run) or run) for name, run in baselines.items()}
+
+
+def _excess(run: Backtest, baselines: Mapping[str, NDArray]) -> dict[str, Total]:
+    own = block_growth(run)
+    return {name: total_of(own - sums) for name, sums in baselines.items()}
 
 
 def _at_equal_risk(strategy: Backtest, baselines: Mapping[str, Backtest]) -> dict[str, Total]:
     cash = baselines["cash"].account.factors
+    own = strategy.account.factors / cash - 1
     return {
-        name: bootstrap_total(excess_at_equal_risk(strategy.account.factors / cash - 1, run.account.factors / cash - 1))
+        name: bootstrap_total(excess_at_equal_risk(own, run.account.factors / cash - 1))
         for name, run in baselines.items()
         if not run.account.ruined
     }

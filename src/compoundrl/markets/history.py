@@ -118,7 +118,8 @@ class History(Observations):
 
     def observed(self, stop: int) -> Observations:
         """The observations before bar `stop`, without their outcomes."""
-        return Observations(*(getattr(self, f.name) for f in fields(Observations))).cut(slice(stop))
+        seen = Observations(*(getattr(self, f.name) for f in fields(Observations)))
+        return seen.cut(slice(stop)) if stop < len(self) else seen
 
     def net_returns(self, positions: Table) -> NDArray[np.float64]:
         """Each bar's return on equity, after costs, from trading `positions` on these bars."""

@@ -93,7 +93,11 @@ def p_values(sums: NDArray, null: NDArray) -> NDArray[np.float64]:
 
 def bootstrap_total(series: NDArray) -> Total:
     """The sum of `series` with its interval and p-value."""
-    sums = block_sums(series)
+    return total_of(block_sums(series))
+
+
+def total_of(sums: NDArray) -> Total:
+    """The same from its block sums."""
     value, error = float(sums.sum()), float(standard_error(sums))
     if len(sums) < FEWEST_BLOCKS:
         return Total(value, math.inf, -math.inf, math.inf, 1.0)

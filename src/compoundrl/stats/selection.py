@@ -79,7 +79,7 @@ def overfitting(sums: NDArray) -> float:
     """
     count = min(PARTS, sums.shape[1] // 2 * 2)
     parts = np.add.reduceat(sums, np.arange(count) * sums.shape[1] // count, axis=1)
-    halves = np.array([np.isin(range(count), chosen) for chosen in combinations(range(count), count // 2)], float)
+    halves = np.eye(count)[np.array(list(combinations(range(count), count // 2)))].sum(axis=1)
     totals = halves @ parts.T
     held_out = totals[::-1]  # in this order each half's complement lies opposite it
     winners = np.take_along_axis(held_out, totals.argmax(axis=1)[:, None], axis=1)

@@ -8,13 +8,17 @@ from typing import Any
 
 def strict(value: Any) -> Any:
     """`value` in JSON's own types, with null for each undefined figure."""
+    if type(value) is float:
+        return value if math.isfinite(value) else None
+    if value is None or type(value) in (str, int, bool):
+        return value
     if isinstance(value, Mapping):
         return {str(key): strict(item) for key, item in value.items()}
     if hasattr(value, "tolist"):
         return strict(value.tolist())
     if isinstance(value, list | tuple):
         return [strict(item) for item in value]
-    return None if isinstance(value, float) and not math.isfinite(value) else value
+    return value
 
 
 def to_json(value: Any) -> str:
