@@ -161,6 +161,21 @@ def test_a_table_learned_through_gymnasium_is_the_exact_one():
     assert learned.q[1] == pytest.approx(solve(mdp, 0.5, 0.9), abs=1e-6)
 
 
+def test_a_time_limit_at_discount_1_is_a_horizon_or_is_refused():
+    tables = [[[1]]], [[[0]]], [[[0.1]]]
+    finite, cut = MDPEnv(ReturnMDP(*tables, horizon=5)), MDPEnv(ReturnMDP(*tables, time_limit=5))
+    for learned in (learn(finite, discount=1, steps=500), learn(cut, discount=1, steps=500, horizon=5)):
+        assert learned.q.item() == pytest.approx(5 * np.log(1.1), abs=1e-4)
+    with pytest.raises(InputError, match="horizon="):
+        learn(cut, discount=1, steps=500)
+
+
+def test_a_table_is_held_against_greedy_episodes():
+    coin = MDPEnv(ReturnMDP([[[0.5, 0.5]]], [[[0, 0]]], [[[0.5, -0.4]]]), 0.25)
+    with pytest.warns(UserWarning, match="greedy policy earns"):
+        learn(coin, initial=500, steps=1000)
+
+
 def test_the_learners_solve_an_environment_that_is_not_ours():
     env = gymnasium.make("FrozenLake-v1", is_slippery=False)
     learned = learn(env, epsilon=0.3, step_size=1, initial=1, steps=6000)

@@ -14,6 +14,8 @@ from compoundrl.core.objective import Objective, reward
 
 PLAYS = 100
 """The length of an episode that starts anywhere, as in the paper's wheels."""
+MOST_VALUES = 10**8
+"""The most numbers in a result. They take 800 MB."""
 
 
 class ReturnMDP:
@@ -96,6 +98,15 @@ class ReturnMDP:
         else:
             check_bet_and_discount(given.item(), 1)
         return np.broadcast_to(given.T, shape[::-1]).T
+
+
+def check_size(*shape: int) -> None:
+    """Refuse tables that would not fit in memory."""
+    require(
+        math.prod(shape) <= MOST_VALUES,
+        f"The tables would hold {' × '.join(f'{size:,}' for size in shape)} values, and the limit is "
+        f"{MOST_VALUES:,}. Give a shorter horizon, or fewer states, runs or snapshots.",
+    )
 
 
 def check_steps(**lengths: int | None) -> None:

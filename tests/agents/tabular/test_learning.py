@@ -6,11 +6,16 @@ import pytest
 
 from compoundrl.agents.tabular import learning as tabular
 from compoundrl.agents.tabular.learning import q_learning
-from compoundrl.agents.tabular.planning import solve
+from compoundrl.agents.tabular.options import Options
+from compoundrl.agents.tabular.planning import solve, state_values
+from compoundrl.agents.tabular.validation import evaluated_in
 from compoundrl.core import updates
 from compoundrl.core.errors import InputError
+from compoundrl.gym import CappedCoin
 from compoundrl.markets.mdp import ReturnMDP
 from compoundrl.markets.wheels import wheels
+
+pytestmark = pytest.mark.filterwarnings("ignore:After .* steps the table")
 
 
 def random_mdp(seed, actions=3, **options):
@@ -91,6 +96,65 @@ def test_an_episode_that_is_only_cut_short_still_counts_what_would_follow():
     assert q_learning(steady, 1, 0.9, step_size=0.5, steps=2000).q.item() == pytest.approx(10 * np.log(2))
 
 
+@pytest.mark.parametrize(("discount", "steps_that_count"), [(1, 5), (0.5, 1.9375)])
+def test_nothing_counts_beyond_the_horizon(discount, steps_that_count):
+    steady = ReturnMDP([[[1]]], [[[0]]], [[[0.1]]], horizon=5)
+    assert q_learning(steady, discount=discount).q.item() == pytest.approx(steps_that_count * np.log(1.1), abs=1e-5)
+
+
+def test_with_a_horizon_the_policy_depends_on_the_step():
+    # Take 10% now, or sow for nothing and reap 50% a step later, which the last step has no time for.
+    mdp = ReturnMDP(np.ones((2, 2, 1)), [[[0], [1]], [[0], [0]]], [[[0.1], [0]], [[0.5], [0.5]]], horizon=2)
+    learned = q_learning(mdp, discount=1, epsilon=1)
+    assert learned.policy[0, :, 0].tolist() == [1, 0]
+    assert learned.history[-1, 0] == pytest.approx(solve(mdp, discount=1, by_step=True))
+
+
+def test_a_table_that_promises_more_than_its_policy_earns_is_not_handed_over_in_silence(monkeypatch):
+    monkeypatch.setattr(tabular, "BUDGET", 100_000)
+    mdp = CappedCoin(horizon=30).mdp()
+    with pytest.raises(InputError, match=r"greedy policy earns -"):
+        q_learning(mdp, discount=1)
+    with pytest.warns(UserWarning, match="greedy policy earns") as caught:
+        learned = q_learning(mdp, discount=1, steps=50_000)
+    assert f"{state_values(mdp, 1, 1, policy=learned.policy[0])[25]:.3g}" in str(caught[0].message)
+
+
+def test_by_default_learning_goes_on_until_the_table_is_true_to_its_policy():
+    mdp = CappedCoin(chance=0.7, wealth=4, cap=10, horizon=6).mdp()
+    learned = q_learning(mdp, discount=1)
+    assert learned.steps[-1] > 100_000
+    assert learned.q[0, 4].max() == pytest.approx(state_values(mdp, 1, 1, policy=learned.policy[0])[4], abs=0.07)
+
+
+@pytest.mark.parametrize(("discount", "options"), [(0.999, {}), (0.9, {"start": 2}), (1, {"terminal": [4]})])
+def test_the_check_of_a_table_finds_its_policys_exact_value(discount, options):
+    mdp = random_mdp(3, **options)
+    learned = q_learning(mdp, 0.9, 0.5, steps=50, runs=2)
+    exact = [state_values(mdp, 0.9, discount, policy=policy)[mdp.starts].mean() for policy in learned.policy]
+    assert evaluated_in(mdp, Options(bet_fraction=0.9, discount=discount, runs=2), learned).earned == pytest.approx(
+        exact, rel=0.01
+    )
+
+
+def test_learning_builds_on_a_starting_table():
+    mdp = random_mdp(7)
+    exact = solve(mdp, 0.9)
+    cold, warm = (np.abs(q_learning(mdp, 0.9, steps=300, initial=first).q - exact).max() for first in (0, exact))
+    assert warm < cold / 4
+
+
+def test_traces_are_those_of_a_table_of_accumulating_traces():
+    returns = np.random.default_rng(0).uniform(-0.5, 0.5, 7)
+    ring = ReturnMDP(np.ones((7, 1, 1)), np.roll(range(7), -1).reshape(7, 1, 1), returns.reshape(7, 1, 1), start=0)
+    q, traces = np.zeros((2, 7))
+    for state in np.arange(5000) % 7:
+        traces = 0.9 * 0.95 * traces + np.eye(7)[state]
+        q += 0.001 * traces * (np.log1p(returns[state]) + 0.9 * q[(state + 1) % 7] - q[state])
+    learned = q_learning(ring, rule=updates.Sarsa(0.95), step_size=0.001, steps=5000)
+    assert learned.q.ravel() == pytest.approx(q, abs=1e-6)
+
+
 def test_profit_sharing_comes_to_prefer_the_wheel_that_compounds():
     learned = q_learning(wheels(), 0.99, rule=updates.ProfitSharing(), step_size=0.01, steps=5000, runs=40)
     assert learned.policy.mean() > 0.9
@@ -137,13 +201,15 @@ def test_with_its_own_fraction_wheel_a_is_bet_at_kellys():
     assert learned.bet_fractions.mean(axis=0)[0] == pytest.approx([0.55305, 0.99], abs=0.01)
 
 
-def test_a_rule_of_ones_own_runs_in_the_same_loop():
+@pytest.mark.parametrize("epsilon", [0.3, (0.6, 0), (1, 0.1, 0), lambda step: 0.6 * (step < 25_000)])
+def test_a_rule_of_ones_own_counts_the_exploration_that_epsilons_schedule_asks_for(epsilon):
     class Counting(NamedTuple):
         def update(self, step):
             return updates.Update(1.0)
 
     mdp = ReturnMDP(np.ones((1, 3, 1)), np.zeros((1, 3, 1)), np.zeros((1, 3, 1)))
-    counts = np.sort(q_learning(mdp, rule=Counting(), step_size=1, epsilon=0.3, steps=50_000).q.ravel())
+    learned = q_learning(mdp, rule=Counting(), step_size=1, epsilon=epsilon, initial=[0, 0, 100], steps=50_000)
+    counts = learned.q.ravel()
     assert counts / 50_000 == pytest.approx([0.1, 0.1, 0.8], abs=0.01)
 
 
@@ -179,6 +245,11 @@ def test_learning_leaves_jax_in_float32():
         ({"bet_fraction": 0}, "bet_fraction is 0"),
         ({"discount": 1.1}, "discount is 1.1"),
         ({"epsilon": 2}, "epsilon is 2"),
+        ({"epsilon": lambda step: 1 - step / 10}, "probabilities from 0 to 1"),
+        ({"initial": np.zeros(3)}, r"shape \(1, 2\)"),
+        ({"initial": [0, np.nan]}, "not finite"),
+        ({"discount": 1}, "for ever"),
+        ({"runs": 10**5, "snapshots": 10**4}, "the limit"),
         ({"steps": 1e5}, "whole number"),
         ({"step_decay": 0.1}, "a step_size with it"),
         ({"objective": "log"}, "compound or simple"),

@@ -1,10 +1,8 @@
 """The compiled loop in which every tabular rule learns a return-based MDP."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from functools import partial
 from typing import NamedTuple, Self
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
@@ -15,8 +13,10 @@ from compoundrl.agents.tabular.step import INDEX, Plan, TrainState, Transition, 
 from compoundrl.core.books import Values
 from compoundrl.core.objective import reward
 from compoundrl.markets.mdp import ReturnMDP
+from compoundrl.nn.compilation import compiled
 
 LOW = 2**32 - 1
+in_float64 = partial(compiled, x64=True)  # small steps vanish in float32
 
 
 class Dynamics(NamedTuple):
@@ -32,7 +32,10 @@ class Dynamics(NamedTuple):
     rewards: Values
     terminal: Values | None
     starts: Values
-    horizon: Values | None
+    outcomes: Values
+    time_limit: Values | None
+    stride: Values | None
+    """With a finite horizon the table has a row for each step and state, numbered step × stride + state."""
 
     @classmethod
     def of(cls, mdp: ReturnMDP, rewards: NDArray) -> Self:
@@ -50,7 +53,9 @@ class Dynamics(NamedTuple):
             rewards,
             mdp.terminal if mdp.terminal.any() else None,
             mdp.starts.astype(INDEX),
+            INDEX(mdp.outcomes),
             mdp.time_limit,
+            INDEX(mdp.states) if mdp.horizon else None,
         )
 
 
@@ -76,14 +81,7 @@ class Run(NamedTuple):
     """The steps that its episode has lasted."""
 
 
-@contextmanager
-def scalar_work() -> Iterator[None]:
-    """float64 on the CPU, for this thread only: small steps vanish in float32, and a GPU gains nothing."""
-    with jax.enable_x64(True), jax.default_device(jax.devices("cpu")[0]):
-        yield
-
-
-@jax.jit
+@in_float64
 def begin(plan: Plan, dynamics: Dynamics, learner: TrainState, counter: Values) -> Run:
     """A run in its first state, with its first action chosen."""
     random = _draw(counter)
@@ -91,7 +89,7 @@ def begin(plan: Plan, dynamics: Dynamics, learner: TrainState, counter: Values) 
     return Run(learner, _draw(random.counter), jnp.int64(0))
 
 
-@jax.jit
+@in_float64
 def advance(plan: Plan, dynamics: Dynamics, run: Run, stretches: Array) -> tuple[Run, Array]:
     """The run after stretches of so many steps, and its Q table after each."""
 
@@ -104,9 +102,11 @@ def advance(plan: Plan, dynamics: Dynamics, run: Run, stretches: Array) -> tuple
 
 def _step(plan: Plan, dynamics: Dynamics, run: Run) -> Run:
     learner, random = run.learner, run.random
-    outcomes = len(dynamics.columns) // learner.q.size
+    outcomes, stride = dynamics.outcomes, INDEX(0) if dynamics.stride is None else dynamics.stride
+    first_row = run.age.astype(INDEX) * stride
     drawn = (random.bits & LOW) * outcomes  # its high half is the column, and its low half the place in that
-    column = (learner.state * learner.q.shape[1] + learner.action) * outcomes + (drawn >> 32).astype(INDEX)
+    pair = (learner.state - first_row) * learner.q.shape[1] + learner.action
+    column = pair * outcomes + (drawn >> 32).astype(INDEX)
     kept, own, alias = (cell(dynamics.columns, column, part) for part in range(3))
     aliased = drawn.astype(INDEX) >= kept
     next_state = jnp.where(aliased, alias, own)
@@ -114,11 +114,12 @@ def _step(plan: Plan, dynamics: Dynamics, run: Run) -> Run:
     if learner.fractions is not None:
         earned = reward(1 + cell(learner.fractions, learner.state, learner.action) * net_return, "compound", jnp)
     terminated = False if dynamics.terminal is None else cell(dynamics.terminal, next_state)
-    ended = terminated | (False if dynamics.horizon is None else run.age + 1 >= dynamics.horizon)
+    ended = terminated | (False if dynamics.time_limit is None else run.age + 1 >= dynamics.time_limit)
+    if dynamics.stride is not None:
+        terminated, next_state = ended, first_row + stride + next_state
     resumed = jnp.where(ended, _start(dynamics, random), next_state)
-    learner = learn_from(
-        plan, learner, Transition(earned, net_return, next_state, terminated, ended, resumed), random.uniform
-    )
+    transition = Transition(earned, net_return, next_state, terminated, ended, resumed)
+    learner = learn_from(plan, learner, transition, random.uniform)
     return Run(learner, _draw(random.counter), jnp.where(ended, 0, run.age + 1))
 
 
@@ -127,7 +128,7 @@ def _start(dynamics: Dynamics, random: RandomState) -> Array:
 
 
 def _draw(counter: Array) -> RandomState:
-    """The next draw, by SplitMix64. A step takes about a fiftieth of the time of one call of JAX's generator."""
+    """The next draw, by SplitMix64. One call of JAX's generator here would take as long as fifty steps."""
     counter = counter + np.uint64(0x9E3779B97F4A7C15)
     return RandomState(counter, _mixed(counter))
 

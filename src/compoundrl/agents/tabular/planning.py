@@ -1,6 +1,5 @@
 """Exact values of a return-based MDP: equations 9 and 10, and their optimum."""
 
-import math
 from functools import partial
 
 import numpy as np
@@ -13,14 +12,12 @@ from compoundrl.agents.tabular.policy_iteration import improving
 from compoundrl.core.compounding import check_bet_and_discount
 from compoundrl.core.errors import require
 from compoundrl.core.objective import Objective
-from compoundrl.markets.mdp import ReturnMDP
+from compoundrl.markets.mdp import ReturnMDP, check_size
 
 ENDLESS = (
     "With discount 1 the values are undefined, because an episode can go on for ever. Give a discount below 1, "
     "such as 0.99, or a horizon."
 )
-MOST_VALUES = 10**8
-"""The most numbers in a result. They take 800 MB."""
 
 
 def solve(
@@ -62,15 +59,6 @@ def state_values(
     q = solve(mdp, bet_fraction, discount, objective=objective, policy=policy, by_step=by_step or bool(mdp.horizon))
     values = q.max(axis=-1) if policy is None else np.vecdot(_as_probabilities(mdp, policy), q)
     return values[0] if mdp.horizon and not by_step else values
-
-
-def check_size(*shape: int) -> None:
-    """Refuse tables that would not fit in memory."""
-    require(
-        math.prod(shape) <= MOST_VALUES,
-        f"The tables would hold {' × '.join(f'{size:,}' for size in shape)} values, and the limit is "
-        f"{MOST_VALUES:,}. Give a shorter horizon, or fewer states, runs or snapshots.",
-    )
 
 
 def _backward_induction(

@@ -17,9 +17,11 @@ from compoundrl.core.updates import Rule, Sarsa, Step, fraction_gradient
 INDEX = np.uint32
 """The type of states and actions. XLA clamps every index, and an unsigned one needs only its upper bound."""
 UNROLLED = 6
-"""Up to so many actions are compared one by one, which is quicker than XLA's argmax."""
+"""Up to so many actions are compared without a loop."""
 FRACTIONS = 0.001, 0.99
 """A learned bet fraction stays between these, so that a total loss of the stake keeps a finite logarithm."""
+LEAST_TRACE, LONGEST_TRACE = 1e-6, 4096
+"""An eligibility trace ends once it has decayed to this, or after so many steps."""
 
 
 class Plan(NamedTuple):
@@ -28,9 +30,20 @@ class Plan(NamedTuple):
     rule: Rule
     discount: float
     step_size: Values
-    step_decay: float | None
-    epsilon: float
+    step_decay: Values
+    epsilon: Values
+    """Its values over evenly long parts of the run."""
+    steps: float
     temperature: float | None
+
+
+class Traces(NamedTuple):
+    """Accumulating eligibility traces, as the latest visits. A step then costs the same on a table of any size."""
+
+    visited: Values
+    """A ring of `LONGEST_TRACE` rows: a state, an action, its step size, and the share of older traces kept."""
+    is_open: Values
+    """Whether the episode of the latest visit goes on."""
 
 
 class TrainState(NamedTuple):
@@ -42,8 +55,9 @@ class TrainState(NamedTuple):
     """The greedy action in `state`."""
     q: Values
     average: Values
+    steps: Values
+    traces: Traces | None
     visits: Values | None
-    traces: Values | None
     fractions: Values | None
     curvature: Values | None
 
@@ -68,38 +82,40 @@ def cell(table: Array, *place: Values) -> Array:
 
 
 def written(table: Array, value: Array, *place: Values) -> Array:
-    """`table` with `value` at `place`."""
-    return lax.dynamic_update_slice(table, value.reshape(1, 1), place, allow_negative_indices=False)
+    """`table` with `value` at `place`, or with several from there along the row."""
+    return lax.dynamic_update_slice(table, value.reshape(1, -1), place, allow_negative_indices=False)
 
 
-def _choose(plan: Plan, q: Array, state: Values, uniform: Array) -> Array:
-    """The ε-greedy or softmax action for a `uniform` number from [0, 1)."""
-    (best, most), actions = _greedy(q, state), q.shape[1]
+def _choose(plan: Plan, learner: TrainState, state: Values, uniform: Array) -> tuple[Array, Array, Array]:
+    """The ε-greedy or softmax action for a `uniform` number from [0, 1); the greedy action; and its value."""
+    (best, most), q, actions = _greedy(learner.q, state), learner.q, learner.q.shape[1]
     if plan.temperature is not None:
-        bounds = jnp.cumsum(jnp.exp((_row(q, state) - most) / plan.temperature))
-        return jnp.sum(bounds[:-1] <= uniform * bounds[-1], dtype=INDEX)
+        values = lax.dynamic_index_in_dim(q, state, keepdims=False, allow_negative_indices=False)
+        bounds = jnp.cumsum(jnp.exp((values - most) / plan.temperature))
+        return jnp.sum(bounds[:-1] <= uniform * bounds[-1], dtype=INDEX), best, most
+    epsilon = cell(plan.epsilon, learner.steps * (len(plan.epsilon) / plan.steps))
     # Below ε the number is still uniform, so it also says which action to explore.
-    explored = jnp.minimum((uniform * (actions / plan.epsilon)).astype(INDEX), actions - 1)
-    return jnp.where(uniform < plan.epsilon, explored, best)
+    explored = jnp.minimum((uniform * (actions / epsilon)).astype(INDEX), actions - 1)
+    return jnp.where(uniform < epsilon, explored, best), best, most
 
 
 def arrived(plan: Plan, learner: TrainState, state: Values, uniform: Array) -> TrainState:
     """The train state in `state`, with its action chosen."""
     state = jnp.asarray(state, INDEX)
-    action = _choose(plan, learner.q, state, uniform)
-    return learner._replace(state=state, action=action, best=_greedy(learner.q, state)[0])
+    action, best, _ = _choose(plan, learner, state, uniform)
+    return learner._replace(state=state, action=action, best=best)
 
 
 def learn_from(plan: Plan, learner: TrainState, transition: Transition, uniform: Array) -> TrainState:
     """The train state after the rule's update, with the next action chosen."""
     q, pair = learner.q, (learner.state, learner.action)
-    drawn = _choose(plan, q, transition.next_state, uniform)
+    drawn, _, best_next = _choose(plan, learner, transition.next_state, uniform)
     value = cell(q, *pair)
     step = Step(
         transition.reward,
         plan.discount,
         value,
-        best_next=jnp.where(transition.terminated, 0.0, _greedy(q, transition.next_state)[1]),
+        best_next=jnp.where(transition.terminated, 0.0, best_next),
         chosen_next=jnp.where(transition.terminated, 0.0, cell(q, transition.next_state, drawn)),
         greedy=learner.action == learner.best,
         average=learner.average,
@@ -113,7 +129,8 @@ def learn_from(plan: Plan, learner: TrainState, transition: Transition, uniform:
     return learner._replace(
         action=jnp.where(transition.ended, learner.action, drawn) if isinstance(plan.rule, Sarsa) else learner.action,
         average=average,
-        traces=None if learner.traces is None else jnp.where(transition.ended, 0.0, learner.traces),
+        steps=learner.steps + 1,
+        traces=learner.traces and learner.traces._replace(is_open=jnp.logical_not(transition.ended)),
     )
 
 
@@ -124,15 +141,27 @@ def _after(earlier: Array, value: Values) -> Array:
 
 def _updated(plan: Plan, learner: TrainState, error: Array, trace_kept: Values | None) -> TrainState:
     pair, size = (learner.state, learner.action), plan.step_size
-    if plan.step_decay is not None and learner.visits is not None:
-        visits = written(learner.visits, cell(learner.visits, *pair) + 1, *pair)
-        learner = learner._replace(visits=visits)
-        size = size / (1 + plan.step_decay * (cell(visits, *pair) if trace_kept is None else visits))
-    if trace_kept is None:
-        return learner._replace(q=written(learner.q, cell(learner.q, *pair) + size * error, *pair))
-    traces = trace_kept * learner.traces
-    traces = written(traces, cell(traces, *pair) + 1, *pair)
-    return learner._replace(q=learner.q + size * error * traces, traces=traces)
+    if learner.visits is not None:
+        visits = _added(learner.visits, 1, *pair)
+        learner, size = learner._replace(visits=visits), size / (1 + plan.step_decay * cell(visits, *pair))
+    if learner.traces is None:
+        return learner._replace(q=_added(learner.q, size * error, *pair))
+    latest, (visited, is_open) = learner.steps.astype(INDEX), learner.traces
+    visit = jnp.stack([*pair, size, trace_kept * is_open], dtype=float)
+    visited = written(visited, visit, latest % LONGEST_TRACE, INDEX(0))
+
+    def credit(carry: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+        q, trace, back = carry
+        state, action, size, kept = (cell(visited, (latest - back) % LONGEST_TRACE, part) for part in range(4))
+        return _added(q, size * trace * error, state.astype(INDEX), action.astype(INDEX)), trace * kept, back + 1
+
+    first = learner.q, jnp.ones(()), jnp.zeros((), INDEX)
+    q, _, _ = lax.while_loop(lambda carry: (carry[1] > LEAST_TRACE) & (carry[2] < LONGEST_TRACE), credit, first)
+    return learner._replace(q=q, traces=Traces(visited, is_open))
+
+
+def _added(table: Array, change: Values, *place: Values) -> Array:
+    return written(table, cell(table, *place) + change, *place)
 
 
 def _bet_learned(learner: TrainState, net_return: Array) -> TrainState:
@@ -143,23 +172,22 @@ def _bet_learned(learner: TrainState, net_return: Array) -> TrainState:
     fraction = cell(learner.fractions, *pair)
     # Uncapped, one early near-ruin would count for thousands of steps and freeze the fraction.
     bend = (net_return / jnp.maximum(1 + fraction * net_return, 0.5)) ** 2
-    curvature = written(learner.curvature, cell(learner.curvature, *pair) + bend, *pair)
+    curvature = _added(learner.curvature, bend, *pair)
     moved = fraction + fraction_gradient(fraction, net_return) / (cell(curvature, *pair) + 1e-300)
     fractions = written(learner.fractions, jnp.clip(moved, *FRACTIONS), *pair)
     return learner._replace(fractions=fractions, curvature=curvature)
 
 
-def _row(q: Array, state: Values) -> Array:
-    return lax.dynamic_index_in_dim(q, state, keepdims=False, allow_negative_indices=False)
-
-
 def _greedy(q: Array, state: Values) -> tuple[Array, Array]:
-    """The best action in `state`, and its value."""
-    if q.shape[1] > UNROLLED:
-        values = _row(q, state)
-        return lax.argmax(values, 0, INDEX), values.max()
-    best, most = jnp.asarray(0, INDEX), cell(q, state, 0)
-    for action in range(1, q.shape[1]):
-        wins = (value := cell(q, state, action)) > most
-        best, most = jnp.where(wins, action, best), jnp.where(wins, value, most)
-    return best, most
+    """The best action in `state`, and its value. XLA's argmax would stop the loop from being one kernel."""
+
+    def compared(action: Values, leader: tuple[Array, Array]) -> tuple[Array, Array]:
+        wins = (value := cell(q, state, action)) > leader[1]
+        return jnp.where(wins, action, leader[0]), jnp.where(wins, value, leader[1])
+
+    leader, actions = (jnp.asarray(0, INDEX), cell(q, state, 0)), q.shape[1]
+    if actions > UNROLLED:
+        return lax.fori_loop(INDEX(1), INDEX(actions), compared, leader)
+    for action in range(1, actions):
+        leader = compared(action, leader)
+    return leader

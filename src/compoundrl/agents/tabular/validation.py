@@ -1,0 +1,90 @@
+"""Holding a table's value against what its greedy policy earns.
+
+Q-learning's maximum over noisy estimates overestimates, and the excess adds up over the steps of a long episode.
+A table that has had too few visits can therefore promise a gain from a policy that loses.
+"""
+
+import warnings
+from collections.abc import Callable
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from compoundrl.agents.tabular.learned import Learned
+from compoundrl.agents.tabular.options import Options
+from compoundrl.core.errors import InputError
+from compoundrl.core.objective import reward
+from compoundrl.core.updates import QLearning, Sarsa
+from compoundrl.markets.mdp import ReturnMDP
+
+TOLERANCE = 0.1
+"""A table may overestimate by this share of the true value, or of the rewards' spread if that is larger."""
+CAUSE = "The maximum over noisy values overestimates where each has had few visits."
+FARTHEST = 10_000
+"""The most steps ahead that an evaluation looks."""
+
+
+class Evaluation(NamedTuple):
+    """By run, at the start of an episode."""
+
+    estimated: NDArray
+    """The table's value."""
+    earned: NDArray
+    """Its greedy policy's."""
+    spread: NDArray | float
+    """The standard deviation of one step's reward."""
+    error: NDArray | float = 0.0
+    """How far `earned` may be too low."""
+
+
+def validated(
+    options: Options, train: Callable[[Options], Learned], evaluate: Callable[[Learned], Evaluation], budget: int | None
+) -> Learned:
+    """Tables that do not overestimate, from up to `budget` steps a run. Without a budget, the steps are the caller's.
+
+    A caller who sets the step size has chosen how much noise to keep, and other rules' tables hold no such values.
+    """
+    while True:
+        learned = train(options)
+        if options.step_size is not None or not isinstance(options.rule, QLearning | Sarsa):
+            return learned
+        estimated, earned, spread, error = evaluate(learned)
+        excess = estimated - earned - error - TOLERANCE * np.maximum(abs(earned), spread)
+        if excess[run := excess.argmax()] <= 1e-9:
+            return learned
+        fault = (
+            f"After {options.steps:,} steps the table values the start at {estimated[run]:.3g}, but its greedy "
+            f"policy earns {earned[run]:.3g}."
+        )
+        if budget is None:
+            warnings.warn(f"{fault} {CAUSE} Give more steps.", stacklevel=3)
+            return learned
+        if 10 * options.steps > budget:
+            raise InputError(
+                f"{fault} {CAUSE} Use solve for an MDP's exact values, or learn with a network. To go "
+                "on with a table, give steps=."
+            )
+        options = replace(options, steps=10 * options.steps)
+
+
+def evaluated_in(mdp: ReturnMDP, options: Options, learned: Learned) -> Evaluation:
+    """By iterative policy evaluation, since a linear solve can take far longer than the learning on a large MDP."""
+    policies, discount = learned.policy, options.discount
+    fractions = np.take_along_axis(learned.bet_fractions, policies[..., None], -1)
+    values, ahead = np.zeros((options.runs, mdp.states)), discount / max(1 - discount, 1 / FARTHEST)
+    for back in range(mdp.horizon or FARTHEST):
+        if mdp.horizon or not back:
+            step = (slice(None), -1 - back) if mdp.horizon else slice(None)
+            taken = np.arange(mdp.states), policies[step]
+            chances, next_states = mdp.probabilities[taken], mdp.next_states[taken]
+            rewards = np.vecdot(chances, reward(1 + fractions[step] * mdp.returns[taken], options.objective, np))
+        change = rewards + discount * np.vecdot(chances, np.take_along_axis(values[..., None], next_states, 1)) - values
+        values += change
+        # MacQueen's bounds: what is still to come lies between `ahead` times the least and the largest change.
+        if not mdp.horizon and ahead * np.ptp(change, axis=1).max() <= 1e-3 * abs(values).max():
+            values += ahead * change
+            break
+    spread = mdp.rewards(options.first_fraction, options.objective)[mdp.probabilities > 0].std()
+    return Evaluation(learned.q.max(axis=-1)[:, mdp.starts].mean(axis=1), values[:, mdp.starts].mean(axis=1), spread)
