@@ -24,7 +24,7 @@ def volatility(returns: NDArray, periods_per_year: float | None = 1.0) -> float 
     """The sample deviation, times the root of `periods_per_year`."""
     if periods_per_year is None or len(returns) < 2:
         return None
-    mean = float(returns.mean())
+    mean = float(returns.sum()) / len(returns)
     deviation = math.sqrt(sum(np.square(part - mean).sum() for part in _parts(returns)) / (len(returns) - 1))
     return deviation * math.sqrt(periods_per_year) if deviation > ROUNDING else 0.0
 
@@ -40,8 +40,9 @@ def metrics(
     """The metrics of `account`, which ran for `years` and earned `excess_returns` over cash, bar by bar."""
     log_growth = float(account.log_equity[-1])
     risk = volatility(excess_returns, bars_per_year)
-    sizes = map(abs, _parts(account.traded.ravel()))
-    turnover, trades = np.sum([(size.sum(), np.count_nonzero(size > ROUNDING)) for size in sizes], axis=0)
+    turnover, trades = 0.0, 0
+    for sizes in map(abs, _parts(account.traded.ravel())):
+        turnover, trades = turnover + sizes.sum(), trades + int(np.count_nonzero(sizes > ROUNDING))
     return {
         "final_equity": math.exp(log_growth) if log_growth < LARGEST_LOG else None,
         "log_growth": None if account.ruined else log_growth,
@@ -50,14 +51,14 @@ def metrics(
         "volatility": risk,
         "max_drawdown": 0.0 - math.expm1(min(part.min() for part in _below_peak(account.log_equity))),
         "turnover": float(turnover),
-        "trades": int(trades),
+        "trades": trades,
         "ruined": account.ruined,
         "years": years,
     }
 
 
 def _sharpe(returns: NDArray, risk: float | None, periods_per_year: float | None) -> float | None:
-    return float(returns.mean()) * periods_per_year / risk if risk and periods_per_year else None
+    return float(returns.sum()) / len(returns) * periods_per_year / risk if risk and periods_per_year else None
 
 
 def _below_peak(log_equity: NDArray) -> Iterator[NDArray[np.float64]]:

@@ -35,6 +35,8 @@ class Judgement:
     ceiling: Backtest | None
     """For several assets, the best rebalanced portfolio in hindsight, which nobody could have known."""
     verdict: Verdict
+    learned: bool
+    """Whether the positions come from fits on earlier bars, and so are known to be out of sample."""
 
     @property
     def first_bar(self) -> int:

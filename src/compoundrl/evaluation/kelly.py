@@ -157,7 +157,7 @@ def _pooled(returns: NDArray) -> tuple[NDArray[np.float64], NDArray[np.intp]]:
 def _resampled(outcomes: NDArray[np.intp], resamples: int, seed: int) -> Iterator[NDArray[np.float64]]:
     """Each outcome's share of a history made of random blocks of bars, which keep calm and wild spells together."""
     sizes = np.diff(block_starts(len(outcomes)), append=len(outcomes))
-    for counts in resampled_counts(len(sizes), seed)[:resamples]:
+    for counts in resampled_counts(len(sizes), seed)[:resamples].astype(float):
         yield np.bincount(outcomes, counts.repeat(sizes)) / (counts @ sizes)
 
 

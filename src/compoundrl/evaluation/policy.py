@@ -62,8 +62,10 @@ class Policy:
             positions[~live & np.vstack([holding != 0, live[:-1]])] = 0
             if (unordered.any(axis=1) != unordered.all(axis=1)).any() or not live.all():
                 _leave_room(positions, seen.close[start:], holding, settings.gross_limit)
-        excess = books.over_assets(np.nan_to_num(abs(positions))) / settings.gross_limit
-        return positions * (self.scale / np.maximum(excess, 1)) + 0.0
+        scale: float | NDArray = self.scale
+        if seen.assets > 1:  # one is within the gross limit already
+            scale = scale / np.maximum(books.over_assets(np.fmax(abs(positions), 0)) / settings.gross_limit, 1)
+        return positions * scale + 0.0
 
 
 def _leave_room(positions: NDArray, close: NDArray, holding: NDArray, limit: float) -> None:

@@ -94,5 +94,5 @@ def walk(strategy: Strategy, history: History, folds: list[range], policies: Seq
         positions[bars.start - first : bars.stop - first] = policy.decide(
             agent, seen, bars.start, held, strategy.settings, state
         )
-    positions[0] = np.nan_to_num(positions[0])  # every run starts on this bar, in cash
+    positions[0, np.isnan(positions[0])] = 0  # every run starts on this bar, in cash
     return positions

@@ -86,6 +86,7 @@ class Testbed:
             baselines=self.baselines,
             ceiling=ceiling,
             verdict=verdict,
+            learned=learned,
         )
 
     @cached_property

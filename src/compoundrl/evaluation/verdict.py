@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from compoundrl.core.objective import RUIN
 from compoundrl.evaluation.backtest import Backtest
 from compoundrl.evaluation.stress import STRESS_TESTS, stress
-from compoundrl.stats.bootstrap import Total, block_sums, bootstrap_total, total_of
+from compoundrl.stats.bootstrap import Total, block_starts, block_sums, bootstrap_total, total_of
 from compoundrl.stats.equal_risk import excess_at_equal_risk
 
 Name: TypeAlias = Literal["edge", "fragile", "no-edge"]
@@ -143,8 +143,13 @@ def listed(baselines: Iterable[str]) -> str:
 
 def block_growth(run: Backtest) -> NDArray[np.float64]:
     """Log growth by block of the bootstrap, with ruin made finite, so that runs can be subtracted."""
-    log_returns = run.account.log_returns
-    return block_sums(np.maximum(log_returns, math.log(RUIN)) if run.account.ruined else log_returns)
+    account = run.account
+    if account.ruined:
+        return block_sums(np.maximum(account.log_returns, math.log(RUIN)))
+    ends = account.log_equity[block_starts(len(account.factors)) - 1]  # the first is the last block's
+    sums = np.append(ends[1:], ends[0])
+    sums[1:] -= ends[1:]
+    return sums
 
 
 def stressed_growth(key: str, baselines: Mapping[str, Backtest]) -> dict[str, NDArray[np.float64]]:

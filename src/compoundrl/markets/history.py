@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -118,8 +119,11 @@ class History(Observations):
 
     def observed(self, stop: int) -> Observations:
         """The observations before bar `stop`, without their outcomes."""
-        seen = Observations(*(getattr(self, f.name) for f in fields(Observations)))
-        return seen.cut(slice(stop)) if stop < len(self) else seen
+        return self._observations.cut(slice(stop)) if stop < len(self) else self._observations
+
+    @cached_property
+    def _observations(self) -> Observations:
+        return Observations(*(getattr(self, f.name) for f in fields(Observations)))
 
     def net_returns(self, positions: Table) -> NDArray[np.float64]:
         """Each bar's return on equity, after costs, from trading `positions` on these bars."""

@@ -29,6 +29,7 @@ class Total:
     """One-sided, against a true sum of zero or less."""
 
 
+@lru_cache(maxsize=16)
 def block_starts(bars: int) -> NDArray[np.intp]:
     """Where adjacent blocks start. Each is about the cube root of `bars` long, or longer, and keeps dependence."""
     blocks = min(math.ceil(bars ** (2 / 3)), MOST_BLOCKS)
@@ -41,11 +42,11 @@ def block_sums(series: NDArray) -> NDArray[np.float64]:
 
 
 @lru_cache(maxsize=4)
-def resampled_counts(blocks: int, seed: int = 0) -> NDArray[np.float64]:
+def resampled_counts(blocks: int, seed: int = 0) -> NDArray[np.float32]:
     """(resamples, blocks): how often each block is drawn. Tests keep one seed, so none can be shopped for."""
     draws = np.random.default_rng(seed).integers(blocks, size=(RESAMPLES, blocks))
     draws += blocks * np.arange(RESAMPLES)[:, None]
-    return np.bincount(draws.ravel(), minlength=draws.size).reshape(draws.shape).astype(float)
+    return np.bincount(draws.ravel(), minlength=draws.size).reshape(draws.shape).astype(np.float32)
 
 
 def standard_error(sums: NDArray) -> NDArray[np.float64]:
@@ -60,15 +61,23 @@ def t_statistic(series: NDArray) -> float:
     return float(sums.sum() / (standard_error(sums) + ROUNDING))
 
 
-def null_scores(sums: NDArray) -> NDArray[np.float64]:
+def resampled_totals(scaled: NDArray) -> NDArray[np.float32]:
+    """The total of each resample of block sums that are `scaled` to a standard error of at most 1.
+
+    Single precision is twice as quick. In multiples of 2⁻¹⁹ its sums are exact too, so a series gets the same
+    result alone as among thousands, in whatever order the machine adds.
+    """
+    return (np.rint(scaled * 2**19) / 2**19).astype(np.float32) @ resampled_counts(scaled.shape[-1]).T
+
+
+def null_scores(sums: NDArray) -> NDArray[np.float32]:
     """The t-statistics that block sums like these would have with a true mean of zero, one a resample.
 
     Series of one length meet the same draws, so their scores keep the dependence between them.
     """
     blocks = sums.shape[-1]
-    counts = resampled_counts(blocks).T
     scaled = (sums - sums.mean(axis=-1, keepdims=True)) / np.maximum(standard_error(sums), ROUNDING)[..., None]
-    totals, variances = scaled @ counts, (scaled**2 * (blocks / (blocks - 1))) @ counts
+    totals, variances = resampled_totals(scaled), resampled_totals(scaled**2 * (blocks / (blocks - 1)))
     variances -= totals**2 / (blocks - 1)
     # A resample that misses the few blocks that vary has next to no error, and would score without bound.
     return np.divide(totals, np.sqrt(np.maximum(variances, 0.01, out=variances), out=variances), out=totals)
@@ -76,7 +85,7 @@ def null_scores(sums: NDArray) -> NDArray[np.float64]:
 
 def share_as_high(null: NDArray, scores: NDArray) -> NDArray[np.float64]:
     """The p-value of each of `scores` among its resamples' scores."""
-    return (1 + np.count_nonzero(null >= scores[..., None], axis=-1)) / (RESAMPLES + 1)
+    return (1 + (null >= scores.astype(null.dtype)[..., None]).sum(axis=-1, dtype=np.int16)) / (RESAMPLES + 1)
 
 
 def p_values(sums: NDArray, null: NDArray) -> NDArray[np.float64]:
@@ -88,7 +97,9 @@ def p_values(sums: NDArray, null: NDArray) -> NDArray[np.float64]:
     scores = np.asarray(totals / np.maximum(errors, ROUNDING))
     normal = np.vectorize(math.erfc)(scores / math.sqrt(2)) / 2
     certain = np.where(totals > 1e-9, 1 / (RESAMPLES + 1), 1.0)
-    return np.where(errors < ROUNDING, certain, np.maximum(share_as_high(null, scores), normal))
+    return np.where(
+        (errors < ROUNDING) | (abs(totals) + errors < 1e-9), certain, np.maximum(share_as_high(null, scores), normal)
+    )
 
 
 def bootstrap_total(series: NDArray) -> Total:

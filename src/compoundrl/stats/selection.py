@@ -12,12 +12,12 @@ from compoundrl.stats.bootstrap import (
     ROUNDING,
     null_scores,
     p_values,
-    resampled_counts,
+    resampled_totals,
     share_as_high,
     standard_error,
 )
 
-BATCH = 128
+BATCH = 256
 """Series whose resamples are held at once."""
 PARTS = 12
 """Of the span, for the probability of overfitting. They make 924 halves."""
@@ -40,7 +40,7 @@ def step_down(sums: Sequence[NDArray]) -> tuple[NDArray[np.float64], NDArray[np.
         errors = standard_error(stacked)
         scores[alike], varies[alike] = stacked.sum(axis=1) / (errors + ROUNDING), errors >= ROUNDING
     order = np.argsort(scores, kind="stable")
-    alone, steps, highest = np.empty(len(sums)), np.zeros(len(sums)), np.full(RESAMPLES, -np.inf)
+    alone, steps, highest = np.empty(len(sums)), np.zeros(len(sums)), np.full(RESAMPLES, -np.inf, np.float32)
     for (length, _), places in groupby(range(len(sums)), lambda place: (lengths[order[place]], place // BATCH)):
         batch = order[list(places)]
         stacked = np.array([sums[index] for index in batch])
@@ -50,7 +50,7 @@ def step_down(sums: Sequence[NDArray]) -> tuple[NDArray[np.float64], NDArray[np.
         hopeless = -np.sqrt(2 * np.log(np.log(length)))
         for row, index in zip(null, batch, strict=True):
             if varies[index]:
-                np.maximum(highest, row + scores[index] if scores[index] < hopeless else row, out=highest)
+                np.maximum(highest, row + float(scores[index]) if scores[index] < hopeless else row, out=highest)
             row[:] = highest
         steps[batch] = share_as_high(null, scores[batch]) * varies[batch]
     steps[order[::-1]] = np.maximum.accumulate(steps[order[::-1]])
@@ -62,12 +62,12 @@ def tied_with(sums: NDArray) -> NDArray[np.bool_]:
 
     These are Hsu's multiple comparisons with the best, on the bootstrap: 19 times in 20 they hold the true best.
     """
-    counts, highest, scores = resampled_counts(sums.shape[1]).T, np.zeros(RESAMPLES), []
+    highest, scores = np.zeros(RESAMPLES), []
     for first in range(0, len(sums), BATCH):
         gaps = sums[first : first + BATCH] - sums[0]
         gaps /= np.maximum(standard_error(gaps), 1e3 * ROUNDING)[:, None]
         scores.append(-gaps.sum(axis=1))
-        np.maximum(highest, ((gaps - gaps.mean(axis=1, keepdims=True)) @ counts).max(axis=0), out=highest)
+        np.maximum(highest, resampled_totals(gaps - gaps.mean(axis=1, keepdims=True)).max(axis=0), out=highest)
     return np.concatenate(scores) <= max(np.quantile(highest, 0.95), 1.645)
 
 

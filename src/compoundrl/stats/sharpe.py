@@ -13,7 +13,8 @@ NORMAL = NormalDist()
 
 def moments(returns: NDArray) -> tuple[float, float, float] | None:
     """The Sharpe ratio, skew and kurtosis of `returns`; None if they do not vary."""
-    count, mean = len(returns), float(returns.mean())
+    count = len(returns)
+    mean = float(returns.sum()) / count
     centred = returns - mean
     squares = centred * centred
     variance = float(squares.sum()) / count

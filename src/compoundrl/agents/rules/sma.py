@@ -46,7 +46,8 @@ class MovingAverage:
     def _sides(self, close: NDArray, short: bool) -> NDArray:
         sides, window = np.zeros(len(close)), self.window
         if len(close) >= window:
-            totals = np.append(0, close).cumsum()
+            totals = np.zeros(len(close) + 1)
+            close.cumsum(out=totals[1:])
             above = window * close[window - 1 :] - (totals[window:] - totals[:-window])
             rounding = 2e-16 * window * totals[window:]  # of the running totals; a flat price is on neither side
             sides[window - 1 :] = above > rounding
