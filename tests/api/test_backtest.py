@@ -118,7 +118,7 @@ def test_an_asset_whose_prices_end_is_sold_at_its_last_and_reported():
 def test_a_jump_in_closes_is_named_with_its_share_of_the_profit():
     closes = 100 * np.exp(np.random.default_rng(0).normal(0, 0.002, 300).cumsum())
     closes[200:] *= 2 / (closes[200] / closes[199])
-    notes = always(daily(close=closes))["notes"]
+    notes = always(daily(close=closes), splits="accept")["notes"]
     assert any("+100.0%" in note and "of the whole log growth" in note for note in notes)
 
 
@@ -143,4 +143,4 @@ def test_a_jump_before_the_first_order_is_not_counted():
 
 def test_a_drawdown_is_measured_from_its_peak_however_long_ago_that_was():
     prices = pd.DataFrame({"close": np.r_[100, 100, np.geomspace(200, 50, 50_000)]})
-    assert always(prices)["max_drawdown"] == pytest.approx(0.75)
+    assert always(prices, splits="accept")["max_drawdown"] == pytest.approx(0.75)

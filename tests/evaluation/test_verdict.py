@@ -34,7 +34,7 @@ def test_at_the_break_even_fee_the_best_baseline_catches_up(trend, scripted):
 def test_a_gain_that_needs_the_very_next_bar_is_fragile():
     rng = np.random.default_rng(0)
     bouncing = rng.normal(0, 0.01, 4001).cumsum() + rng.choice([-0.005, 0.005], 4001)
-    result = crl.study(frame(np.expm1(np.diff(bouncing))), short=True, folds=2)
+    result = crl.study(frame(np.expm1(np.diff(bouncing))), short=True, folds=2, fee_bps=5, trust="stale")
     assert result.summary["strategy"]["log_growth"] > 1
     assert result.verdict == "fragile"
 
@@ -78,6 +78,6 @@ def test_no_lead_before_it_makes_up_for_ruin(scripted):
     returns = np.random.default_rng(0).normal(0, 0.05, 4000) + np.where(np.arange(4000) // 50 % 2, 0.05, -0.05)
     held = 3.0 * np.roll(np.arange(4000) // 50 % 2, -1)
     returns[-3] = -0.4
-    summary = crl.study(frame(returns), agent=scripted(held), max_leverage=3).summary
+    summary = crl.study(frame(returns), agent=scripted(held), max_leverage=3, trust="all").summary
     assert max(lead["p_value"] for lead in summary["evidence"]["leads"].values()) < 0.05
     assert (summary["verdict"], summary["strategy"]["ruined"]) == ("no-edge", True)

@@ -1,12 +1,15 @@
 """What the reader understood, as a record."""
 
+from itertools import islice
 from typing import Any
 
 import numpy as np
 
+from compoundrl.data.checks.trading import examined
 from compoundrl.data.prices import Prices, stamp
 from compoundrl.data.reading.reader import read_prices
 
+REFUSALS = 5
 GAP = 4.5
 """A gap is more than this many bar lengths, so a long weekend in a daily file is none."""
 
@@ -14,6 +17,7 @@ GAP = 4.5
 def inspect(source: Any, **options: Any) -> dict[str, Any]:
     """The span, columns and oddities of what `read_prices` reads. Rows, times and closes are the first symbol's."""
     prices = read_prices(source, **options)
+    corrected, refusals = examined(prices, ())
     assets = {symbol: _span(prices, index) for index, symbol in enumerate(prices.symbols)}
     return {
         **assets[prices.symbols[0]],
@@ -27,7 +31,7 @@ def inspect(source: Any, **options: Any) -> dict[str, Any]:
         **{name: prices.counts.get(name, 0) for name in ("dropped_rows", "repeated_rows", "crossed_quotes")},
         "jumps": [{"time": stamp(jump.time), "symbol": jump.symbol, "ratio": jump.ratio} for jump in prices.jumps],
         "assets": assets,
-        "notes": list(prices.notes),
+        "notes": [*corrected.notes, *(f"A study would stop here. {refusal}" for refusal in islice(refusals, REFUSALS))],
     }
 
 

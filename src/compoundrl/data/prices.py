@@ -26,6 +26,8 @@ class Jump:
     symbol: str
     ratio: float
     """The price at `time` over the one before."""
+    split: float | None = None
+    """If it looks like a split that awaits the user's word: the new shares for an old one."""
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -88,6 +90,10 @@ class Prices:
         """Those of open, high, low, close, volume and spread that exist."""
         return {name: table for name in FIELDS if (table := getattr(self, name)) is not None}
 
+    def trusts(self, check: str) -> bool:
+        """Whether the user has waived a check."""
+        return bool(self.trusted & {check, "all"})
+
     def marks(self) -> dict[str, Table]:
         """Those of the `MARKS` that exist."""
         return {name: table for name in MARKS if (table := getattr(self, name)) is not None}
@@ -106,7 +112,13 @@ class Prices:
 
     def to_frame(self) -> pd.DataFrame:
         """A DataFrame by time. With several assets its columns are (field, symbol)."""
-        tables = self.tables() | dict(self.columns)
+        # Dividends and the like that the prices hold already would count twice if the frame were read again.
+        used = [self.vendor[role] for role in self.vendor.keys() - {"funding"}] if "plain_close" in self.vendor else []
+        tables = self.tables() | {
+            name: table
+            for name, table in self.columns.items()
+            if not any(np.array_equal(table, other, equal_nan=True) for other in used)
+        }
         time = self.time.rename("time")
         if len(self.symbols) == 1:
             frame = pd.DataFrame({name: table[:, 0] for name, table in tables.items()}, index=time)

@@ -4,9 +4,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
+from compoundrl.data.checks.corrections import without_jumps
 from compoundrl.evaluation.backtest import Backtest
 from compoundrl.evaluation.cash_rates import at_another_cash_rate
-from compoundrl.evaluation.price_steps import at_half_a_step, coarse_notes, stepped_assets
+from compoundrl.evaluation.tick_size import at_half_a_tick, tick_notes
 
 
 @dataclass(frozen=True)
@@ -26,9 +27,9 @@ class StressTest:
     """What flatters a run's figures whatever its verdict, as sentences."""
 
 
-def _at_half_a_tick(run: Backtest) -> Backtest | None:
-    venue = at_half_a_step(run, stepped_assets(run))
-    return run.again(venue=venue) if venue else None
+def _without_jumps(run: Backtest) -> Backtest | None:
+    start = run.prices.time[run.first_bar]
+    return run.again(prices=without_jumps(run.prices)) if any(jump.time > start for jump in run.prices.jumps) else None
 
 
 STRESS_TESTS = {
@@ -40,9 +41,15 @@ STRESS_TESTS = {
     ),
     "stepped": StressTest(
         "Spread",
-        "when each trade pays half a price step, the least that a spread costs",
-        _at_half_a_tick,
-        doubts=lambda run: coarse_notes(run, stepped_assets(run)),
+        "when each trade pays half a tick, the least that a spread costs",
+        at_half_a_tick,
+        doubts=tick_notes,
+    ),
+    "without_jumps": StressTest(
+        "Jumps",
+        "without the jumps that may be splits or bad prints",
+        _without_jumps,
+        on_baselines=True,
     ),
     "low_cash_rate": StressTest(
         "Low rates",

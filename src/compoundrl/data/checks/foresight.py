@@ -1,33 +1,42 @@
 """Whether a series knows more about the returns that follow it than anything real does."""
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 CEILING = 0.35
 """No real forecast has this correlation with a bar's return. On daily bars it is a Sharpe ratio above 5."""
 SURE = 3.0
 """Standard errors by which an estimate must pass a ceiling."""
+OUTLIER = 4
+"""Multiples of the mean distance from the mean at which a value is cut off."""
 
 
 def standardised(values: NDArray) -> NDArray[np.float64]:
-    """`values` with mean 0 and deviation 1, outliers pulled in, and 0 for a blank."""
+    """`values` with mean 0 and deviation 1 along the last axis, outliers cut off, and 0 for a blank."""
     known = np.isfinite(values)
-    if not known.any():
-        return np.zeros(len(values))
-    values = values.clip(*np.quantile(values[known], [0.005, 0.995]))
-    centred = np.where(known, values - values[known].mean(), 0.0)
-    return centred / (centred.std() or 1.0)
+    count = np.maximum(known.sum(axis=-1, keepdims=True), 1)
+
+    def mean(values: NDArray) -> NDArray:
+        return values.sum(axis=-1, keepdims=True) / count
+
+    values = np.where(known, values, 0.0)
+    for _ in range(2):  # A wild outlier sways the first limit
+        values = (values - mean(values)) * known
+        limit = OUTLIER * mean(np.abs(values))
+        values = np.minimum(np.maximum(values, -limit), limit)
+    values = (values - mean(values)) * known
+    return values / np.maximum(np.sqrt(mean(values**2)), 1e-150)
 
 
-def is_beyond(correlation: float, count: int, ceiling: float = CEILING) -> bool:
+def is_beyond(correlation: ArrayLike, count: ArrayLike, ceiling: ArrayLike = CEILING) -> NDArray[np.bool_]:
     """Whether a `correlation` measured on `count` pairs is above `ceiling` by more than chance explains."""
-    return count > 30 and np.arctanh(min(correlation, 0.999)) - SURE / np.sqrt(count - 3) > np.arctanh(ceiling)
+    margin = SURE / np.sqrt(np.maximum(count, 4) - 3)
+    return np.greater(count, 30) & (np.arctanh(np.clip(correlation, 0, 0.999)) - margin > np.arctanh(ceiling))
 
 
 def foresight(signal: NDArray, returns: NDArray) -> float:
     """The correlation of `signal` with the `returns` that it claims to precede, if no real one is so high; else 0."""
     known = np.isfinite(signal) & np.isfinite(returns)
-    if not known.any():
-        return 0.0
-    correlation = float(np.mean(standardised(signal[known]) * standardised(returns[known])))
-    return correlation if is_beyond(abs(correlation), int(known.sum())) else 0.0
+    count = int(known.sum())
+    correlation = float(standardised(signal[known]) @ standardised(returns[known])) / max(count, 1)
+    return correlation if is_beyond(abs(correlation), count) else 0.0

@@ -10,7 +10,7 @@ SLACK = 1e-3
 
 def quality_notes(prices: Prices) -> tuple[str, ...]:
     """A sentence for each oddity."""
-    checks = (_outside_range, _missing_opens, _copied_opens, _interleaved, _long_gap)
+    checks = (_outside_range, _missing_opens, _interleaved, _long_gap)
     return tuple(note for check in checks if (note := check(prices)))
 
 
@@ -59,16 +59,3 @@ def _interleaved(prices: Prices) -> str:
 def _missing_opens(prices: Prices) -> str:
     count = 0 if prices.open is None else np.count_nonzero(np.isnan(prices.open))
     return f"There is no open on {counted(int(count), 'bar')}, where orders fill at the close." if count else ""
-
-
-def _copied_opens(prices: Prices) -> str:
-    """An open that is only the close before it, in a market that shuts overnight, is no price to trade at."""
-    if prices.open is None or len(prices) < 50 or not 200 < (prices.bars_per_year or 0) < 270:
-        return ""
-    share = np.mean((prices.open[1:] == prices.close[:-1]) & (prices.close[1:] != prices.close[:-1]))
-    if share < 0.3:
-        return ""
-    return (
-        f"The open equals the close before it on {share:.0%} of the bars. If it is a copy and not a traded "
-        "price, fills at it are optimistic; --columns open=none fills at the next close."
-    )

@@ -3,12 +3,12 @@
 from collections.abc import Container, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Literal, Self, TypeAlias
+from typing import Any, Literal, Self
 
 from compoundrl.core.errors import require
 from compoundrl.settings.fields import hold_to_annotations
 
-Check: TypeAlias = Literal["synthetic", "level", "stale", "prints", "leak", "lag", "all"]
+CHECKS = ("synthetic", "level", "stale", "prints", "leak", "lag", "all")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,7 +29,7 @@ class ReadOptions:
     """A file of the rates that a perpetual's longs paid, by time. Default: a column called funding, if any."""
     splits: Literal["stop", "adjust", "accept"] = "stop"
     """At a gap that looks like an unadjusted split: stop, adjust earlier prices, or accept it as a return."""
-    trust: tuple[Check, ...] = ()
+    trust: tuple[str, ...] = ()
     """Checks to skip, separated by commas: synthetic, level, stale, prints, leak, lag, or all. Default: none."""
     columns: tuple[str, ...] = ()
     """Which column is which, by name or number from 1, as time=Day,close=5,open=none. Default: by name."""
@@ -70,6 +70,8 @@ class ReadOptions:
             if isinstance(pairs := getattr(self, name), Mapping):
                 object.__setattr__(self, name, [f"{key}={value}" for key, value in pairs.items()])
         hold_to_annotations(self)
+        for name in self.trust:
+            require(name in CHECKS, f"--trust names {name!r}. Choose from: {', '.join(CHECKS)}.")
         require(0 <= self.skip_rows <= 100_000, f"--skip-rows is {self.skip_rows}. Give 0 to 100000.")
         for value in self.stamps:
             require(

@@ -10,6 +10,7 @@ import pandas as pd
 from compoundrl.core.errors import InputError, require
 from compoundrl.data.checks.asset import checked_asset
 from compoundrl.data.checks.jumps import with_jumps
+from compoundrl.data.checks.splits import without_splits
 from compoundrl.data.checks.trading import tradable
 from compoundrl.data.prices import Prices, counted
 from compoundrl.data.reading.assets.bars import to_bars
@@ -37,7 +38,7 @@ def read_prices(source: Any, *, features: Sequence[str] = (), **options: Any) ->
     """
     reading = _Reading(source, features, options)
     chosen, [first, *others] = reading.options, reading.sources
-    selects = chosen.chosen().keys() & {"symbols", "start", "end", "bar", "feature_file", "funding"}
+    selects = chosen.chosen().keys() & {"symbols", "start", "end", "bar", "splits", "feature_file", "funding"}
     if isinstance(first.content, Prices) and not (others or first.given or selects):
         return reading.checked(first.content)
     return reading.prices(reading.offers(nullcontext))
@@ -114,7 +115,10 @@ class _Reading:
         prices = to_bars(found, options.ticks) if isinstance(found, Rows) else found
         prices = replace(prices, symbols=(offer.symbol,), named=offer.named)
         if len(prices):
-            prices = checked_asset(prices, options.splits, offer.source.name) if isinstance(found, Rows) else prices
+            if isinstance(found, Rows):
+                prices = checked_asset(prices, options.splits, offer.source.name)
+            elif options.splits != "stop":
+                prices = without_splits(prices, options.splits, offer.source.name)
             for file in self.side_files:
                 join = file.funding if file.name == "funding" else file.features
                 prices = join(prices, options.at_end, self.symbols)

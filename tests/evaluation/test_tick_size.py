@@ -16,20 +16,20 @@ def swinging(steps):
 def test_a_lead_that_the_smallest_possible_spread_would_eat_is_fragile(scripted):
     prices = swinging(1)
     agent = scripted((BARS + 1) % 8 < 4)
-    summary = crl.study(prices, agent=agent).summary
+    summary = crl.study(prices, agent=agent, fee_bps=5).summary
     # A round trip gains one step of 1%, and pays half of one each way.
     assert summary["delayed"]["log_growth"] == pytest.approx(100 * (0.01 - 0.001), rel=0.03)
     assert summary["stepped"]["log_growth"] == pytest.approx(0, abs=0.02)
     assert summary["verdict"] == "fragile"
-    assert "half a price step" in summary["sentence"]
+    assert "half a tick" in summary["sentence"]
     assert "49.8 basis points" in summary["notes"][-1]
-    ranking = crl.compare(prices, {"swing": agent, "eg": "eg"}).summary
-    assert (ranking["verdict"], "half a price step" in ranking["sentence"]) == ("fragile", True)
+    ranking = crl.compare(prices, {"swing": agent, "eg": "eg"}, fee_bps=5).summary
+    assert (ranking["verdict"], "half a tick" in ranking["sentence"]) == ("fragile", True)
 
 
 def test_a_lead_of_many_steps_is_still_an_edge(scripted):
     prices = swinging(8)
-    summary = crl.study(prices, agent=scripted(BARS % 64 < 32)).summary
+    summary = crl.study(prices, agent=scripted(BARS % 64 < 32), fee_bps=5).summary
     assert 0 < summary["stepped"]["log_growth"] < summary["strategy"]["log_growth"]
     assert summary["verdict"] == "edge"
 
@@ -44,15 +44,15 @@ def test_closes_repeated_over_weekends_are_not_steps(scripted):
 def test_a_step_costs_more_where_the_price_is_low(scripted):
     low = BARS >= 800 + 3 * 128
     prices = pd.DataFrame({"close": np.where(low, 10.0, 20.0) + 0.1 * (BARS // 4 % 2)})
-    for bar, half in [(900, np.log(20.1 / 20) / 2), (1400, np.log(10.1 / 10) / 2)]:
+    for bar, half in [(900, np.log(20.1 / 20) / 2), (1500, np.log(10.1 / 10) / 2)]:
         # In and out again while the price rests.
-        summary = crl.study(prices, agent=scripted(bar == BARS), fee_bps=0).summary
+        summary = crl.study(prices, agent=scripted(bar == BARS), fee_bps=0, splits="accept").summary
         assert summary["stepped"]["final_equity"] == pytest.approx((1 - half) ** 2)
 
 
 def test_where_no_step_shows_the_fee_is_still_paid(scripted):
-    prices = swinging(1).assign(close=lambda frame: np.where(BARS < 1300, frame["close"], 100 + BARS % 3))
-    summary = crl.study(prices, agent=scripted(np.isin(BARS, [900, 1500])), fee_bps=10).summary
+    prices = swinging(1).assign(close=lambda frame: np.where(BARS < 1000, frame["close"], 100 + BARS % 3))
+    summary = crl.study(prices, agent=scripted(np.isin(BARS, [900, 1590])), fee_bps=10).summary
     # Of four trades, two pay half a step in place of the fee.
     cost = summary["strategy"]["log_growth"] - summary["stepped"]["log_growth"]
     assert cost == pytest.approx(2 * (np.log(1.01) / 2 - 0.001), rel=0.01)
@@ -60,4 +60,4 @@ def test_where_no_step_shows_the_fee_is_still_paid(scripted):
 
 def test_a_finer_step_at_the_end_does_not_hide_the_coarse_ones(scripted):
     prices = swinging(1).assign(close=lambda frame: np.where(BARS < 1568, frame["close"], 100 + BARS // 2 % 2 / 10))
-    assert crl.study(prices, agent=scripted((BARS + 1) % 8 < 4)).verdict == "fragile"
+    assert crl.study(prices, agent=scripted((BARS + 1) % 8 < 4), fee_bps=5).verdict == "fragile"

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from compoundrl.core.errors import InputError
-from compoundrl.data.reading.reader import read_prices
+from compoundrl.data.reading.reader import read_prices, read_tradable
 
 
 def market(volatility=0.01):
@@ -51,10 +51,22 @@ def test_a_bad_print_is_named_and_is_no_split(factor):
     assert [jump.time for jump in read_prices(frame).jumps] == list(frame.index[200:202])
 
 
-def test_a_bad_open_is_noted():
-    frame = market()
-    frame.iloc[200, 0] /= 2
-    assert "open lies far" in read_prices(frame).notes[0]
+def test_adjusted_closes_that_are_not_adjusted_hide_no_split():
+    frame = split(market(), 4)
+    with pytest.raises(InputError, match="4 for 1"):
+        read_prices(frame.assign(adj_close=frame["close"]))
+
+
+@pytest.mark.parametrize("ratio", [2, 4, 0.1, 100, 0.01])
+@pytest.mark.parametrize("bar", [None, "1w"])
+def test_a_split_in_closes_stops_trading_until_it_is_adjusted(ratio, bar):
+    close = split(market(), ratio)["close"]
+    with pytest.raises(InputError, match=r"2020-10-07.*--splits adjust"):
+        read_tradable(close, bar=bar)
+    adjusted = read_tradable(read_prices(close), splits="adjust")
+    np.testing.assert_allclose(adjusted.close[:, 0], market()["close"])
+    np.testing.assert_allclose(adjusted.traded_close[:, 0], close)
+    assert len(read_tradable(read_prices(close), start="2020-10-07")) == 100
 
 
 def test_real_crashes_pass(shared_data):

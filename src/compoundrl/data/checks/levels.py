@@ -1,0 +1,66 @@
+"""Levels that cannot be bought and held: a volatility index, a yield, an indicator."""
+
+import re
+
+import numpy as np
+
+from compoundrl.data.checks.series import SAMPLE, Bars, is_rounded, volatility
+
+WILD = 0.028
+"""The volatility a bar from which a level that always comes back would make its holder rich."""
+SURE, LIKELY = 4.3, 3.0
+"""The t-statistics of a pull to the mean that a random walk shows once in 2,000 times, and once in 30."""
+
+VOLATILITY = (
+    r"\b(v?vix(cls|9d|[136]m)?|v[xj][ndov](cls)?|[ro]vx|gvz|v[12]x|v2tx|vstoxx|vdax|indiavix|dvol|volatility)\b"
+)
+YIELD = (
+    r"\b(yields?|yld|ytm|pct|percent|rendite|zins|libor|sofr|e[ou][nr]i(a|bor)|fed ?funds|(interest|policy) rate|"
+    r"(dgs|dtb|gs|usgg)\d+\w*|tnx|irx|fvx|tyx|[a-z]{0,4}\d\d?y(r|ears?)?|y\d\d?)\b"
+)
+INDICATOR = r"\b(rsi|stoch(astic)?|adx|atr|mfi|oscillator|ratio|sentiment|vol|iv)\d*\b"
+HELD = r"\b(fund|etf|etn|fut|futures?|nav|high|dividend|return|tr)\b"
+"""Words that name something that can be held, whatever else the name says."""
+
+
+@np.errstate(all="ignore")
+def level(bars: Bars) -> str:
+    """Why this series cannot be held, or nothing.
+
+    A name alone is no evidence, since RSI is also a share and VIX a future: the numbers must fit it.
+    """
+    name = re.sub(r"[\W_]+", " ", bars.symbol.casefold())
+    name = "" if re.search(HELD, name) else name
+    close, each_bar = bars.close, volatility(bars.close)
+    if not np.isfinite(each_bar):
+        return ""
+    yearly, wild = each_bar * np.sqrt(bars.per_year), False
+    if re.search(VOLATILITY, name) and yearly > 0.4 and close.min() > 3 and close.max() < 400 and is_rounded(close, 2):
+        cause = "it is named and quoted as a volatility index"
+    elif re.search(YIELD + r"|^rate$" * (len(bars.prices.symbols) > 1), name) and close.max() < 25 and yearly > 0.05:
+        cause = "it is named and quoted as a yield or a rate of interest"
+    elif (wild := each_bar > WILD and yearly > 0.4) or re.search(INDICATOR, name):
+        pull = _pull(bars)
+        if pull < (LIKELY if re.search(f"{INDICATOR}|{VOLATILITY}", name) else SURE if wild else np.inf):
+            return ""
+        cause = (
+            f"it moves by {each_bar:.1%} a bar, yet always comes back to about {np.median(close):.3g} "
+            f"(t = {pull:.1f}), as a volatility index or an indicator does"
+        )
+    else:
+        return ""
+    return (
+        f"{bars.symbol} is a level that cannot be bought and held: {cause}. Beside other prices, give --features "
+        f"{bars.symbol} to let the agent see it, or leave it out with --symbols. --trust level trades it as a price."
+    )
+
+
+def _pull(bars: Bars) -> float:
+    """The t-statistic with which the level foretells a move back. Skipping a bar leaves bid-ask bounce out."""
+    levels = np.log(bars.close[-4 * SAMPLE :])
+    distance = levels[:-2] - levels.mean()
+    if np.count_nonzero(np.diff(distance > 0)) < 12 or len(np.unique(levels[:SAMPLE])) < 30:
+        return 0.0
+    moves = np.diff(levels)[1:]
+    products = distance * (moves - moves.mean())
+    return float(-products.sum() / np.sqrt(products @ products))

@@ -1,0 +1,143 @@
+"""One asset's own bars, and the measures of their moves that several checks share."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property, wraps
+from typing import Self, TypeAlias, TypeVar
+from weakref import WeakKeyDictionary
+
+import numpy as np
+from numpy.typing import NDArray
+
+from compoundrl.data.prices import YEAR, Prices, spoken
+
+Values: TypeAlias = NDArray[np.float64]
+Indices: TypeAlias = NDArray[np.intp]
+Flags: TypeAlias = NDArray[np.bool_]
+Found = TypeVar("Found")
+
+NEARBY = 32
+"""Moves on each side of a bar that show its volatility."""
+ENOUGH = 8
+"""Fewer moves than this show no volatility."""
+SAMPLE = 16_384
+"""Bars that are enough for a statistic, however long the file."""
+CHUNK = 1 << 16
+
+
+@dataclass(frozen=True)
+class Bars:
+    """The bars on which one asset has a price."""
+
+    prices: Prices
+    asset: int
+    rows: Indices | slice
+
+    @classmethod
+    def each(cls, prices: Prices) -> Iterator[Self]:
+        """Those of each asset that has two or more, without the stale ones."""
+        for asset, fillable in enumerate(prices.fillable.T):
+            if np.count_nonzero(fillable) > 1:
+                yield cls(prices, asset, slice(None) if fillable.all() else np.flatnonzero(fillable))
+
+    def __len__(self) -> int:
+        return len(self.close)
+
+    def field(self, name: str) -> Values | None:
+        """The opens, say, if this asset has any."""
+        if (table := getattr(self.prices, name)) is None:
+            return None
+        values = table[self.rows, self.asset]
+        return None if np.isnan(values[0]) and np.isnan(values).all() else values
+
+    @cached_property
+    def close(self) -> Values:
+        """The closes."""
+        return self.prices.close[self.rows, self.asset]
+
+    @cached_property
+    def moves(self) -> Values:
+        """The log return from each close to the next."""
+        return np.log(self.close[1:] / self.close[:-1])
+
+    @property
+    def symbol(self) -> str:
+        """The asset's name."""
+        return self.prices.symbols[self.asset]
+
+    @property
+    def per_year(self) -> float:
+        """How many of these bars make a year. Numbered rows are taken for trading days."""
+        if not self.prices.bars_per_year:
+            return 252
+        first, last = self.prices.stamps[self.row(np.array([0, len(self) - 1]))]
+        return (len(self) - 1) / max((last - first) / YEAR.to_timedelta64(), 1e-12)
+
+    def row(self, bars: Indices) -> Indices:
+        """The rows of `prices` that some of these bars are on."""
+        return bars if isinstance(self.rows, slice) else self.rows[bars]
+
+    def time(self, bar: int) -> str:
+        """A bar's time, for a sentence."""
+        return str(spoken(self.prices.time[self.row(np.array([bar]))[0]]))
+
+
+def once_for_each(measure: Callable[[Prices], Found]) -> Callable[[Prices], Found]:
+    """`measure`, remembered for as long as the prices live. A grid of strategies asks once for each of them."""
+    known: WeakKeyDictionary[Prices, Found] = WeakKeyDictionary()
+
+    @wraps(measure)
+    def remembered(prices: Prices) -> Found:
+        if prices not in known:
+            known[prices] = measure(prices)
+        return known[prices]
+
+    return remembered
+
+
+def windows(count: int, length: int, most: int = SAMPLE) -> Indices:
+    """(windows, length): runs of indices below `count`, evenly spread, that cover all of them or `most`."""
+    length = min(length, count)
+    starts = np.linspace(0, count - length, min(-(-count // length), max(most // length, 1)))
+    return starts.astype(np.intp)[:, None] + np.arange(length)
+
+
+def far_apart(after: Values, before: Values, least: float) -> Indices:
+    """Where the logs of the two differ by `least` or more. Chunks stay in the processor's cache."""
+    found, factor = [np.empty(0, np.intp)], np.exp(least)
+    for start in range(0, len(after), CHUNK):
+        ratio = after[start : start + CHUNK] / before[start : start + CHUNK]
+        if not (ratio.max() < factor and ratio.min() > 1 / factor):
+            found.append(start + np.flatnonzero((ratio >= factor) | (ratio <= 1 / factor)))
+    return np.concatenate(found)
+
+
+def volatility(close: Values) -> float:
+    """The deviation of log returns, from the median size of those that are not 0. Jumps do not sway it."""
+    step = len(close) // 4096 + 1
+    sizes = np.abs(np.log(close[1::step] / close[:-1:step]))
+    return float(_deviations(sizes[None])[0]) if len(sizes) else np.inf
+
+
+def volatility_near(close: Values, bars: Indices, first: int = -NEARBY, last: int = NEARBY) -> Values:
+    """The same for each of `bars`, from the closes that lie `first` to `last` bars after it."""
+    near = close.take(bars[:, None] + np.arange(first, last + 1), mode="clip")
+    return _deviations(np.abs(np.log(near[:, 1:] / near[:, :-1])))
+
+
+def _deviations(sizes: Values) -> Values:
+    sizes = np.sort(sizes, axis=1)
+    moving = (sizes > 1e-7).sum(axis=1)
+    middle = np.minimum(sizes.shape[1] - (moving + 1) // 2, sizes.shape[1] - 1)
+    return np.where(moving >= ENOUGH, 1.4826 * sizes[np.arange(len(sizes)), middle], np.inf)
+
+
+def is_rounded(values: Values, decimals: int) -> bool:
+    """Whether `values` have at most so many decimals, but for the noise of single precision."""
+    scaled = values[:: len(values) // 4096 + 1] * 10.0**decimals
+    return not (np.abs(scaled - np.round(scaled)) > np.minimum(1.2e-7 * np.abs(scaled), 0.1)).any()
+
+
+def trailing_mean(values: NDArray, span: int) -> Values:
+    """The mean of the latest `span` values, at each."""
+    return np.convolve(values, np.ones(span))[: len(values)] / np.arange(1, len(values) + 1).clip(max=span)

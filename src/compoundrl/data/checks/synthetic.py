@@ -1,0 +1,127 @@
+"""Series that nobody traded at: averaged, smoothed, interpolated, or drawn as a chart's bricks and lines.
+
+Each is made from prices with hindsight or with memory, so its next move is far too easy to foretell.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from compoundrl.data.checks.foresight import CEILING, is_beyond, standardised
+from compoundrl.data.checks.series import Bars, Indices, Values, windows
+
+WINDOW = 256
+"""Bars that are scaled together, so that wild times do not drown the calm ones."""
+WINDOW_CEILING = 0.6
+"""For one window alone. Old daily indices come near 0.5 for a year."""
+BRICKS = 4096
+"""Bars that are enough to show a chart of bricks."""
+LEAST_TURNS = 6
+"""A line that turns less often was drawn by hand, and deceives nobody."""
+CASH_LIKE = 0.02
+"""A fund whose falls, or rises, add up to less than this a year is as smooth as interest, and cannot be timed."""
+
+
+@np.errstate(all="ignore")
+def synthetic(bars: Bars) -> str:
+    """Why nobody can have traded at these prices, or nothing."""
+    at = windows(len(bars) - 1, WINDOW)
+    moves = np.log(bars.close[at + 1] / bars.close[at])
+    one_way = min(moves.clip(min=0).mean(), -moves.clip(max=0).mean())
+    if np.count_nonzero(np.diff(moves[moves != 0] > 0)) < LEAST_TURNS or one_way * bars.per_year < CASH_LIKE:
+        return ""
+    high, low = bars.field("high"), bars.field("low")
+    if high is not None and low is not None and (locked := high[at + 1] == low[at + 1]).mean() < 0.5:
+        moves = np.where(locked, np.nan, moves)  # A locked limit foretells the next bar, but takes no order
+    cause = _bricks(bars, moves) or _foretold(bars, at, moves) or _interpolated(bars, at, moves) or _zigzag(moves)
+    return cause and (
+        f"{bars.symbol} is no price that anyone traded at: {cause}. Give the traded prices, leave it out with "
+        "--symbols, or give --trust synthetic to trade it as it is."
+    )
+
+
+def _foretold(bars: Bars, at: Indices, moves: Values) -> str:
+    for earlier, later, finding in _pairs(bars, at, moves):
+        products, counts = (earlier * later).sum(axis=1), np.isfinite(moves).sum(axis=1)
+        whole, each = products.sum() / counts.sum(), products / np.maximum(counts, 1)
+        if is_beyond(whole, min(counts.sum(), len(bars)), CEILING):
+            return finding.format(f"a correlation of {whole:.2f}")
+        if (beyond := is_beyond(each, counts, WINDOW_CEILING)).any():
+            window = beyond.argmax()
+            span = f"from {bars.time(at[window, 0])} to {bars.time(at[window, -1])}"
+            return finding.format(f"a correlation of {each[window]:.2f} {span}")
+    return ""
+
+
+def _pairs(bars: Bars, at: Indices, moves: Values) -> Iterator[tuple[Values, Values, str]]:
+    """What is known before an order fills, beside what comes after."""
+    if (opens := bars.field("open")) is not None:
+        opened, closed, blank = opens[at + 1], bars.close[at + 1], 0 * moves
+        body = standardised(np.log(closed / opened) + blank)
+        held = standardised(np.log(opened / opens[at]) + np.roll(blank, 1, axis=1))
+        charted = "as in Heikin-Ashi, Renko or line-break bars"
+        yield body[:, :-2], held[:, 2:], f"each bar foretells the move from the next open ({{}}), {charted}"
+        gap = standardised(np.round(np.log(opened / bars.close[at]), 7) + blank)
+        yield gap, body, f"each open foretells its own bar's close ({{}}), {charted}"
+    scores = standardised(moves)
+    smooth = "foretells the next ({}), as in a series that is averaged, smoothed or interpolated"
+    yield scores[:, :-1], scores[:, 1:], f"each move {smooth}"
+    totals = scores.cumsum(axis=1)
+    yield standardised(totals[:, 5:-1] - totals[:, :-6]), scores[:, 6:], f"the move over five bars {smooth}"
+
+
+def _interpolated(bars: Bars, at: Indices, moves: Values) -> str:
+    """A filled gap is a straight line, so the moves into and out of a filled bar are equal.
+
+    Ticks and coin tosses make moves equal too, but as often when they are opposite or far apart.
+    """
+
+    def equal(others: Values) -> np.ndarray:
+        return np.abs(moves - others) < 0.03 * np.abs(moves)
+
+    following = np.roll(moves, -1, axis=1)
+    straight = equal(following)
+    count, chance = straight.sum(), max(equal(-following).sum(), equal(np.roll(moves, -37, axis=1)).sum())
+    if count < 2 * chance + 5 * np.sqrt(chance + 10):
+        return ""
+    clearest = 1 + int(at.flat[np.where(straight, np.abs(following / moves - 1), np.inf).argmin()])
+    return (
+        f"{count / moves.size:.0%} of its closes lie halfway between their neighbours, as at {bars.time(clearest)}, "
+        "so gaps in it were interpolated"
+    )
+
+
+def _bricks(bars: Bars, moves: Values) -> str:
+    """A bar that ends once the price has gone a set distance ends at a price that the chart chose."""
+    close = bars.close[:BRICKS]
+    high, low = (values if values is None else values[:BRICKS] for values in map(bars.field, ("high", "low")))
+    if len(close) < 50 or bars.field("spread") is not None:
+        return ""
+    if high is not None and low is not None and _are_one_size(high - low):
+        at_an_end = np.isclose(close, high, 1e-7) | np.isclose(close, low, 1e-7)
+        if at_an_end.mean() > 0.9 and len(np.unique(close)) > 10:
+            return "its bars all have one range and close at an end of it, as range or Renko bars do"
+    rising = np.diff(close) > 0
+    persists = (rising[1:] == rising[:-1]).mean() - rising.mean() ** 2 - (~rising).mean() ** 2
+    if persists > 2 / np.sqrt(len(close)) and (
+        _are_one_size(np.abs(np.diff(close))) or (_are_one_size(np.abs(moves)) and _is_untimed(bars))
+    ):
+        return "it moves by one or two bricks on every bar, and mostly goes on as it went, as Renko bars do"
+    return ""
+
+
+def _are_one_size(sizes: Values) -> bool:
+    multiples = sizes / (np.sort(sizes, axis=None)[sizes.size // 10] or np.nan)
+    return bool(((np.abs(multiples - 1) < 0.03) | (np.abs(multiples - 2) < 0.06)).mean() > 0.9)
+
+
+def _is_untimed(bars: Bars) -> bool:
+    return bars.prices.dated and np.mean(bars.prices.gaps == bars.prices.bar_seconds) < 0.5
+
+
+def _zigzag(moves: Values) -> str:
+    """Bid-ask bounce turns two times in three at most, or else by one spread each time."""
+    sizes = np.abs(moves)
+    if moves.size < 50 or (moves[:, 1:] * moves[:, :-1] < 0).mean() < 0.95 or sizes.std() < 0.3 * sizes.mean():
+        return ""
+    return "it turns on every bar, as the peaks and troughs of a Kagi or zigzag chart do, or rows of two assets"

@@ -1,0 +1,81 @@
+"""The least that a trade costs, as the prices show it: half a tick, or half of the bounce between bid and ask."""
+
+from collections.abc import Callable
+
+import numpy as np
+import pandas as pd
+
+from compoundrl.data.checks.foresight import standardised
+from compoundrl.data.checks.series import Bars, Values, once_for_each, trailing_mean, volatility
+from compoundrl.data.prices import Prices, Table
+from compoundrl.settings.costs import DEFAULT_FEE_BPS
+
+STRETCH = 128
+"""Bars that are measured together. As a share of the price, a tick grows as the price falls."""
+REPEATS = 0.1
+"""The share of closes that must repeat for a tick to show."""
+NIL = 0.05
+"""A move of this share of the mean move is a repeat, in prices that were since rescaled bar by bar."""
+BOUNCE = 0.1
+"""Real daily indices reverse this share of a move, with no spread to speak of."""
+MEMORY = 32
+"""Stretches over which bounce is measured."""
+FAR_ABOVE = 2e-4 * DEFAULT_FEE_BPS
+"""The half spread from which the default fee is plainly too low."""
+
+
+@once_for_each
+def half_ticks(prices: Prices) -> Table | None:
+    """Half of the tick size that each bar's past shows, as a share of the price; 0 for none; None if never any."""
+    return _table(prices, lambda moves: _ticks(np.abs(moves)) / 2)
+
+
+@once_for_each
+def implied_fees(prices: Prices) -> Table | None:
+    """The same for the tick or the bounce, whichever is wider, and only where it is far above the default fee."""
+
+    def estimate(moves: Values) -> Values:
+        halves = np.maximum(_ticks(np.abs(moves)) / 2, _bounces(moves))
+        return halves * (halves > FAR_ABOVE)
+
+    return None if prices.trusts("all") else _table(prices, estimate, FAR_ABOVE / 4)
+
+
+def _table(prices: Prices, estimate: Callable[[Values], Values], least_volatility: float = 0.0) -> Table | None:
+    """An asset with a quoted spread needs no estimate."""
+    table = None
+    for bars in Bars.each(prices):
+        if len(bars) < STRETCH // 2 or bars.field("spread") is not None or volatility(bars.close) < least_volatility:
+            continue
+        length = min(STRETCH, len(bars.moves))
+        halves = estimate(bars.moves[: len(bars.moves) // length * length].reshape(-1, length))
+        if halves.any():
+            table = np.zeros(prices.close.shape) if table is None else table
+            # Each stretch prices the next. The first has only itself.
+            starts = bars.row(length * np.arange(2, len(halves) + 1))
+            table[:, bars.asset] = np.repeat(halves, np.diff(np.r_[0, starts, len(prices)]))
+    return table
+
+
+def _ticks(sizes: Values) -> Values:
+    """Closes also repeat over holidays. But only on a grid is there no move between none and one tick."""
+    sizes = np.sort(sizes, axis=1)
+    length = sizes.shape[1]
+    nil = (sizes <= NIL * sizes.mean(axis=1, keepdims=True)).sum(axis=1)
+    if not (repeating := trailing_mean(nil, 4) > REPEATS * length).any():
+        return np.zeros(len(sizes))
+    smallest, tick = (
+        sizes[np.arange(len(sizes)), np.minimum(nil + (length - nil) * share // 100, length - 1)] for share in (3, 12)
+    )
+    evenness = pd.Series(smallest / np.where(tick > 0, tick, np.nan)).rolling(8, min_periods=1).median().to_numpy()
+    return np.where(repeating & (evenness > 0.7), tick, 0.0)
+
+
+def _bounces(moves: Values) -> Values:
+    """Roll's (1984) estimate. Bounce undoes part of the last move only, and reversion part of the earlier ones too."""
+    scores = standardised(moves)
+    first, second = (trailing_mean((scores[:, lag:] * scores[:, :-lag]).mean(axis=1), MEMORY) for lag in (1, 2))
+    error = 1 / np.sqrt(moves.shape[1] * np.arange(1, len(moves) + 1).clip(max=MEMORY))
+    bouncing = -first + 2 * np.minimum(second + error, 0) > BOUNCE + 3 * error
+    deviation = 1.25 * trailing_mean(np.abs(moves).mean(axis=1), 2)
+    return np.where(bouncing, deviation * np.sqrt((-first).clip(0, 0.5)), 0.0)

@@ -1,0 +1,111 @@
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import compoundrl as crl
+from compoundrl.data.checks.trading import corrected
+from compoundrl.data.reading.reader import read_tradable
+
+
+def read(frame, **options):
+    return read_tradable(frame, features=["x"] * ("x" in frame), wide="AAA" in frame or None, **options)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_honest_prices_pass_and_fill_on_every_bar(forms, seed):
+    for name, form in forms.HONEST.items():
+        prices = read(form(np.random.default_rng(seed), 1500))
+        assert prices.fillable.all() or name == "coarse ticks", name
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_false_prices_are_refused_with_an_option_that_lets_them_pass(forms, seed):
+    for name, (check, form) in forms.FALSE.items():
+        frame = form(np.random.default_rng(seed), 2500)
+        option, value = ("splits", "accept") if check == "splits" else ("trust", check)
+        with pytest.raises(crl.InputError, match=f"--{option} {value}"):
+            read(frame)
+        assert len(read(frame, **{option: value})) == len(frame), name
+
+
+@given(st.lists(st.sampled_from([50, 100, 100, 110, 200]), min_size=2, max_size=8))
+def test_a_few_rows_made_by_hand_are_traded_as_they_stand(closes):
+    prices = read_tradable(pd.DataFrame({"close": closes}, dtype=float))
+    assert prices.fillable.all()
+    assert prices.close[:, 0].tolist() == closes
+
+
+def test_all_that_trades_refuses_what_inspect_only_describes(forms, random, tmp_path, cli, cli_json):
+    file = tmp_path / "average.csv"
+    forms.averaged(random, 500).to_csv(file)
+    for command in (["study"], ["kelly"], ["compare", "--agents", "eg,ons"], ["backtest", "--positions", file]):
+        status, _, error = cli(command[0], file, *command[1:])
+        assert (status, "--trust synthetic" in error) == (2, True), command
+    assert "A study would stop here" in cli_json("inspect", file)["notes"][-1]
+    assert cli("kelly", file, "--trust", "level,synthetic")[0] == 0
+
+
+def test_trust_stays_with_prices_that_were_read(forms, random):
+    frame = forms.averaged(random, 500)
+    assert len(read_tradable(crl.read_prices(frame, trust="synthetic"), start="1996-01-01")) < 300
+    with pytest.raises(crl.InputError, match="smoothed"):
+        read_tradable(crl.read_prices(frame))
+
+
+def test_a_locked_limit_is_not_taken_for_smoothing(random):
+    moves = random.normal(0, 0.01, 1500)
+    locked = np.arange(1500) % 30 < 4
+    moves[locked] = np.repeat(random.choice([-0.1, 0.1], 50), 4)
+    close = pd.Series(100 * np.exp(moves.cumsum()), pd.bdate_range("2020-01-01", periods=1500))
+    width = 1 + 0.005 * ~locked
+    assert len(read_tradable(pd.DataFrame({"high": close * width, "low": close / width, "close": close}))) == 1500
+
+
+def test_a_volatility_index_serves_as_a_feature(forms, random):
+    frame = forms.closes(forms.shocks(random, 600), "SPY").join(forms.volatility_level(random, 600, "VIX"))
+    with pytest.raises(crl.InputError, match=r"VIX is a level.*--features VIX"):
+        read_tradable(frame)
+    assert read_tradable(frame, features=["VIX"]).symbols == read_tradable(frame, symbols="SPY").symbols == ("SPY",)
+
+
+@pytest.mark.parametrize("name", ["RSI", "ATR", "VIX", "High yield fund", "EURIBOR", "US10Y"])
+def test_a_name_alone_refuses_nothing(name, market):
+    assert read_tradable({name: market}).symbols == (name,)
+
+
+def test_a_leak_is_refused_by_name_and_passes_once_shifted(market):
+    frame = market.assign(calm=np.sin(np.arange(600)), ahead=market["close"].shift(-3) / market["close"])
+    with pytest.raises(crl.InputError, match="feature ahead leaks"):
+        read_tradable(frame, features=["calm", "AHEAD"])
+    assert len(read_tradable(frame.assign(ahead=frame["ahead"].shift(3)), features=["ahead"])) == 600
+
+
+@pytest.mark.parametrize(
+    ("bar", "offset", "words"),
+    [("h", "5h", "5 hours"), ("min", "331min", "5 hours and 31 minutes"), ("h", "30min", "30 minutes")],
+)
+def test_the_offset_between_two_clocks_is_named(bar, offset, words, forms, random):
+    early = forms.candles(random, 1800).set_axis(pd.date_range("2024-01-01", periods=1800, freq=bar))
+    late = early.set_axis(early.index + pd.Timedelta(offset))
+    with pytest.raises(crl.InputError, match=f"late repeats the returns of early {words} later"):
+        read_tradable({"late": late, "early": early})
+
+
+def test_later_prices_do_not_change_which_earlier_bars_fill(forms, random):
+    true = forms.walk(random, 3000)
+    frame = true.mask((np.arange(3000) > 700)[:, None] & (random.random((3000, 1)) < 0.1)).ffill()
+    whole, cut = (corrected(crl.read_prices(frame[:stop])).fillable for stop in (3000, 1500))
+    assert not cut.all()
+    np.testing.assert_array_equal(whole[:1490], cut[:1490])
+
+
+def test_every_real_file_of_tradable_prices_passes(shared_data):
+    others = ("wti", "crypto_funding", "futures_carry", "us_yields", "vix")
+    for file in [*shared_data.glob("real/*.gz"), *shared_data.glob("markets/*.gz")]:
+        assert file.name.startswith(others) or read_tradable(file).fillable.any()
+    with pytest.raises(crl.InputError, match="volatility index"):
+        read_tradable(shared_data / "markets/vix.csv.gz")
+    with pytest.raises(crl.InputError, match="yield"):
+        read_tradable(shared_data / "markets/us_yields.csv.gz", symbols="treasury_10y_pct")
