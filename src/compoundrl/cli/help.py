@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 STUDY = "Study"
 FIRST = ("agent", "fee_bps", "short", "max_leverage", "benchmark", "features", "folds", "seeds", "seed")
 """The options that lead a study's help. Any other stands under the title of the class that declares it."""
-TITLES = {Costs: "Other costs, and fills"}
+TITLES = {Costs: "Other costs, the account, and fills"}
 REST = "Objective and size of the bet"
 
 

@@ -11,8 +11,10 @@ from numpy.typing import NDArray
 from compoundrl.core.account import Account, keep_books, may_borrow
 from compoundrl.core.errors import require
 from compoundrl.core.metrics import metrics
-from compoundrl.data.prices import YEAR, Prices, stamp
+from compoundrl.data.prices import YEAR, Prices, counted, spoken, stamp
 from compoundrl.markets.calendars import last_bars
+from compoundrl.markets.contracts import market_of
+from compoundrl.markets.ledger import Holdings, Ledger, Statement
 from compoundrl.markets.rates import default_rate_notes
 from compoundrl.markets.venue import Venue
 from compoundrl.settings.costs import Costs
@@ -28,7 +30,11 @@ class Backtest:
     first_bar: int
     account: Account
     orders: NDArray[np.float64]
-    """The positions that were asked for, from `first_bar` to the last bar."""
+    """The positions that were placed, from `first_bar` to the last bar."""
+    targets: NDArray[np.float64]
+    """The same before any was skipped for not paying its commission."""
+    statement: Statement | None
+    """The run in money and units, where it was kept so."""
 
     def again(
         self, prices: Prices | None = None, costs: Costs | None = None, venue: Venue | None = None, late: bool = False
@@ -82,9 +88,26 @@ class Backtest:
             notes.append("Optimistic: orders fill at the very close that they were decided on, which no trader can do.")
         if not self.bars_per_year:
             notes.append("The times do not show how long a year is, so yearly figures are null. Give --bars-per-year.")
-        if may_borrow(self.account.positions):
+        if may_borrow(self.account.positions * [one.kind == "cash" for one in self.venue.instruments]):
             notes += default_rate_notes(self.costs, bool(self.bars_per_year))
-        return notes + self._ended() + self._jumps()
+        return notes + self._unfilled() + self._ended() + self._jumps()
+
+    def _unfilled(self) -> list[str]:
+        if self.statement is None:
+            return []
+        notes, fills, locks = [], self.statement.fills, self.venue.locks
+        if locks is not None and (count := int(np.count_nonzero(locks[self.first_bar :]))):
+            notes.append(f"Purchases waited at a locked limit up, and sales at one down, in {counted(count, 'bar')}.")
+        if len(calls := fills.loc[fills["forced"], "time"].unique()):
+            first = spoken(calls[0])
+            notes.append(
+                f"Equity fell below the margin {counted(len(calls), 'time')}, first at {first}, and all was sold."
+            )
+        never = (np.nan_to_num(self.targets[:-1]) != 0).any(axis=0) & ~self.account.traded.any(axis=0)
+        if self.costs.equity and never.any() and not self.account.ruined:
+            symbols = ", ".join(np.array(self.prices.symbols)[never][:10])
+            notes.append(f"{symbols} never traded: with this --equity no order came to a lot that pays its costs.")
+        return notes
 
     def _ended(self) -> list[str]:
         last, held = last_bars(self.prices), self.account.positions
@@ -114,12 +137,13 @@ class Backtest:
 
 
 def backtest(
-    prices: Prices, positions: NDArray, costs: Costs, venue: Venue | None = None, late: bool = False
+    prices: Prices, positions: NDArray, costs: Costs, venue: Venue | None = None, late: bool = False, skip: bool = False
 ) -> Backtest:
     """Execute `positions`, (bars, assets) and NaN for no order, on the last bars of `prices`.
 
     The run starts at the first order. Runs on the same prices and costs can share their `venue`. If
-    `late`, each order fills at its asset's second price after the decision, not its first.
+    `late`, each order fills at its asset's second price after the decision, not its first. With `skip`,
+    orders that do not pay their commission are left out, as an agent or a baseline would leave them.
     """
     venue = venue or Venue.of(prices, costs)
     skipped = int(np.isnan(positions).all(axis=1).argmin()) if np.isnan(positions[0]).all() else 0
@@ -129,10 +153,19 @@ def backtest(
         len(orders) and not np.isnan(orders[0]).all(),
         "No position can be filled: an order fills at the bar after its own. Give one before the last bar.",
     )
+    positions = positions[skipped:]
+    if venue.needs_ledger:
+        due = np.vstack([venue.executable(orders, late), positions[len(orders) :]]) if late else positions
+        opening = Holdings.opening(costs.equity or 1.0, np.zeros(positions.shape[1]))
+        statement = Ledger(prices, market_of(venue)).run(due, first, opening, skip)
+        placed = statement.orders if skip else positions
+        if skip:
+            placed[0] = np.nan_to_num(placed[0])  # so that the run still starts here
+        return Backtest(prices, costs, venue, first, statement.account(venue.delay), placed, positions, statement)
     orders = venue.executable(orders, late)
     borrows = may_borrow(orders)
     interest = venue.interest.cut(slice(first, None)) if borrows or costs.cash_rate else None
     account = keep_books(
         venue.path[first:], orders, venue.fee[first:], interest, venue.extremes(first) if borrows else None
     )
-    return Backtest(prices, costs, venue, first, account, positions[skipped:])
+    return Backtest(prices, costs, venue, first, account, positions, positions, None)

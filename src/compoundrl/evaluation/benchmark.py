@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from compoundrl.core.errors import InputError
 from compoundrl.data.prices import Prices, spoken
 from compoundrl.evaluation.backtest import Backtest, backtest
+from compoundrl.evaluation.pacing import on_schedule
 from compoundrl.markets.calendars import is_current
 from compoundrl.settings.mix import mix_of
 from compoundrl.settings.study import Settings
@@ -31,7 +32,7 @@ class Benchmark:
         return cls(prices, np.array(mix_of(settings.benchmark, "benchmark").weights(prices.symbols)))
 
     def run(self, settings: Settings, first: int) -> Backtest:
-        """Its books from bar `first` on, rebalanced at every bar."""
+        """Its books from bar `first` on, rebalanced as the other baselines are."""
         missing = ~is_current(self.prices)[first:] & (self.weights != 0)
         if missing.any():
             bar, asset = np.argwhere(missing)[0]
@@ -40,7 +41,8 @@ class Benchmark:
                 f"The benchmark {self.prices.symbols[asset]} has no prices at {spoken(self.prices.time[first + bar])}, "
                 f"which is judged. Give {'a later --start' if starts else 'an earlier --end'}, or another benchmark."
             )
-        return backtest(self.prices, np.broadcast_to(self.weights, missing.shape), settings)
+        orders = on_schedule(np.broadcast_to(self.weights, missing.shape), self.prices.time, first, settings)
+        return backtest(self.prices, orders, settings, skip=True)
 
 
 def _on_bars_of(traded: Prices, offered: Prices) -> Prices:

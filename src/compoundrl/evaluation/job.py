@@ -9,6 +9,7 @@ from typing import Self, TypeAlias
 import numpy as np
 
 from compoundrl.data.prices import Prices
+from compoundrl.evaluation.pacing import check_times
 from compoundrl.evaluation.policy import Policy
 from compoundrl.evaluation.policy_file import policy_bytes, read_policy
 from compoundrl.evaluation.strategy import Strategy
@@ -31,6 +32,7 @@ class Job:
     @classmethod
     def of(cls, prices: Prices, data_hash: str, strategy: Strategy) -> Self:
         """The job of running `strategy`."""
+        check_times(prices, strategy.settings)
         folds = strategy.folds(prices.time)
         folder = cache_folder("fits") if strategy.is_built_in else None
         key = hashlib.sha256(repr((data_hash, strategy.options, version("compoundrl"), version("jax"))).encode())

@@ -15,6 +15,7 @@ from compoundrl.evaluation.benchmark import Benchmark
 from compoundrl.evaluation.fitting import Fitted, cores, fit_all
 from compoundrl.evaluation.job import Job, digest
 from compoundrl.evaluation.leaks import objection
+from compoundrl.evaluation.pacing import paced
 from compoundrl.evaluation.policy import Policy
 from compoundrl.evaluation.result import Study, growth_by_fold
 from compoundrl.evaluation.strategy import Strategy
@@ -95,4 +96,4 @@ def walk(strategy: Strategy, history: History, folds: list[range], policies: Seq
             agent, seen, bars.start, held, strategy.settings, state
         )
     positions[0, np.isnan(positions[0])] = 0  # every run starts on this bar, in cash
-    return positions
+    return paced(positions, history.observed(len(history)), first, strategy.settings)

@@ -17,6 +17,7 @@ from compoundrl.evaluation.backtest import Backtest, backtest
 from compoundrl.evaluation.baselines import buy_and_hold, uniform
 from compoundrl.evaluation.benchmark import Benchmark
 from compoundrl.evaluation.judgement import Judgement
+from compoundrl.evaluation.pacing import on_schedule
 from compoundrl.evaluation.stress import STRESS_TESTS
 from compoundrl.evaluation.verdict import verdict_on
 from compoundrl.markets.calendars import is_current
@@ -59,12 +60,16 @@ class Testbed:
         held = {"cash": np.zeros(live[first:].shape), "buy_and_hold": buy_and_hold(live, first)}
         if self.history.assets > 1:
             held["uniform"] = uniform(live, first)
-        runs = {name: self.run(weights) for name, weights in (held | {"constant": self._constant_positions}).items()}
+        held["constant"] = self._constant_positions
+        runs = {
+            name: self.run(on_schedule(weights, self.prices.time, first, self.settings))
+            for name, weights in held.items()
+        }
         return runs | ({"benchmark": self.benchmark.run(self.settings, first)} if self.benchmark else {})
 
     def run(self, positions: NDArray) -> Backtest:
         """The books of `positions`, which has a row for each bar of the folds and an order in the first."""
-        return backtest(self.prices, positions, self.settings, self.venue)
+        return backtest(self.prices, positions, self.settings, self.venue, skip=True)
 
     def judge(self, strategy: Backtest, objection: str = "") -> Judgement:
         """All that there is to say of a `run`. An `objection` says why it is no evidence of an edge."""
@@ -73,7 +78,7 @@ class Testbed:
             best = kelly_weights(strategy.price_returns, None, self.settings.limits)
             ceiling = self.run(np.broadcast_to(best, positions.shape))
         learned = bool(self.estimated)
-        settled = learned and np.allclose(positions, self._constant_positions * self.settings.kelly_fraction)
+        settled = learned and np.allclose(strategy.targets, self._constant_positions * self.settings.kelly_fraction)
         verdict, stressed = verdict_on(strategy, self.baselines, learned, settled, objection)
         return Judgement(
             prices=self.prices,

@@ -40,16 +40,6 @@ def last_bars(prices: Prices) -> NDArray[np.float64]:
     return np.where(is_current(prices)[-1], np.inf, last)
 
 
-def opens_too_early(prices: Prices) -> NDArray[np.bool_]:
-    """Where an asset's bar opened before the bar in the row above, another asset's, had closed."""
-    early = np.zeros(prices.close.shape, bool)
-    for asset in np.flatnonzero(np.isnan(prices.close).any(axis=0)):
-        rows = np.flatnonzero(~np.isnan(prices.close[:, asset]))
-        if len(rows) > 1:
-            early[1:, asset] = np.diff(prices.stamps) < np.diff(prices.stamps[rows]).min()
-    return early
-
-
 def waiting_for_prices(orders: Table, tradable: NDArray[np.bool_]) -> Table:
     """`orders` as they fill: each at its asset's next price, unless a later one has replaced it.
 

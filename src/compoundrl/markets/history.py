@@ -15,7 +15,9 @@ from compoundrl.data.features import WARM_UP, Features, compute_features
 from compoundrl.data.prices import Prices, Table
 from compoundrl.data.scaler import Scaler
 from compoundrl.markets.calendars import fill_to_fill, is_current, last_known, waiting_for_prices
-from compoundrl.markets.venue import Venue, fees
+from compoundrl.markets.contracts import as_shares
+from compoundrl.markets.fees import fees, with_order_costs
+from compoundrl.markets.venue import Venue
 from compoundrl.settings.costs import Costs
 
 SAMPLE = 50_000
@@ -38,7 +40,7 @@ class Observations:
     filled: NDArray[np.bool_]
     """Whether the previous decision could fill. If not, its order waits, and the holding is the one before."""
     quoted_fee: Table
-    """The cost of each fraction traded, at this bar's spread."""
+    """The cost of each fraction traded, at this bar's spread, with the commission and impact of a typical order."""
     live: NDArray[np.bool_]
     """Whether an agent may hold the asset: its features have warmed up and its prices have not ended."""
 
@@ -82,20 +84,24 @@ class History(Observations):
         live = (counts > WARM_UP) & is_current(prices)
 
         def per_bar(table: NDArray) -> NDArray:
+            if table.strides[0] == 0:
+                return np.broadcast_to(table[0], (len(prices), table.shape[1]))
             return np.pad(table, ((0, venue.delay), (0, 0)))
 
-        has_interest = costs.cash_rate or costs.may_borrow
-        cash, borrowing, shorting = (
-            map(per_bar, venue.interest) if has_interest else [np.broadcast_to(0.0, (len(prices), 1))] * 3
-        )
+        free = Interest(*[np.broadcast_to(0.0, (len(venue.fee), 1))] * 3)
+        interest = venue.interest if costs.cash_rate or costs.may_borrow else free
+        returns, interest = as_shares(venue, venue.path[1:] / venue.path[:-1] - 1, interest)
+        cash, borrowing, shorting = map(per_bar, interest)
         since_fill = np.pad(close[1:] / venue.path[: len(prices) - 1] - 1, ((1, 0), (0, 0)))
-        fee = np.pad(venue.fee, ((0, venue.delay), (0, 0)), mode="edge")
+        quoted_fee = with_order_costs(fees(prices, costs), prices, costs)
+        fee = np.pad(quoted_fee[venue.delay :], ((0, venue.delay), (0, 0)), mode="edge")
         features = compute_features(prices, own, wanted)
-        tradable = np.pad(venue.tradable, ((1, venue.delay), (0, 0)), constant_values=True)
+        # An agent must not learn from the run of a locked price, which it could not have joined.
+        tradable = venue.tradable if venue.locks is None else venue.tradable & (venue.locks[venue.delay :] == 0)
+        tradable = np.pad(tradable, ((1, venue.delay), (0, 0)), constant_values=True)
         return cls(
-            prices.time, prices, features, np.where(counts > 0, close, 1.0), since_fill, tradable[:-1],
-            fees(prices, costs), live, per_bar(venue.path[1:] / venue.path[:-1] - 1), fee, cash, borrowing,
-            np.broadcast_to(shorting, close.shape), tradable[1:],
+            prices.time, prices, features, np.where(counts > 0, close, 1.0), since_fill, tradable[:-1], quoted_fee,
+            live, per_bar(returns), fee, cash, borrowing, np.broadcast_to(shorting, close.shape), tradable[1:],
         )  # fmt: skip
 
     @property

@@ -2,6 +2,7 @@
 
 import io
 import re
+from collections.abc import Sequence
 from functools import lru_cache
 
 import numpy as np
@@ -51,8 +52,8 @@ def default_rate_notes(costs: Costs, knows_year: bool = True) -> list[str]:
     return [f"Interest is {described(costs)}{year}. Give your broker's rates with --borrow-rate and --short-fee."]
 
 
-def interest_on(prices: Prices, costs: Costs) -> Interest:
-    """The rates from each bar to the next. After the last bar no time passes."""
+def interest_on(prices: Prices, costs: Costs, short_fees: Sequence[float | None]) -> Interest:
+    """The rates from each bar to the next, with the assets' own `short_fees`. After the last bar no time passes."""
     years = _years(prices, costs)
     series = read_rates(costs.cash_rate) if isinstance(costs.cash_rate, str) else None
 
@@ -61,9 +62,11 @@ def interest_on(prices: Prices, costs: Costs) -> Interest:
             return np.expm1(_log_growth(prices, series.index, rate))
         return np.expm1(np.log1p(rate) * years) if rate else np.broadcast_to(0.0, years.shape)
 
-    return Interest(
-        *map(returns, yearly_rates(costs, (costs.cash_rate or 0.0) if series is None else series.to_numpy()))
-    )
+    cash, borrowing, shorting = yearly_rates(costs, (costs.cash_rate or 0.0) if series is None else series.to_numpy())
+    if all(fee is None for fee in short_fees):
+        return Interest(returns(cash), returns(borrowing), returns(shorting))
+    own = np.hstack([returns(shorting if fee is None else fee) for fee in short_fees])
+    return Interest(returns(cash), returns(borrowing), own)
 
 
 @lru_cache(4)

@@ -5,14 +5,15 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 
 from compoundrl.core.account import Interest
-from compoundrl.core.errors import require
+from compoundrl.core.errors import InputError
 from compoundrl.data.prices import Prices, Table
 from compoundrl.markets import calendars
-from compoundrl.markets.halts import halted
+from compoundrl.markets.fees import fees
+from compoundrl.markets.halts import halted, locked
+from compoundrl.markets.instruments import Instrument, instruments_of
 from compoundrl.markets.rates import interest_on
 from compoundrl.settings.costs import Costs
 
@@ -45,7 +46,7 @@ class Venue:
         fills = close if opens is None else opens
         listed = priced
         if opens is not None and np.isnan(opens).any():
-            fills = np.where(np.isnan(opens) | calendars.opens_too_early(prices), close, opens)
+            fills = np.where(np.isnan(opens), close, opens)
         if not priced.all():
             # An ended asset is sold at its last close: with opens that is the mark of the bar after.
             sold = calendars.last_bars(prices) + (opens is not None)
@@ -57,9 +58,41 @@ class Venue:
         )
 
     @cached_property
+    def instruments(self) -> list[Instrument]:
+        """What each asset is."""
+        return instruments_of(self.prices.symbols, self.costs)
+
+    @cached_property
+    def locks(self) -> Table | None:
+        """By bar, 1 at a locked limit up and −1 at one down. None without any."""
+        return locked(self.prices)
+
+    @property
+    def needs_ledger(self) -> bool:
+        """Whether fills depend on what the account holds, so that its books must be kept bar by bar."""
+        return bool(self.costs.equity or self.costs.instruments) or self.locks is not None
+
+    @cached_property
+    def funding(self) -> Table:
+        """What a long in a perpetual pays at each bar's close, as a share of its size."""
+        is_perpetual = np.array([one.kind == "perpetual" for one in self.instruments])
+        rates = self.prices.vendor.get("funding", np.full((1, len(is_perpetual)), np.nan))
+        for asset in np.flatnonzero(is_perpetual & np.isnan(rates).all(axis=0)):
+            raise InputError(
+                f"{self.prices.symbols[asset]} is a perpetual, but its prices have no funding. Add a column called "
+                "funding with the rate that longs pay in each bar, or name it with --columns funding=NAME."
+            )
+        return np.nan_to_num(rates) * is_perpetual
+
+    @cached_property
+    def bar_interest(self) -> Interest:
+        """The rates from each bar to the next."""
+        return interest_on(self.prices, self.costs, [one.borrow_rate for one in self.instruments])
+
+    @property
     def interest(self) -> Interest:
         """The rates from each fill to the next."""
-        return interest_on(self.prices, self.costs).cut(slice(self.delay, None))
+        return self.bar_interest.cut(slice(self.delay, None))
 
     @cached_property
     def bar_extremes(self) -> tuple[Table, Table]:
@@ -73,10 +106,12 @@ class Venue:
 
     def extremes(self, first: int = 0) -> tuple[Table, Table]:
         """The lows and highs from each fill to the next, from row `first` on."""
-        low, high = (table[first + self.delay + self.fills_at_close :] for table in self.bar_extremes)
-        return (
-            (np.vstack([low, self.path[-1]]), np.vstack([high, self.path[-1]])) if self.fills_at_close else (low, high)
-        )
+        low, high = (self.by_period(table, self.path[-1])[first:] for table in self.bar_extremes)
+        return low, high
+
+    def by_period(self, table: Table, last: NDArray) -> Table:
+        """The bar of `table` that lies between each fill and the next. After a fill at the last close it is `last`."""
+        return np.vstack([table[self.delay + 1 :], last]) if self.fills_at_close else table[1:]
 
     def executable(self, orders: Table, late: bool = False) -> Table:
         """The last `orders` as they fill, or each one fill `late`. An ended asset is sold."""
@@ -89,17 +124,3 @@ class Venue:
         acting = np.atleast_1d((listed & ~np.isnan(orders)).any(axis=1))
         acting[1:] |= (listed[:-1] & ~listed[1:]).any(axis=1)
         return np.where(listed, orders, np.where(acting, 0.0, np.nan)[:, None])
-
-
-def fees(prices: Prices, costs: Costs) -> Table:
-    """The cost of each fraction traded at each bar."""
-    by_asset = {symbol.casefold(): fee for symbol, fee in (costs.asset_fee_bps or {}).items()}
-    unknown = by_asset.keys() - {symbol.casefold() for symbol in prices.symbols}
-    require(
-        not unknown,
-        f"--asset-fee-bps names {', '.join(sorted(unknown))}, but the symbols are {', '.join(prices.symbols)}.",
-    )
-    fee = np.array([by_asset.get(symbol.casefold(), costs.flat_fee_bps) for symbol in prices.symbols]) / 10_000
-    if prices.spread is None:
-        return np.broadcast_to(fee, prices.close.shape)
-    return fee + pd.DataFrame(prices.spread).ffill().fillna(0.0).to_numpy() / 2

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
 from compoundrl.core.errors import require
-from compoundrl.settings.fields import check, hold_to_annotations
+from compoundrl.settings.fields import check, check_positive, check_ranges, flag, hold_to_annotations
 from compoundrl.settings.tables import recorded
 
 Fill: TypeAlias = Literal["next", "same-close"]
@@ -22,6 +22,21 @@ class Costs:
     half of the tick size or bid-ask bounce that the prices show, where that is above 10."""
     asset_fee_bps: Mapping[str, float] | None = None
     """Fees that differ by asset, in basis points, as --asset-fee-bps.SYMBOL 10. Default: none."""
+    equity: float | None = None
+    """The account's size at the start. With it the books are in money and units. Default: fractions of equity."""
+    lot: float | None = None
+    """The units that orders are a multiple of: 1 for whole shares. Default: any fraction, and 1 for a future."""
+    commission: float = 0.0
+    """Money for each order."""
+    per_share_fee: float = 0.0
+    """Money for each unit traded, on top of the commission."""
+    min_commission: float = 0.0
+    """The least that those two come to for an order."""
+    impact: float = 0.0
+    """K of the square-root law, often 0.5 to 1: an order costs K × volatility × √(units / volume) of its value."""
+    instruments: str | None = None
+    """A CSV file with a row for each symbol, and any of kind (cash, future or perpetual), multiplier, lot, fee_bps,
+    margin and borrow_rate. Default: all are shares."""
     fill: Fill = "next"
     """`next` fills at the next open, or the next close without opens. `same-close` is optimistic."""
     cash_rate: float | str | None = None
@@ -35,15 +50,31 @@ class Costs:
     """Bars in a year, for files that have row numbers for times. Default: what the time stamps show."""
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "cash_rate", recorded("cash_rate", self.cash_rate))
+        for name in ("cash_rate", "instruments"):
+            object.__setattr__(self, name, recorded(name, getattr(self, name)))
         hold_to_annotations(self)
         for fee in (self.flat_fee_bps, *(self.asset_fee_bps or {}).values()):
             require(0 <= fee < 10_000, f"A fee of {fee} basis points is impossible. Give 0 to 9999; 5 is 0.05%.")
         for name in ("cash_rate", "borrow_rate", "short_fee"):
             if isinstance(rate := getattr(self, name), float):
                 check(self, name, -0.5 <= rate < 1, "a fraction a year below 1, such as 0.04 for 4%")
+        self._check_account()
         bars = self.bars_per_year
         check(self, "bars_per_year", bars is None or 0 < bars < math.inf, "a positive number, such as 252")
+
+    def _check_account(self) -> None:
+        check_positive(self, equity=10**15)
+        check_ranges(self, lot=(0, 10**12), per_share_fee=(0, 10**6), impact=(0, 100))
+        for name in ("lot", "commission", "per_share_fee", "min_commission", "impact"):
+            needs_equity = f"{flag(name)} needs the account's size. Give --equity too."
+            require(self.equity or not getattr(self, name), needs_equity)
+        for name in ("commission", "min_commission"):
+            check(
+                self,
+                name,
+                0 <= getattr(self, name) < (self.equity or 1),
+                "money for each order, from 0 to below --equity",
+            )
 
     @property
     def may_borrow(self) -> bool:

@@ -1,8 +1,10 @@
 """A study's options: each name, default and help, once. The command line and the keywords derive from these."""
 
 import math
+import re
 from dataclasses import dataclass
 
+from compoundrl.core.errors import require
 from compoundrl.core.limits import Limits
 from compoundrl.core.objective import Objective
 from compoundrl.settings.costs import Costs
@@ -10,6 +12,7 @@ from compoundrl.settings.fields import check, check_positive, check_ranges
 from compoundrl.settings.mix import mix_of
 
 SEEDS = (0, 2**32 - 1)
+SCHEDULE = re.compile(r"([1-9]\d{0,3})(h|d|w|mo|q|y)")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,6 +37,10 @@ class Settings(Costs):
     """Scale the bet so that losses like past ones seldom take equity this fraction below its start. Default: none."""
     drawdown_probability: float = 0.1
     """The chance, in (0, 1), that is allowed for breaking the drawdown limit."""
+    rebalance: str | None = None
+    """Trade only at the first close of each 1w, 1mo, 1q or the like. The agent sees every bar. Default: any bar."""
+    target_volatility: float | None = None
+    """Scale positions to this forecast volatility a year (0.12 is 12%), within the limits. Default: none."""
     features: tuple[str, ...] = ()
     """The file's own columns that the agent sees, separated by commas. Each must be known at its bar's close."""
     folds: int = 5
@@ -49,7 +56,17 @@ class Settings(Costs):
 
     def __post_init__(self) -> None:
         Costs.__post_init__(self)
-        check_positive(self, bet_fraction=1, kelly_fraction=1, max_leverage=100, max_weight=100)
+        check_positive(self, bet_fraction=1, kelly_fraction=1, max_leverage=100, max_weight=100, target_volatility=3)
+        check(
+            self,
+            "rebalance",
+            not self.rebalance or bool(SCHEDULE.fullmatch(self.rebalance)),
+            "a period, such as 1w, 1mo or 1q",
+        )
+        require(
+            not self.target_volatility or (self.kelly_fraction == 1 and self.drawdown_limit is None),
+            "--target-volatility sets the size of the bet, as --kelly-fraction and --drawdown-limit do. Give one.",
+        )
         for name in ("drawdown_limit", "drawdown_probability"):
             value = getattr(self, name)
             check(self, name, value is None or 0 < value < 1, "a fraction between 0 and 1")

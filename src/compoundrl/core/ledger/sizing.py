@@ -1,0 +1,159 @@
+"""From positions to orders in whole lots that the account can pay for."""
+
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+
+from compoundrl.core.ledger.terms import Book, Market, at, cost_of, free_cash, unit_value
+
+NOISE = 1e-9
+UNLEVERED = 1.001
+"""Long positions that sum to no more than this were meant to be paid for in cash, and were only rounded."""
+PAYBACK = 0.01
+"""What holding a position is taken to gain over not holding it, as a share of its size, before it changes again."""
+
+
+def in_lots(units: float, lot: float, rounding: float = NOISE) -> float:
+    """`units` cut towards zero to whole lots, after adding `rounding` of a lot."""
+    return math.copysign(np.floor(abs(units) / lot + rounding) * lot, units) if lot else units
+
+
+def units_to(market: Market, book: Book, asset: int, value: float) -> float:
+    """The order that brings a holding to `value` in money.
+
+    A holding never grows past its target, and shrinks to the nearest lot, so no lot goes back and forth.
+    """
+    held, wanted, lot = book.units[asset], value / unit_value(market, book, asset), market.lot[asset]
+    if wanted * held <= 0:
+        return in_lots(wanted, lot) - held
+    if abs(wanted - held) <= NOISE * abs(held):
+        return 0.0
+    order = in_lots(wanted - held, lot, NOISE if abs(wanted) > abs(held) else 0.5)
+    return order if (held + order) * held >= 0 else -held
+
+
+def size(market: Market, book: Book, bar: int, equity: float) -> None:
+    """Put the waiting orders into `book.orders`, and size those that are not sized yet. Margin must cover them."""
+    room, margin, fees = equity, 0.0, 0.0
+    for asset in range(len(book.units)):
+        value = unit_value(market, book, asset)
+        share = market.margin_share[asset] + market.margin_money[asset] / value
+        if math.isnan(book.waiting[asset]):
+            margin += share * abs(book.targets[asset]) * equity
+            fees += at(market.fee, bar, asset) * abs(book.targets[asset] * equity - book.units[asset] * value)
+        else:
+            room -= share * abs(book.units[asset] + book.waiting[asset]) * value
+    stake = max(equity - fees, 0.0) if market.sized_at_fill else equity
+    if margin > max(room, 0.0):
+        stake *= max(room, 0.0) / margin
+    for asset in range(len(book.units)):
+        waiting = book.waiting[asset]
+        book.orders[asset] = (
+            units_to(market, book, asset, book.targets[asset] * stake) if math.isnan(waiting) else waiting
+        )
+
+
+def long_position(market: Market, book: Book, asset: int, equity: float) -> float:
+    """The share of equity that is spent on an asset."""
+    return max(book.units[asset], 0.0) * unit_value(market, book, asset) / equity if market.paid_for[asset] else 0.0
+
+
+def leverage_of(market: Market, book: Book, equity: float) -> float:
+    """The share of equity that the orders mean to spend. A holding that has drifted up asks for no loan."""
+    spent = 0.0
+    for asset in range(len(book.units)):
+        target, held = max(book.targets[asset], 0.0), long_position(market, book, asset, equity)
+        if market.paid_for[asset]:
+            spent += target if book.waiting[asset] != 0 or book.targets[asset] < held else held
+    return spent if spent > UNLEVERED else 1.0
+
+
+def opened(market: Market, book: Book, asset: int) -> float:
+    """The units by which an order adds to a holding that is paid for. Negative where it sells one."""
+    held = book.units[asset]
+    return max(held + book.orders[asset], 0.0) - max(held, 0.0) if market.paid_for[asset] else 0.0
+
+
+def afford(market: Market, book: Book, bar: int, credit: float) -> None:
+    """Cut the purchases among `book.orders` alike, to what cash, `credit` and the sales pay for after costs."""
+    free, wanted = free_cash(market, book) + credit, 0.0
+    for asset in range(len(book.units)):
+        order = book.orders[asset]
+        if order:
+            units = opened(market, book, asset)
+            value, cost = units * unit_value(market, book, asset), cost_of(market, book, bar, asset, order)
+            if units > 0:
+                fixed = cost_of(market, book, bar, asset, order - units)
+                free, wanted = free - fixed, wanted + value + cost - fixed
+            elif units < 0 and value + cost > max(free, 0.0):
+                book.orders[asset] = 0.0  # a sale that brings in less than it costs
+            else:
+                free -= value + cost
+    if wanted == 0 or wanted <= free + 1e-13 * wanted:
+        return
+    share, spare = max(free, 0.0) / wanted, min(free, 0.0)
+    for asset in range(len(book.units)):
+        units = opened(market, book, asset)
+        if units > 0:
+            # Costs are convex in the size, so a part of the order costs at most that part of `whole`.
+            price, covered = unit_value(market, book, asset), book.orders[asset] - units
+            fixed = cost_of(market, book, bar, asset, covered)
+            whole = units * price + cost_of(market, book, bar, asset, covered + units) - fixed
+            spare += share * whole
+            bought = in_lots(units * min(spare / whole, 1.0), market.lot[asset]) if spare > NOISE * whole else 0.0
+            book.orders[asset] = order = covered + bought
+            spare += fixed - bought * price - (cost_of(market, book, bar, asset, order) if order else 0.0)
+
+
+def pays(market: Market, book: Book, asset: int, target: float, amount: float, equity: float) -> bool:
+    """Whether trading `amount` towards a position gains more than the commission.
+
+    Near the best position growth is a parabola, so the gain goes with the square of the amount.
+    """
+    held = abs(book.units[asset]) * unit_value(market, book, asset)
+    position = max(abs(target) * equity, held, equity / len(book.units))
+    return PAYBACK * amount**2 > position * max(market.commission, market.min_commission)
+
+
+def skip_small(market: Market, book: Book, targets: NDArray, equity: float) -> None:
+    """Blank the `targets` whose orders do not pay, and cut purchases to the money that the remaining sales free.
+
+    An exit is always made, and so is a change to an order that waits.
+    """
+    meant, spent = 0.0, 0.0
+    for asset in range(len(targets)):
+        target, held = targets[asset], long_position(market, book, asset, equity)
+        if market.paid_for[asset]:
+            meant += (
+                max(book.targets[asset] if book.targets[asset] < held else held, 0.0)
+                if math.isnan(target)
+                else max(target, 0.0)
+            )
+        if not math.isnan(target) and target != 0 and book.waiting[asset] == 0:
+            amount = units_to(market, book, asset, target * equity) * unit_value(market, book, asset)
+            if not pays(market, book, asset, target, amount, equity):
+                targets[asset] = math.nan
+        spent += max(targets[asset], 0.0) if targets[asset] < held else held
+    _cut_purchases(market, book, targets, max(max(meant, 1.0) - spent, 0.0), equity)
+
+
+def _cut_purchases(market: Market, book: Book, targets: NDArray, room: float, equity: float) -> None:
+    """Fit the purchases into `room`, dropping the smallest for as long as it would no longer pay."""
+    while True:
+        wanted, least, smallest = 0.0, math.inf, 0
+        for asset in range(len(targets)):
+            gap = targets[asset] - long_position(market, book, asset, equity)
+            if market.paid_for[asset] and gap > 0:
+                wanted += gap
+                if gap < least:
+                    least, smallest = gap, asset
+        if wanted <= room + NOISE:
+            return
+        if pays(market, book, smallest, targets[smallest], least * room / wanted * equity, equity):
+            break
+        targets[smallest] = 0.0 if book.units[smallest] < 0 else math.nan
+    for asset in range(len(targets)):
+        held = long_position(market, book, asset, equity)
+        if market.paid_for[asset] and targets[asset] > held:
+            targets[asset] = held + (targets[asset] - held) * room / wanted

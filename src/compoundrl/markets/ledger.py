@@ -1,0 +1,148 @@
+"""An account in money and units on a price history: its orders, its fills and its equity."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike, NDArray
+
+from compoundrl.core.account import Account
+from compoundrl.core.errors import require
+from compoundrl.core.ledger import loop, terms
+from compoundrl.core.ledger.compiled import loop_for
+from compoundrl.data.prices import Prices, Table
+from compoundrl.markets.contracts import market_of
+from compoundrl.markets.venue import Venue
+from compoundrl.settings.costs import Costs
+
+
+@dataclass(frozen=True, eq=False)
+class Holdings:
+    """An account at a bar's close. The arrays are by asset."""
+
+    cash: float
+    """With the proceeds of short sales, and with the gains of futures settled up to this close."""
+    units: NDArray[np.float64]
+    waiting: NDArray[np.float64]
+    """The signed units that are ordered and not yet filled."""
+    targets: NDArray[np.float64]
+    """The positions last ordered, which say whether the account means to borrow. NaN where there was none."""
+    new: bool = False
+    """Whether it was opened at this close. Then it earns no interest until its first order could fill."""
+
+    @classmethod
+    def opening(cls, cash: float, units: ArrayLike) -> Self:
+        """A new account with no orders."""
+        held = np.array(units, float)
+        return cls(float(cash), held, np.zeros(len(held)), np.full(len(held), np.nan), new=True)
+
+    def record(self) -> dict[str, Any]:
+        """The account as JSON."""
+        arrays = {name: getattr(self, name).tolist() for name in ("units", "waiting", "targets")}
+        return {"cash": self.cash, "new": self.new} | {n: [None if x != x else x for x in a] for n, a in arrays.items()}
+
+    @classmethod
+    def of_record(cls, record: dict[str, Any]) -> Self:
+        """The account that `record` wrote."""
+        units, waiting, targets = (np.array(record[name], float) for name in ("units", "waiting", "targets"))
+        return cls(float(record["cash"]), units, waiting, targets, bool(record["new"]))
+
+
+class Orders(NamedTuple):
+    """What to trade of each asset, at the last close."""
+
+    units: NDArray[np.float64]
+    price: NDArray[np.float64]
+    value: NDArray[np.float64]
+    """Signed, in money: units times price times multiplier."""
+    cost: NDArray[np.float64]
+    targets: NDArray[np.float64]
+    """The positions asked for; NaN where that order is skipped."""
+    holding: NDArray[np.float64]
+    """The positions before the orders."""
+    equity: float
+
+
+@dataclass(frozen=True, eq=False)
+class Statement:
+    """What an account did from the close of bar `start` on."""
+
+    prices: Prices
+    start: int
+    closing: Holdings
+    paid: dict[str, float]
+    """Money by `terms.KINDS`."""
+    log: loop.Log
+
+    @property
+    def equity(self) -> NDArray[np.float64]:
+        """Money at each close, that of `start` first. 0 after ruin."""
+        return self.log.closes
+
+    @property
+    def orders(self) -> Table:
+        """The positions that were placed. Run again as they are, they give this statement."""
+        return self.log.targets
+
+    @cached_property
+    def fills(self) -> pd.DataFrame:
+        """Each fill's bar, asset, time, symbol, signed units, price and cost, and whether margin forced it."""
+        frame = pd.DataFrame(self.log.fills, columns=["bar", "asset", "units", "price", "cost", "forced"])
+        frame = frame.astype({"bar": int, "asset": int, "forced": bool})
+        symbols = pd.Categorical.from_codes(frame["asset"], self.prices.symbols)
+        return frame.assign(time=self.prices.time[frame["bar"].to_numpy()], symbol=symbols)
+
+    def account(self, delay: int) -> Account:
+        """The same from fill to fill, in fractions of equity, where orders fill `delay` bars after their own."""
+        marks = np.append(self.log.before[delay:], self.equity[-1])
+        factors = np.divide(marks[1:], marks[:-1], out=np.ones(len(marks) - 1), where=marks[:-1] > 0)
+        return Account(factors, self.log.positions[delay:], self.log.traded[delay:])
+
+
+@dataclass(frozen=True, eq=False)
+class Ledger:
+    """The books in money and units, on some prices and costs."""
+
+    prices: Prices
+    market: terms.Market
+
+    @classmethod
+    def of(cls, prices: Prices, costs: Costs) -> Self:
+        """The ledger that `costs` make of `prices`."""
+        return cls(prices, market_of(Venue.of(prices, costs)))
+
+    def run(self, targets: Table, start: int, holdings: Holdings, skip: bool = False) -> Statement:
+        """Take `holdings`, as they are at the close of bar `start`, through one bar for each further row of `targets`.
+
+        Each row is ordered at its bar's close, the first at `start`. NaN is no order. With `skip`, orders that do
+        not pay their commission are left out. A run goes on from its `closing` with a first row of NaN.
+        """
+        rows, assets = targets.shape
+        require(assets == len(holdings.units) and 0 <= start <= len(self.prices) - rows, "The orders fit no bars.")
+        book, count = self._book(holdings, start), np.zeros(1, np.int64)
+        tables = np.zeros(rows), np.zeros(rows), np.zeros(targets.shape), np.zeros(targets.shape)
+        log = loop.Log(np.array(targets, float, order="C"), *tables, np.empty((2 * targets.size, 6)), count)
+        loop_for(targets.size)(self.market, book, log, int(start), holdings.new, skip)
+        closing = Holdings(float(book.cash[0]), book.units, book.waiting, book.targets, holdings.new and rows == 1)
+        paid = dict(zip(terms.KINDS, book.paid.tolist(), strict=True))
+        return Statement(self.prices, start, closing, paid, log._replace(fills=log.fills[: count[0]]))
+
+    def orders(self, targets: ArrayLike, holdings: Holdings, skip: bool = True) -> Orders:
+        """The orders that `run` places at the last close: whole lots, which cash and the sales pay for after costs."""
+        market, bar = self.market._replace(sized_at_fill=False), len(self.prices) - 1
+        book, placed = self._book(holdings, bar), np.array(targets, float)
+        equity, each = float(terms.equity_of(market, book)), book.prices * market.multiplier
+        require(equity > 0, f"The account is worth {equity:,.2f}. Give holdings and cash that are worth more than 0.")
+        loop.decide(market, book, bar, placed, equity, skip)
+        units = book.waiting + 0.0
+        costs = [terms.cost_of(market, book, bar, asset, order) if order else 0.0 for asset, order in enumerate(units)]
+        return Orders(units, book.prices, units * each, np.array(costs), placed, book.units * each / equity, equity)
+
+    def _book(self, holdings: Holdings, bar: int) -> terms.Book:
+        arrays = holdings.units, holdings.waiting, holdings.targets, self.market.close[bar], holdings.units
+        units, waiting, targets, prices, orders = (np.array(array, float) for array in arrays)
+        return terms.Book(
+            np.array([holdings.cash], float), units, waiting, targets, prices, orders, np.zeros(len(terms.KINDS))
+        )
