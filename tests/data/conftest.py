@@ -1,3 +1,5 @@
+import numpy as np
+import pandas as pd
 import pytest
 
 from compoundrl.core.errors import InputError
@@ -33,3 +35,14 @@ def refusal(read):
         return str(caught.value)
 
     return message
+
+
+@pytest.fixture(scope="session")
+def bars():
+    """Three years of a share's daily bars."""
+    random = np.random.default_rng(0)
+    time = pd.bdate_range("2020-01-01", "2022-12-31", name="date")
+    opens, close = (100 * np.exp(random.normal(0, 0.008, 2 * len(time)).cumsum())).round(2).reshape(-1, 2).T
+    high, low = np.maximum(opens, close) + 0.1, np.minimum(opens, close) - 0.1
+    volume = random.integers(100, 9000, len(time)) * 1.0
+    return pd.DataFrame({"open": opens, "high": high, "low": low, "close": close, "volume": volume}, time).round(2)

@@ -114,3 +114,36 @@ def test_times_of_day_without_a_zone_are_not_taken_for_utc():
     prices = read_prices(pd.Series(1.5, pd.date_range("2020-01-01", periods=9, freq="h", tz="UTC")))
     with pytest.raises(InputError, match="time zone"):
         orders("time,position\n2020-01-01 03:00,1\n", prices)
+
+
+THREE = read_prices(pd.DataFrame({"A": 1.5, "B": 2.5, "C": 3.5}, pd.bdate_range("2020-02-03", periods=10)))
+
+
+def long_orders(*rows):
+    return orders("time,symbol,position\n" + "".join(f"2020-02-0{row}\n" for row in rows), THREE).positions[:3]
+
+
+def test_rows_that_would_lever_the_account_if_they_added_up_are_whole_portfolios():
+    np.testing.assert_array_equal(long_orders("3,A,1", "4,B,1", "5,C,1"), [[1, NAN, NAN], [0, 1, NAN], [0, 0, 1]])
+
+
+def test_rows_that_close_positions_with_a_zero_are_single_orders():
+    np.testing.assert_array_equal(long_orders("3,A,.5", "4,B,.5", "5,A,0")[:, 0], [0.5, NAN, 0])
+
+
+def test_a_held_symbol_without_a_row_is_asked_about_where_both_readings_fit():
+    with pytest.raises(InputError, match="A has no row at 2020-02-04"):
+        long_orders("3,A,.3", "4,B,.3")
+    np.testing.assert_array_equal(long_orders("3,A,.3", "4,B,.3", "4,A,")[1], [NAN, 0.3, NAN])
+
+
+def test_a_weekends_latest_weights_count_from_the_close_before_it():
+    found = orders("time,A\n2020-02-09,0.3\n2020-02-08,0.2\n2020-02-07,0.1\n2020-02-15,0.4\n", THREE).positions[:, 0]
+    np.testing.assert_array_equal(found, [NAN] * 4 + [0.3] + [NAN] * 4 + [0.4])
+
+
+def test_weights_are_not_moved_back_past_the_start_of_the_bar_that_fills_them():
+    monthly = read_prices(pd.Series(1.5, pd.date_range("2020-01-01", periods=9, freq="BME")))
+    assert orders("time,position\n2020-02-29,1\n", monthly).positions[1] == 1
+    with pytest.raises(InputError, match="not a bar"):
+        orders("time,position\n2020-04-02,1\n", monthly)

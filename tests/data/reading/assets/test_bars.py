@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 
 
@@ -86,3 +87,54 @@ def test_an_adjusted_open_is_used_where_there_is_no_plain_one(read):
 def test_a_mistyped_year_that_stretches_the_span_is_noted(read):
     text = days("close", *["1.5"] * 20).replace("2020-01-20", "2202-01-20")
     assert "no price from 2020-01-19 to 2202-01-20" in read(text).notes[0]
+
+
+def test_holidays_and_halts_written_as_zeros_are_no_bars(read, bars):
+    written = bars[:40].copy()
+    written.iloc[5] = 0
+    written.iloc[9:12] = [0, 0, 0, written.close.iloc[8], 0]
+    assert read(written.to_csv()).to_frame().equals(bars[:40].drop(bars.index[[5, 9, 10, 11]]))
+
+
+def test_zero_opens_beside_a_moving_close_are_blank(read, bars):
+    written = bars[:40].copy()
+    written.iloc[:10, [0, 1, 2, 4]] = 0
+    prices = read(written.to_csv())
+    assert prices.close[:, 0].tolist() == written.close.tolist()
+    assert np.isnan(prices.open[:, 0]).tolist() == [True] * 10 + [False] * 30
+
+
+def test_the_advice_on_negative_prices_names_every_column_that_has_them(read, refusal):
+    text = days("open,high,low,close", "5,6,4,5", "-1,-1,-1,5", "5,6,4,5")
+    advice = refusal(text).rpartition("--columns ")[2].rstrip(".")
+    assert len(read(text, columns=advice)) == 3
+
+
+def test_trades_at_one_time_and_price_are_told_apart_by_their_ids(read):
+    rows = [
+        f"1700000000{stamp},{name},51.5,1\n" for stamp, name in zip((100, 250, 250, 250, 400), "abccd", strict=True)
+    ]
+    prices = read("timestamp,id,price,amount\n" + "".join(rows))
+    assert (len(prices), prices.volume.sum()) == (4, 4)
+
+
+@pytest.mark.parametrize("step", [1, -1])
+def test_a_tick_that_gives_one_side_keeps_the_other(read, step):
+    rows = [f"2020-01-02 10:00:0{second},{quote}\n" for second, quote in enumerate(("99,", "99,101", "100,", ",102"))]
+    assert read("time,bid,ask\n" + "".join(rows[::step])).close[:, 0].tolist() == [100, 100.5, 101]
+    assert len(read(days("bid,ask", "99,101", "100,", "100,102"))) == 2
+
+
+@pytest.mark.parametrize(
+    ("pace", "extra", "rows", "finished"),
+    [
+        ("W-MON", "2024-03-29", 30, True),
+        ("W-MON", "2024-03-27", 30, False),
+        ("MS", "2024-03-28", 30, False),
+        ("ME", "2024-03-28", 31, True),
+    ],
+)
+def test_a_last_row_within_the_bar_before_it_is_left_out(read, bars, pace, extra, rows, finished):
+    time = pd.date_range(end="2024-03-25", periods=30, freq=pace).append(pd.DatetimeIndex([extra]))
+    prices = read(bars[:31].set_axis(time).to_csv())
+    assert (len(prices), prices.finished) == (rows, finished)

@@ -158,3 +158,18 @@ def test_assets_that_take_turns_are_told_apart_or_pointed_out(read):
 
 def test_an_unknown_feature_is_refused_with_the_choices(refusal):
     assert "Choose from: rsi, close" in refusal(table("time,close,rsi", "tcp"), features=["macd"])
+
+
+def test_names_that_are_spelled_down_several_rows_give_the_nominal_price(read):
+    header = "A title,,,,,,,\n,S&P,,,Price,Real,Real,Total\nDate,P,D,E,CPI,Price,Dividend,Price\n"
+    prices = read(
+        header + "".join(f"1871.{month:02},4.{month},0.2,0.4,12.5,99.5,6.3,120.5\n" for month in range(1, 10))
+    )
+    assert (prices.close[0].tolist(), dict(prices.vendor)) == ([4.1], {})
+
+
+def test_a_vendors_columns_come_by_role(read):
+    text = "date,close,Stock Splits,contract,<SPREAD>,funding_rate\n"
+    vendor = read(text + "2020-01-01,1.5,0,ESH0,7,0.01\n2020-01-02,1.6,2,ESH0,8,-0.02\n").vendor
+    assert [vendor[role][1, 0] for role in ("split", "spread_points", "funding")] == [2, 8, -0.02]
+    assert vendor["contract"][0] == vendor["contract"][1]

@@ -13,6 +13,7 @@ import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from pyarrow import feather, parquet
 
 from compoundrl.core.errors import InputError
 from compoundrl.data.reading.reader import read_prices
@@ -150,3 +151,37 @@ def test_a_tar_archive_is_not_read_as_one_text(refusal):
 def test_a_sign_that_first_appears_far_down_is_read(read, encoding):
     rows = "".join(f"{row};999,5\n" for row in range(9000))
     assert read(f"time;close\n{rows}9000;1\xa0000,5\n".encode(encoding)).close[-1, 0] == 1000.5
+
+
+def columnar(table, kind):
+    buffer = io.BytesIO()
+    (parquet.write_table if kind == "parquet" else feather.write_feather)(table, buffer, compression="zstd")
+    return buffer.getvalue()
+
+
+def test_reads_feather_and_whatever_offers_an_arrow_stream(read, bars):
+    table = pa.Table.from_pandas(bars.reset_index()).replace_schema_metadata()
+
+    class Foreign:
+        __arrow_c_stream__ = staticmethod(table.__arrow_c_stream__)
+
+    for prices in (read(columnar(table, "feather")), read_prices(table), read_prices(Foreign())):
+        assert prices.to_frame().equals(bars)
+
+
+@pytest.mark.parametrize("kind", ["parquet", "feather"])
+def test_a_small_file_of_very_many_rows_is_refused_before_it_is_unpacked(refusal, monkeypatch, kind):
+    content = columnar(pa.table({"close": np.ones(1_000_000)}), kind)
+    monkeypatch.setattr(unpack, "RATIO_FROM", 1000)
+    before = pa.default_memory_pool().total_bytes_allocated()
+    assert "times its size" in refusal(content)
+    assert pa.default_memory_pool().total_bytes_allocated() - before < 1_000_000
+
+
+@pytest.mark.parametrize("chunk", [10, 1 << 24])
+def test_arrows_threads_hold_no_python_object_that_they_could_release_at_exit(write, monkeypatch, chunk):
+    monkeypatch.setattr(unpack, "CHUNK", chunk)
+    data = unpack.read_bytes(write(TEXT), "prices.csv")
+    buffer = unpack.in_arrow(data)
+    assert buffer.to_pybytes() == TEXT
+    assert buffer.address != pa.py_buffer(data).address

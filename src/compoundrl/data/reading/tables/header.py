@@ -41,12 +41,18 @@ def find_header(rows: Sequence[Row], source: str, options: ReadOptions) -> Heade
     above = [index for index in range(first) if _may_name(rows[index], body, anchor)]
     if not above:
         # A garbled first row of a file without a header is data to be refused, not a title.
-        first = next((index for index in range(first) if _mostly_numbers(rows[index], width)), first)
+        first = next(
+            (index for index in range(first) if _has_numbers(rows[index], width, min(width, SCANNED) / 2)), first
+        )
         return Header(skipped + first, [""] * width, [""] * width)
     if _is_stacked(rows[above[0] + 1 : first], anchor):
         rows = [*map(_unnumbered, rows[:first]), *rows[first:]]
     top = max(above, key=lambda index: (*_merit(rows[index], anchor), index))
-    first = next((index for index in range(top + 1, first) if _is_garbled(rows[index], width)), first)
+    # Without dates to go by, one number makes a row data.
+    least = min(width, SCANNED) / 2 if is_date(_cell(rows[first], anchor)) else 1
+    first = next(
+        (i for i in range(top + 1, first) if _has_numbers(rows[i], width, least) and not is_word(rows[i][0])), first
+    )
     names = _fitted([cell.strip() for cell in rows[top]], body, width, anchor, source)
     neighbours = [*rows[top + 1 : first], *reversed(rows[max(top - 2, 0) : top])]
     symbols = _symbols(names, neighbours, anchor)
@@ -72,12 +78,8 @@ def _numbers(row: Row) -> int:
     return sum(map(is_number, row[:SCANNED]))
 
 
-def _mostly_numbers(row: Row, width: int) -> bool:
-    return len(row) == width and 2 * _numbers(row) >= min(width, SCANNED)
-
-
-def _is_garbled(row: Row, width: int) -> bool:
-    return _mostly_numbers(row, width) and not is_word(row[0])
+def _has_numbers(row: Row, width: int, least: float) -> bool:
+    return len(row) == width and _numbers(row) >= least
 
 
 def _first_data(rows: Sequence[Row], source: str) -> tuple[int, int]:
@@ -124,7 +126,7 @@ def _may_name(row: Row, body: Sequence[Row], anchor: int) -> bool:
     return (2 * len(filled) >= used or sum(map(is_word, filled)) >= 2) and not is_data
 
 
-def _merit(row: Row, anchor: int) -> tuple[bool, int, bool, int]:
+def _merit(row: Row, anchor: int) -> tuple[bool, int, bool, bool, int]:
     fields = sum(role_of(cell)[0] in ("close", "adj_close", "open", "bid", "position") for cell in _but(row, anchor))
     names, role = {cell.strip() for cell in _but(row, anchor)} - {""}, role_of(_cell(row, anchor))[0]
     # A long name may be spelled down several rows, of which the last is the fullest.
@@ -132,6 +134,7 @@ def _merit(row: Row, anchor: int) -> tuple[bool, int, bool, int]:
         role == "time" and len(names) > max(5, 0.5 * len(row)),
         fields,
         bool(names) and role in ("time", "symbol"),
+        bool(names) and any(map(is_word, row)) and not _numbers(row),
         len(names),
     )
 

@@ -1,0 +1,79 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from compoundrl.core.errors import InputError
+from compoundrl.data.reading.reader import read_prices
+
+RANDOM = np.random.default_rng(0)
+DAILY = pd.DataFrame(RANDOM.normal(3e-4, 0.01, (300, 2)), pd.bdate_range("2020-01-01", periods=300), ["A", "B"])
+MONTHLY = pd.DataFrame(
+    RANDOM.normal(1, 4, (36, 2)).round(2), pd.period_range("1990-01", periods=36, freq="M"), ["A", "B"]
+)
+
+
+def assert_grows_by(prices, returns):
+    np.testing.assert_allclose(prices.close, (1 + pd.DataFrame(returns)).cumprod(), rtol=1e-9)
+
+
+@pytest.mark.parametrize(
+    "written",
+    [
+        DAILY,
+        DAILY * 100,
+        DAILY + 1,
+        DAILY.map(lambda value: f"{value:.12%}"),
+        np.log1p(DAILY).add_suffix("_log_return"),
+    ],
+    ids=["fraction", "percent", "gross", "signs", "log"],
+)
+def test_returns_in_each_unit_compound_to_the_same_prices(read, written):
+    assert_grows_by(read(written.to_csv()), DAILY)
+
+
+@pytest.mark.parametrize("name", ["ret", "Daily Return", "Close"])
+def test_returns_are_read_by_symbol_and_newest_first(read, name):
+    long = DAILY.rename_axis(index="date", columns="ticker").stack().rename(name).reset_index()[::-1]
+    assert_grows_by(read(long.to_csv(index=False), symbols="A,B"), DAILY)
+
+
+@pytest.mark.parametrize("separator", [",", "  "])
+def test_the_first_of_several_titled_tables_is_read_and_a_missing_return_is_no_price(read, separator):
+    def table(title, frame):
+        rows = frame.set_axis(frame.index.strftime("%Y%m")).to_csv(float_format="%8.2f").replace(",", separator)
+        return f"\n  {title} Weighted Returns -- Monthly\n{rows}\n"
+
+    late = MONTHLY.assign(B=MONTHLY.B.mask(MONTHLY.index.year == 1990))
+    text = "Missing data are indicated by -99.99.\n" + table("Value", late.fillna(-99.99)) + table("Equal", MONTHLY / 2)
+    prices = read(text + "Copyright 2020\n")
+    assert prices.time.equals(MONTHLY.index.to_timestamp())
+    assert_grows_by(prices, late / 100)
+    skip = int(prices.notes[0].split("--skip-rows ")[1].split()[0])
+    assert_grows_by(read(text, skip_rows=skip), (MONTHLY / 2).map(lambda value: float(f"{value:.2f}")) / 100)
+
+
+@pytest.mark.parametrize("cell", ["{}", "{}%"])
+def test_a_grid_of_years_by_months_is_one_series_without_its_totals(read, cell):
+    grid = pd.DataFrame(MONTHLY.A.to_numpy().reshape(3, 12), range(1990, 1993), MONTHLY.index[:12].strftime("%b"))
+    grid = grid.assign(YTD=9.5).map(cell.format)
+    grid.iloc[2, 10:12] = ""
+    prices = read(grid[::-1].to_csv(index_label="Year") + "Average" + ",1.5" * 13)
+    assert prices.time.equals(MONTHLY.index[:34].to_timestamp())
+    assert_grows_by(prices, MONTHLY.A[:34] / 100)
+
+
+@pytest.mark.parametrize(("written", "unit"), [(DAILY * 10, "percent"), (1 + DAILY / 10, "gross")])
+def test_a_unit_in_doubt_is_asked_for(written, unit):
+    with pytest.raises(InputError, match=f"--returns {unit}"):
+        read_prices(written)
+    assert_grows_by(read_prices(written, returns=unit), DAILY / 10)
+
+
+def test_prices_near_one_stay_prices():
+    for prices in ((1 + DAILY).cumprod(), (1 + DAILY.A / 20).to_frame("close")):
+        assert read_prices(prices).close.tolist() == prices.to_numpy().tolist()
+
+
+def test_a_loss_of_more_than_all_is_refused():
+    with pytest.raises(InputError, match="more than all"):
+        read_prices(DAILY * 100, returns="fraction")

@@ -1,0 +1,84 @@
+import io
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import compoundrl as crl
+from compoundrl.core.errors import InputError
+from compoundrl.data.reading.reader import read_prices
+from compoundrl.data.reading.series import read_series, read_table
+
+
+def numbered(pace, start="2020-01-01", periods=40, name="x"):
+    """1, 2, 3, ... by time."""
+    return pd.Series(
+        np.arange(1.0, periods + 1), pd.date_range(start, periods=periods, freq=pace, name="time"), name=name
+    )
+
+
+@pytest.mark.parametrize(
+    ("bars_pace", "pace", "time", "expected"),
+    [
+        ("D", "D", "2020-01-05", 5),
+        ("h", "h", "2020-01-01 04:00", 5),
+        ("h", "D", "2020-01-02 22:00", 1),
+        ("D", "MS", "2020-01-30", np.nan),
+        ("D", "MS", "2020-02-05", 1),
+        ("D", "ME", "2020-01-31", 1),
+        ("D", "W-MON", "2020-01-15", 1),
+        ("D", "W-FRI", "2020-01-10", 2),
+        ("D", "8h", "2020-01-03", 6),
+        ("W-MON", "D", "2020-01-06", 12),
+    ],
+)
+def test_a_bar_sees_the_latest_value_that_was_complete_at_its_close(write, bars, bars_pace, pace, time, expected):
+    frame = bars[:60].set_axis(pd.date_range("2020-01-01", periods=60, freq=bars_pace))
+    prices = read_prices(frame, feature_file=write(numbered(pace)[::-1].to_csv()))
+    np.testing.assert_equal(prices.to_frame().x[time], expected)
+
+
+@pytest.mark.parametrize("long", [False, True])
+def test_a_file_by_symbol_is_one_feature_of_each_asset(write, bars, long):
+    carry = pd.DataFrame({"b": 2.0, "a": 1.0, "z": 9.0}, bars.index).rename_axis(columns="symbol")
+    path = write((carry.stack().rename("value") if long else carry).to_csv(), "carry.csv")
+    prices = read_prices({"A": bars, "B": bars, "C": bars}, feature_file=path)
+    assert prices.features == ("carry",)
+    np.testing.assert_equal(prices.columns["carry"][-1], [1, 2, np.nan])
+
+
+def test_a_feature_is_named_by_its_column_its_file_or_the_user(write, bars):
+    rates, index = write(numbered("D", name="DGS10").to_csv(), "rates.csv"), write(bars.to_csv(), "vix.csv")
+    assert read_prices(bars, feature_file=[rates, index, f"slope={rates}"]).features == ("DGS10", "vix", "slope")
+    with pytest.raises(InputError, match="NAME="):
+        read_prices(bars.assign(dgs10=1), feature_file=rates)
+
+
+def test_a_study_its_rerun_and_its_signal_use_the_feature_file(write, bars, tmp_path):
+    noise = pd.Series(np.random.default_rng(1).normal(size=len(bars)), bars.index, name="mood")
+    path = write(noise.to_csv(), "mood.csv")
+    first = crl.study(bars, agent="exact", folds=1, feature_file=path, out=tmp_path / "study")
+    assert list(first.summary["settings"]["features"]) == ["mood"]
+    assert crl.study(bars, config=tmp_path / "study").positions.equals(first.positions)
+    path.unlink()
+    with pytest.raises(InputError, match=r"mood\.csv"):
+        crl.load(tmp_path / "study").signal(bars)
+    assert first.signal(bars, feature_file=write(noise.to_csv(), "later.csv")).time == bars.index[-1]
+
+
+@pytest.mark.parametrize(("pace", "expected"), [("8h", [2 + 3 + 4, 5 + 6 + 7]), ("D", [1, 2])])
+def test_funding_is_summed_into_the_bar_that_was_held_when_it_was_paid(write, bars, pace, expected):
+    prices = read_prices(bars, funding=write(numbered(pace, name="fundingRate").to_csv()))
+    assert prices.vendor["funding"][:2, 0].tolist() == expected
+
+
+def test_a_file_of_rates_may_be_negative_or_blank():
+    rates = read_series(io.StringIO("DATE,DTB3\n2020-01-03,.\n2020-01-02,-0.25\n"))
+    np.testing.assert_equal(rates.DTB3.to_numpy(), [-0.25, np.nan])
+
+
+@pytest.mark.parametrize("step", [1, -1])
+def test_a_table_without_times_loses_no_row_that_has_few_numbers(step):
+    rows = ["Cash,,,$12.50\n", "0700,30,2.5,75\n", "TLT,-5,90.5,(452.50)\n"][::step]
+    table = read_table(io.StringIO("My account\n\nSymbol,Quantity,Price,Value\n" + "".join(rows)))[::step]
+    assert (table.Symbol.tolist(), table.Value.tolist()) == (["Cash", "0700", "TLT"], [12.5, 75, -452.5])
