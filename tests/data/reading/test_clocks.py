@@ -51,7 +51,7 @@ MARKETS = [
     ("America/New_York", 0, 24),
     ("America/New_York", 9.5, 16),
     ("Europe/Berlin", 9, 17.5),
-    ("Pacific/Auckland", 10, 16.75),
+    ("Asia/Tokyo", 9, 15),
 ]
 
 
@@ -104,3 +104,8 @@ def test_each_file_has_its_own_zone_and_stamps(write, bars, header, hours, optio
 
 def test_a_zone_for_a_file_that_is_not_given_is_refused(refusal, bars):
     assert "'other.csv'" in refusal(bars.to_csv(), timezone="other.csv=UTC")
+
+
+def test_a_day_that_ends_before_anothers_day_before_it_is_refused():
+    with pytest.raises(InputError, match="--bar"):
+        read_prices([daily("America/New_York", 0, 24), daily("Pacific/Auckland", 10, 16.75)])

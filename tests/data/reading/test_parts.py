@@ -24,6 +24,8 @@ def files(write):
         (("2020/ZZZ", "2021/ZZZ", "2022/ZZZ"), "ZZZ"),
         (("ZZZ/2020", "ZZZ/2021", "ZZZ/2022"), "ZZZ"),
         (("DAT_EURUSD_M1_2020", "DAT_EURUSD_M1_2021", "DAT_EURUSD_M1_2022"), "DAT_EURUSD_M1"),
+        (("SPX2020", "SPX2021", "SPX2022"), "SPX"),
+        (("DAX_H1_2020", "DAX_H1_2021", "DAX_H1_2022"), "DAX_H1"),
         (("ZZZ", "ZZZ (1)", "ZZZ (2)"), "ZZZ"),
         (("old", "middle", "new"), "old"),
     ],
@@ -58,7 +60,7 @@ def test_contracts_that_follow_on_are_not_spliced(files, years, names):
 
 
 def test_a_leap_between_files_is_asked_about(files, years):
-    paths = files(("front", "next"), (years[0], years[1] * 1.1))
+    paths = files(("front", "next"), (years[0], years[1] * 1.05))
     with pytest.raises(InputError, match="--parts join"):
         read_prices(paths)
     assert [len(read_prices(paths, parts=choice).symbols) for choice in ("join", "separate")] == [1, 2]
@@ -86,3 +88,8 @@ def test_each_symbol_is_read_alone_and_a_refusal_stops_no_other(write):
     found = read_each([wide, broken := write("nothing", "broken.csv")])
     assert found["A"].close.tolist() == [[1.5], [1.6]]
     assert [name for name in found if isinstance(found[name], InputError)] == [str(broken), "B"]
+
+
+def test_a_file_of_one_days_times_takes_its_date_from_its_name(write):
+    paths = [write(f"Time,Close\n09:30,10.{day}\n09:31,10.{day}5\n", f"Z_2021-03-0{day}.csv") for day in (1, 2)]
+    assert read_prices(paths).time[2] == pd.Timestamp("2021-03-02 09:30")

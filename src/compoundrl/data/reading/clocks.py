@@ -11,8 +11,8 @@ from compoundrl.data.prices import Prices, counted
 from compoundrl.data.reading.resample import resampled
 from compoundrl.data.reading.times.clock import DAY, HOUR, INSTANT, SECOND, Stamps, are_dates, bar_length, spans
 
-SESSION = (7, 18)
-"""The local hours within which an exchange's day lies."""
+SESSION, EARLY_CLOSE = (7, 18), 3 * HOUR
+"""The local hours within which an exchange's day lies, and how much sooner it may end."""
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,8 @@ def on_one_clock(assets: Sequence[Clocked], bar: str | None, *, several_sources:
     closed = np.maximum.accumulate(np.concatenate([[min(map(np.min, starts))], np.concatenate(ends)[order]]))
     stamps, longest = stamps[order], max(prices, key=lambda each: bar_length(each.stamps))
     decided = (closed[np.searchsorted(stamps, each.stamps)] for each in prices)
-    return [_after(*each, longest) for each in zip(prices, starts, ends, decided, strict=True)]
+    earliest = (each - EARLY_CLOSE * zoned for each in ends)
+    return [_after(*each, longest) for each in zip(prices, starts, earliest, decided, strict=True)]
 
 
 def _stamped_at_start(asset: Clocked) -> Clocked:

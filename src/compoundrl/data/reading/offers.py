@@ -25,7 +25,7 @@ Guard = Callable[[str], AbstractContextManager[object]]
 """Stands round the work on the file or symbol that it is given, and may set its refusal aside."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Offer:
     """One source's prices of one asset."""
 

@@ -4,15 +4,18 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 from compoundrl.core.errors import InputError, require
 from compoundrl.data.prices import spoken, stamps_of
-from compoundrl.data.reading.assets.rows import Rows, end_to_end
+from compoundrl.data.reading.assets.rows import CLOSES, Rows, end_to_end
 from compoundrl.data.reading.offers import Offer
+from compoundrl.data.reading.sources import bare
 from compoundrl.data.reading.tables.sheet import listed
 from compoundrl.data.reading.times.clock import DAY
 from compoundrl.data.reading.times.timeline import Timeline
@@ -25,29 +28,27 @@ FAR = 4
 def whole_series(offers: Sequence[Offer], choice: str | None) -> list[Offer]:
     """One offer for each series. `choice` is join or separate, for files that name no symbol."""
     loose = [each for each in offers if not each.named and isinstance(each.table, Timeline) and each.table.dated]
-    symbols = {id(offer): offer.symbol for offer in offers}
     families = defaultdict(list)
-    for offer in loose:
+    for offer in _in_order(loose) if len(loose) > 1 else ():
         families[_family(offer)].append(offer)
-    if len(families) > 1 and (choice == "join" or _follow_on(loose)) and len(families) == len(loose):
-        families = defaultdict(list, {"": loose})
+    if len(families) == len(loose) and (choice == "join" or _follow_on(loose)):
+        families = defaultdict(list, {"": _in_order(loose)})
+    symbols: dict[Offer, str] = {}
     for name, parts in families.items():
         if len(parts) > 1 and (choice == "join" if choice else _are_parts(parts, alike=bool(name))):
-            symbols |= {id(part): name or _family(parts[0]) or parts[0].symbol for part in parts}
+            symbols |= dict.fromkeys(parts, name or parts[0].symbol)
     series = defaultdict(list)
     for offer in offers:
-        series[symbols[id(offer)]].append(offer)
-    return [parts[0] if len(parts) == 1 else _joined(symbol, parts) for symbol, parts in series.items()]
+        series[symbols.get(offer, offer.symbol)].append(offer)
+    return [
+        replace(parts[0], symbol=symbol, load=partial(_joined, parts)) if parts[1:] else parts[0]
+        for symbol, parts in series.items()
+    ]
 
 
 def _family(offer: Offer) -> str:
     """A file's name without the period that it covers, or its folder's if that is all that it says."""
-    folder, _, stem = offer.symbol.rpartition("/")
-    names = (
-        re.sub(PERIOD, "", name).strip("-_. /")
-        for name in (offer.symbol, folder or Path(offer.source.name).parent.name)
-    )
-    return next(filter(None, names), "") if stem else ""
+    return re.sub(PERIOD, "", offer.symbol).strip("-_. /") or bare(offer.source.name).parent.name
 
 
 def _in_order(parts: Sequence[Offer]) -> list[Offer]:
@@ -58,66 +59,75 @@ def _follow_on(parts: Sequence[Offer]) -> bool:
     """Whether each begins within a holiday or a bar and a half of the end of the one before."""
     for first, second in pairwise(stamps_of(part.table.time) for part in _in_order(parts)):
         bar = (first.max() - first.min()) / max(len(first) - 1, 1)
-        if not (-bar <= second.min() - first.max() <= 1.5 * bar + 5 * DAY and second.min() > first.min()):
+        if not (first.min() < second.min() and first.max() <= second.min() <= first.max() + 1.5 * bar + 5 * DAY):
             return False
     return True
 
 
-def _is_contract(part: Offer) -> bool:
-    """Whether a file is named for a month of delivery: by its code, or by one month while it covers several."""
-    name, stamps = Path(part.source.name).name, stamps_of(part.table.time)
-    months = re.findall(CONTRACT["month"], name, re.I)
-    return bool(re.search(CONTRACT["code"], name) or (len(months) == 1 and stamps.max() - stamps.min() > 40 * DAY))
+def _are_contracts(parts: Sequence[Offer]) -> bool:
+    """Whether each file is named for a delivery month: by its code, or by one month while it covers several."""
+    found = set()
+    for part in parts:
+        name, time = Path(part.source.name).name, part.table.time
+        months = re.findall(CONTRACT["month"], name, re.I) if (time.max() - time.min()).days > 40 else []
+        codes = re.findall(CONTRACT["code"], name)
+        # SPX2021 is a year of the SPX.
+        is_year = time.min().year == time.max().year and any(code.endswith(str(time.min().year)) for code in codes)
+        found.add(
+            codes[0]
+            if codes and not (is_year and len(set(map(_family, parts))) == 1)
+            else months[0]
+            if len(months) == 1
+            else ""
+        )
+    return len(found - {""}) == len(parts)
 
 
 def _are_parts(parts: Sequence[Offer], alike: bool) -> bool:
     """Whether the prices go on from each file to the next, and agree where files overlap. `alike` are their names."""
-    if all(map(_is_contract, parts)) or len({part.table.time.tz is None for part in parts}) > 1:
+    if _are_contracts(parts) or len({part.table.time.tz is None for part in parts}) > 1:
         return False
-    parts = _in_order(parts)
     rows = [_rows(part) for part in parts]
-    closes = [each.closes() for each in rows]
+    closes = [each.series(*CLOSES[:3]) for each in rows]
     if min(map(len, closes)) == 0:
-        return alike
-    whole = end_to_end(rows).closes()
-    pace = np.median(np.diff(whole.index)) if len(whole) > 1 else DAY
-    deviation = 1.25 * np.abs(np.diff(np.log(whole))).mean() if len(whole) > 1 else np.inf
-    breaks = []
-    for (_, before), (part, after) in pairwise(zip(parts, closes, strict=True)):
+        return alike and _follow_on(parts)
+    for before, after in pairwise(closes):
         shared = before.index.intersection(after.index)
-        if after.index[0] <= before.index[-1]:
-            agree = np.isclose(before[shared], after[shared], rtol=1e-6).mean() > 0.5 if len(shared) else False
-            if not agree or after.index[0] == before.index[0]:
-                return False
-        elif abs(np.log(after.iloc[0] / before.iloc[-1])) > FAR * deviation * np.sqrt(
-            max((after.index[0] - before.index[-1]) / pace * 5 / 7, 1)
-        ):
-            breaks.append(
-                f"{before.iloc[-1]:g} at {spoken(before.index[-1])} to {after.iloc[0]:g} in {part.source.name}"
-            )
-    if len(breaks) > 0.1 * len(parts):
-        raise InputError(
-            f"{listed([part.source.name for part in parts], 3)} follow on in time, but the price leaps from "
-            f"{breaks[0]}. Give --parts join if they are one series, or --parts separate if each is an asset."
-        )
+        agree = len(shared) and np.isclose(before[shared], after[shared], rtol=1e-6).mean() > 0.5
+        if after.index[0] <= before.index[-1] and (not agree or after.index[0] == before.index[0]):
+            return False
+    _check_seams(parts, end_to_end(rows), [each.index[0] for each in closes[1:]], alike)
     return True
 
 
+def _check_seams(parts: Sequence[Offer], rows: Rows, seams: list[pd.Timestamp], alike: bool) -> None:
+    """Ask where the price leaps between files. If their names differ, the open must follow the close as on any day."""
+    close = rows.series("close", *CLOSES[:3])
+    first = close if alike else rows.series("open").reindex(close.index).fillna(close)
+    pause = close.index.to_series().diff()
+    moves = np.log(first / close.shift()).abs() / np.sqrt((pause / pause.median() * 5 / 7).clip(lower=1))
+    usual = max(moves.drop(seams).mean(), 0.1 * np.log(close).diff().abs().mean())
+    leaps = [seam for seam in seams if moves[seam] > FAR * usual * (1.25 if alike else 1)]
+    if len(leaps) > 0.1 * len(parts):
+        raise InputError(
+            f"{listed([part.source.name for part in parts], 3)} follow on in time, but at {spoken(leaps[0])} the price "
+            f"leaps from {close.shift()[leaps[0]]:g} to {first[leaps[0]]:g}. Give --parts join if they are one series, "
+            "or --parts separate if each is an asset."
+        )
+
+
 def _rows(part: Offer) -> Rows:
-    rows = part.load()
-    if not isinstance(rows, Rows):
+    if not isinstance(rows := part.load(), Rows):
         raise InputError(f"{part.symbol} is given twice. Give each asset once, or read its parts in one call.")
     return rows
 
 
-def _joined(symbol: str, parts: Sequence[Offer]) -> Offer:
-    def load() -> Rows:
-        require(
-            len({str(part.table.time.dtype.kind) + str(getattr(part.table.time, "tz", "")) for part in parts}) == 1,
-            f"{symbol} is in {listed([part.source.name for part in parts], 3)}, and not all have dates or a time zone. "
-            "Name the zone of those without one with --timezone.",
-        )
-        rows = end_to_end([_rows(part) for part in _in_order(parts)])
-        return replace(rows, notes=(*rows.notes, f"{len(parts):,} files were joined as parts of one series."))
-
-    return replace(parts[0], symbol=symbol, load=load)
+def _joined(parts: Sequence[Offer]) -> Rows:
+    require(
+        len({(part.table.dated, getattr(part.table.time, "tz", None)) for part in parts}) == 1,
+        f"{listed([part.source.name for part in parts], 3)} hold one series, and not all have dates or a time zone. "
+        "Name the zone of those without one with --timezone.",
+    )
+    return end_to_end([_rows(part) for part in _in_order(parts)]).noted(
+        f"{len(parts):,} files were joined as one series."
+    )

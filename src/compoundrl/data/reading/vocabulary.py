@@ -6,13 +6,14 @@ from functools import lru_cache
 
 NAMES = {
     # Within a role, the earlier name wins. Case, accents, spaces and punctuation are ignored.
-    "time": """unix unixtime unixtimestamp epoch opentime timeopen starttime timeperiodstart start begin timestamp
+    "time": """candledatetimeutc
+        unix unixtime unixtimestamp epoch opentime timeopen starttime timeperiodstart start begin timestamp
         datetime date dates time tradedate traddt date1 dlycaldt mthcaldt caldt datadate tradingdate tradingday
         quotedate handelstag pricedate navdate observationdate gmttime localtime utctime timeutc dateutc datetimeutc
         exchangedate snappedat tsevent ts dt dtyyyymmdd transacttime tradetime windowstart candlebegintime asofdate
         timeperiod datum data fecha dato tarih zeit zeitstempel uhrzeit heure hora ora tijd czas godzina tid saat
         seance дата время 日期 交易日期 时间 日期时间 交易时间 時間 日付 日時 날짜 일자 day tag jour dia closetime
-        timeclose endtime fundingtime calctime candledatetimeutc period t""",
+        timeclose endtime fundingtime calctime period t""",
     "symbol": """symbol ticker tckrsymb sccode tic sym tscode code secid securityid instrument instrumentid pair
         currencypair asset stock stockcode security ric isin symbole simbolo kurzel codigo тикер 股票代码 证券代码
         代码 股票代碼 證券代號 銘柄コード""",
@@ -83,6 +84,7 @@ VENDOR = (
 LETTERS = (
     {"o": "open", "h": "high", "l": "low", "c": "close", "v": "volume"},
     {"p": "close", "d": "", "e": "", "cpi": ""},  # Shiller
+    {"p": "close", "q": "volume", "m": "", "f": ""},  # Binance's trades
 )
 """These are tickers too, so they count only together."""
 MIDPOINTS = ("prc", "dlyprc", "mthprc")
@@ -94,13 +96,13 @@ ORDINARY = ("EQ", "BE", "BZ", "SM", "ST")
 TRADES = {"trade": ("id", "tradeid", "aggtradeid", "trdmatchid", "sequence"), "volume": ("amount",)}
 _MONTH, _CODE = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec", "[FGHJKMNQUVXZ]"
 PERIOD = rf"""(?ix) [-_.\ ]? (?:
-    (?<!\d) (?:\d\d[-_.]?)?? (?:(?:{_MONTH})[a-z]*[-_\ ]? | \d\d[-_.] | [QH]\d[-_]?)?
+    (?<!\d) (?:\d\d[-_.]?)?? (?:(?:{_MONTH})[a-z]*[-_\ ]? | \d\d[-_.] | Q\d[-_]?)?
     (?:19|20)\d\d (?:[-_./]?(?:[QHMW]?\d\d? | (?:{_MONTH})[a-z]*))* (?!\d)
   | (?:part|day|chunk|\()[-_\ ]?\d+\)? | (?<=[-_\ ])\d\d?$
 )"""
 """What tells the parts of a series apart in their files' names: 2021, 2021-03, 01MAR2021, Q1_2021, part2 or _2."""
 CONTRACT = {
-    "code": rf"(?<![A-Za-z])[A-Z0-9]{{1,3}}[-_ ]?{_CODE}(?:20)?\d\d?(?!\d)|(?:19|20)\d\d{_CODE}(?![A-Za-z\d])",
+    "code": rf"(?<![A-Za-z\d])\d?[A-Z]{{1,3}}[-_ ]?(?:(?!Q[1-4]\D){_CODE}(?:20)?\d\d?|\d{{4}}{_CODE}\b)(?!\d)",
     "month": rf"(?<!\d)(?:(?:19|20)\d\d[-_]?[01]\d(?:00)?|[01]\d-\d\d|(?:{_MONTH})[-_ ]?(?:20)?\d\d)(?![-_]?\d)",
 }
 """How a file's name gives a futures contract: ESH21 or CL2021H; 202103, 03-21 or Mar21."""
@@ -127,6 +129,7 @@ HEADERLESS = (
     "open high low close",
     "low high open close volume",  # Coinbase
     "open close high low volume",  # Bitfinex, KuCoin
+    "cost close high low open volume",  # Gate
     "bid ask",  # HistData's and TrueFX's ticks
     "trade close size cost",  # Binance's and freqtrade's trades
     "close size cost",

@@ -77,3 +77,7 @@ def test_prices_near_one_stay_prices():
 def test_a_loss_of_more_than_all_is_refused():
     with pytest.raises(InputError, match="more than all"):
         read_prices(DAILY * 100, returns="fraction")
+
+
+def test_portfolios_called_low_and_high_are_no_bar():
+    assert read_prices(DAILY.set_axis(["Low", "High"], axis=1)).symbols == ("Low", "High")

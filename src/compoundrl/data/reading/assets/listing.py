@@ -20,6 +20,7 @@ from compoundrl.data.reading.options import ReadOptions
 from compoundrl.data.reading.tables.numbers import Numbers, is_numeric
 from compoundrl.data.reading.tables.sheet import Sheet, garbled, listed
 from compoundrl.data.reading.times.columns import is_counter, is_dated
+from compoundrl.data.reading.times.counts import is_count
 from compoundrl.data.reading.times.timeline import Timeline
 from compoundrl.data.reading.vocabulary import ADJUSTED, MIDPOINTS, PRICES, VENDOR, folded, key, role_of
 
@@ -180,8 +181,9 @@ class _Parser:
         """A vendor's column as numbers. A name becomes one that is the same in every file."""
 
         def coded(role: str, index: int) -> NDArray[np.float64]:
-            if role.endswith(("contract", "trade")) and self.numbers.optional(index) is None:
-                names = self.line.sheet.columns[index].text.to_numpy(False)
+            column = self.line.sheet.columns[index]
+            if role.endswith(("contract", "trade")) and not (is_numeric(column) and all(map(is_count, column.sample))):
+                names = column.text.to_numpy(False)
                 return np.where(names == "", np.nan, pd.util.hash_array(names) >> 12)
             values = self.numbers.lenient(index)
             return np.abs(values) if role == "close" else stated(values) if role == "total_return" else values

@@ -2,9 +2,11 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TypeAlias
+
+import numpy as np
 
 from compoundrl.core.errors import InputError, require
 from compoundrl.data.reading.assets.shapes import check_not_bars, fit_layout
@@ -83,6 +85,8 @@ def find_assets(
     others = [index for name, index in asset.own.items() if index in numbers.columns and not _is_own(name, features)]
     named = {role: index for role, index in asset.fields.items() if role in NUMERIC}
     tickers = all(key(sheet.columns[index].name) in TICKERS for index in named.values())
+    if len(named) > 1 and not (long or chosen or "open" in named) and _are_signed(numbers, named.values()):
+        return _wide(numbers, free, features, checked=False)  # the returns of portfolios called Low, Mid and High
     if _is_priced(asset.fields):
         require(
             wide is False or chosen.keys() & NUMERIC or not tickers or len(others) < 4,
@@ -93,11 +97,11 @@ def find_assets(
         return [asset]
     if not sheet.has_header:
         numeric = [index for index in free if index in numbers.columns]
-        if options.returns not in (None, "no") or all((numbers.lenient(i)[:200] < 0).any() for i in numeric[:2]):
+        if options.returns not in (None, "no") or _are_signed(numbers, numeric[:2]):
             return _wide(numbers, free, features, checked=False)
         return [Asset("", fit_layout(numbers, numeric))]
     returns = [i for role in ("total_return", "returns") for i in sheet.named(role) if i in numbers.columns]
-    if returns and (long or options.returns or all((numbers.lenient(i) < 0).any() for i in others if i not in returns)):
+    if returns and (long or options.returns or _are_signed(numbers, others)):
         return [Asset("", {"close": returns[0]}, {name: i for name, i in asset.own.items() if i != returns[0]})]
     if affixed := _affixed(numbers, free):
         return _grouped(sheet, affixed, chosen)
@@ -109,9 +113,14 @@ def find_assets(
     return _wide(numbers, free, features, checked=options.returns in (None, "no"))
 
 
+def _are_signed(numbers: Numbers, columns: Iterable[int]) -> bool:
+    """Whether all of the columns often go below zero, as no prices do."""
+    return all(np.mean(numbers.lenient(index)[-500:] < 0) > 0.1 for index in columns)
+
+
 def _is_own(name: str, features: Sequence[str]) -> bool:
     """Whether a column is a feature or a figure such as a change, and so is no asset."""
-    return is_wanted(name, features) or role_of(name)[0] in ("derived", "returns", "dividend", "split")
+    return is_wanted(name, features) or role_of(name)[0] in ("derived", "returns", "total_return", "dividend", "split")
 
 
 def is_wanted(name: str, features: Sequence[str]) -> bool:

@@ -50,11 +50,12 @@ class Rows:
         value = f"{self.values[role][row]:.10g} at {spoken(self.time[row])}".replace("nan", "the cell")
         return InputError(f"{self.place(row)}, column {self.titles[role]}: {value} {complaint}")
 
-    def closes(self) -> pd.Series:
-        """The positive prices in order, one for each time."""
-        role = next((role for role in CLOSES[:3] if role in self.values), None)
-        closes = pd.Series(self.values[role] if role else np.nan, stamps_of(self.time))
-        return closes[closes > 0].groupby(level=0).last()
+    def series(self, *roles: str) -> pd.Series:
+        """The positive values of the first of `roles` that there is, in order and one for each time."""
+        values = pd.Series(
+            next((self.values[role] for role in roles if role in self.values), np.nan), stamps_of(self.time)
+        )
+        return values[values > 0].groupby(level=0).last()
 
 
 def end_to_end(parts: Sequence[Rows]) -> Rows:

@@ -45,6 +45,7 @@ def find_header(rows: Sequence[Row], source: str, options: ReadOptions) -> Heade
             (index for index in range(first) if _has_numbers(rows[index], width, min(width, SCANNED) / 2)), first
         )
         return Header(skipped + first, [""] * width, [""] * width)
+    above = [index for index in above if sum(map(bool, rows[index])) <= width] or above
     if _is_stacked(rows[above[0] + 1 : first], anchor):
         rows = [*map(_unnumbered, rows[:first]), *rows[first:]]
     top = max(above, key=lambda index: (*_merit(rows[index], anchor), index))

@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from compoundrl.data.reading.tables.cells import is_date, mostly
+from compoundrl.data.reading.tables.cells import is_clock, is_date, mostly
 from compoundrl.data.reading.tables.sheet import Column, Sheet
 from compoundrl.data.reading.vocabulary import MONTH_OF, folded
 
@@ -39,23 +39,28 @@ def stacked(sheets: Mapping[Key, Sheet], kind: Callable[[Key], Hashable]) -> dic
     """
     groups = defaultdict(list)
     for key, sheet in sheets.items():
-        lists = any(len(set(sheet.columns[index].sample)) > 1 for index in sheet.named("symbol")[:1])
-        groups[(kind(key), *(column.name for column in sheet.columns)) if lists else key].append(key)
-    return {
-        keys[0]: _stack([_dated(sheets[key]) for key in keys]) if keys[1:] else sheets[keys[0]]
-        for keys in groups.values()
-    }
+        groups[(kind(key), *(column.name for column in sheet.columns)) if _lists_symbols(sheet) else key].append(key)
+    return {keys[0]: _stack([_dated(sheets[key]) for key in keys]) for keys in groups.values()}
+
+
+def _lists_symbols(sheet: Sheet) -> bool:
+    return any(len(set(sheet.columns[index].sample)) > 1 for index in sheet.named("symbol")[:1])
 
 
 def _dated(sheet: Sheet) -> Sheet:
-    """`sheet` with the date in its file's name, if it has none of its own."""
+    """One day's symbols or times of day, with the date that only their file's name gives."""
     found = re.search(r"\d{4}-\d\d-\d\d|\d{8}|\d\d-?[A-Za-z]{3}-?\d{4}|\d{6}", Path(sheet.source).name)
-    if not found or sheet.named("time") or any(mostly(is_date, column.sample[:5]) for column in sheet.columns):
+    if not found or not sheet.has_header or any(mostly(is_date, column.sample[:5]) for column in sheet.columns):
+        return sheet
+    times = [sheet.columns[index].sample for index in sheet.named("time")]
+    if not (all(mostly(is_clock, cells) for cells in times) if times else _lists_symbols(sheet)):
         return sheet
     return replace(sheet, columns=(*sheet.columns, Column("date", pa.chunked_array([[found[0]] * len(sheet)]))))
 
 
 def _stack(sheets: Sequence[Sheet]) -> Sheet:
+    if len(sheets) == 1:
+        return sheets[0]
     starts = np.cumsum([0, *map(len, sheets)])
     decimal = next(filter(None, (sheet.decimal for sheet in sheets)), None)
 
