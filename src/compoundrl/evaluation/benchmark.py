@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from compoundrl.core.errors import InputError
+from compoundrl.core.errors import InputError, require
 from compoundrl.data.prices import Prices, spoken
 from compoundrl.evaluation.backtest import Backtest, backtest
 from compoundrl.evaluation.pacing import on_schedule
@@ -36,11 +36,12 @@ class Benchmark:
         missing = ~is_current(self.prices)[first:] & (self.weights != 0)
         if missing.any():
             bar, asset = np.argwhere(missing)[0]
-            starts = np.isnan(self.prices.close[: first + 1, asset]).all()
-            raise InputError(
-                f"The benchmark {self.prices.symbols[asset]} has no prices at {spoken(self.prices.time[first + bar])}, "
-                f"which is judged. Give {'a later --start' if starts else 'an earlier --end'}, or another benchmark."
-            )
+            priced = self.prices.time[~np.isnan(self.prices.close[:, asset])]
+            gap, name = self.prices.time[first + bar], self.prices.symbols[asset]
+            require(len(priced), f"The benchmark {name} has no price at any of the traded bars. Give --bar 1d.")
+            before = priced[priced < gap]
+            remedy = f"--end {spoken(before[-1])}" if len(before) else f"--start {spoken(priced[0])}"
+            raise InputError(f"The benchmark {name} has no prices at {spoken(gap)}. Give {remedy}, or another one.")
         orders = on_schedule(np.broadcast_to(self.weights, missing.shape), self.prices.time, first, settings)
         return backtest(self.prices, orders, settings, skip=True)
 
