@@ -1,17 +1,15 @@
 """The bar of the prices that each row of another table belongs to."""
 
-from typing import TypeAlias
-
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
 from compoundrl.core.errors import InputError, require
 from compoundrl.data.prices import Prices, counted, spoken, stamps_of
+from compoundrl.data.reading.tables.sheet import Pick
 from compoundrl.data.reading.times.clock import DAY, are_dates, spans
 from compoundrl.data.reading.times.timeline import Timeline
 
-Pick: TypeAlias = NDArray[np.intp] | slice
 LONG_WEEKEND = 4 * DAY
 
 

@@ -91,6 +91,7 @@ MIDPOINTS = ("prc", "dlyprc", "mthprc")
 """CRSP's closes, in which a minus sign marks the middle of the quotes on a day without a trade."""
 NO_RETURN = (-99.99, -999, -66, -77, -88, -99)
 """What Kenneth French and CRSP write for a missing return."""
+LOG_RETURNS = r"(?<![a-z])(log|ln|logarithmic|continuously compounded)[ _-]?ret|ret\w*[ _(-]+log"
 ORDINARY = ("EQ", "BE", "BZ", "SM", "ST")
 """The series in which India's exchanges list ordinary shares, the main one first."""
 TRADES = {"trade": ("id", "tradeid", "aggtradeid", "trdmatchid", "sequence"), "volume": ("amount",)}
@@ -129,7 +130,6 @@ HEADERLESS = (
     "open high low close",
     "low high open close volume",  # Coinbase
     "open close high low volume",  # Bitfinex, KuCoin
-    "cost close high low open volume",  # Gate
     "bid ask",  # HistData's and TrueFX's ticks
     "trade close size cost",  # Binance's and freqtrade's trades
     "close size cost",

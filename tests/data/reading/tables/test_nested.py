@@ -12,6 +12,7 @@ BY_DATE = FRAME.drop(columns="time").set_axis(TIME.strftime("%Y-%m-%d"))
 LETTERS = FRAME.set_axis(list("tohlcv"), axis=1)
 DOCUMENTS = {
     "rows": ROWS,
+    "rows of floats": [list(map(float, row)) for row in ROWS],
     "rows of text in a reply": {"code": 0, "result": {"list": [list(map(str, row)) for row in ROWS[::-1]], "last": 5}},
     "records": {"status": "OK", "results": LETTERS.to_dict("records")},
     "records in records": [

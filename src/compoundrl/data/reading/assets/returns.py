@@ -3,14 +3,16 @@
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
-from compoundrl.core.errors import InputError
+from compoundrl.core.errors import InputError, require
 from compoundrl.data.reading.assets.rows import Rows
-from compoundrl.data.reading.vocabulary import NO_RETURN
+from compoundrl.data.reading.tables.cells import mostly
+from compoundrl.data.reading.tables.sheet import Column, Sheet
+from compoundrl.data.reading.vocabulary import LOG_RETURNS, NO_RETURN, role_of
 
 Values = NDArray[np.float64]
 UNITS: dict[str, Callable[[Values], Values]] = {
@@ -24,52 +26,34 @@ CALM, WILD = 1.0, 4.0
 """A year's volatility below the first is a fraction, and one above the second is in percent."""
 
 
-class Clues(NamedTuple):
-    """What a table says of its numbers."""
-
-    source: str
-    words: str
-    """Its name, its titles and the names of its columns."""
-    role: str
-    """What the columns are named as: close, returns, or nothing."""
-    bars_per_year: float
-    signed: bool
-    """Whether the cells have percent signs, and so were read as fractions."""
-
-
 def stated(values: Values) -> Values:
     """`values` with NaN for the numbers that vendors write where there is no return."""
     return np.where(np.isin(values, NO_RETURN), np.nan, values)
 
 
-def returns_unit(columns: Sequence[Values], clues: Clues) -> str | None:
-    """The unit of the returns in `columns`, or None if they are prices."""
-    columns = [each for column in columns if len(each := (known := stated(column))[np.isfinite(known)]) > 1]
-    kinds = [_kind(each) for each in columns]
-    net, gross = (
-        [each for each, found in zip(columns, kinds, strict=True) if found == kind] for kind in ("net", "gross")
-    )
+def returns_unit(columns: Sequence[Values], sheet: Sheet, first: Column, bars_per_year: float) -> str | None:
+    """The unit of the returns in `columns` of `sheet`, or None if they are prices."""
+    columns = [each for column in columns if len(each := column[np.isfinite(stated(column))]) > 1]
+    net, gross = ([each for each in columns if _kind(each) == kind] for kind in ("net", "gross"))
+    role, words = role_of(first.name)[0], f"{Path(sheet.source).name} {sheet.titles} {first.name}"
+    named = role in ("returns", "total_return")
     if 2 * len(gross) > len(columns):
         # A pegged coin's price, too, is noise round 1.
         calm = np.median([each.std() for each in gross]) < 0.002
-        if clues.role == "returns" or not (calm or clues.role):
-            return "gross"
-        if calm and clues.role:
-            return None
-        raise InputError(
-            f"{clues.source}: the numbers scatter round 1, as gross returns do and a pegged price may. Give "
-            "--returns gross, or --returns no for prices."
+        require(
+            named or calm == (role == "close"),
+            f"{sheet.source}: the numbers scatter round 1, as gross returns do and a pegged price may. Give "
+            "--returns gross, or --returns no for prices.",
         )
+        return None if role == "close" else "gross"
+    # Cells with a percent sign were read as fractions.
+    signed = mostly(lambda cell: cell.endswith("%"), first.sample)
     size = max((np.abs(each).mean() for each in net), default=0)
     has_prices = any(each.min() > 0 and np.median(each) > 5 * size for each in columns)
-    if not columns or not (
-        clues.role == "returns" or clues.signed or (2 * len(net) >= len(columns) and not has_prices)
-    ):
+    if not columns or not (named or signed or (2 * len(net) >= len(columns) and not has_prices)):
         return None
-    percent = not clues.signed and _in_percent(net or columns, clues)
-    if re.search(
-        r"(?<![a-z])(log|ln|logarithmic|continuously compounded)[ _-]?ret|ret\w*[ _(-]+log", clues.words, re.I
-    ):
+    percent = not signed and _in_percent(net or columns, bars_per_year, words, sheet.source)
+    if re.search(LOG_RETURNS, words, re.I):
         return "log-percent" if percent else "log"
     return "percent" if percent else "fraction"
 
@@ -83,8 +67,8 @@ def _kind(values: Values) -> str:
     return "gross" if is_gross and abs(np.median(values) - 1) < 0.1 else ""
 
 
-def _in_percent(columns: Sequence[Values], clues: Clues) -> bool:
-    year = clues.bars_per_year
+def _in_percent(columns: Sequence[Values], year: float, words: str, source: str) -> bool:
+    """Whether returns, of which `year` make a year, are too large for fractions, or `words` say so."""
     size = np.median([max(each.std() * np.sqrt(year), abs(each.mean()) * year / 2) for each in columns])
     values = np.concatenate(columns)
     if size > WILD or np.mean(values < -1) > 0.001:
@@ -92,12 +76,19 @@ def _in_percent(columns: Sequence[Values], clues: Clues) -> bool:
     # Coins, which trade every day, are the wildest. Nobody rounds fractions to whole percents.
     if size < CALM * (2 if year > 300 else 1) and (len(values) < 30 or (values.round(2) != values).any()):
         return False
-    if re.search(r"%|percent|pct", clues.words, re.I):
+    if re.search(r"%|percent|pct", words, re.I):
         return True
     raise InputError(
-        f"{clues.source} holds returns whose size is {size:.0%} a year if they are fractions, and {size / 100:.1%} if "
+        f"{source} holds returns whose size is {size:.0%} a year if they are fractions, and {size / 100:.1%} if "
         "they are percent. Give --returns fraction or --returns percent; or log, log-percent or gross."
     )
+
+
+def as_returns(rows: Rows, unit: str) -> Rows:
+    """`rows` whose closes are returns in `unit`, with those alone, as fractions."""
+    titles = {"returns" if role == "close" else role: title for role, title in rows.titles.items()}
+    rows = replace(rows, values={"returns": UNITS[unit](stated(rows.values["close"]))}, titles=titles)
+    return rows.noted(f"The numbers were read as returns ({unit}), and compounded from 1. --returns sets the unit.")
 
 
 def compounded(rows: Rows) -> Rows:

@@ -49,7 +49,7 @@ def _fits(named: Mapping[str, NDArray[np.float64]], width: int) -> bool:
     if "bid" in named:
         spread = named["ask"] / named["bid"] - 1
         return width <= 4 and _usually(np.abs(spread) < 0.02, spread) and float(np.mean(spread >= 0)) > 0.7
-    if "cost" in named and "size" in named:
+    if "cost" in named:
         return _usually(np.isclose(named["close"] * named["size"], named["cost"], 1e-3), named["cost"])
     if "size" in named:
         return bool((named["close"] % 1 > 0).any()) and _steps(named["size"]) > max(0.1, 5 * _steps(named["close"]))

@@ -25,7 +25,7 @@ from compoundrl.data.reading.vocabulary import role_of
 GLANCE = 1 << 16
 """The bytes at either end of a text that show whether it is binary, and where its footer begins."""
 MOST_RAGGED_CELLS = 30_000_000
-TITLED = re.compile(rb'(?m)^[ "]*\d.*\n((?:(?![ "]*\d).*\n){2,}+)[ "]*\d')
+TITLED = re.compile(rb'[\r\n][ "]*\d[^\r\n]*+(?>\r\n?|\n)((?:(?![ "]*\d)[^\r\n]*+(?>\r\n?|\n)){2,}+)(?=[ "]*\d)')
 """Between two rows that begin with a digit, lines that do not: perhaps the title and header of another table."""
 
 

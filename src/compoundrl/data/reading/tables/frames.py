@@ -21,7 +21,8 @@ def read_frame(frame: pd.DataFrame, source: str) -> Sheet:
     require(len(frame), f"{source} has 0 rows of data, and at least 2 are needed. Check what loaded it.")
     index = frame.index
     # As pandas reads a file without a header. Numbered columns of floats alone are assets.
-    headerless = _is_plain(index) and list(frame.columns) == list(range(frame.shape[1])) and frame.dtypes[0].kind != "f"
+    numbered = _is_plain(index) and list(frame.columns) == list(range(frame.shape[1]))
+    headerless = numbered and (frame.dtypes[0].kind != "f" or frame[0].median() > 1e8)
     labels = [("", "")] * frame.shape[1] if headerless else _labels(frame.columns, source)
     columns = [Column(name, _typed(frame.iloc[:, place]), symbol) for place, (name, symbol) in enumerate(labels)]
     if not _is_plain(index):

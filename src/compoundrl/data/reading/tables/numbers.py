@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from compoundrl.core.errors import InputError
 from compoundrl.data.reading.tables.cells import is_missing, is_number, mostly
-from compoundrl.data.reading.tables.sheet import Column, Sheet
+from compoundrl.data.reading.tables.sheet import Column, Pick, Sheet
 from compoundrl.data.reading.vocabulary import CURRENCIES, MISSING, POWERS
 
 Parsed: TypeAlias = tuple[NDArray[np.float64], NDArray[np.bool_] | None]
@@ -140,9 +140,7 @@ class Numbers:
         self._texts: dict[int, _Text] = {}
         self._parsed: dict[int, Parsed] = {}
 
-    def read(
-        self, column: int, pick: NDArray[np.intp] | slice = slice(None), *, price: bool = False
-    ) -> NDArray[np.float64]:
+    def read(self, column: int, pick: Pick = slice(None), *, price: bool = False) -> NDArray[np.float64]:
         """The numbers in `column`, NaN where it is empty. Text in a row to `pick` is refused."""
         values, text = self.parse(column)
         if text is None:

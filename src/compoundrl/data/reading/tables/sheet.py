@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import Self, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -13,6 +13,8 @@ from numpy.typing import NDArray
 from compoundrl.core.errors import InputError, require
 from compoundrl.data.reading.vocabulary import role_of
 
+Pick: TypeAlias = NDArray[np.intp] | slice
+"""Some rows."""
 MOST_BYTES = 2 * 1024**3
 MOST_COLUMNS = 20_000
 MOST_CELLS = 250_000_000

@@ -78,8 +78,7 @@ def _counting_column(sheet: Sheet, free: list[int], named: list[int]) -> int | N
     first = columns[0]
     if 0 in free and len(columns) > 1 and (is_counter(first) or (not first.name and is_numeric(first))):
         counts = is_counter(first) and first.sample[0] in ("0", "1")
-        counts = counts or mostly(re.compile(r"(19|20)\d\d(0[1-9]|1[0-2])$").match, first.sample)
-        return 0 if sheet.has_header or counts or _is_large(first) else None
+        return 0 if sheet.has_header or counts or _is_large(first) or _runs_like_times(first) else None
     for index in free:
         cells = columns[index].sample
         timelike = mostly(lambda cell: sum(map(str.isdigit, cell)) >= 4, cells)
@@ -91,10 +90,10 @@ def _counting_column(sheet: Sheet, free: list[int], named: list[int]) -> int | N
 
 def _runs_like_times(column: Column) -> bool:
     cells = column.sample
-    if not _is_large(column) or not all(map(str.isdecimal, cells)):
+    if not all(map(str.isdecimal, cells)):
         return False
-    days = all(re.match(r"(19|20)\d\d(0[1-9]|1[0-2])[0-3]\d", cell) for cell in cells)
-    return days or (len(cells) > 2 and cells in (sorted(cells), sorted(cells, reverse=True)))
+    dates = all(re.fullmatch(r"(19|20)\d\d(0[1-9]|1[0-2])([0-3]\d+)?", cell) for cell in cells)
+    return dates or (_is_large(column) and len(cells) > 2 and cells in (sorted(cells), sorted(cells, reverse=True)))
 
 
 def date_parts(sheet: Sheet, free: list[int], column: int | None) -> list[int]:

@@ -100,7 +100,7 @@ def _spell_dates(values: NDArray[np.int64], name: str) -> bool:
     if length in (5, 6, 7, 8) and key(name) not in COUNTING_TIMES and role_of(name)[0] == "time":
         return bool(values.max() > 80_000 or values.min() > 10**5)
     if length == 6:  # Row numbers would run on past December.
-        return len(values) > 12 and are_months(values)
+        return len(values) > 12 and are_months(values).mean() > 0.8
     if length not in (8, 10, 12, 14):
         return False
     day = values // 10 ** (length - 8)
@@ -108,14 +108,14 @@ def _spell_dates(values: NDArray[np.int64], name: str) -> bool:
     return bool(fits.mean() > 0.9)
 
 
-def are_months(values: NDArray[np.int64]) -> bool:
-    """Whether the numbers are yyyymm."""
-    return bool(170_001 <= values.min() <= values.max() <= 210_012 and ((values - 1) % 100 < 12).all())
+def are_months(values: NDArray[np.int64]) -> NDArray[np.bool_]:
+    """Which numbers may be yyyymm."""
+    return (values > 170_000) & (values < 210_100) & ((values - 1) % 100 < 12)
 
 
 def as_digits(values: NDArray[np.int64], known: NDArray[np.bool_]) -> pa.ChunkedArray:
     """Numbers that spell dates as text, with the leading zeros that a spreadsheet drops."""
-    if are_months(values):
+    if are_months(values).all():
         values = values * 100 + 1
     length = max(len(str(values.max())), 6)
     text = pa.array(values, mask=~known).cast(pa.string())
@@ -123,12 +123,12 @@ def as_digits(values: NDArray[np.int64], known: NDArray[np.bool_]) -> pa.Chunked
 
 
 def cut_short(times: pd.Index) -> NDArray[np.bool_]:
-    """Which epochs are 0 or have lost a digit: they alone lie in the early 1970s."""
+    """Which epochs are 0 or have lost a digit, so that they alone lie in the early 1970s, or are a total."""
     if not isinstance(times, pd.DatetimeIndex) or times.tz is None:
         return np.zeros(len(times), bool)
     early = times < pd.Timestamp("1977", tz="UTC")
     lone = early.any() and times.min().year >= 1970 and 2 * early.sum() < len(times) and times[~early].min().year > 1990
-    return early & lone
+    return (early & lone) | ((times > pd.Timestamp("2150", tz="UTC")) & (times[0].year < 2100))
 
 
 def _epochs(values: NDArray, per_second: int, *, mixed: bool) -> pd.DatetimeIndex:
