@@ -35,11 +35,28 @@ def test_an_experiment_writes_its_figures_and_their_numbers(cli, cli_json, tmp_p
     assert json.loads((tmp_path / "summary.json").read_text()) == summary
 
 
+@pytest.mark.usefixtures("few_runs")
+@pytest.mark.parametrize(
+    ("arguments", "best"),
+    [
+        (["wheels", "--bet-fraction", 0.3], "A"),  # B compounds faster only from f = 0.72
+        (["wheels", "--paybacks-a", "1,2", "--paybacks-b", "0,1,1.2,4"], "A"),
+        (["bonds", "--yields", "0.01,0.06,0.02"], "Germany"),
+        (["bonds", "--yields", "0.02,0.02,0.02", "--default-probabilities", "0.2,0.2,0"], "UK"),
+    ],
+)
+def test_the_inferred_inputs_are_options(cli_json, tmp_path, arguments, best):
+    summary = cli_json("reproduce", *arguments, "--out", tmp_path)
+    assert summary["compounds_best"] == best
+    assert summary["compound"]["choices"][best] >= 0.8
+
+
 def test_no_learner_beats_the_exact_optimum_and_compound_comes_close(cli_json, tmp_path, monkeypatch):
     monkeypatch.setattr(risk, "TUNING_RUNS", 2)
     summary = cli_json("reproduce", "risk", "--out", tmp_path)
     best, learners = summary["optimum"]["geometric_return"], summary["learners"]
     assert len(learners) == 6
+    assert summary["myopic_optimum"]["geometric_return"] < 0.5 * best
     assert max(one["geometric_return"] for one in learners.values()) <= best + 1e-12
     assert learners["compound"]["geometric_return"] > 0.95 * best > learners["simple"]["geometric_return"]
     assert learners["compound"]["ruined"] < learners["simple"]["ruined"]
@@ -47,7 +64,9 @@ def test_no_learner_beats_the_exact_optimum_and_compound_comes_close(cli_json, t
     assert "variance-penalised" in (tmp_path / "report.html").read_text(encoding="utf-8")
 
 
-@pytest.mark.parametrize("arguments", [["wheels", "--seed=-1"], ["roulette"]])
+@pytest.mark.parametrize(
+    "arguments", [["wheels", "--seed=-1"], ["roulette"], ["wheels", "--bet-fraction=1"], ["bonds", "--yields=2,2,2"]]
+)
 def test_bad_input_exits_2(cli, arguments):
     status, out, err = cli("reproduce", *arguments)
     assert (status, out, "error" in err) == (2, "", True)

@@ -1,14 +1,15 @@
 import numpy as np
 import pytest
 
-from compoundrl.experiments.paper import bonds, risk, wheels
+from compoundrl import reproduce
+from compoundrl.experiments.paper import risk
 from compoundrl.experiments.paper.risk_market import risk_market
 from compoundrl.markets.mdp import ReturnMDP
 
 
 @pytest.mark.parametrize("seed", [11, 2**40])
 def test_compound_runs_end_on_wheel_b_and_simple_runs_on_a(seed):
-    summary = wheels.run(seed).summary
+    summary = reproduce("wheels", seed=seed).summary
     compound, simple = summary["compound"], summary["simple"]
     assert compound["choices"]["B"] >= 0.95
     assert simple["choices"]["A"] > 0.8
@@ -17,11 +18,22 @@ def test_compound_runs_end_on_wheel_b_and_simple_runs_on_a(seed):
 
 
 def test_only_compound_runs_settle_on_the_usa_when_the_means_are_equal():
-    summary = bonds.run(5).summary
+    summary = reproduce("bonds", seed=5).summary
     assert summary["compound"]["choices"]["USA"] >= 0.8
     assert max(summary["simple"]["choices"].values()) < 0.65
     assert summary["compound"]["geometric_return"] > summary["simple"]["geometric_return"]
-    assert min(one["choices"]["USA"] for one in summary["market_yields"].values()) > 0.9
+    assert min(summary["market_yields"][name]["choices"]["USA"] for name in ("compound", "simple")) > 0.9
+    recalled = summary["recalled_yields"]
+    assert recalled["compound"]["choices"]["USA"] > 0.8 > 0.65 > max(recalled["simple"]["choices"].values())
+
+
+def test_the_figures_show_ruin_the_typical_path_and_the_first_steps_of_learning():
+    tables = reproduce("wheels", steps=300).tables
+    end, curves = tables["figure3_betting_everything"].iloc[-1], tables["figure5_learning"]
+    assert (end["A"], round(end["B typical"])) == (0, 74_081_307)
+    assert {0, 1, 2, 3, 300} <= set(curves["step"])
+    # Untrained, the runs are split between mean returns of 25% and 50%.
+    assert curves["arithmetic_return_margin"][0] == pytest.approx(1.96 * 0.125 / np.sqrt(101), rel=0.1)
 
 
 def test_long_run_growth_is_what_a_long_simulation_shows():

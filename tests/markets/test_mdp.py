@@ -32,6 +32,7 @@ def mean(mdp, values):
         ({"terminal": [3]}, "terminal is [3]"),
         ({"start": 1}, "start is 1"),
         ({"horizon": 0}, "horizon is 0"),
+        ({"horizon": 5, "time_limit": 9}, "Leave time_limit out"),
         ({"action_names": "AB"}, "1 action_names"),
     ],
 )
@@ -65,6 +66,7 @@ def test_the_wheels_have_the_papers_means():
     ("name", "yields", "returns", "logs"),
     [
         ("market", [0.0201, 0.01844, 0.022], [0.071510, 0.050563, 0.058128], [0.048223, 0.019289, 0.020160]),
+        ("recalled", [0.01929, 0.02222, 0.02413], [0.067540, 0.068923, 0.068403], [0.044458, 0.036968, 0.030054]),
         ("matched", [0.0201, 0.022753, 0.024774], [0.071510] * 3, [0.048223, 0.039434, 0.033025]),
     ],
 )
@@ -78,5 +80,5 @@ def test_the_bonds_have_their_tabulated_means(name, yields, returns, logs):
 def test_the_risk_market_charges_only_a_change_of_position():
     crash = risk_market().returns.min(axis=-1)
     assert crash[3, 3] == pytest.approx(-0.9)
-    assert crash[0, 3] == pytest.approx(0.96 * 0.1 - 1)
+    assert crash[0, 3] == pytest.approx(0.8 * 0.1 - 1)
     assert crash[0, 0] == 0

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from functools import partial
 from importlib import import_module
-from numbers import Integral
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -12,20 +11,21 @@ from compoundrl.core.errors import require
 from compoundrl.data.reading.reader import read_prices
 from compoundrl.experiments.blog.settings import BlogSettings
 from compoundrl.experiments.page import REPORT, SUMMARY, files
+from compoundrl.experiments.paper.settings import BondsSettings, PaperSettings, WheelsSettings
 from compoundrl.experiments.reproduction import Reproduction
 from compoundrl.settings.fields import sort_keywords
 from compoundrl.storage.folder import check_writable, write_files
 from compoundrl.storage.paths import path_of
 
-EXPERIMENTS = ("wheels", "bonds", "risk")
+EXPERIMENTS = {"wheels": WheelsSettings, "bonds": BondsSettings, "risk": PaperSettings}
 """Each names a module of `experiments.paper` that runs it, beside one that shows it."""
 
 
-def reproduce(name: str, *, seed: int = 0, out: str | Path | None = None) -> Reproduction:
-    """Run an experiment. With `out`, write its page, its summary and its tables into that folder."""
+def reproduce(name: str, *, out: str | Path | None = None, **settings: Any) -> Reproduction:
+    """Run an experiment with its command's options. With `out`, write its page, summary and tables there."""
     require(name in EXPERIMENTS, f"There is no experiment {name!r}. Choose from: {', '.join(EXPERIMENTS)}.")
-    require(isinstance(seed, Integral) and seed >= 0, f"--seed is {seed}. Give a whole number from 0 up.")
-    return reproduced(name, partial(import_module(f"compoundrl.experiments.paper.{name}").run, seed), out)
+    chosen = EXPERIMENTS[name](**sort_keywords(settings, EXPERIMENTS[name])[0])
+    return reproduced(name, partial(import_module(f"compoundrl.experiments.paper.{name}").run, chosen), out)
 
 
 def reproduce_blog(

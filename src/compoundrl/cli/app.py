@@ -51,7 +51,7 @@ def _converted(kind: Any, tokens: Sequence["Token"]) -> Any:
     """Cyclopts' own conversion, which by itself would round 2.5 to a whole number."""
     from cyclopts import convert
 
-    if kind == tuple[int, ...]:
+    if kind in (tuple[int, ...], tuple[float, ...]):
         return typed((tokens[0].keyword or "").lstrip("-"), [token.value for token in tokens], kind)
     value = convert(kind, tokens)
     if kind in (int, int | None) and any(number % 1 for number in convert(list[float], tokens)):

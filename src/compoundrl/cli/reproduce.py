@@ -8,30 +8,40 @@ from cyclopts import App, Parameter
 
 from compoundrl.cli.options import Json, Reading, keywords
 from compoundrl.experiments.blog.settings import BlogSettings
+from compoundrl.experiments.paper.settings import BondsSettings, PaperSettings, WheelsSettings
 from compoundrl.storage.record import to_json
 
-Seed = Annotated[int, Parameter(help="The random seed. The same seed gives the same result.")]
+Inputs = Parameter(name="*", group="The experiment")
 Out = Annotated[Path, Parameter(help="The folder for the page and for the numbers as CSV.")]
 
 reproduce = App(name="reproduce", help="Run an experiment of the paper or the blog, and write its figures.")
 
 
 @reproduce.command
-def wheels(*, seed: Seed = 0, out: Out = Path("reproduced/wheels"), json: Json = False) -> None:
+def wheels(
+    *,
+    settings: Annotated[WheelsSettings | None, Inputs] = None,
+    out: Out = Path("reproduced/wheels"),
+    json: Json = False,
+) -> None:
     """The paper's two wheels: Figures 1 to 5 and 8."""
-    _run("wheels", seed, out, json)
+    _run("wheels", settings, out, json)
 
 
 @reproduce.command
-def bonds(*, seed: Seed = 0, out: Out = Path("reproduced/bonds"), json: Json = False) -> None:
+def bonds(
+    *, settings: Annotated[BondsSettings | None, Inputs] = None, out: Out = Path("reproduced/bonds"), json: Json = False
+) -> None:
     """The paper's government bonds: Table 1 and Figures 6 and 7."""
-    _run("bonds", seed, out, json)
+    _run("bonds", settings, out, json)
 
 
 @reproduce.command
-def risk(*, seed: Seed = 0, out: Out = Path("reproduced/risk"), json: Json = False) -> None:
+def risk(
+    *, settings: Annotated[PaperSettings | None, Inputs] = None, out: Out = Path("reproduced/risk"), json: Json = False
+) -> None:
     """Compound Q-learning against risk-sensitive and average-reward learners."""
-    _run("risk", seed, out, json)
+    _run("risk", settings, out, json)
 
 
 @reproduce.command
@@ -40,7 +50,7 @@ def blog(
     /,
     *,
     out: Annotated[Path, Parameter(help="The folder for the page and the numbers.")] = Path("reproduced/blog"),
-    settings: Annotated[BlogSettings | None, Parameter(name="*", group="The ladder")] = None,
+    settings: Annotated[BlogSettings | None, Inputs] = None,
     reading: Reading = None,
     json: Json = False,
 ) -> None:
@@ -56,12 +66,12 @@ def blog(
     show("blog", result.summary, out, json)
 
 
-def _run(name: str, seed: int, out: Path, json: bool) -> None:
+def _run(name: str, settings: PaperSettings | None, out: Path, json: bool) -> None:
     from compoundrl.api.reproduction import reproduce as run
     from compoundrl.report.terminal import note
 
     note(f"Running the {name} experiment.")
-    show(name, run(name, seed=seed, out=out).summary, out, json)
+    show(name, run(name, out=out, **keywords(settings)).summary, out, json)
 
 
 def show(name: str, summary: Mapping[str, Any], out: Path, json: bool) -> None:

@@ -32,17 +32,31 @@ def lines(traces: Sequence[dict[str, Any]], x: str, y: str, **y_axis: Any) -> Fi
     return {"data": [{"mode": "lines", **trace} for trace in traces], "layout": layout}
 
 
-def learning_charts(curves: pd.DataFrame, figure: str) -> Columns:
+def learning_charts(curves: pd.DataFrame, figure: str, **x_axis: Any) -> Columns:
     """The geometric and the arithmetic return of greedy play, as learning goes on."""
     charts = []
     for mean in ("geometric", "arithmetic"):
-        traces = [
-            {"x": rows["step"], "y": rows[f"{mean}_return"], "name": name, "line": {"color": OBJECTIVES[name]}}
-            for name, rows in curves.groupby("objective")
-        ]
-        drawn = lines(traces, "Steps of learning", "Return per play", tickformat=".3~%", rangemode="tozero")
-        charts.append(Chart(drawn, title=f"{figure}. The {mean} average return"))
+        traces: list[dict[str, Any]] = []
+        for name, rows in curves[curves["step"] > 0].groupby("objective"):
+            middle, margin, colour = rows[f"{mean}_return"], rows[f"{mean}_return_margin"], OBJECTIVES[name]
+            band = {"x": [*rows["step"], *rows["step"][::-1]], "y": [*(middle + margin), *(middle - margin)[::-1]]}
+            shading = {"fill": "toself", "fillcolor": colour, "opacity": 0.2, "line": {"width": 0}}
+            traces.append(band | shading | {"showlegend": False, "hoverinfo": "skip", "legendgroup": name})
+            traces.append(
+                {"x": rows["step"], "y": middle, "name": name, "line": {"color": colour}, "legendgroup": name}
+            )
+        drawn = lines(traces, "Steps of learning", "Return per play", tickformat=".3~%")
+        drawn["layout"]["xaxis"] |= x_axis
+        caption = "The band is a 95% interval of the mean over the runs."
+        charts.append(Chart(drawn, title=f"{figure}. The {mean} average return", caption=caption))
     return Columns(charts)
+
+
+def who_ends_on_the_best(endings: Mapping[str, Any], noun: str = "") -> str:
+    """A clause with the share of each objective's runs that end on the action that compounds best."""
+    best = endings["compounds_best"]
+    compound, simple = (endings[name]["choices"][best] for name in OBJECTIVES)
+    return f"{compound:.0%} of compound runs and {simple:.0%} of simple runs end on {noun}{best}, which compounds best"
 
 
 def endings_table(endings: Mapping[str, Any], title: str = "") -> Table:

@@ -1,5 +1,7 @@
 """The paper's two wheels (sections 2 and 5.1). Its Figure 1 was not available, so the paybacks are ours."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from compoundrl.markets.mdp import ReturnMDP
@@ -12,7 +14,9 @@ BET_FRACTION = 0.99
 """A stand-in for the paper's f. At 1, wheel A's zero would have no logarithm."""
 
 
-def wheels() -> ReturnMDP:
-    """One state, and a choice of two wheels with six equally likely paybacks on each $1 bet."""
-    returns = np.array([list(PAYBACKS.values())]) - 1
-    return ReturnMDP(np.full(returns.shape, 1 / 6), np.zeros(returns.shape), returns, action_names=list(PAYBACKS))
+def wheels(a: Sequence[float] = PAYBACKS["A"], b: Sequence[float] = PAYBACKS["B"]) -> ReturnMDP:
+    """One state, and a choice of two wheels with the equally likely paybacks `a` and `b` on each $1 bet."""
+    chances, returns, next_states = np.zeros((3, 1, 2, max(len(a), len(b))))
+    for wheel, sides in enumerate((a, b)):
+        chances[0, wheel, : len(sides)], returns[0, wheel, : len(sides)] = 1 / len(sides), np.subtract(sides, 1)
+    return ReturnMDP(chances, next_states, returns, action_names=list(PAYBACKS))

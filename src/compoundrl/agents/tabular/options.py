@@ -51,8 +51,10 @@ class Options:
     """Steps of each run. If they are not given, there are more where the tables would overstate their policies."""
     runs: int = 1
     """Independent runs. A run's result does not depend on how many others there are."""
-    snapshots: int = 1
-    """How many evenly spaced copies of the tables to keep, for learning curves."""
+    snapshots: int | Sequence[int] = 1
+    """How many evenly spaced copies of the tables to keep for learning curves, or after which steps."""
+    validate: bool = True
+    """Hold each table against what its greedy policy earns."""
     seed: int = 0
 
     @classmethod
@@ -64,12 +66,13 @@ class Options:
         check_rule(self.rule)
         check_objective(self.objective)
         check_bet_and_discount(self.bet_fraction, self.discount)
-        for name, least in (("steps", 1), ("runs", 1), ("snapshots", 1), ("seed", 0)):
+        for name, least in (("steps", 1), ("runs", 1), ("seed", 0)):
             count = getattr(self, name)
             whole = isinstance(count, Integral) and int(count) >= least
             require(whole, f"{name} is {count}. Give a whole number of at least {least}.")
-        epsilons = self._epsilons()
+        epsilons, snapshots = self._epsilons(), np.asarray(self.snapshots)
         for name, fits, remedy in (
+            ("snapshots", snapshots.dtype.kind in "iu" and (snapshots > 0).all(), "whole numbers of at least 1"),
             ("epsilon", epsilons.size and ((epsilons >= 0) & (epsilons <= 1)).all(), "probabilities from 0 to 1"),
             ("temperature", self.temperature is None or self.temperature > 0, "a positive number"),
             ("step_size", self.step_size is None or 0 < self.step_size <= 1, "more than 0, up to 1"),
@@ -96,7 +99,7 @@ class Options:
 
     def first_states(self, shape: tuple[int, ...], initial: ArrayLike) -> Iterator[tuple[TrainState, Generator]]:
         """Each run's tables before learning, and its generator. `shape` is ([horizon,] states, actions)."""
-        check_size(min(self.snapshots, self.steps), self.runs, *shape)
+        check_size(len(self.snapshot_steps()), self.runs, *shape)
         try:
             tables = np.broadcast_to(np.asarray(initial, float), (self.runs, *shape))
         except ValueError:
@@ -117,7 +120,9 @@ class Options:
 
     def snapshot_steps(self) -> NDArray[np.int64]:
         """The steps after which the tables are kept."""
-        count = min(self.snapshots, self.steps)
+        if not isinstance(self.snapshots, int | Integral):
+            return np.union1d(np.minimum(self.snapshots, self.steps), [self.steps])
+        count = min(int(self.snapshots), self.steps)
         return np.arange(1, count + 1) * self.steps // count
 
     def _step_sizes(self, horizon: int | None) -> tuple[float, float]:

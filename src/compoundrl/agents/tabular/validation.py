@@ -48,7 +48,7 @@ def validated(
     """
     while True:
         learned = train(options)
-        if options.step_size is not None or not isinstance(options.rule, QLearning | Sarsa):
+        if not options.validate or options.step_size or not isinstance(options.rule, QLearning | Sarsa):
             return learned
         estimated, earned, spread, error = evaluate(learned)
         excess = estimated - earned - error - TOLERANCE * np.maximum(abs(earned), spread)

@@ -11,13 +11,17 @@ from compoundrl.core.objective import Objective
 from compoundrl.markets.mdp import PLAYS, ReturnMDP
 
 RUNS, TRIALS = 101, 251
+PROCEDURE = {"runs": RUNS, "trials": TRIALS, "plays": PLAYS}
 MEASURES = ["geometric_return", "arithmetic_return"]
 
 
-def learning_curves(mdp: ReturnMDP, bet_fraction: float, seed: int, **options: Any) -> pd.DataFrame:
-    """By objective and step: the returns of greedy play, and the share of runs that choose each action."""
+def learning_curves(mdp: ReturnMDP, bet_fraction: float, seed: int, steps: int, **options: Any) -> pd.DataFrame:
+    """By objective and step: greedy play's returns with their 95% margins, and each action's share of the runs."""
     rng, rows = np.random.default_rng(seed), []
     trials = _trials(mdp, bet_fraction, rng)
+    # Evenly spaced snapshots alone would miss the first steps, in which the wheels are learned.
+    snapshots = np.rint([*np.geomspace(1, steps, 30), *np.linspace(1, steps, 30)]).astype(int)
+    options |= {"steps": steps, "snapshots": snapshots}
     for objective in get_args(Objective):
         # The paper's simple learner is paid the profit on a bet of $1, whatever f is.
         staked = bet_fraction if objective == "compound" else 1.0
@@ -26,15 +30,17 @@ def learning_curves(mdp: ReturnMDP, bet_fraction: float, seed: int, **options: A
         greedy = [untrained, *learned.history[:, :, 0].argmax(axis=-1)]
         for step, actions in zip([0, *learned.steps], greedy, strict=True):
             shares = {name: np.mean(actions == number) for number, name in enumerate(mdp.action_names)}
-            returns = dict(zip(MEASURES, trials[:, np.arange(RUNS), actions].mean(axis=1), strict=True))
+            returns: dict[str, float] = {}
+            for name, by_run in zip(MEASURES, trials[:, np.arange(RUNS), actions], strict=True):
+                returns |= {name: by_run.mean(), f"{name}_margin": 1.96 * by_run.std(ddof=1) / np.sqrt(RUNS)}
             rows.append({"objective": objective, "step": step, **returns, **shares})
     return pd.DataFrame(rows)
 
 
-def endings(curves: pd.DataFrame, mdp: ReturnMDP) -> dict[str, Any]:
-    """Where each objective's runs ended."""
-    last = curves.groupby("objective").last()
-    return {
+def endings(curves: pd.DataFrame, mdp: ReturnMDP, bet_fraction: float) -> dict[str, Any]:
+    """Where each objective's runs ended, and the action that truly compounds best."""
+    last, growth = curves.groupby("objective").last(), np.vecdot(mdp.probabilities, mdp.rewards(bet_fraction))
+    return {"compounds_best": mdp.action_names[growth.argmax()]} | {
         objective: {"choices": row[list(mdp.action_names)].to_dict(), **row[MEASURES].to_dict()}
         for objective, row in last.iterrows()
     }

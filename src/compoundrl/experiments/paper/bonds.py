@@ -1,49 +1,48 @@
-"""The choice of government bonds: the paper's Table 1 and Figures 6 and 7, on both tables of yields."""
+"""The choice of government bonds: the paper's Table 1 and Figures 6 and 7, on each table of yields."""
 
+from dataclasses import asdict
 from typing import Any, get_args
 
+import numpy as np
 import pandas as pd
 from joblib import Parallel, delayed
 
-from compoundrl.experiments.paper.bandit import RUNS, TRIALS, endings, learning_curves
+from compoundrl.experiments.paper.bandit import PROCEDURE, endings, learning_curves
+from compoundrl.experiments.paper.settings import BondsSettings
 from compoundrl.experiments.reproduction import Reproduction
 from compoundrl.markets.bonds import COUNTRIES, DEFAULTS, Yields, bonds, yearly_yields
-from compoundrl.markets.mdp import PLAYS
+from compoundrl.storage.record import strict
 
-SETTINGS: dict[str, Any] = {
-    "bet_fraction": 1.0,
-    "discount": 0.9,
-    "epsilon": 0.2,
-    "step_size": 0.001,
-    "steps": 100_000,
-}
+STATED: dict[str, Any] = {"discount": 0.9, "epsilon": 0.2, "step_size": 0.001}
 
 
-def run(seed: int = 0) -> Reproduction:
-    """Section 5.2. The headline is on the matched yields; `market_yields` has the same on the market's."""
-    names = get_args(Yields)
-    learning = (delayed(learning_curves)(bonds(name), seed=seed, snapshots=25, **SETTINGS) for name in names)
-    curves = dict(zip(names, Parallel(n_jobs=-1, prefer="threads")(learning), strict=True))
+def run(settings: BondsSettings) -> Reproduction:
+    """Section 5.2. The headline is on the given yields, or else the matched; the others have keys of their own."""
+    chosen = {"given": settings.yields} if settings.yields else {name: name for name in get_args(Yields)}
+    results = Parallel(n_jobs=-1, prefer="threads")(delayed(_on)(yields, settings) for yields in chosen.values())
+    inputs, curves, ended = (dict(zip(chosen, part, strict=True)) for part in zip(*results, strict=True))
+    first, *others = chosen
     summary = {
         "experiment": "bonds",
-        "yields": "matched",
-        **endings(curves["matched"], bonds("matched")),
-        "market_yields": endings(curves["market"], bonds("market")),
-        "settings": {**SETTINGS, "runs": RUNS, "trials": TRIALS, "plays": PLAYS, "seed": seed},
+        "yields": first,
+        **ended[first],
+        **{f"{name}_yields": ended[name] for name in others},
+        "settings": asdict(settings) | STATED | PROCEDURE,
     }
-    tables = {"table1_bonds": pd.concat(map(_table, names))}
-    return Reproduction(summary, tables | {f"figures6_7_{name}_yields": table for name, table in curves.items()})
+    tables = {"table1_bonds": pd.concat(inputs, names=["yields"]).reset_index(level=0)}
+    return Reproduction(strict(summary), tables | {f"figures6_7_{name}_yields": curves[name] for name in chosen})
 
 
-def _table(yields: Yields) -> pd.DataFrame:
-    mdp = bonds(yields)
-    return pd.DataFrame(
-        {
-            "yields": yields,
-            "bond": COUNTRIES,
-            "yield": yearly_yields(yields),
-            "default_probability": DEFAULTS,
-            "mean_return": (mdp.probabilities * mdp.returns)[0].sum(axis=-1),
-            "mean_log_return": (mdp.probabilities * mdp.rewards(1.0))[0].sum(axis=-1),
-        }
-    )
+def _on(yields: Any, settings: BondsSettings) -> tuple[pd.DataFrame, pd.DataFrame, dict[str, Any]]:
+    """Table 1, the learning curves and where they end, on one table of yields."""
+    defaults, bet_fraction = settings.default_probabilities or DEFAULTS, settings.bet_fraction
+    mdp = bonds(yields, defaults)
+    inputs = {
+        "bond": COUNTRIES,
+        "yield": yearly_yields(yields, defaults),
+        "default_probability": defaults,
+        "mean_return": np.vecdot(mdp.probabilities, mdp.returns)[0],
+        "mean_log_return": np.vecdot(mdp.probabilities, mdp.rewards(bet_fraction))[0],
+    }
+    curves = learning_curves(mdp, bet_fraction, settings.seed, settings.steps, **STATED)
+    return pd.DataFrame(inputs), curves, endings(curves, mdp, bet_fraction)

@@ -4,35 +4,41 @@ from typing import Any
 
 import pandas as pd
 
-from compoundrl.experiments.page import PAPER, downloads, endings_table, learning_charts, lines, procedure
+from compoundrl.experiments.page import (
+    PAPER,
+    downloads,
+    endings_table,
+    learning_charts,
+    lines,
+    procedure,
+    who_ends_on_the_best,
+)
 from compoundrl.experiments.reproduction import Reproduction
 from compoundrl.markets.bonds import COUNTRIES
 from compoundrl.report.page import Block, Bullets, Callout, Chart, Columns, Section, Table, page
 
 YIELDS = {
-    "matched": "These yields are constructed, so that the three bonds have the same mean return. The paper "
-    "says that its means are nearly equal, and that simple Q-learning therefore cannot settle.",
-    "market": "On the market's yields at the end of 2010 the USA also has the highest mean return, so the "
-    "two objectives agree.",
+    "matched": "These yields are constructed, so that the three bonds have the same mean return, and were never on "
+    "offer. The paper says that its means are nearly equal, and that simple Q-learning therefore cannot settle.",
+    "market": "The market's yields at the end of 2010. The UK's is recalled, with no source opened.",
+    "recalled": "These yields are recalled as the paper's own Table 1, with no source opened.",
+    "given": "The yields that you gave.",
 }
 INPUTS = (
-    "The paper's Table 1 was not available. The UK's market yield and default probability are recalled, with "
-    "no source opened; the others are figures for the end of 2010, and may differ from the paper's.",
-    "The matched yields are constructed, and were never on offer.",
-    "The number of steps is our choice, and the runs, trials and plays follow the wheels. f, γ, α and ε are "
-    "the paper's.",
+    "The paper's Table 1 was not available, so no table of yields here is read from it.",
+    "Unless you gave them, the default probabilities are figures for the end of 2010, and may differ from the "
+    "paper's. The UK's is recalled, with no source opened.",
+    "The number of steps is not the paper's, and the runs, trials and plays follow the wheels. γ, α, ε and "
+    "f = 1 are the paper's.",
 )
 
 
 def headline(summary: dict[str, Any]) -> tuple[str, list[Table]]:
-    """The result in a sentence, and a table for each set of yields."""
-    market = summary["market_yields"]
-    shares = [f"{one[name]['choices']['USA']:.0%}" for one in (summary, market) for name in ("compound", "simple")]
-    sentence = (
-        "With yields constructed to make the mean returns equal, {} of compound runs and {} of simple runs "
-        "end on the USA, which compounds best. With the market's yields, {} and {} do."
-    ).format(*shares)
-    return sentence, [endings_table(summary, "Matched yields"), endings_table(market, "Market yields")]
+    """The result in a sentence and a table for each set of yields."""
+    others = {name: summary[f"{name}_yields"] for name in YIELDS if f"{name}_yields" in summary}
+    found = {summary["yields"]: summary} | others
+    sentences = [f"On the {name} yields, {who_ends_on_the_best(one)}." for name, one in found.items()]
+    return " ".join(sentences), [endings_table(one, f"{name.title()} yields") for name, one in found.items()]
 
 
 def report(result: Reproduction) -> str:

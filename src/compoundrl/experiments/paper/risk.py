@@ -13,16 +13,17 @@ from compoundrl.agents.tabular.learning import q_learning
 from compoundrl.agents.tabular.planning import solve
 from compoundrl.core.updates import QLearning, RiskSensitive, RLearning, Rule, VariancePenalised, WorstCase
 from compoundrl.experiments.paper.risk_market import POSITIONS, REGIMES, risk_market
+from compoundrl.experiments.paper.settings import PaperSettings
 from compoundrl.experiments.reproduction import Reproduction
 from compoundrl.markets.mdp import PLAYS, ReturnMDP
 
-STEPS, EPSILON, TUNING_RUNS, RUNS, TRIALS = 100_000, 0.5, 8, 24, 251
+STEPS, EPSILON, TUNING_RUNS, RUNS, TRIALS = 200_000, 0.5, 8, 24, 251
 RUIN = 0.1
 """A trial is ruined if its wealth ever falls below this share of the start."""
 TIE = 0.01
 """A learner ties with the best if it is within this share of its growth, or within two standard errors."""
-OPTIMUM = "exact optimum"
-DISCOUNTS: dict[str, tuple[float, ...]] = {"discount": (0.0, 0.5, 0.9)}
+OPTIMUM, MYOPIC = "exact optimum", "exact, with γ = 0"
+DISCOUNTS: dict[str, tuple[float, ...]] = {"discount": (0.0, 0.7, 0.8, 0.9)}
 CONTENDERS: dict[str, tuple[Callable[..., Rule], dict[str, tuple[float, ...]]]] = {
     "compound": (QLearning, DISCOUNTS),
     "simple": (QLearning, DISCOUNTS),
@@ -34,15 +35,18 @@ CONTENDERS: dict[str, tuple[Callable[..., Rule], dict[str, tuple[float, ...]]]] 
 """Each learner's rule, and the values tried for each of its parameters, in every combination."""
 
 
-def run(seed: int = 0) -> Reproduction:
+def run(given: PaperSettings) -> Reproduction:
     """Each learner's best parameter is chosen on some runs, and it is then judged on fresh ones."""
-    mdp = risk_market()
+    mdp, seed = risk_market(), given.seed
     entries = Parallel(n_jobs=-1, prefer="threads")(delayed(_compete)(mdp, name, seed) for name in CONTENDERS)
-    policies = {OPTIMUM: solve(mdp, discount=1 - 1e-5).argmax(axis=1)[None]}
+    policies = {
+        name: solve(mdp, 1, discount).argmax(axis=1)[None] for name, discount in ((OPTIMUM, 1 - 1e-5), (MYOPIC, 0))
+    }
     policies |= {name: learned for name, (_, learned) in zip(CONTENDERS, entries, strict=True)}
     tuning = pd.concat([tried for tried, _ in entries], ignore_index=True)
     results = {name: _judged(mdp, chosen, seed) for name, chosen in policies.items()}
-    optimum, best = results.pop(OPTIMUM), max(results.values(), key=lambda one: one["geometric_return"])
+    exact = {name: results.pop(name) for name in (OPTIMUM, MYOPIC)}
+    best = max(results.values(), key=lambda one: one["geometric_return"])
     for row in tuning[tuning["chosen"]].itertuples():
         result = results[row.learner]
         behind = best["geometric_return"] - result["geometric_return"]
@@ -57,11 +61,12 @@ def run(seed: int = 0) -> Reproduction:
     }
     summary = {
         "experiment": "risk",
-        "optimum": optimum,
+        "optimum": exact[OPTIMUM],
+        "myopic_optimum": exact[MYOPIC],
         "learners": results,
         "settings": settings | {"plays": PLAYS, "ruin": RUIN, "tie": TIE, "seed": seed},
     }
-    judged = pd.DataFrame([{"learner": name, **one} for name, one in ({OPTIMUM: optimum} | results).items()])
+    judged = pd.DataFrame([{"learner": name, **one} for name, one in (exact | results).items()])
     return Reproduction(summary, {"results": judged, "tuning": tuning, "positions": _positions(policies)})
 
 
@@ -81,7 +86,7 @@ def _compete(mdp: ReturnMDP, name: str, seed: int) -> tuple[pd.DataFrame, NDArra
     objective = "compound" if name == "compound" else "simple"
 
     def policies(runs: int, seed: int, discount: float = 0.9, **own: float) -> NDArray:
-        options: dict[str, Any] = {"objective": objective, "steps": STEPS, "epsilon": EPSILON}
+        options: dict[str, Any] = {"objective": objective, "steps": STEPS, "epsilon": EPSILON, "validate": False}
         return q_learning(mdp, 1.0, discount, rule=rule(**own), runs=runs, seed=seed, **options).policy
 
     scores = [long_run_growth(mdp, policies(TUNING_RUNS, 2 * seed, **choice)).mean() for choice in choices]

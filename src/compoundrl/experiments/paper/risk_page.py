@@ -5,7 +5,7 @@ from typing import Any
 import pandas as pd
 
 from compoundrl.experiments.page import PAPER, downloads
-from compoundrl.experiments.paper.risk import OPTIMUM
+from compoundrl.experiments.paper.risk import MYOPIC, OPTIMUM
 from compoundrl.experiments.paper.risk_market import CHANCES, FEE, MOVES, POSITIONS, REGIMES, SWITCHES
 from compoundrl.experiments.reproduction import Reproduction
 from compoundrl.report.figure import BLUE, GREY
@@ -30,7 +30,8 @@ def headline(summary: dict[str, Any]) -> tuple[str, list[Table]]:
     best = [f"{name} ({one['geometric_return']:.2%})" for name, one in learners.items() if one["ties_for_best"]]
     sentence = (
         f"{'Tied for the' if len(best) > 1 else 'The'} fastest growth a step: {' and '.join(best)}. "
-        f"The exact optimum is {summary['optimum']['geometric_return']:.2%}."
+        f"The exact optimum is {summary['optimum']['geometric_return']:.2%}, and without foresight "
+        f"{summary['myopic_optimum']['geometric_return']:.2%}."
     )
     rows = [
         [
@@ -39,7 +40,7 @@ def headline(summary: dict[str, Any]) -> tuple[str, list[Table]]:
             f"{one['median_max_drawdown']:.0%}",
             f"{one['ruined']:.1%}",
         ]
-        for name, one in ({OPTIMUM: summary["optimum"]} | learners).items()
+        for name, one in ({OPTIMUM: summary["optimum"]} | learners | {MYOPIC: summary["myopic_optimum"]}).items()
     ]
     return sentence, [Table(["Learner", "Growth a step", "Median drawdown", "Ruined"], rows)]
 
@@ -77,7 +78,7 @@ def _bars(judged: pd.DataFrame, column: str, title: str) -> Chart:
         "y": judged["learner"],
         "text": [f"{value:.2%}" for value in judged[column]],
         "insidetextfont": {"color": "white"},
-        "marker": {"color": [GREY if name == OPTIMUM else BLUE for name in judged["learner"]]},
+        "marker": {"color": [GREY if name in (OPTIMUM, MYOPIC) else BLUE for name in judged["learner"]]},
     }
     return Chart({"data": [bars], "layout": {"xaxis": {"tickformat": ".0%"}}}, title=title, height=280)
 

@@ -4,43 +4,46 @@ from typing import Any
 
 import pandas as pd
 
-from compoundrl.experiments.page import PAPER, downloads, endings_table, learning_charts, lines, procedure
+from compoundrl.experiments.page import (
+    PAPER,
+    downloads,
+    endings_table,
+    learning_charts,
+    lines,
+    procedure,
+    who_ends_on_the_best,
+)
 from compoundrl.experiments.reproduction import Reproduction
 from compoundrl.report.figure import BLUE, COLOURS, GREY, ORANGE, RED
 from compoundrl.report.page import Block, Bullets, Callout, Chart, Columns, Section, Table, page
 
 WHEELS = {"A": ORANGE, "B": BLUE}
 INPUTS = (
-    "Wheel A's paybacks are a stand-in: the paper's text fixes only their mean of 1.5 and one zero.",
-    "Wheel B's paybacks are inferred: their mean is 1.25, and 100 typical plays make $100 into $74 million.",
-    "The bet fraction is a stand-in. At f = 1, wheel A's zero would have no logarithm.",
-    "The number of steps is our choice. γ, α, ε and the numbers of runs, trials and plays are the paper's.",
+    "Wheel A's default paybacks are a stand-in: the paper's text fixes only their mean of 1.5 and one zero.",
+    "Wheel B's are inferred: their mean is 1.25, and 100 typical plays make $100 into $74 million.",
+    "The default bet fraction is a stand-in. At f = 1, wheel A's zero would have no logarithm.",
+    "The number of steps is not the paper's. γ, α, ε and the numbers of runs, trials and plays are.",
 )
 
 
 def headline(summary: dict[str, Any]) -> tuple[str, list[Table]]:
     """The result in a sentence and a table."""
-    return (
-        f"{summary['compound']['choices']['B']:.0%} of compound runs end on wheel B, which compounds best. "
-        f"{summary['simple']['choices']['A']:.0%} of simple runs end on wheel A, which pays most on average "
-        f"and can lose the whole stake."
-    ), [endings_table(summary)]
+    richest = max(WHEELS, key=lambda name: summary["wheels"][name]["arithmetic_return"])
+    sentence = f"{who_ends_on_the_best(summary, 'wheel ')}. Wheel {richest} pays most on average."
+    return sentence, [endings_table(summary)]
 
 
 def report(result: Reproduction) -> str:
     """Figures 1 to 5 and 8."""
     summary, tables = result.summary, result.tables
     sentence, endings = headline(summary)
-    paybacks = [_wheel(name, tables["figure1_paybacks"][name], one) for name, one in summary["wheels"].items()]
-    wealth = [
-        _wealth(tables["figure2_betting_one_dollar"], "Figure 2. Betting $1 on each play", "linear"),
-        _wealth(tables["figure3_betting_everything"], "Figure 3. Betting everything, until it is lost", "log"),
-    ]
+    paybacks = [_wheel(name, tables["figure1_paybacks"][name].dropna(), one) for name, one in summary["wheels"].items()]
+    wealth = [_one_dollar(tables["figure2_betting_one_dollar"]), _everything(tables["figure3_betting_everything"])]
     logarithm = [_discounting(tables["figure4_discounting"]), _reinforcement(tables["figure8_reinforcement"])]
     means = " The geometric return stakes f of wealth; the arithmetic one is per $1 bet."
     learning: list[Block] = [
         procedure(summary["settings"]) + means,
-        learning_charts(tables["figure5_learning"], "Figure 5"),
+        learning_charts(tables["figure5_learning"], "Figure 5", type="log", dtick=1),
     ]
     sections = [
         Section("", [Callout("Result", sentence), *endings]),
@@ -72,18 +75,32 @@ def _wheel(name: str, paybacks: pd.Series, described: dict[str, float]) -> Chart
     return Chart(figure, title=f"Figure 1. Wheel {name}", caption=caption, height=240)
 
 
-def _wealth(paths: pd.DataFrame, title: str, scale: str) -> Chart:
-    traces = [
-        {
-            "x": paths["play"],
-            "y": paths[name].where(paths[name] > 0),
-            "name": f"Wheel {name}",
-            "line": {"color": colour},
-        }
-        | {"mode": "lines+markers", "marker": {"size": 3}}
-        for name, colour in WHEELS.items()
-    ]
-    return Chart(lines(traces, "Plays", "Wealth, $", type=scale), title=title)
+def _path(paths: pd.DataFrame, name: str) -> dict[str, Any]:
+    return {"x": paths["play"], "y": paths[name], "name": f"Wheel {name}", "line": {"color": WHEELS[name]}}
+
+
+def _one_dollar(paths: pd.DataFrame) -> Chart:
+    figure = lines([_path(paths, name) for name in WHEELS], "Plays", "Wealth, $")
+    return Chart(figure, title="Figure 2. Betting $1 on each play", caption="One random path on each wheel.")
+
+
+def _everything(paths: pd.DataFrame) -> Chart:
+    """A logarithmic axis has no 0, so ruin is drawn as a fall to its foot."""
+    wealth = paths.drop(columns="play")
+    foot, traces = wealth[wealth > 0].min(axis=None) / 30, []
+    for name, colour in WHEELS.items():
+        alive, typical = paths[paths[name].shift(fill_value=1) > 0], paths[f"{name} typical"]
+        traces.append(_path(alive.replace({name: {0: foot}}), name))
+        if not alive[name].iloc[-1]:
+            play = alive["play"].iloc[-1].item()
+            cross = {"x": [play], "y": [foot], "marker": {"symbol": "x", "size": 10, "color": colour}}
+            label = {"mode": "markers+text", "text": [f" Ruined at play {play}"], "textposition": "middle right"}
+            traces.append({**cross, **label, "showlegend": False, "hoverinfo": "skip"})
+        if end := typical.iloc[-1]:
+            legend = f"{name}'s typical path, to ${end:{',.0f' if 1 <= end < 1e12 else '.2g'}}"
+            traces.append({"x": paths["play"], "y": typical, "name": legend, "line": {"color": colour, "dash": "dash"}})
+    caption = "The same spins. The typical path compounds at the wheel's geometric mean."
+    return Chart(lines(traces, "Plays", "Wealth, $", type="log"), "Figure 3. Betting everything", caption)
 
 
 def _discounting(table: pd.DataFrame) -> Chart:
