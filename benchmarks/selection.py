@@ -1,11 +1,11 @@
-"""Whether compare's corrections can be believed: python benchmarks/selection.py [grid|screen|arch ...]
+"""Whether compare's corrections can be believed: python benchmarks/selection.py [grid|screen|cash|arch ...]
 
 grid    how often 200 moving averages on 2,500 daily bars show any edge, on noise and on planted trends
 screen  the same for one moving average on 50 symbols, of which at most one trends
+cash    both on noise, with a benchmark so poor that cash alone decides, and the correction is all that protects
 arch    our corrected p-values and findings beside arch's SPA and StepM, on the same losses
 
-There is no fee, no drift and no interest, so on noise every variant is exactly as good as cash, and all but as good
-as holding: the hardest case for a test.
+There is no fee, no drift and no interest, so on noise every variant is all but as good as every baseline.
 """
 
 import sys
@@ -22,6 +22,7 @@ from compoundrl.stats.selection import step_down
 
 BARS, NOISE_TRIALS, PLANTED_TRIALS = 2500, 200, 40
 TIME = pd.bdate_range("2000", periods=BARS)
+HEADER = "Search", "Market", "Trials", "Called an edge (95% interval)", "Uncorrected p ≤ 0.05"
 TERMS = {"fee_bps": 0, "cash_rate": 0, "borrow_rate": 0, "short_fee": 0, "workers": 1}
 
 
@@ -42,8 +43,8 @@ def prices_of(returns):
     return pd.DataFrame(100 * np.cumprod(1 + returns, axis=0), TIME, [f"S{n}" for n in range(returns.shape[1])])
 
 
-def rates(label, compared, symbols, short):
-    for sharpe in (0, 2, 3, 4):
+def rates(label, compared, symbols, short, sharpes=(0, 2, 3, 4)):
+    for sharpe in sharpes:
         found = []
         for seed in range(PLANTED_TRIALS if sharpe else NOISE_TRIALS):
             rng = np.random.default_rng([sharpe, symbols, seed])
@@ -61,14 +62,27 @@ def rates(label, compared, symbols, short):
 
 
 def grid():
-    show_header("Search", "Market", "Trials", "Called an edge (95% interval)", "Uncorrected p ≤ 0.05")
+    show_header(*HEADER)
     for label, short in (("200 windows, long only", False), ("200 windows, long or short", True)):
         rates(label, lambda prices, **terms: crl.compare(prices, "sma:window=2..400..2", **terms), 1, short)
 
 
 def screen():
-    show_header("Search", "Market", "Trials", "Called an edge (95% interval)", "Uncorrected p ≤ 0.05")
+    show_header(*HEADER)
     rates("50 symbols", lambda prices, **terms: crl.compare(prices, "sma:window=50", each=True, **terms), 50, False)
+
+
+def cash():
+    poor = prices_of(noise(np.random.default_rng(0)) - 0.003).S0
+
+    def compared(prices, **terms):
+        each = prices.shape[1] > 1
+        agents, symbols = "sma:window=50" if each else "sma:window=2..400..2", list(prices)
+        return crl.compare(prices.assign(POOR=poor), agents, each=each, symbols=symbols, benchmark="POOR", **terms)
+
+    show_header(*HEADER)
+    rates("200 windows, against cash alone", compared, 1, True, [0])
+    rates("50 symbols, against cash alone", compared, 50, True, [0])
 
 
 def arch():
@@ -91,5 +105,5 @@ def arch():
 
 
 if __name__ == "__main__":
-    for name in sys.argv[1:] or ("grid", "screen", "arch"):
-        {"grid": grid, "screen": screen, "arch": arch}[name]()
+    for name in sys.argv[1:] or ("grid", "screen", "cash", "arch"):
+        {"grid": grid, "screen": screen, "cash": cash, "arch": arch}[name]()

@@ -60,14 +60,14 @@ def test_every_command_and_snippet_runs(page, desk):
     text, names = (ROOT / page).read_text(encoding="utf-8"), {"__name__": "__main__"}
     for block in BLOCK.finditer(text):
         language, code = block.groups()
-        if language == "python":
+        if named := re.match(r"# (\S+\.(?:toml|py))\n", code):
+            Path(named[1]).write_text(code, encoding="utf-8")
+        elif language == "python":
             above = "\n" * text.count("\n", 0, block.start(2))  # a traceback then shows the page's line
             exec(compile(above + code, ROOT / page, "exec"), names)
         elif language == "sh":
             for line in code.replace("\\\n", " ").splitlines():
                 run_line(line.strip())
-        elif language == "toml" and (named := re.match(r"# (\S+\.toml)\n", code)):
-            Path(named[1]).write_text(code, encoding="utf-8")
         else:
             assert language not in ("bash", "shell", "console", "py"), "Mark it sh or python, to be run."
 

@@ -39,6 +39,13 @@ def cluster(tmp_path):
             process.wait()
 
 
+def test_a_screen_of_a_users_rule_and_a_learner_gives_the_local_result(cluster):
+    prices = simulate("noise", 400, assets=3).prices
+    agents = {"up": lambda bars: bars.close > bars.close.shift(5), "eg": "eg"}
+    local = crl.compare(prices, agents, each=True).summary
+    assert crl.compare(prices, agents, each=True, cluster=cluster[0]).summary == local
+
+
 def test_a_cluster_gives_the_local_result_also_when_a_worker_is_killed(cluster):
     address, _, *workers = cluster
     prices = simulate("trend", 3000, strength=0.4, volatility=0.02).prices

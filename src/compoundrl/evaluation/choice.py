@@ -71,7 +71,7 @@ class Choice:
         whole = self.latest.bed
         parts, first = [], whole.folds[0].start
         for bars, pick, earlier in zip(whole.folds[1:], self.picks, [None, *self.picks], strict=False):
-            orders, row = pick.run.orders[: bars.stop - first], bars.start - first
+            orders, row = pick.run.targets[: bars.stop - first], bars.start - first
             parts.append(orders[row:] if pick is earlier else taken_up(orders, row))
         bed = replace(whole, folds=whole.folds[1:], estimated=whole.constants[1:])
         return bed.judge(bed.run(np.vstack(parts)))

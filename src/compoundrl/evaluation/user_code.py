@@ -92,11 +92,16 @@ def _within(value: Any, seen: set[int]) -> list[Any]:
             return [getattr(value, "__wrapped__", None)]
         named = [value.__globals__.get(name) for name in _names(value.__code__)]
         return [value.__code__, value.__defaults__, value.__kwdefaults__, *cells, *named]
-    if isinstance(value, type):
+    if isinstance(value, type) and _is_the_users(_file_of(value)):
         return [item for name, item in vars(value).items() if name[:2] != "__" or callable(item)] + [value.__bases__]
     if isinstance(value, ModuleType) and _is_the_users(file := getattr(value, "__file__", None) or LIBRARIES[0]):
         return [Path(file).read_bytes()]
     return []
+
+
+def _file_of(kind: type) -> str:
+    """Empty for a class from a notebook, or from a file that was run and not imported."""
+    return LIBRARIES[0] if kind.__module__ == "builtins" else getattr(sys.modules.get(kind.__module__), "__file__", "")
 
 
 def _names(code: CodeType) -> list[str]:

@@ -48,6 +48,11 @@ def test_one_order_before_the_first_judged_bar_is_bought_once_and_left_alone():
     assert summary["strategy"]["final_equity"] == pytest.approx(0.5 + 0.5 * ONE.close.iloc[-1] / ONE.open.iloc[17])
 
 
+def test_signal_takes_an_empty_account_to_the_latest_order_and_leaves_another_alone():
+    result = crl.study(ONE, agent=lambda prices: pd.Series(0.5, prices.index[:1]))
+    assert [result.signal(ONE, holding=held).position for held in (0, 0.7)] == [0.5, 0.7]
+
+
 def test_a_label_between_bars_is_acted_on_at_the_next():
     orders = decided(ONE, lambda prices: prices.close.resample("ME").last().diff() > 0).position.dropna()
     assert {pd.Timestamp("2020-03-02"), pd.Timestamp("2020-03-31")} <= set(orders.index)
@@ -120,6 +125,17 @@ def test_signal_trades_a_files_rule_with_its_saved_options_and_notices_a_change(
 
     assert not signal(0.5, "only a remark")
     assert signal(0.25, "")
+
+
+def test_a_changed_helper_or_default_is_noticed_and_an_import_of_the_same_file_is_not(studied):
+    def noticed(text):
+        exec(compile(text, "rule.py", "exec"), names := {})
+        return any("changed" in note for note in crl.load("study", agent=names["cross"]).signal(ONE).summary["notes"])
+
+    text = RULE.format(size=0.5, remark="")
+    assert not noticed(text + "def unrelated(): pass")
+    assert noticed(text.replace(".mean()", ".median()"))
+    assert noticed(text.replace("long=40", "long=41"))
 
 
 def test_code_is_loaded_only_where_a_command_names_it(studied, cli):

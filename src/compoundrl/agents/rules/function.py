@@ -71,10 +71,9 @@ class FunctionRule:
     def decide(
         self, fit: Fit, seen: Observations, start: int, holding: NDArray, settings: Settings, state: State
     ) -> NDArray:
-        """The function's weights. An order from before an asset could be held is placed once it can."""
+        """The function's weights. An empty account, and an asset that can now be held, take up the latest order."""
         weights = self.weights(seen.prices)
-        is_new = seen.live[start:] & ~np.vstack([state.get("live", np.zeros(seen.assets, bool)), seen.live[start:-1]])
-        state["live"] = seen.live[-1]
+        is_new = seen.live[start:] & ~np.vstack([seen.live[start - 1] & holding.any(), seen.live[start:-1]])
         for bar, asset in np.argwhere(is_new & np.isnan(weights[start:])):
             earlier = weights[: start + bar, asset]
             weights[start + bar, asset] = np.append(np.nan, earlier[~np.isnan(earlier)])[-1]
