@@ -7,7 +7,7 @@ import base64
 import hashlib
 from collections.abc import Container, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from importlib.resources import files
 from typing import Literal, TypeAlias
 
@@ -71,7 +71,7 @@ class Shares:
     title: str = ""
     caption: str = ""
 
-    @property
+    @cached_property
     def largest(self) -> float:
         """The size that fills a bar."""
         return max((abs(share) for _, share in self.items), default=0) or 1

@@ -135,7 +135,7 @@ class TimeChart:
             "hoverdistance": -1,
             "showlegend": len(self.lines) > 1,
             "legend": {"traceorder": "normal"},
-            "margin": {"l": 52, "t": 8},
+            "margin": {"l": 58, "t": 8},
             "shapes": shapes,
         }
 

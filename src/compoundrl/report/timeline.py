@@ -11,13 +11,13 @@ from numpy.typing import NDArray
 from compoundrl.evaluation.backtest import Backtest
 from compoundrl.evaluation.judgement import Judgement
 from compoundrl.evaluation.result import Study
-from compoundrl.report.figure import BLUE, BROWN, GREEN, GREY, ORANGE, PURPLE, VIOLET
+from compoundrl.report.figure import BLUE, BROWN, GREEN, GREY, ORANGE, PURPLE, RED
 from compoundrl.report.timechart import EQUITY, POWER_OF_TEN, Line, TimeChart
 from compoundrl.report.wording import RUNS, when
 
 RUN_COLOURS = {
     "strategy": BLUE,
-    "benchmark": VIOLET,
+    "benchmark": RED,
     "constant": GREEN,
     "buy_and_hold": ORANGE,
     "uniform": PURPLE,
@@ -62,11 +62,7 @@ def time_at(judged: Judgement, point: int | np.intp) -> str:
 
 def run_line(name: str, values: NDArray, **look: Any) -> Line:
     """A run's `values`, in the colour that it has on every chart."""
-    usual: dict[str, Any] = {
-        "width": 2 if name == "strategy" else 1.2,
-        "dotted": name == "ceiling",
-        "hidden": name == "ceiling",
-    }
+    usual: dict[str, Any] = {"width": 2 if name == "strategy" else 1.2, "dotted": name == "ceiling"}
     return Line(RUNS[name], values, RUN_COLOURS[name], **usual | look)
 
 
@@ -80,17 +76,20 @@ def over_time(judged: Judgement, lines: Sequence[Line], title: str, caption: str
 def equity_chart(judged: Judgement) -> TimeChart:
     """Equity against the baselines, on a log scale. Ruin has no place on it, so it ends the line and is named."""
     paths = {name: log_path(run) for name, run in runs_of(judged).items()}
-    ruins = [(int(logs.argmin()), f"{RUNS[name]}: ruin") for name, logs in paths.items() if logs[-1] == -np.inf]
+    shown = ["strategy", *judged.verdict.against]
+    ruins = [(int(paths[name].argmin()), f"{RUNS[name]}: ruin") for name in shown if paths[name][-1] == -np.inf]
     for logs in paths.values():
         logs[logs == -np.inf] = np.nan
     powers = any((abs(logs) > WIDEST).any() for logs in paths.values())
     lines = [
-        run_line(name, logs / math.log(10) if powers else np.exp(logs), undefined="0 (ruin)")
+        run_line(name, logs / math.log(10) if powers else np.exp(logs), undefined="0 (ruin)", hidden=name not in shown)
         for name, logs in paths.items()
     ]
     marked = "close" if judged.strategy.venue.fills_at_close else "open, where orders fill, and last at the final close"
     folds = " Dotted lines start the folds, each traded on what earlier bars taught." * bool(_later_folds(judged))
-    caption = " ".join([f"Log scale. Valued at each bar's {marked}.{folds}", *_coinciding(paths)])
+    caption = " ".join(
+        [f"Log scale. Valued at each bar's {marked}.{folds}", *_coinciding({name: paths[name] for name in shown})]
+    )
     scale = POWER_OF_TEN if powers else EQUITY
     return over_time(judged, lines, "What 1 became, after costs", caption, scale=scale, events=ruins, height=360)
 

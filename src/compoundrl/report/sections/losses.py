@@ -32,11 +32,11 @@ def blocks(judged: Judgement) -> list[Block]:
     for bars, label in STRETCHES.items():
         if 2 * bars <= len(logs) and (bars == 1 or np.isfinite(logs[-1])):
             (loss, end), (beside, _) = _worst(logs, bars), _worst(other, bars)
-            dates = time_at(judged, end) if bars == 1 else f"{time_at(judged, end - bars)} to {time_at(judged, end)}"
+            dates = time_at(judged, end) if bars == 1 else f"{time_at(judged, end - bars)} to\n{time_at(judged, end)}"
             tiles.append((label, change(loss), f"{dates}\n{RUNS[name].lower()}'s worst {change(beside)}"))
     longest = (stops - starts).argmax()
     peak, end = starts[longest] - 1, min(stops[longest], len(logs) - 1)
-    spell = f"{time_at(judged, max(peak, 0))} to {time_at(judged, end)}" + "\nnot recovered" * bool(
+    spell = f"{time_at(judged, max(peak, 0))} to\n{time_at(judged, end)}" + "\nnot recovered" * bool(
         stops[longest] > end
     )
     tiles.append(("Longest below a peak", counted(stops[longest] - starts[longest], "bar"), spell))
