@@ -37,14 +37,12 @@ def render(judged: Judgement, decisions: Decisions | None = None) -> str:
     """
     sure, held = certainty.blocks(judged), [*holdings.blocks(judged), *contributions.blocks(judged)]
     paid = [*orders.blocks(judged), *assumptions.blocks(judged)]
-    bars = counted(len(judged.positions), "bar")
-    kind, subtitle = "Backtest", f"Your positions from {span(judged.prices, judged.first_bar)} · {bars}"
+    kind, trader = "Backtest", "Your positions"
     if isinstance(judged, Study):
         sure += folds.blocks(judged)
         held += [*training.blocks(judged), *responses.blocks(judged)]
         paid += assumptions.record(judged)
-        kind, agent = "Study", clipped(judged.settings.agent)
-        subtitle = f"Agent {agent} · out of sample from {span(judged.prices, judged.first_bar)} · {bars}"
+        kind, trader = "Study", f"Agent {clipped(judged.settings.agent)}"
     sections = [
         Section("", decision.blocks(judged, decisions)),
         Section("Did it work?", [*outcome.blocks(judged), *calendar.blocks(judged)]),
@@ -53,6 +51,8 @@ def render(judged: Judgement, decisions: Decisions | None = None) -> str:
         Section("What did it hold?", held),
         Section("What did it cost?", paid),
     ]
+    when = f"{'out of sample ' * judged.learned}from {span(judged.prices, judged.first_bar)}"
+    subtitle = f"{trader} · {when} · {counted(len(judged.positions), 'bar')}"
     return page(f"{kind} of {subject(judged.prices.symbols)}", sections, subtitle=subtitle)
 
 

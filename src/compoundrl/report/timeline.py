@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 
 from compoundrl.evaluation.backtest import Backtest
 from compoundrl.evaluation.judgement import Judgement
-from compoundrl.evaluation.result import Study
 from compoundrl.report.figure import BLUE, BROWN, GREEN, GREY, ORANGE, PURPLE, RED
 from compoundrl.report.timechart import EQUITY, POWER_OF_TEN, Line, TimeChart
 from compoundrl.report.wording import RUNS, when
@@ -95,7 +94,7 @@ def equity_chart(judged: Judgement) -> TimeChart:
 
 
 def _later_folds(judged: Judgement) -> list[range]:
-    return judged.folds[1:] if isinstance(judged, Study) else []
+    return judged.folds[1:] if judged.learned else []
 
 
 def _coinciding(paths: dict[str, NDArray]) -> list[str]:

@@ -47,7 +47,7 @@ def blocks(study: Study) -> list[Block]:
     if not found:
         return []
     lead = (
-        "Out of sample, the position moved most closely with the features below. Features overlap, so this "
+        "The position moved most closely with the features below. Features overlap, so this "
         "shows what the position goes with, and not that the feature predicts anything."
     )
     return [Folded("What the position follows", [lead, Columns([_chart(response) for response in found[:SHOWN]])])]
