@@ -55,7 +55,7 @@ class Expectation:
         return np.exp(-np.maximum.accumulate(wealth).clip(min=0))
 
     def band(self, bars: int) -> NDArray[np.float64]:
-        """(low, middle, high) by (0 to `bars` bars on): equity from 1, allowing for the error of the backtest's mean."""
+        """(low, middle, high) by (0 to `bars` bars on): equity from 1, allowing for the error of the mean."""
         steps = np.arange(bars + 1)
         spread = BAND * self.volatility * np.sqrt(steps + steps**2 / self.bars)
         return np.exp((self.growth * steps + np.outer([-1, 0, 1], spread)).clip(max=700))
