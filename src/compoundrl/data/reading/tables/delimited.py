@@ -25,8 +25,8 @@ from compoundrl.data.reading.vocabulary import role_of
 GLANCE = 1 << 16
 """The bytes at either end of a text that show whether it is binary, and where its footer begins."""
 MOST_RAGGED_CELLS = 30_000_000
-TITLED = re.compile(rb'[\r\n][ "]*\d[^\r\n]*+(?>\r\n?|\n)((?:(?![ "]*\d)[^\r\n]*+(?>\r\n?|\n)){2,}+)(?=[ "]*\d)')
-"""Between two rows that begin with a digit, lines that do not: perhaps the title and header of another table."""
+WORDY_LINES = re.compile(rb'\n((?:(?![ "]*\d).*\n){2,}+)')
+"""Lines that begin with no digit: between rows that do, perhaps the title and header of another table."""
 
 
 def read_delimited(data: Bytes, source: str, options: ReadOptions) -> Sheet:
@@ -95,8 +95,9 @@ class _Body:
 
     def _end_of_first_table(self, data: Bytes, start: int, stop: int) -> int:
         """Where a table with a title of its own follows, or else `stop`."""
-        for found in TITLED.finditer(data, start, stop):
-            *_, title, header = [b"#", b"", *filter(None, (line.strip(b' \t,;"') for line in found[1].splitlines()))]
+        for found in (found for found in WORDY_LINES.finditer(data, start, stop) if found.end() < stop):
+            lines = (line.strip(b' \t,;"') for line in found[1][-GLANCE:].splitlines())
+            *_, title, header = [b"#", b"", *filter(None, lines)]
             names = split_cells(header, self.separator)
             is_new = (
                 title not in data[:start]
@@ -104,10 +105,8 @@ class _Body:
                 and not is_value(split_cells(title, self.separator)[-1])
             )
             if is_new and not mostly(is_value, names) and not any(map(is_date, names)):
-                skip = len(data[: found.start(1)].splitlines())
-                self.notes = (
-                    f"The first table was read. --skip-rows {skip} reads the next, {quoted(title.decode())}.",
-                )
+                skip, shown = len(data[: found.start(1)].splitlines()), quoted(title.decode(errors="replace"))
+                self.notes = (f"The first table was read. --skip-rows {skip} reads the next, {shown}.",)
                 return found.start(1)
         return stop
 
