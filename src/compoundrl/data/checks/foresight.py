@@ -28,9 +28,11 @@ def standardised(values: NDArray) -> NDArray[np.float64]:
     return values / np.maximum(np.sqrt(mean(values**2)), 1e-150)
 
 
-def is_beyond(correlation: ArrayLike, count: ArrayLike, ceiling: ArrayLike = CEILING) -> NDArray[np.bool_]:
+def is_beyond(
+    correlation: ArrayLike, count: ArrayLike, ceiling: ArrayLike = CEILING, sure: float = SURE
+) -> NDArray[np.bool_]:
     """Whether a `correlation` measured on `count` pairs is above `ceiling` by more than chance explains."""
-    margin = SURE / np.sqrt(np.maximum(count, 4) - 3)
+    margin = sure / np.sqrt(np.maximum(count, 4) - 3)
     return np.greater(count, 30) & (np.arctanh(np.clip(correlation, 0, 0.999)) - margin > np.arctanh(ceiling))
 
 
