@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from compoundrl.core.errors import require
+from compoundrl.data.checks.ticks import implied_fees
 from compoundrl.data.prices import Prices, Table
 from compoundrl.markets.calendars import last_known
 from compoundrl.markets.instruments import instruments_of
@@ -24,6 +25,8 @@ def fees(prices: Prices, costs: Costs) -> Table:
     instruments = zip(prices.symbols, instruments_of(prices.symbols, costs), strict=True)
     own = np.array([by_asset.get(symbol.casefold(), one.fee_bps) for symbol, one in instruments], float)
     fee = np.where(np.isnan(own), costs.flat_fee_bps, own) / 10_000
+    if costs.fee_bps is None and (shown := implied_fees(prices)) is not None:
+        fee = np.maximum(fee, shown * np.isnan(own))
     if prices.spread is None:
         return np.broadcast_to(fee, prices.close.shape)
     return fee + pd.DataFrame(prices.spread).ffill().fillna(0.0).to_numpy() / 2

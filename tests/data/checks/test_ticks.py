@@ -39,3 +39,11 @@ def test_holidays_fine_ticks_and_reversion_show_no_cost(level, random):
 def test_later_prices_do_not_change_earlier_fees(level):
     close = np.round(level * 8) / 8
     np.testing.assert_array_equal(fees(np.r_[close[:1000], level[1000:]])[:1000], fees(close)[:1000])
+
+
+def test_the_tick_is_charged_unless_a_fee_is_named(level, held):
+    frame = pd.DataFrame({"close": np.round(level * 8) / 8})
+    free = held(frame, 500)
+    assert 1 - held(frame, 500, fee_bps=None) / free == pytest.approx(1 / 16 / level[500], rel=0.2)
+    assert 1 - held(frame, 500, fee_bps=5) / free == pytest.approx(5e-4)
+    assert 1 - held(frame, 500, fee_bps=None, asset_fee_bps={"asset": 2}) / free == pytest.approx(2e-4)

@@ -16,7 +16,7 @@ from compoundrl.data.prices import Prices
 def checked_asset(prices: Prices, splits: str, source: str) -> Prices:
     """One asset's bars, oldest first, with their `vendor` columns applied, splits settled and oddities noted."""
     prices = without_splits(with_vendor_columns(_with_spread(prices, source)), splits, source)
-    return replace(prices, notes=prices.notes + quality_notes(prices))
+    return replace(prices, notes=prices.notes + notes) if (notes := quality_notes(prices)) else prices
 
 
 def _with_spread(prices: Prices, source: str) -> Prices:

@@ -7,19 +7,20 @@ import numpy as np
 from compoundrl.data.checks.adjustments import rescaled
 from compoundrl.data.checks.copies import copied_bars, copied_opens
 from compoundrl.data.checks.prints import bad_prints
+from compoundrl.data.checks.screen import Suspects
 from compoundrl.data.checks.series import Bars, Flags, once_for_each
 from compoundrl.data.prices import Prices, counted, spoken
 
 
 @np.errstate(all="ignore")
-def without_false_bars(prices: Prices) -> Prices:
+def without_false_bars(prices: Prices, suspects: Suspects) -> Prices:
     """`prices` with copied bars and bad prints marked stale, and the last good price in place of the latter."""
     copies, closes, opens = np.zeros((3, *prices.close.shape), bool)
-    for bars in () if prices.trusts("stale") else Bars.each(prices):
+    for bars in Bars.each(prices, suspects.copies & (not prices.trusts("stale"))):
         copies[bars.row(copied_bars(bars)), bars.asset] = True
     if copies.any():
         prices = _stale(_noted(prices, copies, "the price is only a copy of the one before", "stale"), copies)
-    for bars in () if prices.trusts("prints") else Bars.each(prices):
+    for bars in Bars.each(prices, suspects.prints & (not prices.trusts("prints"))):
         for flags, found in zip((closes, opens), bad_prints(bars), strict=True):
             flags[bars.row(found), bars.asset] = True
     if closes.any():
@@ -36,7 +37,7 @@ def without_false_bars(prices: Prices) -> Prices:
 def without_copied_opens(prices: Prices) -> Prices:
     """`prices` without the opens that only copy the close before a pause."""
     opens = np.zeros(prices.close.shape, bool)
-    for bars in () if prices.trusts("stale") or prices.open is None else Bars.each(prices):
+    for bars in Bars.each(prices, prices.open is not None and not prices.trusts("stale")):
         opens[bars.row(copied_opens(bars)), bars.asset] = True
     if not opens.any():
         return prices

@@ -21,6 +21,8 @@ def with_jumps(prices: Prices) -> Prices:
     usual = volatility(close)
     large, spike = max(LARGE, FAR * usual), max(SPIKE, VERY_FAR * usual)
     bars = far_apart(close[1:], close[:-1], min(large, spike)) + 1
+    if not len(bars) and not prices.jumps:
+        return prices
     before, move, after = (_returns_into(close, bars + shift) for shift in (-1, 0, 1))
     bars = bars[(np.abs(move) >= large) | _undone(move, after) | _undone(move, before)]
     ratios = (close[bars] / close[bars - 1]).tolist()

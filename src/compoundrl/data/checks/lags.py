@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from compoundrl.data.checks.foresight import is_beyond, standardised
+from compoundrl.data.checks.foresight import is_beyond
 from compoundrl.data.checks.leaks import ASYNCHRONOUS
 from compoundrl.data.checks.series import SAMPLE, Indices, windows
 from compoundrl.data.prices import Prices, Table, counted, spoken
@@ -14,7 +14,9 @@ from compoundrl.data.prices import Prices, Table, counted, spoken
 WINDOW = 256
 """Bars that are also judged alone, since summer time can put two clocks apart for only some weeks."""
 CEILING, WINDOW_CEILING = 0.4, 0.6
-LEADERS = 32
+SURE = 4.5
+"""Standard errors, of which signs need half as many again."""
+LEADERS = 16
 """Each asset is compared with this many others at most. A wrong clock shows against any related one."""
 HOUR, DAY = 3600, 86_400
 
@@ -25,22 +27,22 @@ def lag(prices: Prices) -> str:
     assets = len(prices.symbols)
     if assets < 2 or len(prices) < 50:
         return ""
-    at = windows(len(prices) - 1, WINDOW, max(8 * WINDOW, 8 * SAMPLE // assets)) + 1
+    at = windows(len(prices) - 1, WINDOW, max(4 * WINDOW, 4 * SAMPLE // assets)) + 1
     some = np.unique(np.linspace(0, assets - 1, LEADERS).astype(int))
     close = latest = prices.close
     if not (fillable := prices.fillable).all():
         close = np.where(fillable, close, np.nan)
         latest = pd.DataFrame(close).ffill().to_numpy()
-    own = _scores(close, latest, at)
-    together = np.abs(_correlations(own[:, some], own)[0])
+    own = _signs(close, latest, at)
+    together = np.abs(_correlations(own[..., some], own)[0])
     for rows, offset, ceiling in _offsets(prices, at):
-        later = _scores(close, latest, rows)
+        later = _signs(close, latest, rows)
         for leads in (True, False) if assets > LEADERS else (True,):
-            found, counts = _correlations(own[:, some], later) if leads else _correlations(later[:, some], own)
+            found, counts = _correlations(own[..., some], later) if leads else _correlations(later[..., some], own)
             ceilings = np.r_[ceiling, np.full(len(at), max(ceiling, WINDOW_CEILING))][:, None, None]
             if not (suspect := np.abs(found) > np.maximum(ceilings, together + 0.2)).any():
                 continue
-            if (beyond := suspect & is_beyond(np.abs(found), counts, ceilings)).any():
+            if (beyond := suspect & is_beyond(np.abs(found), counts, ceilings, SURE)).any():
                 place = span, one, other = np.unravel_index(beyond.argmax(), beyond.shape)
                 first, second = (prices.symbols[asset] for asset in (some[one], other)[:: 1 if leads else -1])
                 when = " from {} to {}".format(*map(spoken, prices.time[at[span - 1, [0, -1]]])) if span else ""
@@ -77,20 +79,17 @@ def _spoken(seconds: float) -> str:
     return " and ".join(counted(count, unit) for unit, count in counts.items() if count)
 
 
-def _scores(close: Table, latest: Table, rows: Indices) -> NDArray[np.float32]:
-    """(windows, assets, bars): the standardised returns of the bars on `rows`, and 0 where there is none."""
-    moves = np.log(close[rows] / latest[rows - 1], dtype=np.float32)
-    moves[rows == 0] = np.nan
-    return standardised(np.ascontiguousarray(moves.transpose(0, 2, 1))).astype(np.float32)
+def _signs(close: Table, latest: Table, rows: Indices) -> NDArray[np.float32]:
+    """(windows, bars, assets): 1 where the bar on each of `rows` rose, −1 where it fell, else 0."""
+    after, before = close[rows], latest[np.maximum(rows - 1, 0)]
+    return np.subtract(after > before, after < before, dtype=np.float32)
 
 
 def _correlations(one: NDArray, other: NDArray) -> tuple[Table, Table]:
-    """(1 + windows, assets of one, assets of other): over all windows and then in each; and on how many bars."""
+    """(1 + windows, assets of one, assets of other): over all windows and then in each; and on how many bars.
 
-    def summed(one: NDArray, other: NDArray) -> Table:
-        each = one @ other.transpose(0, 2, 1)
-        return np.concatenate([each.sum(axis=0, keepdims=True), each])
-
-    has_one, has_other = (np.float32(1) * (scores != 0) for scores in (one, other))
-    scale = np.sqrt(summed(one**2, has_other) * summed(has_one, other**2))
-    return summed(one, other) / np.maximum(scale, 1e-9), summed(has_one, has_other)
+    Signs are quick, and blind to outliers and to changes of volatility. The sine makes theirs that of normal returns.
+    """
+    each = (left.transpose(0, 2, 1) @ right for left, right in ((one, other), (np.abs(one), np.abs(other))))
+    agreeing, counts = (np.concatenate([sums.sum(axis=0, keepdims=True), sums]) for sums in each)
+    return np.sin(np.float32(np.pi / 2) * agreeing / np.maximum(counts, 1)), counts

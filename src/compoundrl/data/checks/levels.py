@@ -18,9 +18,21 @@ YIELD = (
     r"\b(yields?|yld|ytm|pct|percent|rendite|zins|libor|sofr|e[ou][nr]i(a|bor)|fed ?funds|(interest|policy) rate|"
     r"(dgs|dtb|gs|usgg)\d+\w*|tnx|irx|fvx|tyx|[a-z]{0,4}\d\d?y(r|ears?)?|y\d\d?)\b"
 )
+RATE = r"^rates?$"
+"""Alone in a file, this is mostly a rate of exchange."""
 INDICATOR = r"\b(rsi|stoch(astic)?|adx|atr|mfi|oscillator|ratio|sentiment|vol|iv)\d*\b"
 HELD = r"\b(fund|etf|etn|fut|futures?|nav|high|dividend|return|tr)\b"
 """Words that name something that can be held, whatever else the name says."""
+
+
+def is_named_as_a_level(symbol: str) -> bool:
+    """Whether the name gives cause to look at the numbers."""
+    return bool(re.search(f"{VOLATILITY}|{YIELD}|{RATE}|{INDICATOR}", _words(symbol)))
+
+
+def _words(symbol: str) -> str:
+    name = re.sub(r"[\W_]+", " ", symbol.casefold())
+    return "" if re.search(HELD, name) else name
 
 
 @np.errstate(all="ignore")
@@ -29,15 +41,13 @@ def level(bars: Bars) -> str:
 
     A name alone is no evidence, since RSI is also a share and VIX a future: the numbers must fit it.
     """
-    name = re.sub(r"[\W_]+", " ", bars.symbol.casefold())
-    name = "" if re.search(HELD, name) else name
-    close, each_bar = bars.close, volatility(bars.close)
+    name, close, each_bar = _words(bars.symbol), bars.close, volatility(bars.close)
     if not np.isfinite(each_bar):
         return ""
     yearly, wild = each_bar * np.sqrt(bars.per_year), False
     if re.search(VOLATILITY, name) and yearly > 0.4 and close.min() > 3 and close.max() < 400 and is_rounded(close, 2):
         cause = "it is named and quoted as a volatility index"
-    elif re.search(YIELD + r"|^rate$" * (len(bars.prices.symbols) > 1), name) and close.max() < 25 and yearly > 0.05:
+    elif re.search(YIELD + f"|{RATE}" * (len(bars.prices.symbols) > 1), name) and close.max() < 25 and yearly > 0.05:
         cause = "it is named and quoted as a yield or a rate of interest"
     elif (wild := each_bar > WILD and yearly > 0.4) or re.search(INDICATOR, name):
         pull = _pull(bars)

@@ -20,12 +20,12 @@ def _long_gap(prices: Prices) -> str:
         return ""
     stamps = prices.stamps.view(np.int64)
     # A gap over a quarter of the span holds one of its fifths, so no pass over all the bars is needed.
-    bars = np.searchsorted(stamps, np.linspace(stamps[0], stamps[-1], 6)[1:-1].astype(np.int64)).clip(
-        1, len(stamps) - 1
-    )
+    bars = np.searchsorted(stamps, stamps[0] + (stamps[-1] - stamps[0]) // 5 * np.arange(1, 5)).clip(1, len(stamps) - 1)
     gaps = stamps[bars] - stamps[bars - 1]
+    if gaps.max() < 0.25 * (stamps[-1] - stamps[0]):
+        return ""
     before, after = prices.time[bars[gaps.argmax()] + np.array([-1, 0])]
-    if gaps.max() < 0.25 * (stamps[-1] - stamps[0]) or (after - before).days < 300:
+    if (after - before).days < 300:
         return ""
     return (
         f"There is no price from {spoken(before)} to {spoken(after)}, and figures per year count that time. Check "
@@ -51,7 +51,7 @@ def _interleaved(prices: Prices) -> str:
     """Rows of several assets, taken for one, leap to and fro between their levels, which is easy to trade."""
     levels = np.log(prices.close[:1000, 0])
     steps = np.abs(np.diff(levels))
-    if len(steps) < 50 or not np.quantile(steps, 0.75) > max(0.1, levels.std()):
+    if len(steps) < 50 or steps.max() <= 0.1 or not np.quantile(steps, 0.75) > max(0.1, levels.std()):
         return ""
     return "The close leaps to and fro, as if the rows were of several assets. See --columns symbol=NAME."
 

@@ -34,9 +34,10 @@ class Bars:
     rows: Indices | slice
 
     @classmethod
-    def each(cls, prices: Prices) -> Iterator[Self]:
-        """Those of each asset that has two or more, without the stale ones."""
-        for asset, fillable in enumerate(prices.fillable.T):
+    def each(cls, prices: Prices, among: Flags | bool = True) -> Iterator[Self]:
+        """Those of each asset `among` all that has two or more, without the stale ones."""
+        assets = np.flatnonzero(np.broadcast_to(among, len(prices.symbols))).tolist()
+        for asset, fillable in zip(assets, prices.fillable.T[assets] if assets else (), strict=True):
             if np.count_nonzero(fillable) > 1:
                 yield cls(prices, asset, slice(None) if fillable.all() else np.flatnonzero(fillable))
 
@@ -53,7 +54,7 @@ class Bars:
     @cached_property
     def close(self) -> Values:
         """The closes."""
-        return self.prices.close[self.rows, self.asset]
+        return np.ascontiguousarray(self.prices.close[self.rows, self.asset])
 
     @cached_property
     def moves(self) -> Values:
@@ -114,7 +115,7 @@ def far_apart(after: Values, before: Values, least: float) -> Indices:
 
 def volatility(close: Values) -> float:
     """The deviation of log returns, from the median size of those that are not 0. Jumps do not sway it."""
-    step = len(close) // 4096 + 1
+    step = len(close) // 2048 + 1
     sizes = np.abs(np.log(close[1::step] / close[:-1:step]))
     return float(_deviations(sizes[None])[0]) if len(sizes) else np.inf
 

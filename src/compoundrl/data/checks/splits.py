@@ -24,11 +24,12 @@ def without_splits(prices: Prices, choice: str, source: str) -> Prices:
 
     Where opens show a split, reading stops. Closes alone are less sure, and stop only what would trade on them.
     """
-    prices = replace(prices, jumps=())
-    if choice == "accept" or len(prices) < 2:
-        return prices
     close = prices.close[:, 0]
-    at, ratios, gapped = _splits(Bars(prices, 0, slice(None)), lenient=choice == "adjust")
+    at = far_apart(close[1:], close[:-1], LARGE - 0.1) + 1
+    if choice == "accept" or not len(at):
+        return replace(prices, jumps=()) if prices.jumps else prices
+    prices = replace(prices, jumps=())
+    at, ratios, gapped = _splits(Bars(prices, 0, slice(None)), at, lenient=choice == "adjust")
     splits = tuple(
         Jump(prices.time[bar], prices.symbols[0], float(close[bar] / close[bar - 1]), float(ratio))
         for bar, ratio in zip(at, ratios, strict=True)
@@ -60,13 +61,11 @@ def _terms(jump: Jump) -> str:
     return f"a {'change of unit or a ' * (size > 99)}split of {new:.6g} for {old:.6g}"
 
 
-def _splits(bars: Bars, lenient: bool) -> tuple[Indices, Values, Flags]:
-    """The bars that come after a split, how many new shares each gave for an old one, and whether an open shows it."""
+def _splits(bars: Bars, at: Indices, lenient: bool) -> tuple[Indices, Values, Flags]:
+    """Which of the bars `at` come after a split, the new shares for an old one, and whether an open shows it."""
     close, opens = bars.close, bars.field("open")
-    at = far_apart(close[1:], close[:-1], LARGE - 0.1) + 1
-    if len(at):
-        bad, _ = bad_prints(bars)
-        at = at[~np.isin(at, bad) & ~np.isin(at - 1, bad)]
+    bad, _ = bad_prints(bars)
+    at = at[~np.isin(at, bad) & ~np.isin(at - 1, bad)]
     move = np.log(close[at] / close[at - 1])
     gap = move * np.nan if opens is None else np.log(opens[at] / close[at - 1])
     gapped = (np.abs(gap) > LARGE) & (np.abs(gap - move) < 0.75 * np.abs(gap))

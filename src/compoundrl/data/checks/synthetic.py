@@ -12,8 +12,8 @@ from compoundrl.data.checks.series import Bars, Indices, Values, windows
 
 WINDOW = 256
 """Bars that are scaled together, so that wild times do not drown the calm ones."""
-VERY_SURE, WINDOW_CEILING = 6.5, 0.6
-"""A wider margin for closes, and the ceiling for one window alone: old daily indices reach 0.57 for a year."""
+OF_OPENS, OF_CLOSES, WINDOW_CEILING = (CEILING, SURE), (0.4, 6.5), 0.6
+"""Ceilings, with their margins in standard errors. The closes of old daily indices reach 0.53 for five years."""
 BRICKS = 4096
 """Bars that are enough to show a chart of bricks."""
 LEAST_TURNS = 6
@@ -41,10 +41,10 @@ def synthetic(bars: Bars) -> str:
 
 
 def _foretold(bars: Bars, at: Indices, moves: Values) -> str:
-    for earlier, later, sure, finding in _pairs(bars, at, moves):
+    for earlier, later, bound, finding in _pairs(bars, at, moves):
         products, counts = (earlier * later).sum(axis=1), np.isfinite(moves).sum(axis=1)
         whole, each = products.sum() / counts.sum(), products / np.maximum(counts, 1)
-        if is_beyond(whole, min(counts.sum(), len(bars)), CEILING, sure):
+        if is_beyond(whole, min(counts.sum(), len(bars)), *bound):
             return finding.format(f"a correlation of {whole:.2f}")
         if (beyond := is_beyond(each, counts, WINDOW_CEILING)).any():
             window = beyond.argmax()
@@ -53,21 +53,21 @@ def _foretold(bars: Bars, at: Indices, moves: Values) -> str:
     return ""
 
 
-def _pairs(bars: Bars, at: Indices, moves: Values) -> Iterator[tuple[Values, Values, float, str]]:
-    """What is known before an order fills, beside what comes after; the margin; and what it means if they agree."""
+def _pairs(bars: Bars, at: Indices, moves: Values) -> Iterator[tuple[Values, Values, tuple[float, float], str]]:
+    """What is known before an order fills, beside what comes after; the ceiling; and what it means if they agree."""
     if (opens := bars.field("open")) is not None:
         opened, closed, blank = opens[at + 1], bars.close[at + 1], 0 * moves
         body = standardised(np.log(closed / opened) + blank)
         held = standardised(np.log(opened / opens[at]) + np.roll(blank, 1, axis=1))
         charted = "as in Heikin-Ashi, Renko or line-break bars"
-        yield body[:, :-2], held[:, 2:], SURE, f"each bar foretells the move from the next open ({{}}), {charted}"
+        yield body[:, :-2], held[:, 2:], OF_OPENS, f"each bar foretells the move from the next open ({{}}), {charted}"
         gap = standardised(np.round(np.log(opened / bars.close[at]), 7) + blank)
-        yield gap, body, SURE, f"each open foretells its own bar's close ({{}}), {charted}"
+        yield gap, body, OF_OPENS, f"each open foretells its own bar's close ({{}}), {charted}"
     scores = standardised(moves)
     smooth = "foretells the next ({}), as in a series that is averaged, smoothed or interpolated"
-    yield scores[:, :-1], scores[:, 1:], VERY_SURE, f"each move {smooth}"
+    yield scores[:, :-1], scores[:, 1:], OF_CLOSES, f"each move {smooth}"
     totals = scores.cumsum(axis=1)
-    yield standardised(totals[:, 5:-1] - totals[:, :-6]), scores[:, 6:], VERY_SURE, f"the move over five bars {smooth}"
+    yield standardised(totals[:, 5:-1] - totals[:, :-6]), scores[:, 6:], OF_CLOSES, f"the move over five bars {smooth}"
 
 
 def _interpolated(bars: Bars, at: Indices, moves: Values) -> str:
@@ -82,7 +82,7 @@ def _interpolated(bars: Bars, at: Indices, moves: Values) -> str:
     following = np.roll(moves, -1, axis=1)
     straight = equal(following)
     count, chance = straight.sum(), max(equal(-following).sum(), equal(np.roll(moves, -37, axis=1)).sum())
-    if count < 2 * chance + 5 * np.sqrt(chance + 30):
+    if (count - 2 * chance) * min(len(bars) / moves.size, 1) < 5 * np.sqrt(chance + 30):
         return ""
     clearest = 1 + int(at.flat[np.where(straight, np.abs(following / moves - 1), np.inf).argmin()])
     return (

@@ -1,12 +1,16 @@
 """The checks that stand between prices as they were read and any trade on them."""
 
 from collections.abc import Iterator, Sequence
+from itertools import chain
+
+import numpy as np
 
 from compoundrl.core.errors import InputError
 from compoundrl.data.checks.corrections import without_copied_opens, without_false_bars
 from compoundrl.data.checks.lags import lag
 from compoundrl.data.checks.leaks import leak
-from compoundrl.data.checks.levels import level
+from compoundrl.data.checks.levels import is_named_as_a_level, level
+from compoundrl.data.checks.screen import Suspects
 from compoundrl.data.checks.series import Bars
 from compoundrl.data.checks.splits import unadjusted
 from compoundrl.data.checks.synthetic import synthetic
@@ -28,19 +32,24 @@ def tradable(prices: Prices, features: Sequence[str] = ()) -> Prices:
 
 def examined(prices: Prices, features: Sequence[str]) -> tuple[Prices, Iterator[str]]:
     """`prices` corrected; and each reason not to trade them, with its place and remedy, found when it is asked for."""
-    prices = without_false_bars(prices)
-    # Opens that were copied still tell how the bars were made.
-    return without_copied_opens(prices), filter(None, _findings(prices, features))
-
-
-def _findings(prices: Prices, features: Sequence[str]) -> Iterator[str]:
-    yield from (unadjusted(jump) for jump in prices.jumps if jump.split)
+    splits = (unadjusted(jump) for jump in prices.jumps if jump.split)
     if prices.trusts("all"):
-        return
+        return prices, splits
+    suspects = Suspects.of(prices)
+    mended = without_false_bars(prices, suspects)
+    findings = _findings(mended, suspects if mended is prices else Suspects.of(mended), features)
+    # The findings see the opens that were copied, which still tell how the bars were made.
+    return without_copied_opens(mended), filter(None, chain(splits, findings))
+
+
+def _findings(prices: Prices, suspects: Suspects, features: Sequence[str]) -> Iterator[str]:
+    if not prices.trusts("level"):
+        named = np.array([is_named_as_a_level(symbol) for symbol in prices.symbols])
+        yield from map(level, Bars.each(prices, suspects.wild | named))
+    if not prices.trusts("synthetic"):
+        yield from map(synthetic, Bars.each(prices, suspects.synthetic | (prices.stale is not None)))
     wanted = {name.strip().casefold() for name in features if not prices.trusts("leak")}
-    tables = prices.tables() | dict(prices.columns)
-    for bars in Bars.each(prices):
-        yield "" if prices.trusts("level") else level(bars)
-        yield "" if prices.trusts("synthetic") else synthetic(bars)
-        yield from (leak(bars, name, tables[name][:, bars.asset]) for name in tables if name.casefold() in wanted)
-    yield "" if prices.trusts("lag") else lag(prices)
+    for name, table in (prices.tables() | dict(prices.columns)).items():
+        yield from (leak(bars, name, table[:, bars.asset]) for bars in Bars.each(prices, name.casefold() in wanted))
+    if not prices.trusts("lag"):
+        yield lag(prices)
