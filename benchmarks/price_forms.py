@@ -222,6 +222,7 @@ HONEST = {
     "random walk": walk,
     "candles": candles,
     "coarse ticks": coarse,
+    "coarse ticks, deflated": lambda random, count: coarse(random, count).div(1.0002 ** np.arange(count), axis=0),
     "crash": crash,
     "bid-ask bounce": bouncing,
     "strong reversion": reverting,

@@ -77,3 +77,10 @@ def test_no_edge_rests_on_moves_that_may_be_splits(random):
     summary = crl.backtest(pd.DataFrame({"close": np.exp(moves.cumsum())}), positions, trust="leak").summary
     assert summary["log_growth"] == pytest.approx(15 * np.log(1.7), rel=0.02)
     assert (summary["verdict"], summary["without_jumps"]["final_equity"] < 1) == ("fragile", True)
+
+
+def test_a_longer_bar_opens_at_its_first_real_price(market):
+    months = crl.read_prices(market.asfreq("D").ffill(), bar="1mo")
+    np.testing.assert_array_equal(months.open[:, 0], market["open"].resample("MS").first())
+    weeks = crl.read_prices(market.assign(open=market["close"].shift().bfill()), bar="1w")
+    np.testing.assert_array_equal(weeks.open[:, 0], market["close"].resample("W").first())

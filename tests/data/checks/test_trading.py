@@ -5,7 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import compoundrl as crl
-from compoundrl.data.checks.trading import corrected
+from compoundrl.data.checks.screen import Suspects
+from compoundrl.data.checks.trading import corrected, examined
 from compoundrl.data.reading.reader import read_tradable
 
 
@@ -17,7 +18,7 @@ def read(frame, **options):
 def test_honest_prices_pass_and_fill_on_every_bar(forms, seed):
     for name, form in forms.HONEST.items():
         prices = read(form(np.random.default_rng(seed), 1500))
-        assert prices.fillable.all() or name == "coarse ticks", name
+        assert prices.fillable.all() or name.startswith("coarse"), name
 
 
 @pytest.mark.parametrize("seed", range(2))
@@ -109,3 +110,22 @@ def test_every_real_file_of_tradable_prices_passes(shared_data):
         read_tradable(shared_data / "markets/vix.csv.gz")
     with pytest.raises(crl.InputError, match="yield"):
         read_tradable(shared_data / "markets/us_yields.csv.gz", symbols="treasury_10y_pct")
+
+
+def test_a_yield_may_foretell_a_bill_fund(random):
+    rate = 0.04 + random.normal(0, 0.0005, 2000).cumsum()
+    frame = pd.DataFrame({"close": np.exp(np.roll(rate, 1).cumsum() / 252), "x": rate})
+    assert len(read(frame)) == 2000
+
+
+def test_the_screen_spares_no_asset_that_a_check_would_find_fault_with(forms, random, monkeypatch):
+    def outcomes():
+        results = (examined(each, ()) for each in prices)
+        return [(mended.notes, list(refusals)) for mended, refusals in results]
+
+    frames = [form(random, 900) for _, form in forms.FALSE.values()]
+    frames += [form(random, 900)[0] for form in [*forms.CORRECTED.values()] * 2]
+    prices = [crl.read_prices(frame, splits="accept", wide="AAA" in frame or None) for frame in frames]
+    screened = outcomes()
+    monkeypatch.setattr(Suspects, "of", lambda each: Suspects(*np.ones((4, len(each.symbols)), bool)))
+    assert screened == outcomes()

@@ -75,18 +75,20 @@ def copied_opens(bars: Bars) -> Indices:
     pauses = np.flatnonzero(gaps > max(1.5 * usual, 4 * 3600)) + 1
     if usual > 2 * 86_400 or len(pauses) < PAUSES // 2:
         return np.empty(0, np.intp)
+    close = bars.prices.traded_close[bars.rows, bars.asset]  # Rounded adjustments would hide a copy
+    opens = opens * (close / bars.close)
     # Between two daily bars lies a night, which the stamps do not show.
     suspects = np.arange(1, len(bars)) if usual > 0.9 * 86_400 else pauses
 
     def lately(values: Values) -> Values:
         """How often `values` equal the close before, over the latest pauses up to each."""
-        counts = np.r_[0, np.cumsum(_equal(values[pauses], bars.close[pauses - 1]))]
+        counts = np.r_[0, np.cumsum(_equal(values[pauses], close[pauses - 1]))]
         span = min(PAUSES, len(pauses))
         return np.pad(counts[span:] - counts[:-span], (span, 0), "edge") / span
 
     # Where ticks are coarse, closes repeat too.
-    copying = lately(opens) > 0.4 + 2 * lately(bars.close)
-    return suspects[_equal(opens[suspects], bars.close[suspects - 1]) & copying[pauses.searchsorted(suspects, "right")]]
+    copying = lately(opens) > 0.4 + 2 * lately(close)
+    return suspects[_equal(opens[suspects], close[suspects - 1]) & copying[pauses.searchsorted(suspects, "right")]]
 
 
 def _equal(one: Values, other: Values) -> Flags:

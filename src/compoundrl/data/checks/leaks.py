@@ -28,7 +28,7 @@ def leak(bars: Bars, name: str, feature: Values) -> str:
     caught = None if opens is None else np.log(close / opens[last][known])
     news = _news(feature, moves)
     finding = _next_bar(feature, news, moves, caught) or _later_bars(news, moves) or _period(feature, news, close)
-    if not finding:
+    if not finding or bars.is_cash_like:
         return ""
     return (
         f"The feature {name} leaks the future: it foretells {finding.format(bars.symbol)}, far better than anything "

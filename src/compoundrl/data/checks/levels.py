@@ -15,13 +15,13 @@ VOLATILITY = (
     r"\b(v?vix(cls|9d|[136]m)?|v[xj][ndov](cls)?|[ro]vx|gvz|v[12]x|v2tx|vstoxx|vdax|indiavix|dvol|volatility)\b"
 )
 YIELD = (
-    r"\b(yields?|yld|ytm|pct|percent|rendite|zins|libor|sofr|e[ou][nr]i(a|bor)|fed ?funds|(interest|policy) rate|"
-    r"(dgs|dtb|gs|usgg)\d+\w*|tnx|irx|fvx|tyx|[a-z]{0,4}\d\d?y(r|ears?)?|y\d\d?)\b"
+    r"\b(yields?|yld|ytm|pct|percent|rendite|zins|treasury|t ?bill|libor|sofr|e[ou][nr]i(a|bor)|"
+    r"fed ?funds|(interest|policy) rate|(dgs|dtb|gs|usgg)\d+\w*|tnx|irx|fvx|tyx|[a-z]{0,4}\d\d?y(r|ears?)?|y\d\d?)\b"
 )
-RATE = r"^rates?$"
+RATE = r"\brates?\b"
 """Alone in a file, this is mostly a rate of exchange."""
 INDICATOR = r"\b(rsi|stoch(astic)?|adx|atr|mfi|oscillator|ratio|sentiment|vol|iv)\d*\b"
-HELD = r"\b(fund|etf|etn|fut|futures?|nav|high|dividend|return|tr)\b"
+HELD = r"\b(fund|etf|etn|fut|futures?|nav|high|dividend|return|tr|exchange|fx)\b"
 """Words that name something that can be held, whatever else the name says."""
 
 
@@ -47,7 +47,7 @@ def level(bars: Bars) -> str:
     yearly, wild = each_bar * np.sqrt(bars.per_year), False
     if re.search(VOLATILITY, name) and yearly > 0.4 and close.min() > 3 and close.max() < 400 and is_rounded(close, 2):
         cause = "it is named and quoted as a volatility index"
-    elif re.search(YIELD + f"|{RATE}" * (len(bars.prices.symbols) > 1), name) and close.max() < 25 and yearly > 0.05:
+    elif re.search(YIELD + f"|{RATE}" * (len(bars.prices.symbols) > 1), name) and close.max() < 25 and yearly > 0.08:
         cause = "it is named and quoted as a yield or a rate of interest"
     elif (wild := each_bar > WILD and yearly > 0.4) or re.search(INDICATOR, name):
         pull = _pull(bars)

@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from compoundrl.data.checks.series import Flags, Values
+from compoundrl.data.checks.series import SAMPLE, Flags, Values
 from compoundrl.data.prices import Prices
 
 WINDOW = 256
@@ -40,7 +40,7 @@ class Suspects:
         return cls(
             copies=(_count(nil) > (0 if has_range else 8)) | (nil[1:] & nil[:-1]).any(axis=0) | has_blanks,
             prints=(_count(leaps) > (0 if has_range else 5)) | (sizes > 0.25).any(axis=0),
-            synthetic=has_range | has_blanks | _is_patterned(moves, sizes),
+            synthetic=has_blanks | (has_range or len(moves) > 4 * SAMPLE or _is_patterned(moves, sizes)),
             wild=usual > 0.015,
         )
 

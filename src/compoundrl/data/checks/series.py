@@ -74,6 +74,13 @@ class Bars:
         first, last = self.prices.stamps[self.row(np.array([0, len(self) - 1]))]
         return (len(self) - 1) / max((last - first) / YEAR.to_timedelta64(), 1e-12)
 
+    @property
+    def is_cash_like(self) -> bool:
+        """Whether its falls, or its rises, add up to next to nothing. Interest is easy to foretell, and not to time."""
+        at = windows(len(self) - 1, 256)
+        moves = np.log(self.close[at + 1] / self.close[at])
+        return min(moves.clip(min=0).mean(), -moves.clip(max=0).mean()) * self.per_year < 0.02
+
     def row(self, bars: Indices) -> Indices:
         """The rows of `prices` that some of these bars are on."""
         return bars if isinstance(self.rows, slice) else self.rows[bars]

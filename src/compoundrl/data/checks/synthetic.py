@@ -18,8 +18,6 @@ BRICKS = 4096
 """Bars that are enough to show a chart of bricks."""
 LEAST_TURNS = 6
 """A line that turns less often was drawn by hand, and deceives nobody."""
-CASH_LIKE = 0.02
-"""A fund whose falls, or rises, add up to less than this a year is as smooth as interest, and cannot be timed."""
 
 
 @np.errstate(all="ignore")
@@ -27,8 +25,7 @@ def synthetic(bars: Bars) -> str:
     """Why nobody can have traded at these prices, or nothing."""
     at = windows(len(bars) - 1, WINDOW)
     moves = np.log(bars.close[at + 1] / bars.close[at])
-    one_way = min(moves.clip(min=0).mean(), -moves.clip(max=0).mean())
-    if np.count_nonzero(np.diff(moves[moves != 0] > 0)) < LEAST_TURNS or one_way * bars.per_year < CASH_LIKE:
+    if np.count_nonzero(np.diff(moves[moves != 0] > 0)) < LEAST_TURNS or bars.is_cash_like:
         return ""
     high, low = bars.field("high"), bars.field("low")
     if high is not None and low is not None and (locked := high[at + 1] == low[at + 1]).mean() < 0.5:
@@ -36,7 +33,7 @@ def synthetic(bars: Bars) -> str:
     cause = _bricks(bars, moves) or _foretold(bars, at, moves) or _interpolated(bars, at, moves) or _zigzag(moves)
     return cause and (
         f"{bars.symbol} is no price that anyone traded at: {cause}. Give the traded prices, leave it out with "
-        "--symbols, or give --trust synthetic to trade it as it is."
+        "--symbols, name it in --features, or give --trust synthetic to trade it as it is."
     )
 
 
@@ -75,9 +72,11 @@ def _interpolated(bars: Bars, at: Indices, moves: Values) -> str:
 
     Ticks and coin tosses make moves equal too, but as often when they are opposite or far apart.
     """
+    sizes = np.abs(moves)
+    telling = sizes > 0.15 * np.nanmean(sizes)  # Repeats become equal little moves when prices are deflated
 
     def equal(others: Values) -> np.ndarray:
-        return np.abs(moves - others) < 0.03 * np.abs(moves)
+        return (np.abs(moves - others) < 0.03 * sizes) & telling
 
     following = np.roll(moves, -1, axis=1)
     straight = equal(following)

@@ -38,7 +38,7 @@ def implied_fees(prices: Prices) -> Table | None:
         halves = np.maximum(_ticks(np.abs(moves)) / 2, _bounces(moves))
         return halves * (halves > FAR_ABOVE)
 
-    return None if prices.trusts("all") else _table(prices, estimate, FAR_ABOVE / 4)
+    return None if prices.trusts("all") else _table(prices, estimate, 0.7 * FAR_ABOVE)
 
 
 def _table(prices: Prices, estimate: Callable[[Values], Values], least_volatility: float = 0.0) -> Table | None:

@@ -1,6 +1,7 @@
 """The checks that stand between prices as they were read and any trade on them."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import chain
 
 import numpy as np
@@ -20,6 +21,12 @@ from compoundrl.data.prices import Prices
 def corrected(prices: Prices) -> Prices:
     """`prices` with no fill at a copied price or a bad print. No row is dropped."""
     return examined(prices, ())[0]
+
+
+def real_bars(prices: Prices) -> Prices:
+    """One asset's bars that take a fill. Once they are resampled, nothing shows which those were."""
+    prices = corrected(prices)
+    return prices if prices.stale is None else replace(prices.taken(prices.fillable[:, 0]), stale=None)
 
 
 def tradable(prices: Prices, features: Sequence[str] = ()) -> Prices:

@@ -11,7 +11,7 @@ from compoundrl.core.errors import InputError, require
 from compoundrl.data.checks.asset import checked_asset
 from compoundrl.data.checks.jumps import with_jumps
 from compoundrl.data.checks.splits import without_splits
-from compoundrl.data.checks.trading import tradable
+from compoundrl.data.checks.trading import real_bars, tradable
 from compoundrl.data.prices import Prices, counted
 from compoundrl.data.reading.assets.bars import to_bars
 from compoundrl.data.reading.assets.roles import is_wanted
@@ -119,6 +119,8 @@ class _Reading:
                 prices = checked_asset(prices, options.splits, offer.source.name)
             elif options.splits != "stop":
                 prices = without_splits(prices, options.splits, offer.source.name)
+            if options.bar and len(prices) > 1:
+                prices = real_bars(replace(prices, trusted=prices.trusted.union(options.trust)))
             for file in self.side_files:
                 join = file.funding if file.name == "funding" else file.features
                 prices = join(prices, options.at_end, self.symbols)
