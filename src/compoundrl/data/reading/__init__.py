@@ -3,10 +3,11 @@
 sources    which files there are, and the options of each
 tables/    bytes to named columns: a `Sheet`
 times/     the sheet's rows with their times: a `Timeline`
-assets/    columns to each asset's `Rows`, and rows to bars
+offers     the assets in all sources, each parsed only when it is asked for
 parts      the files of one series as one
+assets/    columns to an asset's `Rows`, and rows to bars
 series     a feature file, as of each bar's close
-resample   longer bars
+clocks     longer bars (`resample`), and no fill before its decision
 join       all assets on one time axis
 
 `vocabulary` holds what is known of vendors and languages.

@@ -37,8 +37,7 @@ class Source:
 
 def sources_of(source: Any, options: ReadOptions) -> list[Source]:
     """Each source in `source`, and each file in its folders."""
-    several = source if isinstance(source, list | tuple) else [source]
-    pairs = source.items() if isinstance(source, Mapping) else [("", each) for each in several]
+    pairs = source.items() if isinstance(source, Mapping) else [("", source)]
     contents = [(str(symbol), content) for symbol, each in pairs for content in _unfolded(each)]
     require(contents, "No prices were given. Give a file or a DataFrame.")
     paths = {n: bare(each) for n, (_, each) in enumerate(contents) if is_path(each) and str(each) != "-"}
@@ -72,7 +71,9 @@ def names_of(path: Any) -> list[str]:
 
 
 def _unfolded(source: Any) -> list[Any]:
-    """`source`, or the tables in and below it if it is a folder."""
+    """`source`, or the tables in it if it is a list or a folder."""
+    if isinstance(source, list | tuple):
+        return [table for each in source for table in _unfolded(each)]
     if not is_path(source) or not os.path.isdir(source):  # noqa: PTH112 (a Path raises on a name that is too long)
         return [source]
     files = [file for file in sorted(Path(source).rglob("*")) if SUFFIXES.search(file.name) and file.is_file()]

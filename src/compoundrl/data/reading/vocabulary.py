@@ -6,7 +6,7 @@ from functools import lru_cache
 
 NAMES = {
     # Within a role, the earlier name wins. Case, accents, spaces and punctuation are ignored.
-    "time": """candledatetimeutc
+    "time": """candledatetimeutc yyyymmdd yyyymm yearmonth
         unix unixtime unixtimestamp epoch opentime timeopen starttime timeperiodstart start begin timestamp
         datetime date dates time tradedate traddt date1 dlycaldt mthcaldt caldt datadate tradingdate tradingday
         quotedate handelstag pricedate navdate observationdate gmttime localtime utctime timeutc dateutc datetimeutc

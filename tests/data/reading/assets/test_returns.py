@@ -81,3 +81,12 @@ def test_a_loss_of_more_than_all_is_refused():
 
 def test_portfolios_called_low_and_high_are_no_bar():
     assert read_prices(DAILY.set_axis(["Low", "High"], axis=1)).symbols == ("Low", "High")
+
+
+def test_a_grid_may_have_its_months_down_the_side_or_numbered(read):
+    grid = pd.DataFrame(MONTHLY.A.to_numpy().reshape(3, 12), range(1990, 1993), range(1, 13))
+    for text in (
+        grid.to_csv(index_label="Year"),
+        grid.T.set_axis(MONTHLY.index[:12].strftime("%B")).to_csv(index_label="Month"),
+    ):
+        assert_grows_by(read(text), MONTHLY.A / 100)

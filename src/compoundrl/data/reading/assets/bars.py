@@ -51,16 +51,19 @@ def _without_zeros(rows: Rows, doubtful: list[str]) -> Rows:
             rows = rows.noted(f"The {role} is 0 on {counted(zeros, 'row')}, which was taken as no price.")
         values[role] = np.where(values[role] > 0, values[role], np.nan)
     if set(RANGE) <= set(doubtful) and "close" in values:
-        # Exchanges write a halt with the last close, and zeros for the rest.
-        repeats = np.r_[False, np.diff(values["close"]) == 0] | np.r_[np.diff(values["close"]) == 0, False]
-        halted = repeats & np.all([rows.values[role] == 0 for role in RANGE], 0) & ~(values.get("volume", 0.0) > 0)
-        values |= {
-            role: np.where(halted, np.nan, values[role]) for role in CLOSES if role in values and halted.mean() < 0.9
-        }
+        halted = _halts(rows)
+        values |= {role: np.where(halted, np.nan, values[role]) for role in CLOSES if role in values}
     values = {role: each for role, each in values.items() if role not in doubtful or not np.isnan(each).all()}
     if not {"bid", "ask"} <= values.keys():
         values = {role: each for role, each in values.items() if role not in ("bid", "ask")}
     return replace(rows, values=values)
+
+
+def _halts(rows: Rows) -> np.ndarray:
+    """The rows that repeat the last close with zeros for the rest, as exchanges write a halt."""
+    zeros = np.all([rows.values[role] == 0 for role in RANGE], 0) & ~np.greater(rows.values.get("volume", 0), 0)
+    step = 1 if rows.time[0] <= rows.time[-1] else -1
+    return zeros & (np.diff(rows.values["close"][::step], prepend=np.nan)[::step] == 0) & (zeros.mean() < 0.9)
 
 
 def _with_prices(rows: Rows) -> Rows:

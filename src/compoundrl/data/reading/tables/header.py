@@ -91,6 +91,8 @@ def _first_data(rows: Sequence[Row], source: str) -> tuple[int, int]:
         "each row; if many lines of other text come before it, give --skip-rows.",
     )
     anchor, fits = _anchor(rows)
+    if role_of(_cell(rows[0], 0))[0] == "month" and rows[1:] and fits is is_number:
+        return anchor, 1  # the names of its columns may be years
     anchored = [index for index, row in enumerate(rows) if fits(_cell(row, anchor))]
     usual = sorted(_numbers(rows[index]) for index in anchored)[len(anchored) // 2]
     first = next(index for index in anchored if 2 * _numbers(rows[index]) >= usual)

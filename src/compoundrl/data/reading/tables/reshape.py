@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
@@ -19,17 +20,34 @@ Key = TypeVar("Key")
 
 
 def ungridded(sheet: Sheet) -> Sheet:
-    """A grid of years by months as a row for each month, without its totals. Any other sheet as it is."""
-    months = {MONTH_OF.get(folded(each.name).strip(". %")): each for each in sheet.columns[1:20]}
-    if not months.keys() >= set(range(1, 13)):
+    """A grid of years by months, or of months by years, as a row for each month. Any other sheet as it is."""
+    if len(sheet) > 500 or len(sheet.columns) < 3:
         return sheet
-    years = sheet.columns[next(iter(sheet.named("year")), 0)].text
-    dates = pa.chunked_array([pc.binary_join_element_wise(years, f"{month:02}", "-") for month in range(1, 13)])
-    cells = _chained([months[month].cells for month in range(1, 13)], sheet.decimal)
-    columns = (Column("date", dates), Column("value", cells))
-    grid = replace(sheet, columns=columns, short_rows=(), locate=lambda row: sheet.locate(row % len(sheet)))
-    rows = np.flatnonzero(pc.match_substring_regex(dates, r"^\d{4}-"))
-    return grid.taken(rows[np.argsort(dates.take(rows).to_numpy(), kind="stable")])
+    down = sheet.columns[next(iter(sheet.named("year")), 0)].text.to_pylist()
+    across = [column.name for column in sheet.columns[:500]]
+    for rows, columns in ((_years(down), _months(across)), (_months(down), _years(across))):
+        # Totals and averages are named for neither.
+        cells = sorted((max(a, b), min(a, b), row, column) for row, a in rows.items() for column, b in columns.items())
+        if len({month for _, month, _, _ in cells}) == 12 and len({cell[:2] for cell in cells}) == len(cells):
+            values = _chained([sheet.columns[column].cells[row : row + 1] for *_, row, column in cells], sheet.decimal)
+            dates = pa.chunked_array([[f"{year}-{month:02}" for year, month, _, _ in cells]])
+            flat = replace(sheet, columns=(Column("date", dates), Column("value", values)), short_rows=())
+            return replace(flat, locate=partial(_origin, sheet, [row for *_, row, _ in cells]))
+    return sheet
+
+
+def _origin(sheet: Sheet, rows: list[int], row: int) -> str:
+    return sheet.locate(rows[row])
+
+
+def _years(labels: list[str]) -> dict[int, int]:
+    return {place: int(text[:4]) for place, text in enumerate(labels) if re.fullmatch(r"(18|19|20)\d\d(\.0|\*)?", text)}
+
+
+def _months(labels: list[str]) -> dict[int, int]:
+    numbers = {str(month): month for month in range(1, 13)} if len(labels) < 16 else {}
+    found = (MONTH_OF.get(name := folded(text).strip(". %")) or numbers.get(name) for text in labels)
+    return {place: month for place, month in enumerate(found) if month}
 
 
 def stacked(sheets: Mapping[Key, Sheet], kind: Callable[[Key], Hashable]) -> dict[Key, Sheet]:

@@ -92,7 +92,7 @@ def _runs_like_times(column: Column) -> bool:
     cells = column.sample
     if not all(map(str.isdecimal, cells)):
         return False
-    dates = all(re.fullmatch(r"(19|20)\d\d(0[1-9]|1[0-2])([0-3]\d+)?", cell) for cell in cells)
+    dates = all(re.fullmatch(r"(18|19|20)\d\d(0[1-9]|1[0-2])([0-3]\d+)?", cell) for cell in cells)
     return dates or (_is_large(column) and len(cells) > 2 and cells in (sorted(cells), sorted(cells, reverse=True)))
 
 
