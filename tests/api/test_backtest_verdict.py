@@ -80,10 +80,11 @@ def test_with_a_benchmark_the_verdict_is_against_it_and_cash(rng):
     assert verdicts == ["no-edge", "edge", "no-edge"]
 
 
-def test_a_mix_that_is_not_traded_is_rebalanced_on_the_traded_bars(rng):
+@pytest.mark.parametrize("mix", ["SPY=0.6,TLT=0.4", {"SPY": 0.6, "TLT": 0.4}, pd.Series({"SPY": 0.6, "TLT": 0.4})])
+def test_a_mix_that_is_not_traded_is_rebalanced_on_the_traded_bars(rng, mix):
     bonds, shares = rng.normal(0, 0.003, BARS), rng.normal(0, 0.01, BARS)
     prices = market(rng.normal(0, 0.01, BARS), TLT=bonds, SPY=shares)
-    result = crl.study(prices, agent="sma", symbols="AAA", benchmark="SPY=0.6,TLT=0.4", fee_bps=0)
+    result = crl.study(prices, agent="sma", symbols="AAA", benchmark=mix, fee_bps=0)
     expected = np.prod(1 + (0.6 * shares + 0.4 * bonds)[16:-2])
     assert result.summary["baselines"]["benchmark"]["final_equity"] == pytest.approx(expected)
     assert result.signal(prices).summary["symbols"] == ["AAA"]

@@ -4,6 +4,7 @@ import pkgutil
 import re
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, fields, is_dataclass, replace
+from difflib import get_close_matches
 from functools import cache
 from typing import Any, Self
 
@@ -53,7 +54,7 @@ class Strategy:
             return cls(Settings(agent=source), agent_named(source))
         agent = load_agent(in_file[1], in_file[2]) if in_file else source
         code = Code(fingerprint(agent), source if in_file else None)
-        if callable(agent) and not hasattr(agent, "decide"):
+        if callable(agent) and not (hasattr(agent, "decide") or isinstance(agent, type)):
             agent = FunctionRule.of(agent)
         return cls(Settings(agent=f"user:{OwnAgent(agent).name}"), agent, code)
 
@@ -193,7 +194,9 @@ def suits(option: str, value: Any) -> bool:
 
 def _not_applying(option: str, agent: str, own: list[str]) -> InputError:
     known = [*own, *field_names(Settings, ReadOptions)]
-    if option not in known and not any(option in own_options(agent_named(name)) for name in AGENTS):
-        return unknown_option(option, known)
     offer = f"Its own options are {', '.join(map(flag, own))}." if own else "It has no options of its own."
-    return InputError(f"{flag(option)} does not apply to the agent {agent}. Leave it out. {offer}")
+    if option in known or any(option in own_options(agent_named(name)) for name in AGENTS):
+        return InputError(f"{flag(option)} does not apply to the agent {agent}. Leave it out. {offer}")
+    if get_close_matches(option, known):
+        return unknown_option(option, known)
+    return InputError(f"There is no option {option!r} for the agent {agent}. {offer} --help lists a study's.")

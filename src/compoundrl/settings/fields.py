@@ -107,6 +107,8 @@ def _converted(value: Any, kind: Any) -> Any:
             raise TypeError(f"one of {', '.join(map(str, arguments))}")
         return value
     if origin is tuple:
+        if hasattr(value, "items") and all(isinstance(key, str) for key, _ in value.items()):
+            value = [f"{key}={item}" for key, item in value.items()]  # a dict or a Series by name
         several = isinstance(value, Iterable) and not isinstance(value, str)
         items = () if value is None else value if several else [value]
         parts = (part.strip() for item in items for part in str(item).split(","))
