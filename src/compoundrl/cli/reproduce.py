@@ -46,7 +46,7 @@ def risk(
 
 @reproduce.command
 def blog(
-    file: Annotated[Path | None, Parameter(help="Prices of one asset, to try the ladder on as well.")] = None,
+    file: Annotated[Path | None, Parameter(help="Prices of one asset, to try the ablation on as well.")] = None,
     /,
     *,
     out: Annotated[Path, Parameter(help="The folder for the page and the numbers.")] = Path("reproduced/blog"),
@@ -54,7 +54,7 @@ def blog(
     reading: Reading = None,
     json: Json = False,
 ) -> None:
-    """The blog's trader, mended one step at a time."""
+    """The blog's trader, and an ablation of what mends it."""
     from compoundrl.api.reproduction import reproduce_blog
     from compoundrl.data.reading.reader import read_prices
     from compoundrl.report.terminal import note
@@ -62,7 +62,7 @@ def blog(
     prices = read_prices(file, **keywords(reading)) if file else None
     for remark in prices.notes if prices else ():
         note(remark)
-    result = reproduce_blog(prices, out=out, tell=lambda rung: note(f"Done: {rung}"), **keywords(settings))
+    result = reproduce_blog(prices, out=out, tell=lambda variant: note(f"Done: {variant}"), **keywords(settings))
     show("blog", result.summary, out, json)
 
 

@@ -6,12 +6,12 @@ import pytest
 
 from compoundrl.experiments.blog import ablation as blog
 from compoundrl.experiments.blog.settings import BlogSettings
-from compoundrl.experiments.blog.trial import Ground
-from compoundrl.experiments.blog.variants import ladder
+from compoundrl.experiments.blog.trial import Dataset
+from compoundrl.experiments.blog.variants import variants_of
 from compoundrl.markets.simulated import simulate
 from compoundrl.settings.costs import Costs
 
-RUNGS = {rung.name: rung for rung in ladder(BlogSettings())}
+VARIANTS = {variant.name: variant for variant in variants_of(BlogSettings())}
 
 
 def samples(path, tickers=("ETHBTC",), rows=4000):
@@ -23,37 +23,45 @@ def samples(path, tickers=("ETHBTC",), rows=4000):
     return path
 
 
-def test_the_ladder_starts_from_the_post_and_changes_one_thing_a_rung():
-    post, *others = RUNGS.values()
+def test_each_variant_changes_one_thing_and_every_remedy_is_both_added_alone_and_left_out():
+    def changes(variant, parent):
+        return dict(asdict(variant).items() - asdict(parent).items()).keys() - {"name", "parent"}
+
+    post, working = (variant for variant in VARIANTS.values() if variant.parent is None)
     assert (post.activation, post.widths, post.learning_rate) == ("elu", (32, 16), 4e-5)
     assert (post.reward, post.state, post.actions, post.rollouts) == ("market-value", "prices", "units", 1)
-    for rung in others:
-        changed = dict(asdict(rung).items() - asdict(RUNGS[rung.parent]).items()).keys() - {"name", "parent"}
-        assert len(changed) == 1 or changed == {"learner", "network"}  # DQN has no LSTM
+    children = [variant for variant in VARIANTS.values() if variant.parent]
+    assert all(len(changes(variant, VARIANTS[variant.parent])) == 1 for variant in children)
+    for field in changes(working, post):
+        for start, end in ((post, working), (working, post)):
+            assert any(one.parent == start.name and getattr(one, field) == getattr(end, field) for one in children)
 
 
 @pytest.mark.parametrize("state", ["prices", "returns"])
 def test_the_trader_sees_nothing_of_later_bars(state):
     prices = simulate("trend", 300).prices
-    whole, cut = (Ground.of(one, Costs()).seen[state].features[:200] for one in (prices, prices[:200]))
+    whole, cut = (Dataset.of(one, Costs()).seen[state].features[:200] for one in (prices, prices[:200]))
     assert np.array_equal(whole, cut)
 
 
 def test_the_posts_trader_does_not_learn_and_a_mended_one_does(cli_json, tmp_path, monkeypatch):
-    # The whole ladder takes a minute to compile and run.
-    names = ("The post's set-up", "Double DQN, which has no LSTM")
-    monkeypatch.setattr(blog, "ladder", lambda _: [RUNGS[name] for name in names])
+    # The whole ablation takes a minute to compile and run.
+    names = ("The post's set-up", "Untrained", "The working set-up", "Prices for a state")
+    monkeypatch.setattr(blog, "variants_of", lambda _: [VARIANTS[name] for name in names])
     (tmp_path / "notes.txt").write_text("mine")
     found = cli_json(
         "reproduce", "blog", samples(tmp_path / "eth.csv"), "--bar", "1min", "--seeds", 2, "--out", tmp_path
     )
 
     simulated, file = found["markets"]["simulated"], found["markets"]["file"]
-    post, mended = (rung["growth"] - max(simulated["buy_and_hold"], 0) for rung in simulated["rungs"])
+    post, _, mended, on_prices = (
+        variant["growth"] - max(simulated["buy_and_hold"], 0) for variant in simulated["rungs"]
+    )
     possible = simulated["best"] - max(simulated["buy_and_hold"], 0)
-    assert post < 0.1 * possible < 0.5 * possible < mended < possible
+    assert simulated["rungs"][3]["change"] == pytest.approx(on_prices - mended)
+    assert max(post, on_prices) < 0.1 * possible < 0.5 * possible < mended < possible
     assert file["discount"] == pytest.approx(0.999999954, abs=5e-10)
-    assert [len(rung["by_seed"]) for rung in file["rungs"]] == [2, 2]
+    assert [len(variant["by_seed"]) for variant in file["rungs"]] == [2] * 4
 
     assert found["seventy"]["mlp"]["buys_in_rise"] == found["seventy"]["mlp"]["buys_in_fall"]
     assert found["seventy"]["mlp"]["growth"] <= 0
@@ -71,7 +79,7 @@ def test_the_posts_trader_does_not_learn_and_a_mended_one_does(cli_json, tmp_pat
         ({}, ("--seeds", 1), "--seeds"),
     ],
 )
-def test_what_the_ladder_cannot_use_is_refused(cli, tmp_path, file, options, words):
+def test_what_the_ablation_cannot_use_is_refused(cli, tmp_path, file, options, words):
     status, _, error = cli("reproduce", "blog", samples(tmp_path / "prices.csv", **file), *options, "--out", tmp_path)
     assert status == 2
     assert words in error

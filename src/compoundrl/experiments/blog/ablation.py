@@ -1,4 +1,4 @@
-"""The blog's trader, and each remedy in turn, on a market with a known optimum and on the user's prices."""
+"""The blog's trader, and an ablation of its remedies, on a market with a known optimum and on the user's prices."""
 
 from collections.abc import Callable
 from dataclasses import asdict, replace
@@ -8,13 +8,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from joblib import Parallel, delayed
+from scipy.special import stdtrit
 
 from compoundrl.core.errors import require
 from compoundrl.data.prices import Prices
 from compoundrl.experiments.blog.settings import BlogSettings
 from compoundrl.experiments.blog.seventy import best_growth, seventy
-from compoundrl.experiments.blog.trial import ROUND, Ground, Trial, try_rung
-from compoundrl.experiments.blog.variants import EPISODE, Rung, ladder
+from compoundrl.experiments.blog.trial import ROUND, Dataset, Trial, try_variant
+from compoundrl.experiments.blog.variants import EPISODE, Variant, variants_of
 from compoundrl.experiments.reproduction import Reproduction
 from compoundrl.markets.simulated import simulate
 from compoundrl.settings.costs import Costs
@@ -24,39 +25,41 @@ BARS, STRENGTH, VOLATILITY = 40_000, 0.15, 0.005
 
 
 def run(prices: Prices | None, settings: BlogSettings, tell: Callable[[str], None] | None = None) -> Reproduction:
-    """Climb the ladder on the simulated market and on `prices`; `tell` hears of each rung that ends."""
+    """Run the ablation on the simulated market and on `prices`; `tell` hears of each variant that ends."""
     seed, seeds, episodes, fee_bps = settings.seed, settings.seeds, settings.episodes, settings.fee_bps
-    rungs = ladder(settings)
+    variants = variants_of(settings)
     costs = Costs(fee_bps=fee_bps, borrow_rate=0.0)
     market = simulate("trend", BARS, seed, strength=STRENGTH, volatility=VOLATILITY, fee_bps=fee_bps)
     # The simulated market knows each bar's true mean, so its growth is free of the luck of the path.
-    grounds = {"simulated": replace(Ground.of(market.prices, costs), growth=market.growth)}
+    datasets = {"simulated": replace(Dataset.of(market.prices, costs), growth=market.growth)}
     if prices is not None:
         _require_usable(prices)
-        grounds["file"] = Ground.of(prices, costs)
+        datasets["file"] = Dataset.of(prices, costs)
 
-    def trials(rung: Rung) -> dict[str, Trial]:
-        # Both markets in one thread, so that the second finds the rung compiled.
-        found = {name: try_rung(rung, ground, episodes, seeds, seed) for name, ground in grounds.items()}
+    def trials(variant: Variant) -> dict[str, Trial]:
+        # Both markets in one thread, so that the second finds the variant compiled.
+        found = {name: try_variant(variant, dataset, episodes, seeds, seed) for name, dataset in datasets.items()}
         if tell:
-            tell(rung.name)
+            tell(variant.name)
         return found
 
-    jobs = [partial(trials, rung) for rung in rungs] + [partial(seventy, kind, seeds, seed) for kind in ("mlp", "lstm")]
+    jobs = [partial(trials, variant) for variant in variants] + [
+        partial(seventy, kind, seeds, seed) for kind in ("mlp", "lstm")
+    ]
     *tried, without, with_memory = Parallel(n_jobs=-1, backend="threading")(delayed(job)() for job in jobs)
     markets = {
-        name: _market(ground) | {"rungs": [_row(rung, one[name]) for rung, one in zip(rungs, tried, strict=True)]}
-        for name, ground in grounds.items()
+        name: _market(dataset) | {"rungs": _rows(variants, [one[name] for one in tried])}
+        for name, dataset in datasets.items()
     }
-    markets["simulated"]["best"] = grounds["simulated"].growth(market.best[grounds["simulated"].split :])
+    markets["simulated"]["best"] = datasets["simulated"].growth(market.best[datasets["simulated"].split :])
     summary = {
         "settings": asdict(settings) | {"episodes": -(-episodes // ROUND) * ROUND},
         "symbol": None if prices is None else prices.symbols[0],
-        "rungs": [asdict(rung) for rung in rungs],
+        "rungs": [asdict(variant) for variant in variants],
         "markets": markets,
         "seventy": {"mlp": without, "lstm": with_memory, "best_growth": best_growth()},
     }
-    return Reproduction(strict(summary), _tables(rungs, tried))
+    return Reproduction(strict(summary), _tables(variants, tried))
 
 
 def _require_usable(prices: Prices) -> None:
@@ -70,15 +73,31 @@ def _require_usable(prices: Prices) -> None:
     )
 
 
-def _market(ground: Ground) -> dict[str, Any]:
-    bars = len(ground.seen["prices"])
-    held = ground.growth(np.ones((bars - ground.split, 1)))
-    return {"bars": bars, "discount": ground.discount, "buy_and_hold": held}
+def _market(dataset: Dataset) -> dict[str, Any]:
+    bars = len(dataset.seen["prices"])
+    held = dataset.growth(np.ones((bars - dataset.split, 1)))
+    return {"bars": bars, "discount": dataset.discount, "buy_and_hold": held}
 
 
-def _row(rung: Rung, trial: Trial) -> dict[str, Any]:
+def _rows(variants: list[Variant], trials: list[Trial]) -> list[dict[str, Any]]:
+    by_name: dict[str | None, Trial] = {variant.name: trial for variant, trial in zip(variants, trials, strict=True)}
+    return [
+        {"name": variant.name} | _row(trial) | _change(trial, by_name.get(variant.parent))
+        for variant, trial in zip(variants, trials, strict=True)
+    ]
+
+
+def _change(trial: Trial, parent: Trial | None) -> dict[str, Any]:
+    """The change in growth, with its 95% margin. A seed draws the same episodes in every variant, so seeds pair."""
+    if parent is None:
+        return {"change": None, "margin": None}
+    changes = np.subtract(trial.growth, parent.growth)
+    error = changes.std(ddof=1) / np.sqrt(len(changes))
+    return {"change": changes.mean(), "margin": stdtrit(len(changes) - 1, 0.975) * error}
+
+
+def _row(trial: Trial) -> dict[str, Any]:
     return {
-        "name": rung.name,
         "growth": np.mean(trial.growth),
         "spread": np.std(trial.growth, ddof=1),
         "by_seed": trial.growth,
@@ -88,11 +107,11 @@ def _row(rung: Rung, trial: Trial) -> dict[str, Any]:
     }
 
 
-def _tables(rungs: list[Rung], tried: list[dict[str, Trial]]) -> dict[str, pd.DataFrame]:
+def _tables(variants: list[Variant], tried: list[dict[str, Trial]]) -> dict[str, pd.DataFrame]:
     growth, curves = [], []
-    for rung, trials in zip(rungs, tried, strict=True):
+    for variant, trials in zip(variants, tried, strict=True):
         for market, trial in trials.items():
-            place = {"market": market, "rung": rung.name}
+            place = {"market": market, "rung": variant.name}
             growth.append(pd.DataFrame(place | {"seed": range(len(trial.growth)), "growth": trial.growth}))
             episodes = ROUND * np.arange(1, len(trial.curves["loss"]) + 1)
             curves.append(pd.DataFrame(place | {"episodes": episodes} | trial.curves))

@@ -1,8 +1,10 @@
-"""The page and the terminal's tables for the blog's ladder."""
+"""The page and the terminal's tables for the blog's ablation."""
 
 from collections.abc import Mapping
+from operator import itemgetter
 from typing import Any
 
+from compoundrl.experiments.blog.variants import REMEDIES, UNTRAINED, WORKING
 from compoundrl.experiments.page import downloads, lines
 from compoundrl.experiments.reproduction import Reproduction
 from compoundrl.report.figure import BLUE, GREEN, GREY, INK
@@ -10,28 +12,31 @@ from compoundrl.report.page import Block, Callout, Chart, Columns, Folded, Secti
 
 BPS = 10_000
 CURVES = {"gradient_variance": "log", "entropy": "linear"}
-"""Loss and mean reward are in the CSV alone: rungs with different rewards share no scale."""
+"""Loss and mean reward are in the CSV alone: variants with different rewards share no scale."""
 
 
 def headline(summary: Mapping[str, Any]) -> tuple[str, list[Table]]:
     """The result in a sentence, and its tables."""
     market, fee = summary["markets"]["simulated"], summary["settings"]["fee_bps"]
-    first, top = market["rungs"][0], max(market["rungs"], key=lambda rung: rung["growth"])
-    fees = f"a fee of {fee:g} basis points" if fee else "no fees, as in the post"
+    found = {row["name"]: row for row in market["rungs"]}
+    first, fees = market["rungs"][0], f"a fee of {fee:g} basis points" if fee else "no fees, as in the post"
+    left_out = sorted((found[name] for _, _, name in REMEDIES.values() if name in found), key=itemgetter("change"))
+    harms = [f"“{row['name']}” {_bps(-row['change'])}" for row in left_out if row["change"] + row["margin"] < 0]
     sentence = (
-        f"On a simulated trend with {fees}, the best possible policy grew {_bps(market['best'])} basis "
-        f"points a bar out of sample. The first rung grew {_bps(first['growth'])}, and the highest, "
-        f"“{top['name']}”, {_bps(top['growth'])}."
+        f"On a simulated trend with {fees}, the best possible policy grew {_bps(market['best'])} basis points a bar "
+        f"out of sample. {first['name']} grew {_bps(first['growth'])}, and untrained "
+        f"{_bps(found[UNTRAINED]['growth'])}. {WORKING} grew {_bps(found[WORKING]['growth'])}. "
+        + (f"Leaving one remedy out of it loses: {', '.join(harms)}." if harms else "No one remedy is clearly needed.")
     )
-    return sentence, [*(_ladder_table(summary, name) for name in summary["markets"]), _seventy_table(summary)]
+    return sentence, [*(_ablation_table(summary, name) for name in summary["markets"]), _seventy_table(summary)]
 
 
 def report(result: Reproduction) -> str:
     """The whole page."""
     summary = result.summary
-    sentence, (*ladders, seventy) = headline(summary)
+    sentence, (*ablations, seventy) = headline(summary)
     sections = [Section("", [Callout("Result", sentence), _procedure(summary)])]
-    for name, table in zip(summary["markets"], ladders, strict=True):
+    for name, table in zip(summary["markets"], ablations, strict=True):
         blocks: list[Block] = [_growth_chart(summary["markets"][name]), table, _training(result, name)]
         if name == "file":
             blocks.insert(0, Callout("Not a verdict", _warning(summary), "warning"))
@@ -41,7 +46,7 @@ def report(result: Reproduction) -> str:
         "there. A policy without memory must do the same in both, and buying in both loses."
     )
     sections += [Section("A price of 70", [example, seventy]), downloads(result)]
-    return page("The blog's trader", sections, subtitle="From the post's set-up, one change at a time")
+    return page("The blog's trader", sections, subtitle="Why the post's set-up does not learn")
 
 
 def _bps(growth: float, digits: int = 2) -> str:
@@ -54,9 +59,9 @@ def _title(summary: Mapping[str, Any], name: str) -> str:
 
 def _procedure(summary: Mapping[str, Any]) -> str:
     return (
-        "Each rung trains {seeds} seeds for {episodes:,} episodes on the first half of the bars, and takes "
-        "its likeliest actions on the second half. Orders fill at the next bar. A rung changes the one above "
-        "it, or the first where it says so. On the simulated market, growth is the expected one, which the "
+        "Each variant trains {seeds} seeds for {episodes:,} episodes on the first half of the bars, and takes "
+        "its likeliest actions on the second half. Orders fill at the next bar. Each » marks one change to the "
+        "nearest variant above it with one » fewer. On the simulated market, growth is the expected one, which the "
         "luck of the path does not move."
     ).format(**summary["settings"])
 
@@ -69,27 +74,30 @@ def _warning(summary: Mapping[str, Any]) -> str:
     )
 
 
-def _ladder_table(summary: Mapping[str, Any], name: str) -> Table:
-    market, rungs = summary["markets"][name], summary["rungs"]
+def _ablation_table(summary: Mapping[str, Any], name: str) -> Table:
+    market, variants = summary["markets"][name], summary["rungs"]
     digits = 2 if max(abs(BPS * found["growth"]) for found in market["rungs"]) >= 0.5 else 4
     rows = []
-    for index, (rung, found) in enumerate(zip(rungs, market["rungs"], strict=True)):
-        follows = rung["parent"] in (None, rungs[index - 1]["name"])
+    depths = {None: -1}
+    for variant, found in zip(variants, market["rungs"], strict=True):
+        depths[variant["name"]] = depth = depths[variant["parent"]] + 1
         variance = found["gradient_variance"]
         rows.append(
             [
-                rung["name"] if follows else f"{rung['name']} (from the first)",
+                "» " * depth + variant["name"],
                 _bps(found["growth"], digits),
                 _bps(found["spread"], digits),
+                f"{_bps(found['change'], digits)} ± {_bps(found['margin'], digits)}" if depth else "",
                 "diverged" if variance is None else f"{variance:.2g}",
                 f"{found['dead_units']:.0%}",
                 f"{found['stuck_seeds']} of {summary['settings']['seeds']}",
             ]
         )
-    rows += [[label, _bps(market[key], digits), "", "", "", ""] for key, label in _references(market).items()]
-    header = ["Rung", "Growth", "Spread", "Gradient variance", "Dead units", "Stuck seeds"]
+    rows += [[label, _bps(market[key], digits), *[""] * 5] for key, label in _references(market).items()]
+    header = ["Variant", "Growth", "Spread", "Change", "Gradient variance", "Dead units", "Stuck seeds"]
     caption = (
         "Growth is the seeds' mean log growth in basis points a bar, and spread their standard deviation. "
+        "The change is from the variant that it alters, with a 95% interval over seeds. "
         "A stuck seed takes one action on at least 99% of the bars."
     )
     fees = "after fees" if summary["settings"]["fee_bps"] else "no fees"
@@ -116,15 +124,15 @@ def _seventy_table(summary: Mapping[str, Any]) -> Table:
 
 
 def _growth_chart(market: Mapping[str, Any]) -> Chart:
-    rungs = market["rungs"]
-    names = [rung["name"] for rung in rungs]
+    variants = market["rungs"]
+    names = [variant["name"] for variant in variants]
     seeds = {
-        "x": [BPS * growth for rung in rungs for growth in rung["by_seed"]],
-        "y": [rung["name"] for rung in rungs for _ in rung["by_seed"]],
+        "x": [BPS * growth for variant in variants for growth in variant["by_seed"]],
+        "y": [variant["name"] for variant in variants for _ in variant["by_seed"]],
         "marker": {"color": BLUE, "opacity": 0.45, "size": 8},
     }
     means = {
-        "x": [BPS * rung["growth"] for rung in rungs],
+        "x": [BPS * variant["growth"] for variant in variants],
         "y": names,
         "marker": {"symbol": "line-ns-open", "color": INK, "size": 16, "line": {"width": 2}},
     }
@@ -135,16 +143,16 @@ def _growth_chart(market: Mapping[str, Any]) -> Chart:
             {"mode": "lines", "name": label, "x": [BPS * market[key]] * 2, "y": [names[0], names[-1]], "line": line}
         )
     layout = {"xaxis": {"title": {"text": "Basis points a bar"}}, "yaxis": {"autorange": "reversed"}}
-    return Chart({"data": data, "layout": layout}, "Log growth out of sample", height=120 + 28 * len(rungs))
+    return Chart({"data": data, "layout": layout}, "Log growth out of sample", height=120 + 28 * len(variants))
 
 
 def _training(result: Reproduction, name: str) -> Folded:
     table = result.tables["training"]
-    by_rung = table[table["market"] == name].groupby("rung", sort=False)
+    by_variant = table[table["market"] == name].groupby("rung", sort=False)
     charts = []
     for curve, scale in CURVES.items():
-        traces = [{"x": rows["episodes"], "y": rows[curve], "name": rung} for rung, rows in by_rung]
+        traces = [{"x": rows["episodes"], "y": rows[curve], "name": variant} for variant, rows in by_variant]
         figure = lines(traces, "Episodes", "", type=scale, exponentformat="power")
         figure["layout"]["showlegend"] = False
-        charts.append(Chart(figure, curve.replace("_", " ").capitalize(), "Point at a line for its rung."))
+        charts.append(Chart(figure, curve.replace("_", " ").capitalize(), "Point at a line for its variant."))
     return Folded("Training curves", [Columns(charts)])

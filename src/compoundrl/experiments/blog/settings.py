@@ -1,4 +1,4 @@
-"""The settings of the blog's ladder."""
+"""The settings of the blog's ablation."""
 
 from dataclasses import dataclass
 
@@ -11,24 +11,24 @@ from compoundrl.settings.study import SEEDS
 
 @dataclass(frozen=True, kw_only=True)
 class BlogSettings:
-    """How the ladder runs, and its first rung, which is the post's unless you change it."""
+    """How the ablation runs, and its first set-up, which is the post's unless you change it."""
 
     seed: int = 0
     """The random seed, which also draws the simulated market. The same seed gives the same result."""
     seeds: int = 8
-    """Number of traders trained on each rung."""
+    """Number of traders trained for each variant."""
     episodes: int = 512
     """Episodes that each trader learns from, rounded up to a multiple of 64."""
     fee_bps: float = 0.0
     """Fee on each amount traded, in basis points. The post has none. A file's spread is always paid."""
     reward: Reward = "market-value"
-    """The first rung's reward."""
+    """The first set-up's reward."""
     activation: Activation = "elu"
-    """The first rung's activation."""
+    """The first set-up's activation."""
     widths: tuple[int, ...] = (32, 16)
-    """Units in each of the first rung's hidden layers, as 32,16."""
+    """Units in each of the first set-up's hidden layers, as 32,16."""
     learning_rate: float = 4e-5
-    """The first rung's RMSProp step size."""
+    """The first set-up's RMSProp step size."""
 
     def __post_init__(self) -> None:
         hold_to_annotations(self)

@@ -20,7 +20,7 @@ from compoundrl.core import books
 from compoundrl.core.objective import reward
 from compoundrl.experiments.blog.settings import BlogSettings
 from compoundrl.experiments.blog.states import FALL, RISE
-from compoundrl.experiments.blog.trial import steady_rmsprop
+from compoundrl.experiments.blog.trial import RMSProp
 from compoundrl.nn.compilation import compiled
 from compoundrl.nn.networks import Architecture, Network, Outputs, uniform
 from compoundrl.nn.pytrees import stacked
@@ -50,7 +50,7 @@ def seventy(network: str, seeds: int, seed: int) -> dict[str, Any]:
     both = Episodes(features, np.array([0 * RETURNS, RETURNS], np.float32), None, None, None)
     batches = jax.tree.map(lambda table: np.broadcast_to(table, (UPDATES, *table.shape)), both)
     architecture = Architecture(network, 1, BlogSettings.widths, 2, BlogSettings.activation)
-    recipe = Recipe(architecture, steady_rmsprop(3e-3), "compound", np.float32(RETURNS.std()))
+    recipe = Recipe(architecture, RMSProp(3e-3), "compound", np.float32(RETURNS.std()))
     [(states, _)] = train(Reinforce(recipe, OneBet(), 8, 0.0, 0.1), lambda _: batches, 1, seeds, seed, together=True)
     buys = np.asarray(_buys(stacked(states).network, features))
     growth = reward(books.growth(buys, RETURNS, total=books.alone), "compound", np)

@@ -1,15 +1,14 @@
-"""One rung on one market: many seeds train on the first half of the bars and trade the second."""
+"""One variant on one market: many seeds train on the first half of the bars and trade the second."""
 
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
 from typing import Self
 
-import jax
+import equinox as eqx
 import numpy as np
 import optax
-from jaxtyping import Array
+from jaxtyping import Array, PyTree
 from numpy.typing import NDArray
 
 from compoundrl.agents.deep import dqn
@@ -26,12 +25,11 @@ from compoundrl.data.prices import Prices
 from compoundrl.data.scaler import Scaler
 from compoundrl.experiments.blog.inventory import ACTIONS, Inventory
 from compoundrl.experiments.blog.states import seeing_prices, seeing_returns
-from compoundrl.experiments.blog.variants import EPISODE, RISK_FREE_RATE, Rung
+from compoundrl.experiments.blog.variants import EPISODE, RISK_FREE_RATE, Variant
 from compoundrl.markets.history import History
 from compoundrl.nn.compilation import compiled
 from compoundrl.nn.diagnostics import dead_share, stuck_on
 from compoundrl.nn.networks import Architecture, Network
-from compoundrl.nn.optimiser import Optimiser
 from compoundrl.nn.training import Learner, train, windows
 from compoundrl.settings.costs import Costs
 from compoundrl.settings.study import Settings
@@ -43,7 +41,7 @@ GROUP = 16
 
 
 @dataclass(frozen=True)
-class Ground:
+class Dataset:
     """A market, as each kind of state shows it."""
 
     seen: dict[str, History]
@@ -56,7 +54,7 @@ class Ground:
 
     @classmethod
     def of(cls, prices: Prices, costs: Costs) -> Self:
-        """The ground that `prices` make."""
+        """The dataset that `prices` make."""
         history, split = History.of(prices, costs, wanted=()), len(prices) // 2
 
         def growth(positions: NDArray) -> float:
@@ -68,7 +66,7 @@ class Ground:
 
 @dataclass(frozen=True)
 class Trial:
-    """What came of a rung."""
+    """What came of a variant."""
 
     growth: list[float]
     """By seed: log growth a bar, out of sample."""
@@ -78,50 +76,59 @@ class Trial:
     """Seeds that took one action on nearly every bar out of sample."""
 
 
-@cache
-def steady_rmsprop(rate: float) -> Optimiser:
-    """The post's optimiser: a constant rate, and no shrinking of any kind."""
-    return jax.tree.map(jax.tree_util.Partial, optax.rmsprop(rate, eps=1e-10))
+class RMSProp(eqx.Module):
+    """The post's optimiser, at a constant rate. The rate is traced, so variants share a compilation."""
+
+    rate: float
+
+    def init(self, network: Network) -> PyTree:
+        return optax.rmsprop(self.rate).init(network)
+
+    def update(self, gradient: Network, state: PyTree, network: Network) -> tuple[PyTree, PyTree]:
+        return optax.rmsprop(self.rate, eps=1e-10).update(gradient, state)
 
 
-def try_rung(rung: Rung, ground: Ground, episodes: int, seeds: int, seed: int) -> Trial:
-    """Train `seeds` seeds of `rung` for `episodes` episodes each, one update an episode, and trade them."""
-    history = ground.seen[rung.state]
-    past = history.past(ground.split)
+def try_variant(variant: Variant, dataset: Dataset, episodes: int, seeds: int, seed: int) -> Trial:
+    """Train `seeds` seeds of `variant` for `episodes` episodes each, one update an episode, and trade them."""
+    history = dataset.seen[variant.state]
+    past = history.past(dataset.split)
     scaler, levels, volatility = past.scaler(), Levels.of(Settings()), volatility_of(past, 1.0)
 
     def draw(rng: np.random.Generator) -> Episodes:
         return Episodes.at(past, scaler, windows(rng, len(past), ROUND, EPISODE, 1))
 
-    learner = _learner(rung, len(past.features.names), levels, volatility, rung.discount or ground.discount)
+    learner = _learner(variant, len(past.features.names), levels, volatility, variant.discount or dataset.discount)
     curves: dict[str, list[float]] = defaultdict(list)
-    for states, statistics in train(learner, draw, -(-episodes // ROUND), seeds, seed, together=True):
+    rounds = -(-episodes // ROUND) if variant.learning_rate else 1
+    for states, statistics in train(learner, draw, rounds, seeds, seed, together=True):
         networks = [state.network for state in states]
         for name, by_seed in statistics.items():
             curves[name].append(float(by_seed.mean()))
-    if rung.actions == "units":
-        positions, decisions = _trade_units(networks, history, scaler, ground.split)
+    if variant.actions == "units":
+        positions, decisions = _trade_units(networks, history, scaler, dataset.split)
     else:
-        head = dqn.HEAD if rung.learner == "dqn" else POLICY
+        head = dqn.HEAD if variant.learner == "dqn" else POLICY
         traders = (LevelPolicy([network], head, levels, scaler, volatility, EPISODE) for network in networks)
-        positions = decisions = np.array([trader.positions(history, ground.split, 0.0) for trader in traders])
+        positions = decisions = np.array([trader.positions(history, dataset.split, 0.0) for trader in traders])
     sample = Episodes.at(past, scaler, windows(np.random.default_rng(seed), len(past), 1, EPISODE, GROUP)[0])
     return Trial(
-        [ground.growth(one) for one in positions],
+        [dataset.growth(one) for one in positions],
         dict(curves),
         float(np.mean([dead_share(network, sample.features) for network in networks])),
         sum(stuck_on(one) is not None for one in decisions),
     )
 
 
-def _learner(rung: Rung, inputs: int, levels: Levels, volatility: np.float32, discount: float) -> Learner:
-    architecture = Architecture(rung.network, inputs, rung.widths, len(ACTIONS), rung.activation, last_gain=1.0)
-    recipe = Recipe(architecture, steady_rmsprop(rung.learning_rate), rung.reward, volatility)
-    if rung.learner == "exact":
+def _learner(variant: Variant, inputs: int, levels: Levels, volatility: np.float32, discount: float) -> Learner:
+    architecture = Architecture(
+        variant.network, inputs, variant.widths, len(ACTIONS), variant.activation, last_gain=1.0
+    )
+    recipe = Recipe(architecture, RMSProp(variant.learning_rate), variant.reward, volatility)
+    if variant.learner == "exact":
         return Exact(recipe, levels)
-    if rung.learner == "dqn":
+    if variant.learner == "dqn":
         return dqn.DQN(recipe, levels, discount, dqn.DQNAgent.target_rate)
-    return Reinforce(recipe, Inventory() if rung.actions == "units" else levels, rung.rollouts, discount)
+    return Reinforce(recipe, Inventory() if variant.actions == "units" else levels, variant.rollouts, discount)
 
 
 def _trade_units(networks: list[Network], history: History, scaler: Scaler, start: int) -> NDArray[np.float64]:
@@ -140,4 +147,4 @@ def _likeliest(network: Network, features: Array) -> Array:
 
 
 _execute: Callable[..., tuple[Array, Array]] = compiled(Inventory().execute)
-"""Apart from the network, so that it compiles once for all rungs."""
+"""Apart from the network, so that it compiles once for all variants."""

@@ -1,4 +1,4 @@
-"""The ladder from the post's trader to one that learns. Each rung changes one thing in an earlier one."""
+"""The ablation's variants: the post's trader, one that learns, and single changes to each."""
 
 from dataclasses import dataclass, replace
 from typing import Any, Literal
@@ -10,10 +10,20 @@ from compoundrl.nn.options import Activation
 RISK_FREE_RATE = 0.024
 EPISODE = 250
 """Bars in an episode."""
+WORKING, UNTRAINED = "The working set-up", "Untrained"
+REMEDIES: dict[str, tuple[Any, str, str]] = {
+    "state": ("returns", "Returns for a state", "Prices for a state"),
+    "reward": ("compound", "The compound reward", "The first reward"),
+    "learning_rate": (1e-3, "Learning rate 0.001", "The first learning rate"),
+    "discount": (0.9, "Discount 0.9", "The post's discount"),
+    "rollouts": (4, "A baseline", "No baseline"),
+    "actions": ("levels", "Positions for actions", "Units for actions"),
+}
+"""By field: its value in the working set-up, and the names of the variants that add it and that take it away."""
 
 
 @dataclass(frozen=True)
-class Rung:
+class Variant:
     """A trader. The defaults are the post's."""
 
     name: str
@@ -22,7 +32,7 @@ class Rung:
     learning_rate: float
     reward: Reward
     parent: str | None = None
-    """The rung that this one changes."""
+    """The variant that this one changes."""
     state: Literal["prices", "returns"] = "prices"
     network: Literal["mlp", "lstm"] = "mlp"
     discount: float | None = None
@@ -31,34 +41,31 @@ class Rung:
     actions: Literal["units", "levels"] = "units"
     learner: Literal["reinforce", "exact", "dqn"] = "reinforce"
 
-    def but(self, name: str, **change: Any) -> "Rung":
-        """The rung called `name` that makes `change` to this one."""
+    def but(self, name: str, **change: Any) -> "Variant":
+        """The variant called `name` that makes `change` to this one."""
         return replace(self, name=name, parent=self.name, **change)
 
 
-def ladder(settings: BlogSettings) -> list[Rung]:
-    """The first rung, three side steps that try the post's own findings on it, then the climb."""
+def variants_of(settings: BlogSettings) -> list[Variant]:
+    """The first set-up with each remedy alone, then the working one without each, then other changes to that."""
     own = ("activation", "widths", "learning_rate", "reward")
     faithful = all(getattr(settings, name) == getattr(BlogSettings, name) for name in own)
-    post = Rung("The post's set-up" if faithful else "Your set-up", *(getattr(settings, name) for name in own))
-    hasty = post.but("Learning rate 0.1", learning_rate=0.1)
-    aside = [
+    post = Variant("The post's set-up" if faithful else "Your set-up", *(getattr(settings, name) for name in own))
+    working = replace(post, name=WORKING, **{field: value for field, (value, _, _) in REMEDIES.items()})
+    lstm, hasty = working.but("An LSTM on returns", network="lstm"), working.but("Learning rate 0.1", learning_rate=0.1)
+    return [
+        post,
+        post.but(UNTRAINED, learning_rate=0.0),
+        post.but("An LSTM on prices, the post's remedy", network="lstm"),
+        *(post.but(name, **{field: value}) for field, (value, name, _) in REMEDIES.items()),
+        working,
+        working.but("The working set-up, untrained", learning_rate=0.0),
+        *(working.but(name, **{field: getattr(post, field)}) for field, (_, _, name) in REMEDIES.items()),
+        working.but("A second layer of 3 units", widths=(*post.widths[:1], 3)),
         hasty,
         hasty.but("ReLU at that rate", activation="relu"),
-        post.but("A second layer of 3 units", widths=(*post.widths[:1], 3)),
+        lstm,
+        lstm.but("That LSTM on prices", state="prices"),
+        working.but("The exact gradient", learner="exact"),
+        working.but("Double DQN", learner="dqn"),
     ]
-    climb = [post]
-    changes: dict[str, dict[str, Any]] = {
-        "The compound reward": {"reward": "compound"},
-        "Learning rate 0.001": {"learning_rate": 1e-3},
-        "Returns in place of prices": {"state": "returns"},
-        "An LSTM": {"network": "lstm"},
-        "Discount 0.9": {"discount": 0.9},
-        "A baseline": {"rollouts": 4},
-        "Positions in place of units": {"actions": "levels"},
-        "The exact gradient": {"learner": "exact"},
-        "Double DQN, which has no LSTM": {"learner": "dqn", "network": "mlp"},
-    }
-    for name, change in changes.items():
-        climb.append(climb[-1].but(name, **change))
-    return [post, *aside, *climb[1:]]
