@@ -213,3 +213,37 @@ def test_an_impossible_action_is_refused(options, action):
 def test_impossible_options_are_refused(options):
     with pytest.raises(InputError):
         PriceEnv(random_prices(), **options)
+
+
+@pytest.mark.parametrize("assets", [1, 3])
+@pytest.mark.parametrize("options", [{"fill": "same-close"}, {"short": True, "max_leverage": 2, "cash_rate": 0.1}])
+def test_an_account_in_money_ends_where_its_backtest_does_alone_and_as_a_vector(assets, options):
+    prices = random_prices(assets=assets, gaps=assets > 1)
+    costs = {"equity": 5000, "lot": 1, "commission": 1} | {
+        k: options[k] for k in {"fill", "cash_rate"} & options.keys()
+    }
+    env = PriceEnv(prices, **options | costs)
+    _, rewards = episode(env)
+    assert rewards.sum() == pytest.approx(crl.backtest(prices, env.positions, **costs)["log_growth"], abs=1e-10)
+    ours, theirs = (
+        gymnasium.make_vec("compoundrl/Prices-v0", 2, mode, prices=prices, **options | costs)
+        for mode in ("vector_entry_point", "sync")
+    )
+    ours.reset(seed=0), theirs.reset(seed=0), ours.action_space.seed(0)
+    for _ in range(70):
+        actions = ours.action_space.sample()
+        for one, other in zip(ours.step(actions)[:4], theirs.step(actions)[:4], strict=True):
+            assert one == pytest.approx(other)
+
+
+@pytest.mark.parametrize(("options", "out", "all_in"), [({"levels": 2}, 0, 1), ({"continuous": True}, [0.0], [1.0])])
+def test_nothing_is_sold_in_a_halt_and_a_low_can_ruin(options, out, all_in):
+    calm = [100.0, 101.0] * 10
+    frame = pd.DataFrame({"close": [*calm, 101, 101, 80, 81], "volume": [1] * 20 + [0, 0, 1, 1]})
+    env = PriceEnv(frame, start=18, fee_bps=0, **options)
+    env.reset()
+    assert sum(env.step(action)[1] for action in (all_in, out, out, out)) == pytest.approx(np.log(80 / 101))
+    frame = pd.DataFrame({"high": 102.0, "low": [99.0] * 20 + [70, 99], "close": [*calm, 100, 101]})
+    env = PriceEnv(frame, start=18, max_leverage=4, **options)
+    env.reset()
+    assert env.step(all_in)[2]

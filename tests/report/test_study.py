@@ -183,7 +183,7 @@ def test_a_ruined_seed_does_not_break_even_in_the_next_fold(bouncing):
 
 
 def test_trades_replayed_in_cash_and_units_give_the_final_equity(oddly_named):
-    trades, cash, units = trades_frame(oddly_named), 1.0, dict.fromkeys(oddly_named.prices.symbols, 0.0)
+    trades, cash, units = trades_frame(oddly_named.strategy), 1.0, dict.fromkeys(oddly_named.prices.symbols, 0.0)
     for time, fills in trades.groupby("time"):
         price = dict(zip(units, oddly_named.prices.close[oddly_named.prices.time.get_loc(time)], strict=True))
         equity = cash + sum(units[symbol] * price[symbol] for symbol in units)
@@ -342,7 +342,7 @@ def test_equity_beyond_the_range_of_floats_is_drawn_as_a_power_of_ten(browse):
 
 def test_a_strategy_that_never_traded_says_so():
     study = studied(np.full(200, 100.0), holding(0.0))
-    assert trades_frame(study).empty
+    assert trades_frame(study.strategy).empty
     assert "The strategy never traded." in text_of(render(study))
 
 

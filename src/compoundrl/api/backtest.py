@@ -1,14 +1,16 @@
 """`compoundrl.backtest`."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, make_dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
+from compoundrl.api.config import read_config
 from compoundrl.api.market import read_market
-from compoundrl.api.saving import REPORT, SUMMARY, TRADES
+from compoundrl.api.saving import POSITIONS, REPORT, SUMMARY, TRADES
+from compoundrl.core.errors import InputError
 from compoundrl.data.folds import folds_from
 from compoundrl.data.positions import read_positions
 from compoundrl.data.reading.options import ReadOptions
@@ -20,13 +22,14 @@ from compoundrl.evaluation.leaks import objection
 from compoundrl.evaluation.testbed import Testbed, limits_of
 from compoundrl.markets.history import History
 from compoundrl.settings.costs import Costs
-from compoundrl.settings.fields import sort_keywords
+from compoundrl.settings.fields import field_names, flag, sort_keywords, split_keywords
 from compoundrl.settings.study import Settings
 from compoundrl.storage.folder import check_writable, write_files
 from compoundrl.storage.paths import path_of
 from compoundrl.storage.record import to_json
 
 OWNER = "backtest"
+Judging = make_dataclass("Judging", ("benchmark", "folds"))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -58,7 +61,7 @@ class BacktestResult:
         """Each fill."""
         from compoundrl.report.trades import trades_frame
 
-        return trades_frame(self._judgement)
+        return trades_frame(self._run)
 
     def save(self, folder: str | Path) -> None:
         """Write the summary, the trades and the report. An earlier backtest there is replaced; other files stay."""
@@ -103,23 +106,39 @@ def backtest(
     prices: Any,
     positions: Any,
     *,
-    benchmark: Any = (),
-    folds: int = Settings.folds,
+    config: str | Path | None = None,
     out: str | Path | None = None,
     **options: Any,
 ) -> BacktestResult:
     """Execute `positions` on `prices` after costs, and judge them. The keywords mirror the command's options.
 
     `positions` is a positions file, a DataFrame like one, a Series by time, or an array with a row a bar.
+    `config` is a saved study's folder or a TOML file, whose costs and reading apply. Keywords win over it.
     """
-    trading, reading = sort_keywords(options, Costs, ReadOptions)
-    settings = Settings(**trading, benchmark=benchmark, folds=folds)
+    *stored, _ = split_keywords(read_config(config) if config else {}, Costs, Judging, ReadOptions)
+    asked = sort_keywords(options, Costs, Judging, ReadOptions)
+    trading, judging, reading = (below | above for below, above in zip(stored, asked, strict=True))
+    settings = Settings(**trading, **judging)
     if out is not None:
         check_writable(path_of(out), (SUMMARY, TRADES, REPORT), OWNER)
     prices, yardstick = read_market(prices, settings, reading)
     orders = read_positions(positions, prices)
-    prices = prices.noted(orders.note) if orders.note else prices
+    for note in filter(None, [orders.note, _other_costs(positions, settings)]):
+        prices = prices.noted(note)
     result = BacktestResult(books.backtest(prices, orders.positions, settings), settings, yardstick, orders.in_sample)
     if out is not None:
         result.save(out)
     return result
+
+
+def _other_costs(positions: Any, costs: Costs) -> str:
+    """A notice, if `positions` is the file in a study's folder, and the study had other costs."""
+    if not isinstance(positions, str | Path) or (path := path_of(positions)).name != POSITIONS:
+        return ""
+    try:
+        own = Costs(**split_keywords(read_config(path.parent / SUMMARY), Costs)[0])
+    except InputError:
+        return ""
+    others = [flag(name) for name in field_names(Costs) if getattr(own, name) != getattr(costs, name)]
+    notice = f"These are a study's positions, run at other costs than the study's: see {', '.join(others)}."
+    return f"{notice} For its own, give --config {path.parent}." if others else ""

@@ -62,7 +62,7 @@ class Result:
             if name == REPORT:
                 latest = Latest.of(study.prices, None, training, study.settings.features)
                 return render(study, Decisions(strategy.agent, study.final, study.settings, training, latest)).encode()
-            return csv_bytes(trades_frame(study) if name == TRADES else _positions(study))
+            return csv_bytes(trades_frame(study.strategy) if name == TRADES else _positions(study))
 
         summary = {**study.summary, "reading": strict(reading.chosen()), "format_version": FORMAT_VERSION}
         training = Training.of(study.prices, study.features)

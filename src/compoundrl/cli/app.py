@@ -75,8 +75,10 @@ def _run(arguments: Sequence[str]) -> None:
     from compoundrl.cli.options import with_agent_options_gathered, with_fees_gathered
 
     app, arguments = build(), with_fees_gathered(arguments)
-    declared = app[arguments[0]].assemble_argument_collection() if arguments and arguments[0] in WITH_AGENTS else []
-    if known := {name for argument in declared for name in argument.names}:
+    name = arguments[0] if arguments else ""
+    declared = app[name].assemble_argument_collection() if name in (*WITH_AGENTS, "backtest") else []
+    known = {name for argument in declared for name in argument.names}
+    if name in WITH_AGENTS:
         arguments = with_agent_options_gathered(arguments, {*known, *app.help_flags, *app.version_flags})
     try:
         command, bound, _ = app.parse_args(arguments, exit_on_error=False, print_error=False)
@@ -94,7 +96,7 @@ def _run(arguments: Sequence[str]) -> None:
     except CycloptsError as error:
         raise InputError(str(error)) from error
     command(*bound.args, **bound.kwargs)
-    if known and set(arguments) & set(app.help_flags):
+    if name in WITH_AGENTS and set(arguments) & set(app.help_flags):
         from compoundrl.cli.help import show_agent_options
 
         show_agent_options(arguments)

@@ -12,7 +12,8 @@ def backtest(
     /,
     *,
     positions: Path,
-    benchmark: str | None = None,
+    config: Path | None = None,
+    benchmark: tuple[str, ...] = (),
     folds: int = Settings.folds,
     out: Path | None = None,
     costs: Trading = None,
@@ -23,6 +24,7 @@ def backtest(
 
     Args:
         positions: A file of time and position, or time and a column per symbol, in fractions of equity.
+        config: A saved study's folder or a TOML file, whose costs and reading apply. Default: none.
         benchmark: Judge against cash and this, as SPY or SPY=0.6,TLT=0.4. Default: none.
         folds: How many times the constant baseline is estimated.
         out: A folder to write the report, the trades and the summary in. Default: none.

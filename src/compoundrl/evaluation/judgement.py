@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from compoundrl.data.prices import Prices
 from compoundrl.evaluation.backtest import Backtest
+from compoundrl.evaluation.costs import Paid
 from compoundrl.evaluation.stress import STRESS_TESTS
 from compoundrl.evaluation.verdict import Verdict
 from compoundrl.settings.study import Settings
@@ -49,6 +50,11 @@ class Judgement:
         return self.stressed["delayed"]
 
     @cached_property
+    def paid(self) -> Paid:
+        """What the strategy paid."""
+        return Paid.of(self.strategy)
+
+    @cached_property
     def summary(self) -> dict[str, Any]:
         """The judgement as JSON."""
         return strict(self._record())
@@ -64,6 +70,7 @@ class Judgement:
             **{key: self.stressed[key].metrics if key in self.stressed else None for key in STRESS_TESTS},
             "hindsight_ceiling": self.ceiling and self.ceiling.metrics,
             "evidence": evidence,
+            "costs": asdict(self.paid),
             "optimistic": self.settings.fill == "same-close",
             "notes": [*self.strategy.notes(), *self.doubts],
         }

@@ -1,6 +1,8 @@
 """Reading an agent's actions, and refusing the impossible ones."""
 
 import math
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -29,6 +31,11 @@ def checked_choices(episodes: int, count: int, actions: Any) -> NDArray[np.intp]
         if not np.count_nonzero(choices.view(np.uintp) >= count):
             return choices
     raise InputError(f"The actions are {actions}. Give {episodes} whole numbers from 0 to {count - 1}.")
+
+
+def level_reader(count: int, episodes: int | None) -> Callable[[Any], Any]:
+    """What reads a choice among `count` levels for each of the `episodes`, or with None just one."""
+    return partial(checked_choices, episodes, count) if episodes else partial(chosen, {n: n for n in range(count)})
 
 
 def checked_shares(shape: tuple[int, ...], actions: Any) -> NDArray[np.float64]:

@@ -3,14 +3,14 @@
 A small trader does not move the price, so all but the fee is worked out for every level before the first step.
 """
 
-from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from compoundrl.core.books import Values, after_fees, alone
-from compoundrl.gym.actions import checked_choices, chosen
+from compoundrl.gym.accounts import Accounts
+from compoundrl.gym.actions import level_reader
 from compoundrl.gym.scalars import rows_of
 from compoundrl.gym.tape import Tape
 from compoundrl.gym.weights import Weights
@@ -26,8 +26,7 @@ class Moves:
         self._levels, self._fee, self._grown, self._holding, self._shown = (
             rows_of(table, accounts is not None) for table in tables
         )
-        numbers = {number: number for number in range(len(levels))}
-        self._choices = partial(checked_choices, accounts, len(levels)) if accounts else partial(chosen, numbers)
+        self._choices = level_reader(len(levels), accounts)
 
     def step(self, bars: Any, holding: Values, actions: Any) -> tuple[Values, Values, Values, Values]:
         """As `Weights.step`."""
@@ -37,6 +36,8 @@ class Moves:
         return position, factor, self._holding[cells], self._shown[cells]
 
 
-def stepper(tape: Tape, accounts: int | None = None) -> Moves | Weights:
+def stepper(tape: Tape, accounts: int | None = None) -> Moves | Weights | Accounts:
     """What steps `accounts` accounts, or one alone, with the tape's kind of action."""
-    return Weights(tape, accounts) if tape.levels is None else Moves(tape, accounts, tape.levels)
+    if tape.venue.needs_ledger:
+        return Accounts(tape, accounts)
+    return Weights(tape, accounts) if tape.levels is None or tape.frozen.any() else Moves(tape, accounts, tape.levels)

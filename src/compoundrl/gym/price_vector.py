@@ -22,6 +22,8 @@ class PriceVectorEnv(Batch):
         self._stepper = stepper(tape, num_envs)
         self._bars, self._ends = np.zeros((2, num_envs), np.intp)
         self._holding, self._shown = np.zeros((2, num_envs, tape.assets) if tape.assets > 1 else (2, num_envs))
+        if tape.venue.needs_ledger:
+            self._holding = np.zeros(num_envs, object)
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[NDArray, dict]:
         super().reset(seed=seed)

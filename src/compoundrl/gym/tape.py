@@ -56,6 +56,7 @@ class Tape:
         self.levels = _levels(layout, settings, self.assets)
         self.history = history = History.of(prices, settings, settings.features)
         venue, decisions = Venue.of(prices, settings), slice(self.end)
+        self.venue = venue
         self.allowed = venue.tradable[decisions] & venue.listed[decisions] & history.live[decisions]
         """Whether each bar's decision may hold the asset."""
         self.frozen = venue.listed[decisions] & ~venue.tradable[decisions]

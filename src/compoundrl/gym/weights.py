@@ -1,4 +1,4 @@
-"""One step of the books for actions that are weights."""
+"""One step of the books for actions that are weights, or levels where some orders cannot fill."""
 
 from functools import partial
 from typing import Any
@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from compoundrl.core import books
 from compoundrl.core.books import Values
 from compoundrl.data.scaler import LIMIT
-from compoundrl.gym.actions import checked_share, checked_shares
+from compoundrl.gym.actions import checked_share, checked_shares, level_reader
 from compoundrl.gym.scalars import Floats, rows_of
 from compoundrl.gym.tape import Tape
 
@@ -28,7 +28,7 @@ class Weights:
         self._rates = list(map(rows, history.interest)) if history.has_interest else None
         self._extremes = tape.extremes and list(map(rows, tape.extremes))
         self._allowed = None if tape.allowed[tape.start :].all() else rows(tape.allowed.astype(float))
-        self._frozen = rows(tape.frozen) if tape.frozen.any() else None
+        self._frozen = rows(tape.frozen.astype(float)) if tape.frozen.any() else None
         # Where orders fill at a close, no price has moved since the fill when the next decision is made.
         self._moved = rows(history.since_fill[1:]) if history.since_fill.any() or tape.frozen.any() else None
         self._several, self._limit = several, tape.settings.gross_limit
@@ -42,14 +42,27 @@ class Weights:
         constant: Any = np.array if arrays else float  # NumPy would convert a float anew in every operation
         constants = tape.least_share, 1.0, tape.settings.highest, -LIMIT, LIMIT
         self._least, self._most, self._highest, self._least_shown, self._most_shown = map(constant, constants)
+        self._wanted: Any = self._weight
+        if (levels := tape.levels) is not None:
+            choices = level_reader(len(levels), accounts)
+            self._wanted = lambda actions: levels[choices(actions)]
+
+    def _weight(self, actions: Any) -> Values:
+        return self._clip(self._shares(actions), self._least, self._most) * self._highest
 
     def step(self, bars: Any, holding: Values, actions: Any) -> tuple[Values, Values, Values, Values]:
         """Trade to `actions`, cut back to the limits.
 
         Gives the position, equity's factor, the holding at the next fill, and that which the next bar shows.
         """
-        position = self._clip(self._shares(actions), self._least, self._most) * self._highest
-        return self.hold(bars, holding, self._within_limits(bars, holding, position) if self._several else position)
+        return self.hold(bars, holding, self.position(bars, holding, actions))
+
+    def position(self, bars: Any, holding: Values, actions: Any) -> Values:
+        """The position that `actions` ask for, cut back to the limits. An asset without a price keeps its holding."""
+        position = self._wanted(actions)
+        if self._several:
+            return self._within_limits(bars, holding, position)
+        return position if self._frozen is None else position + self._frozen[bars] * (holding - position)
 
     def hold(self, bars: Any, holding: Values, position: Values) -> tuple[Values, Values, Values, Values]:
         """`step` to a position that is within the limits."""

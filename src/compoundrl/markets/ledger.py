@@ -129,16 +129,22 @@ class Ledger:
         paid = dict(zip(terms.KINDS, book.paid.tolist(), strict=True))
         return Statement(self.prices, start, closing, paid, log._replace(fills=log.fills[: count[0]]))
 
+    def value(self, holdings: Holdings, bar: int = -1) -> tuple[float, NDArray[np.float64]]:
+        """The equity of `holdings` at a bar's close, and their positions as shares of it."""
+        values = holdings.units * self.market.close[bar] * self.market.multiplier
+        equity = holdings.cash + float(values @ self.market.paid_for)
+        require(equity > 0, "The account is worth nothing. Give holdings and cash that are worth more than 0.")
+        return equity, values / equity
+
     def orders(self, targets: ArrayLike, holdings: Holdings, skip: bool = True) -> Orders:
         """The orders that `run` places at the last close: whole lots, which cash and the sales pay for after costs."""
         market, bar = self.market._replace(sized_at_fill=False), len(self.prices) - 1
         book, placed = self._book(holdings, bar), np.array(targets, float)
-        equity, each = float(terms.equity_of(market, book)), book.prices * market.multiplier
-        require(equity > 0, f"The account is worth {equity:,.2f}. Give holdings and cash that are worth more than 0.")
-        loop.decide(market, book, bar, placed, equity, skip)
+        (equity, holding), each = self.value(holdings), book.prices * market.multiplier
+        loop.decide(market, book, bar, placed, terms.equity_of(market, book), skip)
         units = book.waiting + 0.0
         costs = [terms.cost_of(market, book, bar, asset, order) if order else 0.0 for asset, order in enumerate(units)]
-        return Orders(units, book.prices, units * each, np.array(costs), placed, book.units * each / equity, equity)
+        return Orders(units, book.prices, units * each, np.array(costs), placed, holding, equity)
 
     def _book(self, holdings: Holdings, bar: int) -> terms.Book:
         arrays = holdings.units, holdings.waiting, holdings.targets, self.market.close[bar], holdings.units

@@ -39,6 +39,7 @@ class Venue:
     @classmethod
     def of(cls, prices: Prices, costs: Costs) -> Self:
         """The venue that `costs` make of `prices`."""
+        costs.check_account()
         delay = int(costs.fill == "next")
         opens = prices.open if delay else None
         close = calendars.last_known(prices.close)

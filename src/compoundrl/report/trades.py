@@ -6,17 +6,16 @@ from numpy.typing import NDArray
 
 from compoundrl.core.metrics import ROUNDING
 from compoundrl.evaluation.backtest import Backtest
-from compoundrl.evaluation.judgement import Judgement
 
 
-def trades_frame(judged: Judgement) -> pd.DataFrame:
-    """The judged trades, oldest first.
+def trades_frame(run: Backtest) -> pd.DataFrame:
+    """A run's trades, oldest first.
 
     `time` is the bar of the fill. `traded` and `position` are fractions of equity. `fee_bps` includes half the
     spread. `equity` is that before the fill, from 1. In fractions of equity `price` is adjusted as the prices are.
     In money it is the traded price, beside the signed `units`, their `cost`, and whether margin `forced` them.
     """
-    run, account = judged.strategy, judged.strategy.account
+    account = run.account
     if run.statement is None or not run.costs.equity:
         periods, assets = np.nonzero(abs(account.traded) > ROUNDING)
         return _in_fractions(run, periods, assets, account.traded[periods, assets])

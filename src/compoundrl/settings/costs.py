@@ -58,23 +58,19 @@ class Costs:
         for name in ("cash_rate", "borrow_rate", "short_fee"):
             if isinstance(rate := getattr(self, name), float):
                 check(self, name, -0.5 <= rate < 1, "a fraction a year below 1, such as 0.04 for 4%")
-        self._check_account()
+        check_positive(self, equity=10**15)
+        money = 0, 10**12
+        check_ranges(self, lot=money, commission=money, per_share_fee=money, min_commission=money, impact=(0, 100))
         bars = self.bars_per_year
         check(self, "bars_per_year", bars is None or 0 < bars < math.inf, "a positive number, such as 252")
 
-    def _check_account(self) -> None:
-        check_positive(self, equity=10**15)
-        check_ranges(self, lot=(0, 10**12), per_share_fee=(0, 10**6), impact=(0, 100))
+    def check_account(self) -> None:
+        """Refuse terms that do not fit the account's size. That may come from a file, so this waits for trading."""
         for name in ("lot", "commission", "per_share_fee", "min_commission", "impact"):
             needs_equity = f"{flag(name)} needs the account's size. Give --equity too."
             require(self.equity or not getattr(self, name), needs_equity)
         for name in ("commission", "min_commission"):
-            check(
-                self,
-                name,
-                0 <= getattr(self, name) < (self.equity or 1),
-                "money for each order, from 0 to below --equity",
-            )
+            check(self, name, getattr(self, name) < (self.equity or 1), "money for each order, below --equity")
 
     @property
     def may_borrow(self) -> bool:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from numpy.typing import NDArray
 
 from compoundrl.core.ledger import terms
-from compoundrl.core.ledger.sizing import afford, in_lots, leverage_of, size, skip_small
+from compoundrl.core.ledger.sizing import afford, in_lots, leverage_of, meant_position, size, skip_small
 from compoundrl.core.ledger.terms import Book, Market, at, cost_of, costs_of, equity_of, free_cash, unit_value
 
 DIVIDEND = 0.999, 1.16
@@ -64,6 +64,10 @@ def decide(market: Market, book: Book, bar: int, targets: NDArray, equity: float
     for asset in range(len(targets)):
         if not math.isnan(targets[asset]):
             book.targets[asset], book.waiting[asset], ordered = targets[asset], math.nan, True
+    for asset in range(len(targets) * ordered):
+        # What the others hold is settled now, so that a rise before the fill is not taken for a wish to borrow.
+        if book.waiting[asset] == 0:
+            book.targets[asset] = meant_position(market, book, asset, equity)
     if ordered and not market.sized_at_fill:
         size(market, book, bar, equity)
         if leverage_of(market, book, equity) == 1:

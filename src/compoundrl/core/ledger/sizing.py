@@ -59,20 +59,26 @@ def long_position(market: Market, book: Book, asset: int, equity: float) -> floa
     return max(book.units[asset], 0.0) * unit_value(market, book, asset) / equity if market.paid_for[asset] else 0.0
 
 
+def meant_position(market: Market, book: Book, asset: int, equity: float) -> float:
+    """The share of equity that was meant to be spent on an asset. A holding that has drifted up asks for no loan."""
+    target, held = book.targets[asset], long_position(market, book, asset, equity)
+    return max(target, 0.0) if market.paid_for[asset] and (book.waiting[asset] != 0 or target < held) else held
+
+
 def leverage_of(market: Market, book: Book, equity: float) -> float:
-    """The share of equity that the orders mean to spend. A holding that has drifted up asks for no loan."""
+    """The share of equity that may be spent."""
     spent = 0.0
     for asset in range(len(book.units)):
-        target, held = max(book.targets[asset], 0.0), long_position(market, book, asset, equity)
-        if market.paid_for[asset]:
-            spent += target if book.waiting[asset] != 0 or book.targets[asset] < held else held
+        spent += meant_position(market, book, asset, equity)
     return spent if spent > UNLEVERED else 1.0
 
 
 def opened(market: Market, book: Book, asset: int) -> float:
     """The units by which an order adds to a holding that is paid for. Negative where it sells one."""
-    held = book.units[asset]
-    return max(held + book.orders[asset], 0.0) - max(held, 0.0) if market.paid_for[asset] else 0.0
+    held, order = book.units[asset], book.orders[asset]
+    if not market.paid_for[asset]:
+        return 0.0
+    return max(order, -held) if held > 0 else max(order + held, 0.0)
 
 
 def afford(market: Market, book: Book, bar: int, credit: float) -> None:
@@ -97,7 +103,7 @@ def afford(market: Market, book: Book, bar: int, credit: float) -> None:
         units = opened(market, book, asset)
         if units > 0:
             # Costs are convex in the size, so a part of the order costs at most that part of `whole`.
-            price, covered = unit_value(market, book, asset), book.orders[asset] - units
+            price, covered = unit_value(market, book, asset), max(-book.units[asset], 0.0)
             fixed = cost_of(market, book, bar, asset, covered)
             whole = units * price + cost_of(market, book, bar, asset, covered + units) - fixed
             spare += share * whole
@@ -124,17 +130,19 @@ def skip_small(market: Market, book: Book, targets: NDArray, equity: float) -> N
     meant, spent = 0.0, 0.0
     for asset in range(len(targets)):
         target, held = targets[asset], long_position(market, book, asset, equity)
-        if market.paid_for[asset]:
-            meant += (
-                max(book.targets[asset] if book.targets[asset] < held else held, 0.0)
-                if math.isnan(target)
-                else max(target, 0.0)
-            )
+        meant += (
+            meant_position(market, book, asset, equity)
+            if math.isnan(target)
+            else max(target, 0.0) * market.paid_for[asset]
+        )
         if not math.isnan(target) and target != 0 and book.waiting[asset] == 0:
             amount = units_to(market, book, asset, target * equity) * unit_value(market, book, asset)
             if not pays(market, book, asset, target, amount, equity):
                 targets[asset] = math.nan
-        spent += max(targets[asset], 0.0) if targets[asset] < held else held
+        if math.isnan(target) and book.waiting[asset] != 0:
+            spent += meant_position(market, book, asset, equity)
+        else:
+            spent += max(targets[asset], 0.0) if targets[asset] < held else held
     _cut_purchases(market, book, targets, max(max(meant, 1.0) - spent, 0.0), equity)
 
 
@@ -152,7 +160,8 @@ def _cut_purchases(market: Market, book: Book, targets: NDArray, room: float, eq
             return
         if pays(market, book, smallest, targets[smallest], least * room / wanted * equity, equity):
             break
-        targets[smallest] = 0.0 if book.units[smallest] < 0 else math.nan
+        is_idle = book.units[smallest] >= 0 and book.waiting[smallest] == 0
+        targets[smallest] = math.nan if is_idle else long_position(market, book, smallest, equity)
     for asset in range(len(targets)):
         held = long_position(market, book, asset, equity)
         if market.paid_for[asset] and targets[asset] > held:

@@ -18,7 +18,7 @@ MOST_TRADES, MOST_BYTES = 5000, 1_000_000
 
 def blocks(judged: Judgement) -> list[Block]:
     """The latest trades, and the whole list where it is small enough to carry."""
-    trades = trades_frame(judged)
+    trades = trades_frame(judged.strategy)
     if trades.empty:
         return ["The strategy never traded."]
     large = trades[trades["traded"].abs() >= SMALL]
