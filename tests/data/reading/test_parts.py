@@ -93,3 +93,8 @@ def test_each_symbol_is_read_alone_and_a_refusal_stops_no_other(write):
 def test_a_file_of_one_days_times_takes_its_date_from_its_name(write):
     paths = [write(f"Time,Close\n09:30,10.{day}\n09:31,10.{day}5\n", f"Z_2021-03-0{day}.csv") for day in (1, 2)]
     assert read_prices(paths).time[2] == pd.Timestamp("2021-03-02 09:30")
+
+
+def test_a_missing_year_parts_numbered_files_but_not_dated_ones(files, years):
+    assert read_prices(files(("stock_1", "stock_2"), years[::2])).symbols == ("stock_1", "stock_2")
+    assert read_prices(files(("Z_2020", "Z_2022"), years[::2])).symbols == ("Z",)

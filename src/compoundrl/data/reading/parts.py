@@ -64,37 +64,33 @@ def _follow_on(parts: Sequence[Offer]) -> bool:
     return True
 
 
-def _are_contracts(parts: Sequence[Offer]) -> bool:
-    """Whether each file is named for a delivery month: by its code, or by one month while it covers several."""
-    found = set()
-    for part in parts:
-        name, time = Path(part.source.name).name, part.table.time
-        months = re.findall(CONTRACT["month"], name, re.I) if (time.max() - time.min()).days > 40 else []
-        codes = re.findall(CONTRACT["code"], name)
-        # SPX2021 is a year of the SPX.
-        is_year = time.min().year == time.max().year and any(code.endswith(str(time.min().year)) for code in codes)
-        found.add(
-            codes[0]
-            if codes and not (is_year and len(set(map(_family, parts))) == 1)
-            else months[0]
-            if len(months) == 1
-            else ""
-        )
-    return len(found - {""}) == len(parts)
+def _delivery(part: Offer, alike: bool) -> str:
+    """The contract that a file is named for: by its code, or by one month while it covers several."""
+    name, first, last = Path(part.source.name).name, part.table.time.min(), part.table.time.max()
+    for code in re.findall(CONTRACT["code"], name):
+        if not (alike and first.year == last.year and code.endswith(str(first.year))):  # SPX2021 is a year of the SPX
+            return code
+    months = re.findall(CONTRACT["month"], name, re.I)
+    return months[0] if len(months) == 1 and (last - first).days > 40 else ""
 
 
 def _are_parts(parts: Sequence[Offer], alike: bool) -> bool:
     """Whether the prices go on from each file to the next, and agree where files overlap. `alike` are their names."""
-    if _are_contracts(parts) or len({part.table.time.tz is None for part in parts}) > 1:
+    are_contracts = len({_delivery(part, alike) for part in parts} - {""}) == len(parts)
+    starts = {(part.table.time.tz is None, stamps_of(part.table.time).min()) for part in parts}
+    if are_contracts or len(starts) < len(parts) or len({naive for naive, _ in starts}) > 1:
         return False
     rows = [_rows(part) for part in parts]
     closes = [each.series(*CLOSES[:3]) for each in rows]
     if min(map(len, closes)) == 0:
         return alike and _follow_on(parts)
-    for before, after in pairwise(closes):
+    for pair, (before, after) in zip(pairwise(parts), pairwise(closes), strict=True):
         shared = before.index.intersection(after.index)
-        agree = len(shared) and np.isclose(before[shared], after[shared], rtol=1e-6).mean() > 0.5
-        if after.index[0] <= before.index[-1] and (not agree or after.index[0] == before.index[0]):
+        if after.index[0] <= before.index[-1]:
+            fits = len(shared) > 0 and np.isclose(before[shared], after[shared], rtol=1e-6).mean() > 0.5
+        else:  # A period may be missing only where the names are dates.
+            fits = _follow_on(pair) or str(after.index[-1].year) in pair[1].source.name
+        if not fits:
             return False
     _check_seams(parts, end_to_end(rows), [each.index[0] for each in closes[1:]], alike)
     return True

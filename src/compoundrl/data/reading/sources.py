@@ -19,6 +19,7 @@ from compoundrl.data.reading.tables.sheet import listed
 SUFFIXES = re.compile(
     r"(\.(csv|tsv|txt|dat|prn|xls[xmb]?|ods|parquet|pq|feather|arrow|jsonl?|gz|bz2|xz|zst|zip))+$", re.I
 )
+NO_TABLE = re.compile(r"(^|/)(\.|~\$|__MACOSX|readme)", re.I)
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,10 +54,10 @@ def sources_of(source: Any, options: ReadOptions) -> list[Source]:
         name = str(content) if path else "The table of prices" if isinstance(content, Prices) else names[0]
         sources.append(Source(content, name, names[0], bool(given), options.of(names)))
         known += names
-    for file in options.files_named() - set(known):
-        require(
-            False, f"--timezone or --stamps names {file!r}, but the files are: {listed([s.name for s in sources])}."
-        )
+    unknown = sorted(options.files_named() - set(known))
+    require(
+        not unknown, f"--timezone or --stamps names {listed(list(map(repr, unknown)))}, which is none of the files."
+    )
     return sources
 
 
@@ -76,11 +77,7 @@ def _unfolded(source: Any) -> list[Any]:
         return [table for each in source for table in _unfolded(each)]
     if not is_path(source) or not os.path.isdir(source):  # noqa: PTH112 (a Path raises on a name that is too long)
         return [source]
-    files = [file for file in sorted(Path(source).rglob("*")) if SUFFIXES.search(file.name) and file.is_file()]
-    files = [
-        file
-        for file in files
-        if not re.search(r"(^|/)(\.|~\$|__MACOSX|readme)", file.relative_to(source).as_posix(), re.I)
-    ]
+    names = (file.relative_to(source).as_posix() for file in sorted(Path(source).rglob("*")) if file.is_file())
+    files: list[Any] = [Path(source, name) for name in names if SUFFIXES.search(name) and not NO_TABLE.search(name)]
     require(files, f"The folder {source} holds no CSV, JSON, Parquet, Feather or Excel file. Give one that does.")
-    return list(files)
+    return files

@@ -5,8 +5,9 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 from compoundrl.core.errors import require
+from compoundrl.data.reading.assets.layouts import find_assets
 from compoundrl.data.reading.assets.parsing import Parser
-from compoundrl.data.reading.assets.roles import Asset, Chosen, chosen_columns, find_assets, is_wanted
+from compoundrl.data.reading.assets.roles import Asset, Chosen, chosen_columns, is_wanted
 from compoundrl.data.reading.assets.rows import Rows
 from compoundrl.data.reading.assets.symbols import ordinary_shares, rows_by_symbol, symbol_column
 from compoundrl.data.reading.options import ReadOptions

@@ -19,11 +19,8 @@ def read_json(text: bytes, source: str) -> pd.DataFrame:
     try:
         first, _, rest = text.strip().partition(b"\n")
         in_lines = rest and first.rstrip().endswith((b"}", b"]"))
-        tables = dict(
-            _tables(
-                [json.loads(line) for line in text.splitlines() if line.strip()] if in_lines else json.loads(text), ""
-            )
-        )
+        document = [json.loads(line) for line in text.splitlines() if line.strip()] if in_lines else json.loads(text)
+        tables = dict(_tables(document, ""))
     except (ValueError, TypeError, RecursionError) as error:
         raise InputError(f"{source} is no readable JSON: {error}. Download it again.") from error
     require(tables, f"{source} is not a table: it holds {quoted(text[:99].decode(errors='replace'))}. Export it again.")
@@ -40,20 +37,23 @@ def _tables(node: Any, name: str) -> Iterator[tuple[str, pd.DataFrame]]:
     elif isinstance(node, list) and node and isinstance(node[0], list | dict):
         yield name, pd.json_normalize(node, sep="_") if isinstance(node[0], dict) else pd.DataFrame(node)
     elif isinstance(node, dict):
-        names = next(
-            (node[key] for key in ("columns", "column_names", "fields") if isinstance(node.get(key), list)), None
-        )
-        if names and "data" in node and isinstance(names[0], str):
-            yield name, pd.DataFrame(node["data"], node.get("index"), names)
-        elif len(node) > 1 and all(
-            isinstance(each, dict) and each.keys() == next(iter(node.values())).keys() for each in node.values()
-        ):
-            by_time = all(key[:1].isdigit() for key in node) and len(node) > len(next(iter(node.values())))
-            yield name, pd.DataFrame.from_dict(node, "index" if by_time else "columns")
-        elif len(columns := dict(_lists(node))) > 1 and len(set(map(len, columns.values()))) == 1:
-            yield name, pd.DataFrame(columns)
+        if (table := _keyed(node)) is not None:
+            yield name, table
         for key, child in node.items():
             yield from _tables(child, key)
+
+
+def _keyed(node: dict[str, Any]) -> pd.DataFrame | None:
+    """The table in a mapping: names beside rows, a record for each time or column, or a list for each column."""
+    for key in ("columns", "column_names", "fields"):
+        if "data" in node and isinstance(names := node.get(key), list) and all(isinstance(n, str) for n in names):
+            return pd.DataFrame(node["data"], node.get("index"), names)
+    children = list(node.values())
+    if children[1:] and all(isinstance(each, dict) and each.keys() == children[0].keys() for each in children):
+        by_time = all(key[:1].isdigit() for key in node) and len(node) > len(children[0])
+        return pd.DataFrame.from_dict(node, "index" if by_time else "columns")
+    columns = dict(_lists(node))
+    return pd.DataFrame(columns) if len(columns) > 1 and len(set(map(len, columns.values()))) == 1 else None
 
 
 def _lists(node: Any) -> Iterator[tuple[str, list[Any]]]:
