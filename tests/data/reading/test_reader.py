@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from compoundrl.core.errors import InputError
 from compoundrl.data.inspection import inspect
-from compoundrl.data.reading.reader import read_prices
+from compoundrl.data.reading.reader import read_bars, read_prices
 
 DAYS = pd.date_range("2020-01-01", periods=3)
 
@@ -243,3 +243,9 @@ def test_a_note_says_that_columns_cannot_be_chosen_once_prices_are_read():
     frame = pd.DataFrame({"open": [1, 2, 3], "close": [1, 2, 3]}, DAYS)
     assert read_prices(frame, columns={"open": None}).open is None
     assert "not applied" in read_prices(read_prices(frame), columns={"open": None}).notes[-1]
+
+
+@pytest.mark.parametrize("options", [{}, {"bar": "1w"}])
+def test_todays_bar_alone_can_be_read_where_one_is_enough(write, bars, options):
+    paths = [write(bars[:1].to_csv(), f"{name}.csv") for name in "AB"]
+    assert read_bars(paths, 1, **options).close.tolist() == [[bars.close.iloc[0]] * 2]

@@ -82,3 +82,11 @@ def test_a_table_without_times_loses_no_row_that_has_few_numbers(step):
     rows = ["Cash,,,$12.50\n", "0700,30,2.5,75\n", "TLT,-5,90.5,(452.50)\n"][::step]
     table = read_table(io.StringIO("My account\n\nSymbol,Quantity,Price,Value\n" + "".join(rows)))[::step]
     assert (table.Symbol.tolist(), table.Value.tolist()) == (["Cash", "0700", "TLT"], [12.5, 75, -452.5])
+
+
+@pytest.mark.parametrize(
+    "source", [io.StringIO("time;symbol;units\n"), pd.DataFrame(columns=["time", "symbol", "units"])]
+)
+def test_a_header_alone_is_a_table_without_rows(source):
+    table = read_table(source, timed=True)
+    assert (len(table), list(table)) == (0, ["symbol", "units"])

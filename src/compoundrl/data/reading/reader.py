@@ -36,7 +36,12 @@ def read_prices(source: Any, *, features: Sequence[str] = (), **options: Any) ->
         features: The columns, of the source or of a feature file, that a study will use. They must hold numbers.
         **options: The fields of `ReadOptions`, such as `symbols`, `start`, `end`, `bar` and `date_order`.
     """
-    reading = _Reading(source, features, options)
+    return read_bars(source, 2, features=features, **options)
+
+
+def read_bars(source: Any, fewest: int, /, *, features: Sequence[str] = (), **options: Any) -> Prices:
+    """What `read_prices` reads, if it has the `fewest` bars. Today's prices may be one."""
+    reading = _Reading(source, features, options, fewest)
     chosen, [first, *others] = reading.options, reading.sources
     selects = chosen.chosen().keys() & {"symbols", "start", "end", "bar", "splits", "feature_file", "funding"}
     if isinstance(first.content, Prices) and not (others or first.given or selects):
@@ -71,7 +76,8 @@ def read_each(source: Any, *, features: Sequence[str] = (), **options: Any) -> d
 class _Reading:
     """One call's sources and options."""
 
-    def __init__(self, source: Any, features: Sequence[str], options: dict[str, Any]) -> None:
+    def __init__(self, source: Any, features: Sequence[str], options: dict[str, Any], fewest: int = 2) -> None:
+        self.fewest = fewest
         self.options = ReadOptions(**sort_keywords(options, ReadOptions)[0])
         self.features = typed("features", features, tuple[str, ...])
         self.sources = sources_of(source, self.options)
@@ -129,7 +135,7 @@ class _Reading:
     def checked(self, prices: Prices) -> Prices:
         """`prices` with what the caller trusts, if they are enough and have the features."""
         require(
-            len(prices) >= 2,
+            len(prices) >= self.fewest,
             f"{listed(list(prices.symbols))} has {counted(len(prices), 'row')} with a price, and at least 2 are "
             "needed. Give a longer span.",
         )

@@ -12,6 +12,7 @@ from compoundrl.data.reading.options import ReadOptions
 from compoundrl.data.reading.sources import bare, names_of
 from compoundrl.data.reading.tables.load import load_sheet
 from compoundrl.data.reading.tables.numbers import Numbers, is_numeric
+from compoundrl.data.reading.tables.sheet import NoRowsError
 from compoundrl.data.reading.times.clock import DAY, Stamps, are_dates, bar_length, spans
 from compoundrl.data.reading.times.columns import is_counter
 from compoundrl.data.reading.times.timeline import Timeline, read_timeline
@@ -21,9 +22,14 @@ from compoundrl.data.reading.vocabulary import VALUE_NAMES, key, role_of
 def read_table(source: Any, *, timed: bool = False) -> pd.DataFrame:
     """The columns of a file or a DataFrame, in any form that prices may have, and by time if it is `timed`.
 
-    Columns of numbers are floats, with NaN for an empty cell. Symbols and all other columns are text.
+    Columns of numbers are floats, with NaN for an empty cell. Symbols and all other columns are text. A header alone
+    gives no rows.
     """
-    return _frame(_timeline(source, ReadOptions(), timed), None)
+    try:
+        return _frame(_timeline(source, ReadOptions(), timed))
+    except NoRowsError as header:
+        names = [name for name in header.names if not timed or role_of(str(name))[0] != "time"]
+        return pd.DataFrame(index=pd.DatetimeIndex([]) if timed else None, columns=names)
 
 
 def read_series(source: Any) -> pd.DataFrame:
@@ -37,10 +43,10 @@ def _timeline(source: Any, options: ReadOptions, timed: bool) -> Timeline:
     return line
 
 
-def _frame(line: Timeline, decimal: str | None) -> pd.DataFrame:
+def _frame(line: Timeline) -> pd.DataFrame:
     free = {i: each for i, each in enumerate(line.sheet.columns) if i not in line.columns and not is_counter(each)}
     numeric = [i for i, each in free.items() if is_numeric(each) and role_of(each.name)[0] != "symbol"]
-    numbers = Numbers(line.sheet, numeric, decimal)
+    numbers = Numbers(line.sheet, numeric, None)
     columns = {
         each.name or f"column{i + 1}": numbers.read(i) if i in numeric else each.text.to_numpy(False)
         for i, each in free.items()
@@ -71,7 +77,7 @@ class SideFile:
         own = options.of(names_of(path))
         own = ReadOptions(timezone=own.timezone, stamps=own.stamps, date_order=own.date_order, dates=own.dates)
         line = _timeline(path, own, timed=True)
-        return cls(path, name, own.at_end, line, _frame(line, None))
+        return cls(path, name, own.at_end, line, _frame(line))
 
     def columns_for(self, prices: Prices, symbols: list[str]) -> pd.DataFrame:
         """What the file has for one asset among the `symbols`, on its clock and under the features' names."""

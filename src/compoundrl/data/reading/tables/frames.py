@@ -7,7 +7,7 @@ import pandas as pd
 import pyarrow as pa
 
 from compoundrl.core.errors import require
-from compoundrl.data.reading.tables.sheet import Column, Sheet, check_size
+from compoundrl.data.reading.tables.sheet import Column, NoRowsError, Sheet, check_size
 from compoundrl.data.reading.vocabulary import is_word, role_of
 
 NUMBERS = ("floating", "integer", "mixed-integer-float", "decimal")
@@ -18,7 +18,8 @@ def read_frame(frame: pd.DataFrame, source: str) -> Sheet:
     """The index and columns of `frame`. Numbers are shared with it, not copied."""
     check_size(source, 1, frame.shape[1])
     require(frame.shape[1], f"{source} has an index and no columns. Check the separator that it was read with.")
-    require(len(frame), f"{source} has 0 rows of data, and at least 2 are needed. Check what loaded it.")
+    if not len(frame):
+        raise NoRowsError(f"{source} has 0 rows of data, and at least 2 are needed. Check what loaded it.", list(frame))
     index = frame.index
     # As pandas reads a file without a header. Numbered columns of floats alone are assets.
     numbered = _is_plain(index) and list(frame.columns) == list(range(frame.shape[1]))

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from itertools import accumulate
 from typing import TypeAlias
 
-from compoundrl.core.errors import InputError, require
+from compoundrl.core.errors import InputError
 from compoundrl.data.prices import counted
 from compoundrl.data.reading.options import ReadOptions
 from compoundrl.data.reading.tables.cells import is_date, is_missing, is_number, is_value
-from compoundrl.data.reading.tables.sheet import check_size, quoted
+from compoundrl.data.reading.tables.sheet import NoRowsError, check_size, quoted
 from compoundrl.data.reading.vocabulary import is_word, role_of
 
 Row: TypeAlias = Sequence[str]
@@ -85,11 +85,12 @@ def _has_numbers(row: Row, width: int, least: float) -> bool:
 
 def _first_data(rows: Sequence[Row], source: str) -> tuple[int, int]:
     """The column that shows best where data is, which is the dates if there are any, and its first row."""
-    require(
-        any(map(_has_value, rows)),
-        f"{source} has 0 rows of data, and at least 2 are needed. Give a table with a time and a price on "
-        "each row; if many lines of other text come before it, give --skip-rows.",
-    )
+    if not any(map(_has_value, rows)):
+        raise NoRowsError(
+            f"{source} has 0 rows of data, and at least 2 are needed. Give a table with a time and a price on "
+            "each row; if many lines of other text come before it, give --skip-rows.",
+            re.findall(r'[^,;|\t"\s][^,;|\t"]*', "\t".join(max(rows, key=lambda row: len("".join(row)), default=()))),
+        )
     anchor, fits = _anchor(rows)
     if role_of(_cell(rows[0], 0))[0] == "month" and rows[1:] and fits is is_number:
         return anchor, 1  # the names of its columns may be years

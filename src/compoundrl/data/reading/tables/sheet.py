@@ -1,6 +1,6 @@
 """A table as its source holds it, and the limits on its size."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self, TypeAlias
@@ -108,6 +108,14 @@ class Sheet:
         value = self.columns[column].cells[int(row)].as_py()
         shown = quoted("" if value is None else value)
         return InputError(f"{self.place(row)}, column {self.title(column)}: {shown} {complaint}{garbled(shown)}")
+
+
+class NoRowsError(InputError):
+    """A source has no row of data, though it may have a header with these `names`."""
+
+    def __init__(self, message: str, names: Sequence[str] = ()) -> None:
+        super().__init__(message)
+        self.names = names
 
 
 def quoted(value: object) -> str:
