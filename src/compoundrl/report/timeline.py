@@ -38,6 +38,11 @@ def yardstick(judged: Judgement) -> str:
     return "benchmark" if "benchmark" in judged.baselines else "buy_and_hold"
 
 
+def hardest(judged: Judgement) -> str:
+    """Of the baselines that decide the verdict, the one that grew most."""
+    return max(judged.verdict.against, key=lambda name: judged.baselines[name].account.log_equity[-1])
+
+
 def pair_of(judged: Judgement) -> dict[str, Backtest]:
     """The strategy and its `yardstick`."""
     return {"strategy": judged.strategy, yardstick(judged): judged.baselines[yardstick(judged)]}

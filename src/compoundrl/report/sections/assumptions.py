@@ -1,16 +1,15 @@
 """What the figures take for granted."""
 
+from collections import Counter
+
 from compoundrl.data.prices import counted
 from compoundrl.evaluation.judgement import Judgement
 from compoundrl.evaluation.result import Study
 from compoundrl.markets.rates import described
 from compoundrl.report.page import Block, Folded, Table
-from compoundrl.report.wording import clipped, percent, span
+from compoundrl.report.wording import amount, clipped, percent, span
 
-LIMITS = (
-    "Every order is taken to fill in full without moving the price. Taxes, margin calls and slippage beyond "
-    "the fee are left out. A backtest describes the past, and is not advice."
-)
+LIMITS = "Taxes are left out, and all is in one currency. A backtest describes the past, and is not advice."
 
 
 def blocks(judged: Judgement) -> list[Block]:
@@ -18,16 +17,16 @@ def blocks(judged: Judgement) -> list[Block]:
     settings = judged.settings
     rows = [
         ("Prices", _prices(judged)),
+        ("Account", _account(judged)),
         ("Fills", _fills(judged)),
         ("Costs", _costs(judged)),
         ("Interest", described(settings)),
+        *[("Benchmark", f"{clipped(str(settings.benchmark), 400)}, at the same costs")] * bool(settings.benchmark),
+        *[("Positions", _limits(judged))] * isinstance(judged, Study),
     ]
-    if isinstance(judged, Study):
-        rows += [
-            ("Positions", _limits(judged)),
-            ("Training", "Each fold's policy saw only the bars before that fold. The holding carries over."),
-            ("Objective", "Log growth" if settings.objective == "compound" else "The average return"),
-        ]
+    if judged.learned:
+        aim = "log growth" if settings.objective == "compound" else "the average return"
+        rows.append(("Training", f"For {aim}, and only ever on the bars before those that were traded"))
     return [Folded("Assumptions", [Table(["", ""], rows), LIMITS])]
 
 
@@ -46,6 +45,15 @@ def _prices(judged: Judgement) -> str:
     return f"{bars}, at {year:,.0f} bars a year" if year else bars
 
 
+def _account(judged: Judgement) -> str:
+    settings, kinds = judged.settings, Counter(one.kind for one in judged.strategy.venue.instruments)
+    contracts = [counted(count, kind) for kind, count in kinds.items() if kind != "cash"]
+    size = "Fractions of equity, with no lots or commissions. Give --equity for an account in money"
+    if settings.equity:
+        size = f"{amount(settings.equity)} at the start" + f", in lots of {amount(settings.lot)}" * bool(settings.lot)
+    return size + f". Of the assets, {' and '.join(contracts)} need no cash outlay" * bool(contracts)
+
+
 def _fills(judged: Judgement) -> str:
     venue = judged.strategy.venue
     if not venue.delay:
@@ -54,10 +62,18 @@ def _fills(judged: Judgement) -> str:
 
 
 def _costs(judged: Judgement) -> str:
-    settings = judged.settings
-    own = f" ({counted(len(settings.asset_fee_bps), 'asset')} with another fee)" if settings.asset_fee_bps else ""
-    spread = "; the file shows no spread" if judged.prices.spread is None else ", plus half the spread"
-    return f"{settings.flat_fee_bps:g} basis points of each amount traded{own}{spread}"
+    settings, fees = judged.settings, judged.strategy.venue.fee[judged.first_bar :]
+    low, high = (amount(10_000 * fee, 3) for fee in (fees.min(), fees.max()))
+    parts = [f"{low if low == high else f'{low} to {high}'} basis points of each amount traded"]
+    parts += ["the file quotes no spread" if judged.prices.spread is None else "half the quoted spread included"]
+    for cost, words in (
+        (settings.commission, "{} an order"),
+        (settings.per_share_fee, "{} a unit"),
+        (settings.min_commission, "at least {} an order"),
+        (settings.impact, "square-root impact with K = {}"),
+    ):
+        parts += [words.format(amount(cost))] * bool(cost)
+    return "; ".join(parts) + "; orders fill in full and never move the price" * (not settings.impact)
 
 
 def _limits(judged: Judgement) -> str:
@@ -65,6 +81,10 @@ def _limits(judged: Judgement) -> str:
     parts = ["Long or short" if settings.short else "Long only", f"at most {settings.gross_limit:g} × equity in all"]
     if settings.max_weight:
         parts.append(f"at most {percent(settings.highest)} in one asset")
+    if settings.rebalance:
+        parts.append(f"traded once in {settings.rebalance}")
+    if settings.target_volatility:
+        parts.append(f"sized for a volatility of {percent(settings.target_volatility)} a year")
     if settings.kelly_fraction != 1:
         parts.append(f"{settings.kelly_fraction:g} × the learned bet")
     if settings.drawdown_limit:

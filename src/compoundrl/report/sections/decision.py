@@ -8,6 +8,7 @@ from compoundrl.evaluation.judgement import Judgement
 from compoundrl.evaluation.result import Study
 from compoundrl.evaluation.signal import Decisions
 from compoundrl.report.page import Block, Callout, Columns, Folded, Shares, Steps, Tone
+from compoundrl.report.timeline import hardest
 from compoundrl.report.wording import (
     LONGEST_NOTE,
     OPTIMISTIC,
@@ -110,7 +111,7 @@ def _advice(judged: Judgement) -> list[tuple[str, str]]:
 
 
 def _best_baseline(judged: Judgement) -> str:
-    name = max(judged.verdict.against, key=lambda name: log_growth(judged.baselines[name].metrics))
+    name = hardest(judged)
     run = judged.baselines[name]
     if name == "cash":
         return "Of those, cash did best."
