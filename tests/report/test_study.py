@@ -63,9 +63,13 @@ def text_of(report):
     return " ".join(html.unescape(re.sub(r"<[^>]*>", " ", body)).split())
 
 
+def figure_of(report, title):
+    return json.loads(re.search(rf'aria-label="{title}[^>]*></div>\s*<script[^>]*>(.*?)</script>', report)[1])
+
+
 def line(report, title, name="Strategy"):
     """What a chart against time carries of one line."""
-    figure = json.loads(re.search(rf'aria-label="{title}[^>]*></div>\s*<script[^>]*>(.*?)</script>', report)[1])
+    figure = figure_of(report, title)
     values = next(trace["y"] for trace in figure["data"] if trace["name"] == name)
     times, values = (np.frombuffer(base64.b64decode(one["bdata"]), one["dtype"]) for one in (figure["time"], values))
     return pd.Series(values, pd.to_datetime(times, unit="ms"))
@@ -277,6 +281,18 @@ def test_the_latest_trades_leave_out_those_that_only_undo_drift():
     study = studied(walk(deviation=1e-4), Rule(lambda seen: 0.5 - (np.arange(len(seen))[:, None] >= 400) / 4))
     trades = rows_of(render(study), "Latest trades")
     assert {day: row[2] for day, row in trades.items()} == {"2001-02-05": -25.0, "2000-10-28": 50.0}
+
+
+def test_an_account_sees_what_it_paid_and_its_growth_at_other_fees_and_sizes(tmp_path):
+    prices = pd.DataFrame({"close": np.full(20, 100.0)}, pd.date_range("2020-01-01", periods=20))
+    orders = [0.5, *[np.nan] * 9, 0.0, *[np.nan] * 9]  # 50 shares in, and out again
+    crl.backtest(prices, orders, equity=10_050, lot=1, commission=3, fee_bps=10, trust="all", out=tmp_path)
+    report = (tmp_path / "report.html").read_text(encoding="utf-8")
+    paid = {kind: row[0] for kind, row in rows_of(report, "What was paid").items()}
+    assert paid == {"Fees and spreads": 10, "Commissions": 6, "In all": 16}
+    by_fee, by_size = (figure_of(report, f"Against the {what}")["data"][0] for what in ("fee", "size"))
+    assert by_fee["y"] == pytest.approx([-(6 + fee) / 10_050 for fee in by_fee["x"]], rel=0.01)
+    assert by_size["y"] == pytest.approx([-6 / size - 0.001 for size in by_size["x"]], rel=0.01)
 
 
 def test_the_target_position_is_what_signal_gives(tmp_path):

@@ -13,6 +13,7 @@ from compoundrl.report.sections import (
     calendar,
     certainty,
     contributions,
+    costs,
     decision,
     folds,
     holdings,
@@ -36,7 +37,7 @@ def render(judged: Judgement, decisions: Decisions | None = None) -> str:
     `decisions` are those of `signal` on the study's own prices, and give the target position.
     """
     sure, held = certainty.blocks(judged), [*holdings.blocks(judged), *contributions.blocks(judged)]
-    paid = [*orders.blocks(judged), *assumptions.blocks(judged)]
+    paid = [*costs.blocks(judged), *orders.blocks(judged), *assumptions.blocks(judged)]
     kind, trader = "Backtest", "Your positions"
     if isinstance(judged, Study):
         sure += folds.blocks(judged)

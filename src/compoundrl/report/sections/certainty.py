@@ -7,6 +7,7 @@ from compoundrl.evaluation.judgement import Judgement
 from compoundrl.evaluation.stress import STRESS_TESTS
 from compoundrl.evaluation.verdict import LEVEL, chance, odds
 from compoundrl.report.page import Block, Bullets, Table
+from compoundrl.report.sections.costs import mean_fee_bps
 from compoundrl.report.wording import RUNS, UNDEFINED, amount, change, change_range, number, pace
 
 
@@ -51,21 +52,20 @@ def _power(judged: Judgement) -> list[str]:
 
 
 def _break_even(judged: Judgement) -> str:
-    verdict, paid = judged.verdict, judged.settings.flat_fee_bps
+    verdict, paid = judged.verdict, mean_fee_bps(judged.strategy)
     if verdict.break_even_fee_bps is None:
         if all(verdict.leads[name].value > 0 for name in verdict.against):
             return "Fees: it trades so little that no fee would remove its excess growth."
         return "Fees: these trades would not have beaten the baselines even with no fee."
-    limit = f"{amount(verdict.break_even_fee_bps, 3)} bp"
-    if verdict.break_even_fee_bps <= paid:
+    room = verdict.break_even_fee_bps - judged.settings.flat_fee_bps
+    limit = f"{amount(paid + room, 3)} bp"
+    if room <= 0:
         found = f"and would beat the baselines only below {limit}"
     elif verdict.p_value <= LEVEL:
         found = f"and their excess growth is gone at about {limit}. It would look like luck well before that"
     else:
         found = f"and their excess growth, which may be luck, is gone at {limit}"
-    spread = " Half the spread comes on top of both." * (judged.prices.spread is not None)
-    own = " An asset's own fee would change by as much." * bool(judged.settings.asset_fee_bps)
-    return f"Fees: these trades paid {paid:g} bp, {found}.{spread}{own}"
+    return f"Fees: these trades paid {amount(paid, 3)} bp with any spread, {found}."
 
 
 def _stress_tests(judged: Judgement) -> Iterator[str]:

@@ -7,7 +7,7 @@ from compoundrl.data.writing import csv_bytes
 from compoundrl.evaluation.judgement import Judgement
 from compoundrl.report.page import Block, Download, Folded, Table
 from compoundrl.report.trades import trades_frame
-from compoundrl.report.wording import amount, clipped, percent, when
+from compoundrl.report.wording import amount, clipped, number, percent, when
 
 SHOWN = 10
 SMALL = 0.001
@@ -27,23 +27,26 @@ def blocks(judged: Judgement) -> list[Block]:
         count += f", {len(trades) - len(large):,} of them under {SMALL:.1%} of equity"
     title = f"Those of {SMALL:.1%} of equity or more" * (0 < len(large) < len(trades))
     table = _table(judged, (large if len(large) else trades).tail(SHOWN)[::-1], title)
-    return [f"{count}. trades.csv, beside this page, lists them all.", Folded("Latest trades", [table, *_file(trades)])]
+    count += ". trades.csv, beside this page, lists them all."
+    return [Folded("Latest trades", [count, table, *_file(trades)])]
 
 
 def _table(judged: Judgement, trades: pd.DataFrame, title: str) -> Table:
-    several = len(judged.prices.symbols) > 1
+    several, in_money = len(judged.prices.symbols) > 1, "units" in trades
     rows = [
         [
             when(trade.time, judged.prices),
             *[clipped(trade.symbol)] * several,
             trade.side,
             amount(trade.price),
+            *([amount(abs(trade.units)), number(trade.cost)] if in_money else []),
             percent(trade.traded, "+"),
             percent(trade.position),
         ]
         for trade in trades.itertuples()
     ]
-    return Table(["Filled", *["Asset"] * several, "Side", "Price", "Equity traded", "Position after"], rows, title)
+    header = ["Filled", *["Asset"] * several, "Side", "Price", *["Units", "Cost"] * in_money]
+    return Table([*header, "Equity traded", "Position after"], rows, title)
 
 
 def _file(trades: pd.DataFrame) -> list[Block]:

@@ -80,8 +80,9 @@ def _headlines(judged: Judgement) -> Tiles:
     own, other, beside = judged.strategy.metrics, judged.baselines[name].metrics, RUNS[name].lower()
     years, unit = pace(own["years"])
     interval = f"90% interval\n{change_range(growth.low / years, growth.high / years)}" if growth else ""
+    money = f"{number(judged.paid.final_equity, ',.0f')}\n" * bool(judged.settings.equity)
     tiles = [
-        ("Final equity", multiple(log_growth(own)), f"{beside} {multiple(log_growth(other))}"),
+        ("Final equity", multiple(log_growth(own)), f"{money}{beside} {multiple(log_growth(other))}"),
         (f"Growth {unit}", change(log_growth(own) / years), interval),
         ("Yearly volatility", percent(own["volatility"]), f"{beside} {percent(other['volatility'])}"),
         ("Sharpe ratio", number(own["sharpe"]), f"{beside} {number(other['sharpe'])}"),
