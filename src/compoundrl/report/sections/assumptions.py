@@ -21,7 +21,6 @@ def blocks(judged: Judgement) -> list[Block]:
         ("Fills", _fills(judged)),
         ("Costs", _costs(judged)),
         ("Interest", described(settings)),
-        *[("Benchmark", f"{clipped(str(settings.benchmark), 400)}, at the same costs")] * bool(settings.benchmark),
         *[("Positions", _limits(judged))] * isinstance(judged, Study),
     ]
     if judged.learned:

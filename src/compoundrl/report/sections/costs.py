@@ -89,10 +89,10 @@ def _chart(
     years, unit = pace(judged.strategy.metrics["years"])
     rates = {name: np.expm1((np.array(logs, float) / years).clip(max=700)) for name, logs in growth.items()}
     lines = [
-        {"name": RUNS[name], "x": x, "y": y, "mode": "lines", "line": {"color": RUN_COLOURS[name]}}
+        {"name": RUNS[name], "x": x, "y": y, "mode": "lines+markers", "line": {"color": RUN_COLOURS[name]}}
         for name, y in rates.items()
     ]
-    marker = {"color": BLUE, "size": 10, "line": {"color": INK, "width": 1}}
+    marker = {"color": BLUE, "size": 12, "line": {"color": INK, "width": 1}}
     mark = {
         "name": "As judged",
         "x": [actual],

@@ -56,6 +56,8 @@ def notes(judged: Judgement) -> list[Block]:
 
 def _key(judged: Judgement, unit: str) -> list[str]:
     sentences = ["Turnover is in multiples of equity."]
+    if mix := judged.settings.benchmark:
+        sentences.append(f"The benchmark is {clipped(', '.join(mix), 200)}, at the same costs.")
     if "uniform" in judged.baselines:
         sentences.append("Uniform rebalancing keeps equal weights.")
     if "constant" in judged.baselines:
