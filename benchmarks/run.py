@@ -1,6 +1,6 @@
 """Our speed beside each peer's, on the same work and the same core, as one Markdown table.
 
-    python benchmarks/run.py [tabular|environments|backtest|deep|optimum|study ...]
+    python benchmarks/run.py [tabular|environments|backtest|account|deep|optimum|study ...]
 
 Each peer is installed in an environment of its own under .peers/, unless it is there. A ratio above 1 is in
 our favour. Compiling is shown apart: it is what a first run takes on top, with an empty cache.
@@ -24,6 +24,7 @@ REQUIREMENTS = {
     "gym-trading": "gym-anytrading==2.0.0 gym-trading-env==0.3.5 gymnasium==1.4.0 numpy==2.4.6 pandas==3.1.2",
     "rejax": "rejax==0.1.3 gymnax==0.0.9 jax==0.10.2 flax==0.12.8 distrax==0.1.9 numpy==2.4.6",
     "sb3": "stable-baselines3==2.9.2 sb3-contrib==2.9.2 torch==2.13.0 gymnasium==1.4.0 numpy==2.4.6",
+    "bt": "bt==1.4.1 pandas==3.1.2",
     "vectorbt": "vectorbt==1.2.2 numba==0.68.1 numpy==2.4.6 pandas==3.1.2 plotly==7.3.0",
 }
 NAMES = {"sb3": "Stable-Baselines3", "rejax": "rejax"}
@@ -87,6 +88,13 @@ def backtest():
     yield rates("Backtest bars/s", mine, "vectorbt", its, compiling)
 
 
+def account():
+    for shape, found in printed_by("account.py")["speed"].items():
+        both = found["compoundrl"], found["vectorbt"]
+        compiling = [one["first_run_seconds"] - one["seconds"] for one in both]
+        yield times(f"Backtest in whole units, {shape}", both[0]["seconds"], "vectorbt", both[1]["seconds"], compiling)
+
+
 def deep():
     labels = {"ppo": "PPO steps/s", "dqn": "DQN steps/s (ours: 16 an update)", "lstm": "LSTM PPO steps/s"}
     special = {("dqn", "rejax"): "rejax, sampler mended", ("lstm", "sb3"): "sb3-contrib"}
@@ -135,6 +143,7 @@ SECTIONS = {
     "tabular": (tabular, ["numba"]),
     "environments": (environments, ["gym-trading"]),
     "backtest": (backtest, ["vectorbt"]),
+    "account": (account, ["vectorbt", "bt"]),
     "deep": (deep, ["rejax", "sb3"]),
     "optimum": (optimum, ["rejax", "sb3"]),
     "study": (study, ["sb3"]),
