@@ -21,7 +21,9 @@ def outcome(source):
     """The corrected prices, or the refusal."""
     try:
         names = getattr(source, "columns", ())
-        return read_tradable(source, features=["x"] * ("x" in names), wide="AAA" in names or None)
+        return read_tradable(
+            source, features=["x"] * ("x" in names), wide=(len(names) > 1 and "close" not in names) or None
+        )
     except crl.InputError as refusal:
         return str(refusal)
 

@@ -81,3 +81,8 @@ def test_a_spread_in_points_of_unknown_size_is_refused(market):
     with pytest.raises(crl.InputError, match="spread_points=none"):
         crl.read_prices(market.assign(**{"<SPREAD>": 30}))
     assert crl.read_prices(market.assign(**{"<SPREAD>": 30}), columns="spread_points=none").spread is None
+
+
+def test_five_rows_are_enough_to_show_an_adjustment_by_sums():
+    frame = pd.DataFrame({"close": [100.0, 100, 102, 110, 111], "adj_close": [107.0, 107, 109, 110, 111]})
+    assert_returns(frame, pd.Series([1, 1, 1.02, 103 / 102, 111 / 110]).cumprod())

@@ -16,12 +16,12 @@ def test_false_bars_take_no_fill_and_true_ones_do(forms, seed):
         assert fillable[~false].mean() > 0.98, name
 
 
-@pytest.mark.parametrize("drift", [0, 1e-9])
+@pytest.mark.parametrize("drift", [0, 1e-9, 2e-4])
 def test_an_order_in_a_stale_fund_waits_for_its_next_valuation(market, held, drift):
     fund = market[["close"]].iloc[::5].reindex(market.index).ffill().mul(1 + drift * np.arange(600), axis=0)
     close = fund["close"].to_numpy()
     assert held(fund, 301) == pytest.approx(close[-1] / close[305])
-    assert held(fund, 301, trust="stale") == pytest.approx(close[-1] / close[300])
+    assert held(fund, 301, trust="stale") == pytest.approx(close[-1] / close[302])
 
 
 def test_a_frozen_feed_takes_no_fill(market, held):

@@ -129,3 +129,26 @@ def test_the_screen_spares_no_asset_that_a_check_would_find_fault_with(forms, ra
     screened = outcomes()
     monkeypatch.setattr(Suspects, "of", lambda each: Suspects(*np.ones((4, len(each.symbols)), bool)))
     assert screened == outcomes()
+
+
+def test_the_zone_that_the_refusal_suggests_mends_the_clocks(forms, random):
+    one = forms.candles(random, 900).set_axis(pd.date_range("2024-01-01", periods=900, freq="h"))
+    files = {"london": one, "york": one.shift(freq="-5h")}
+    with pytest.raises(crl.InputError, match="--timezone UTC,york=-05:00"):
+        read_tradable(files)
+    assert read_tradable(files, timezone="UTC,york=-05:00").fillable.all()
+
+
+def test_a_day_s_lag_is_real_only_if_it_is_over_by_the_open(forms, random):
+    closes = forms.pair(random, 2000, lag=1, shared=0.7)
+    lead, follower = closes["AAA"], closes["BBB"]
+
+    def opening_near(close):
+        return {
+            "lead": lead,
+            "follower": pd.DataFrame({"open": close * random.normal(1, 0.001, 2000), "close": follower}),
+        }
+
+    assert len(read_tradable(opening_near(follower))) == 2000
+    with pytest.raises(crl.InputError, match="follower repeats the returns of lead 1 bar later"):
+        read_tradable(opening_near(follower.shift().bfill()))

@@ -95,8 +95,9 @@ def _by_differences(prices: Prices, stated: Series, role: str) -> Values:
     """A future that was back-adjusted by adding each roll's gap has the right differences, and the wrong returns."""
     plain, close = stated[role], prices.close[:, 0]
     offset = np.abs(np.diff(close - plain)) < 1e-7 * plain[1:]
-    telling = (np.abs(close / plain - 1)[1:] > 0.02) & (np.abs(_moves(prices)[1:]) > 0.002)
-    if telling.sum() < 10 or offset[telling].mean() < 0.9:
+    # A factor would move the offset by this much, which only tells where rounding cannot hide it.
+    telling = np.abs((close - plain) * _moves(prices))[1:] > np.minimum(0.02, 1e-3 * plain[1:])
+    if not telling.any() or offset[telling].mean() < 0.6:
         return np.zeros(len(prices))
     return np.log1p((close - _before(close)) / _before(plain)) - _moves(prices)
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from compoundrl.data.checks.series import Bars, Flags, Indices, Values, trailing_mean, volatility
+from compoundrl.data.checks.series import SAMPLE, Bars, Flags, Indices, Values, trailing_mean, volatility
 
 BLOCK = 256
 """Moves from which the chance of an unchanged price is measured. Each block judges the repeats in the next."""
@@ -22,11 +22,19 @@ def copied_bars(bars: Bars) -> Indices:
     if len(bars) <= LEAST_MOVES:
         return np.empty(0, np.intp)
     nil = np.abs(np.diff(close)) <= (min(NIL * usual, 1e-5) if np.isfinite(usual) else 1e-7) * close[1:]
+    nil |= len(bars) <= 4 * SAMPLE and _accruing(bars.moves)
     repeats = np.flatnonzero(nil) + 1
     idle, duplicate = _without_trades(bars, repeats)
-    if idle.any() and len(nil) - len(repeats) >= LEAST_MOVES:
+    if idle.any() and len(nil) - len(repeats) >= LEAST_MOVES and not bars.is_cash_like:
         duplicate[idle] |= _too_many(np.abs(bars.moves[~nil]), (repeats - np.arange(len(repeats)) - 1)[idle])
     return repeats[duplicate]
+
+
+def _accruing(moves: Values) -> Flags:
+    """Between valuations a price may only accrue interest, or be deflated by it, in little equal steps."""
+    equal = np.abs(np.diff(moves)) < 0.1 * np.abs(moves[1:])
+    steps = (np.r_[equal, False] | np.r_[False, equal]) & (np.abs(moves) < 0.2 * np.abs(moves).mean())
+    return steps & (steps.mean() > 0.4)
 
 
 def _without_trades(bars: Bars, repeats: Indices) -> tuple[Flags, Flags]:

@@ -1,19 +1,21 @@
 """Assets whose returns agree at a lag, because their files keep different clocks."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
 from compoundrl.data.checks.foresight import is_beyond
-from compoundrl.data.checks.leaks import ASYNCHRONOUS
 from compoundrl.data.checks.series import SAMPLE, Indices, windows
 from compoundrl.data.prices import Prices, Table, counted, spoken
 
-WINDOW = 256
-"""Bars that are also judged alone, since summer time can put two clocks apart for only some weeks."""
+WINDOW, LEAST = 256, 100
+"""Bars that are also judged alone, since summer time can put two clocks apart for only some weeks; and the fewest."""
 CEILING, WINDOW_CEILING = 0.4, 0.6
+OVERLAPPING, FROM_THE_OPEN = 0.75, 0.5
+"""Tokyo's close shows New York's last move a day later, but most of it is over when Tokyo opens."""
 SURE = 4.5
 """Standard errors, of which signs need half as many again."""
 LEADERS = 16
@@ -21,11 +23,22 @@ LEADERS = 16
 HOUR, DAY = 3600, 86_400
 
 
+class Offset(NamedTuple):
+    """By how much two clocks may differ."""
+
+    size: int | pd.Timedelta
+    """In bars, or in time."""
+    rows: Indices
+    """The rows that lie so long after those of the sample; 0 for none."""
+    ceiling: float = CEILING
+    from_the_open: bool = False
+
+
 @np.errstate(all="ignore")
 def lag(prices: Prices) -> str:
     """Which asset repeats another's returns some bars later, or nothing."""
     assets = len(prices.symbols)
-    if assets < 2 or len(prices) < 50:
+    if assets < 2 or len(prices) < LEAST:
         return ""
     at = windows(len(prices) - 1, WINDOW, max(4 * WINDOW, 4 * SAMPLE // assets)) + 1
     some = np.unique(np.linspace(0, assets - 1, LEADERS).astype(int))
@@ -33,36 +46,35 @@ def lag(prices: Prices) -> str:
     if not (fillable := prices.fillable).all():
         close = np.where(fillable, close, np.nan)
         latest = pd.DataFrame(close).ffill().to_numpy()
-    own = _signs(close, latest, at)
+    own = _signs(close[at], latest[at - 1])
     together = np.abs(_correlations(own[..., some], own)[0])
-    for rows, offset, ceiling in _offsets(prices, at):
-        later = _signs(close, latest, rows)
+    for offset, rows, ceiling, from_the_open in _offsets(prices, at):
+        before = prices.open[rows] if from_the_open and prices.open is not None else latest[rows - 1]
+        later = _signs(close[rows], before) * (rows > 0)[..., None]
+        ceilings = np.r_[ceiling, np.full(len(at), max(ceiling, WINDOW_CEILING))][:, None, None]
         for leads in (True, False) if assets > LEADERS else (True,):
             found, counts = _correlations(own[..., some], later) if leads else _correlations(later[..., some], own)
-            ceilings = np.r_[ceiling, np.full(len(at), max(ceiling, WINDOW_CEILING))][:, None, None]
-            if not (suspect := np.abs(found) > np.maximum(ceilings, together + 0.2)).any():
-                continue
-            if (beyond := suspect & is_beyond(np.abs(found), counts, ceilings, SURE)).any():
+            suspect = (np.abs(found) > np.maximum(ceilings, together + 0.2)) & (counts >= LEAST)
+            if suspect.any() and (beyond := suspect & is_beyond(np.abs(found), counts, ceilings, SURE)).any():
                 place = span, one, other = np.unravel_index(beyond.argmax(), beyond.shape)
                 first, second = (prices.symbols[asset] for asset in (some[one], other)[:: 1 if leads else -1])
                 when = " from {} to {}".format(*map(spoken, prices.time[at[span - 1, [0, -1]]])) if span else ""
                 return (
-                    f"{second} repeats the returns of {first} {offset} later{when} (a correlation of "
+                    f"{second} repeats the returns of {first} {_spoken(offset)} later{when} (a correlation of "
                     f"{found[place]:.2f}, against {together[place]:.2f} at the same time), so their clocks differ and "
-                    "the one foretells the other. Give a file its own zone with --timezone FILE=ZONE, or --stamps "
-                    "FILE=end if it stamps the ends of its bars. --trust lag trades them as they are."
+                    f"the one foretells the other. {_remedy(first, second, offset)}"
                 )
     return ""
 
 
-def _offsets(prices: Prices, at: Indices) -> Iterator[tuple[Indices, str, float]]:
-    """For each offset that clocks can have: the rows so long after `at`, 0 for none; its name; and its ceiling."""
+def _offsets(prices: Prices, at: Indices) -> Iterator[Offset]:
     seconds = prices.bar_seconds or DAY
     if seconds > 0.9 * DAY:
         for bars in range(1, 6):
-            # An exchange that closes earlier shows today's news in tomorrow's close.
-            ceiling = ASYNCHRONOUS if bars == 1 and seconds < 2 * DAY else CEILING
-            yield np.where(at + bars < len(prices), at + bars, 0), counted(bars, "bar"), ceiling
+            rows, overlaps = (at + bars) * (at + bars < len(prices)), bars == 1 and seconds < 2 * DAY
+            yield Offset(bars, rows, OVERLAPPING if overlaps else CEILING)
+            if overlaps and prices.open is not None:
+                yield Offset(bars, rows, FROM_THE_OPEN, from_the_open=True)
         return
     stamps, zones = prices.stamps, np.arange(0, 26.5 * HOUR, HOUR / 2)
     length = np.median(np.diff(stamps[prices.fillable[:, 0]][:SAMPLE])) / np.timedelta64(1, "s")  # Bars may interleave
@@ -70,18 +82,28 @@ def _offsets(prices: Prices, at: Indices) -> Iterator[tuple[Indices, str, float]
         wanted = stamps[at] + np.timedelta64(round(1000 * offset), "ms")
         rows = stamps.searchsorted(wanted.astype(stamps.dtype)).clip(max=len(stamps) - 1)
         if offset > 0 and (exists := stamps[rows] == wanted).mean() > 0.05:
-            yield rows * exists, _spoken(offset), CEILING if offset >= length else ASYNCHRONOUS
+            yield Offset(pd.Timedelta(seconds=offset), rows * exists, CEILING if offset >= length else OVERLAPPING)
 
 
-def _spoken(seconds: float) -> str:
-    parts = pd.Timedelta(seconds=seconds).components
-    counts = {"hour": 24 * parts.days + parts.hours, "minute": parts.minutes, "second": seconds % 60}
-    return " and ".join(counted(count, unit) for unit, count in counts.items() if count)
+def _spoken(offset: int | pd.Timedelta) -> str:
+    if isinstance(offset, int):
+        return counted(offset, "bar")
+    parts = offset.components
+    counts = {"hour": 24 * parts.days + parts.hours, "minute": parts.minutes, "second": parts.seconds}
+    return " and ".join(counted(count, unit) for unit, count in counts.items() if count) or str(offset)
 
 
-def _signs(close: Table, latest: Table, rows: Indices) -> NDArray[np.float32]:
-    """(windows, bars, assets): 1 where the bar on each of `rows` rose, −1 where it fell, else 0."""
-    after, before = close[rows], latest[np.maximum(rows - 1, 0)]
+def _remedy(first: str, second: str, offset: int | pd.Timedelta) -> str:
+    minutes = 0 if isinstance(offset, int) else round(offset.total_seconds() / 900) * 15
+    zone = f"-{minutes // 60:02}:{minutes % 60:02}" if 0 < minutes <= 12 * 60 else "ZONE"
+    return (
+        f"Correct the times, or give each file its zone, as in --timezone UTC,{first}={zone}, or --stamps "
+        f"{second}=end if that file stamps the ends of its bars. --trust lag trades them as they are."
+    )
+
+
+def _signs(after: Table, before: Table) -> NDArray[np.float32]:
+    """1 where the price rose, −1 where it fell, and 0 where it stayed or is blank."""
     return np.subtract(after > before, after < before, dtype=np.float32)
 
 

@@ -37,10 +37,11 @@ class Suspects:
         nil, leaps = sizes <= np.clip(2e-3 * usual, 3e-7, 1.1e-5).astype(np.float32), sizes > least
         leaps = leaps | (prices.open is not None and np.abs(_returns(prices.open[1:], close[1:])) > least)
         has_range, has_blanks = prices.open is not None or prices.high is not None, known < len(moves)
+        patterned = len(moves) <= 4 * SAMPLE and _is_patterned(moves, sizes)
         return cls(
-            copies=(_count(nil) > (0 if has_range else 8)) | (nil[1:] & nil[:-1]).any(axis=0) | has_blanks,
+            copies=(_count(nil) > (0 if has_range else 8)) | (nil[1:] & nil[:-1]).any(axis=0) | has_blanks | patterned,
             prints=(_count(leaps) > (0 if has_range else 5)) | (sizes > 0.25).any(axis=0),
-            synthetic=has_blanks | (has_range or len(moves) > 4 * SAMPLE or _is_patterned(moves, sizes)),
+            synthetic=has_blanks | patterned | (has_range or len(moves) > 4 * SAMPLE),
             wild=usual > 0.015,
         )
 

@@ -135,7 +135,8 @@ def volatility_near(close: Values, bars: Indices, first: int = -NEARBY, last: in
 
 def _deviations(sizes: Values) -> Values:
     sizes = np.sort(sizes, axis=1)
-    moving = (sizes > 1e-7).sum(axis=1)
+    # In deflated prices a repeat is a little move.
+    moving = (sizes > np.maximum(1e-7, 0.04 * sizes[:, [3 * sizes.shape[1] // 4]])).sum(axis=1)
     middle = np.minimum(sizes.shape[1] - (moving + 1) // 2, sizes.shape[1] - 1)
     return np.where(moving >= ENOUGH, 1.4826 * sizes[np.arange(len(sizes)), middle], np.inf)
 

@@ -70,7 +70,7 @@ def _pairs(bars: Bars, at: Indices, moves: Values) -> Iterator[tuple[Values, Val
 def _interpolated(bars: Bars, at: Indices, moves: Values) -> str:
     """A filled gap is a straight line, so the moves into and out of a filled bar are equal.
 
-    Ticks and coin tosses make moves equal too, but as often when they are opposite or far apart.
+    Ticks and coin tosses make moves equal too, but as often when they are opposite or a few bars apart.
     """
     sizes = np.abs(moves)
     telling = sizes > 0.15 * np.nanmean(sizes)  # Repeats become equal little moves when prices are deflated
@@ -80,7 +80,7 @@ def _interpolated(bars: Bars, at: Indices, moves: Values) -> str:
 
     following = np.roll(moves, -1, axis=1)
     straight = equal(following)
-    count, chance = straight.sum(), max(equal(-following).sum(), equal(np.roll(moves, -37, axis=1)).sum())
+    count, chance = straight.sum(), max(equal(-following).sum(), equal(np.roll(moves, -4, axis=1)).sum())
     if (count - 2 * chance) * min(len(bars) / moves.size, 1) < 5 * np.sqrt(chance + 30):
         return ""
     clearest = 1 + int(at.flat[np.where(straight, np.abs(following / moves - 1), np.inf).argmin()])

@@ -44,17 +44,21 @@ def examined(prices: Prices, features: Sequence[str]) -> tuple[Prices, Iterator[
         return prices, splits
     suspects = Suspects.of(prices)
     mended = without_false_bars(prices, suspects)
-    findings = _findings(mended, suspects if mended is prices else Suspects.of(mended), features)
-    # The findings see the opens that were copied, which still tell how the bars were made.
-    return without_copied_opens(mended), filter(None, chain(splits, findings))
+    final = without_copied_opens(mended)
+    # Opens that were copied still tell how the bars were made.
+    made = _of_each_asset(mended, suspects if mended is prices else Suspects.of(mended))
+    return final, filter(None, chain(splits, made, _of_timing(final, features)))
 
 
-def _findings(prices: Prices, suspects: Suspects, features: Sequence[str]) -> Iterator[str]:
+def _of_each_asset(prices: Prices, suspects: Suspects) -> Iterator[str]:
     if not prices.trusts("level"):
         named = np.array([is_named_as_a_level(symbol) for symbol in prices.symbols])
         yield from map(level, Bars.each(prices, suspects.wild | named))
     if not prices.trusts("synthetic"):
         yield from map(synthetic, Bars.each(prices, suspects.synthetic | (prices.stale is not None)))
+
+
+def _of_timing(prices: Prices, features: Sequence[str]) -> Iterator[str]:
     wanted = {name.strip().casefold() for name in features if not prices.trusts("leak")}
     for name, table in (prices.tables() | dict(prices.columns)).items():
         yield from (leak(bars, name, table[:, bars.asset]) for bars in Bars.each(prices, name.casefold() in wanted))
