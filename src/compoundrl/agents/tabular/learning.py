@@ -3,6 +3,7 @@
 from functools import partial
 from typing import Any
 
+import jax
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
@@ -40,7 +41,8 @@ def _train(mdp: ReturnMDP, options: Options) -> Learned:
     rewards = mdp.rewards(options.first_fraction, options.objective)
     shape = (mdp.horizon, mdp.states, mdp.actions) if mdp.horizon else (mdp.states, mdp.actions)
     snapshots, chunk = options.snapshot_steps(), max(CHUNK // options.runs, 1)
-    plan, dynamics = options.plan(mdp.horizon), Dynamics.of(mdp, rewards)
+    with jax.enable_x64(True):  # once, and not at each call for each run
+        plan, dynamics = jax.device_put((options.plan(mdp.horizon), Dynamics.of(mdp, rewards)), jax.devices("cpu")[0])
     firsts = options.first_states(shape, _initial(options, rewards, mdp.horizon))
     runs = tuple(begin(plan, dynamics, first, rng.integers(2**64, dtype=np.uint64)) for first, rng in firsts)
     history = np.empty((len(snapshots), options.runs, *shape))

@@ -13,8 +13,8 @@ EPISODE = 250
 WORKING, UNTRAINED = "The working set-up", "Untrained"
 REMEDIES: dict[str, tuple[Any, str, str]] = {
     "state": ("returns", "Returns for a state", "Prices for a state"),
-    "reward": ("compound", "The compound reward", "The first reward"),
-    "learning_rate": (1e-3, "Learning rate 0.001", "The first learning rate"),
+    "reward": ("compound", "The compound reward", "The original reward"),
+    "learning_rate": (1e-3, "Learning rate 0.001", "The original learning rate"),
     "discount": (0.9, "Discount 0.9", "The post's discount"),
     "rollouts": (4, "A baseline", "No baseline"),
     "actions": ("levels", "Positions for actions", "Units for actions"),
