@@ -27,10 +27,10 @@ def test_a_signal_repeats_the_verdict_and_marks_the_bars_that_were_trained_on(fr
     assert "2,484 of these positions are in sample" in crl.backtest(frame, signal.positions)["notes"][-1]
 
 
-def test_the_holding_decides_inside_the_band(frame, result):
-    pairs = [[result.signal(frame[:bar], holding=held).position for held in (0, 1)] for bar in range(2900, 2960)]
-    assert all(low <= high for low, high in pairs)
-    assert any(low < high for low, high in pairs)
+def test_the_position_is_the_judged_one_and_the_trade_is_from_the_holding_given(frame, result):
+    own, given = result.signal(frame), result.signal(frame, holding=0.3)
+    assert given.position == own.position
+    assert given.summary["trade"] == pytest.approx(own.position - 0.3)
 
 
 def test_another_symbol_or_bar_length_is_an_error(frame, result):
@@ -90,7 +90,7 @@ def test_a_holding_far_beyond_the_limit_is_refused(frame, result):
 def test_orders_reach_the_target_weights_whatever_the_order_of_the_columns():
     closes = simulate("noise", 600, assets=3, volatility=0.01).prices.to_frame()["close"]
     closes *= 1.005 ** np.arange(600)[:, None]
-    result = crl.study(closes, fee_bps=0)
+    result = crl.study(closes, agent="pool:members=constant", fee_bps=0)
     signal = result.signal(closes.iloc[:, ::-1], holding="asset_1=0.9", equity=1000)
     assert signal.position == pytest.approx(dict.fromkeys(closes, 1 / 3))
     values = signal.to_frame().units * closes.iloc[-1]

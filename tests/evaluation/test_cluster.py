@@ -49,17 +49,18 @@ def test_a_screen_of_a_users_rule_and_a_learner_gives_the_local_result(cluster):
 def test_a_cluster_gives_the_local_result_also_when_a_worker_is_killed(cluster):
     address, _, *workers = cluster
     prices = simulate("trend", 3000, strength=0.4, volatility=0.02).prices
-    local = crl.study(prices, seeds=2)
+    local = crl.study(prices, agent="q")
     shares = []
 
     def kill_after_the_first_fit(share):
         shares.append(share)
         workers[0].kill()
 
-    remote = crl.study(prices, seeds=2, cluster=address, progress=kill_after_the_first_fit)
+    remote = crl.study(prices, agent="q", cluster=address, progress=kill_after_the_first_fit)
     assert len(shares) == 6
     assert remote.positions.equals(local.positions)
     assert remote.summary | {"device": ""} == local.summary | {"device": ""}
+    assert crl.study(prices, cluster=address).positions.equals(crl.study(prices).positions)
 
 
 def test_a_lost_scheduler_or_another_release_is_a_clear_error_and_the_fits_stay(cluster, monkeypatch):
@@ -74,9 +75,9 @@ def test_a_lost_scheduler_or_another_release_is_a_clear_error_and_the_fits_stay(
         with pytest.raises(crl.InputError, match="has compoundrl 1, and this is 2"):
             crl.study(prices, cluster=address)
     with pytest.raises(crl.InputError, match="was lost"):
-        crl.study(prices, seeds=1, cluster=address, progress=lambda _: scheduler.kill())
+        crl.study(prices, agent="q", cluster=address, progress=lambda _: scheduler.kill())
     shares = []
-    crl.study(prices, seeds=1, progress=shares.append)
+    crl.study(prices, agent="q", progress=shares.append)
     assert shares[0] >= 1 / 6
 
 

@@ -1,6 +1,7 @@
 """The agents, by family. Each is an `agent.Agent`, and is imported only when it is asked for."""
 
 AGENTS = {
+    "pool": "pool.agent:Pool",
     "exact": "exact:Exact",
     "q": "tabular.q:Q",
     "reinforce": "deep.reinforce:ReinforceAgent",

@@ -30,6 +30,8 @@ class Fit:
     """Anything else for the record, as JSON."""
     validation: NDArray[np.float64] | None = None
     """Net returns on bars that were held out of training. They size the bet under a drawdown limit."""
+    lasts: int | None = None
+    """The new bars after which an agent that has a `refit` is due for it."""
 
     @property
     def seeds(self) -> int:
@@ -42,12 +44,30 @@ class Fit:
         return replace(self, tensors=kept)
 
 
+@dataclass(frozen=True)
+class Breakdown:
+    """A pool's last decision, by member."""
+
+    members: dict[str, str]
+    """What each does, in a trader's words."""
+    bars: NDArray[np.intp]
+    stakes: NDArray[np.float64]
+    """(bars, members), each row summing to 1. The last is at the last bar."""
+    positions: NDArray[np.float64]
+    """(members, assets): each one's part of the last decision."""
+    growth: NDArray[np.float64]
+    """Each one's log growth a year on paper, after costs and out of sample."""
+
+
 class Agent(Protocol):
     """An object with these two methods, which may run in several threads.
 
     If it is a dataclass, its fields are its options: the command line, TOML, help and the record derive from them.
     It may name, as `ignores`, the options of a study that mean nothing to it. A rule that fits nothing
     says `learns = False`: it is then judged on the whole file, and may be given no features.
+
+    One that learns in turn has `refit(earlier, past, settings)`, which is called when the fit before it has lasted
+    its time. A pool has `explain(fit, seen, settings, state)`, which gives a `Breakdown`.
     """
 
     def fit(self, past: History, settings: Settings, seed: int) -> Fit:

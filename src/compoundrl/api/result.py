@@ -102,7 +102,7 @@ class Result:
         strategy, training = self._strategy, self._saved.training
         given = read_again(prices, current_reading(self.summary), strategy.settings.features, reading)
         latest = Latest.of(given, self._prices, training, strategy.settings.features)
-        decisions = Decisions(strategy.agent, self._saved.policy, strategy.settings, training, latest)
+        decisions = Decisions(strategy.agent, self._saved.traded, strategy.settings, training, latest)
         signal = Signal.of(decisions, self.summary, holding, equity)
         signal.summary["notes"] += code_notes(self.summary, strategy)
         return signal

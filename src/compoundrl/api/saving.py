@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, Self
 
+from compoundrl.api.migration import current_policy
 from compoundrl.core.errors import InputError, require
 from compoundrl.evaluation.familiarity import Training
 from compoundrl.evaluation.policy import Policy
@@ -34,6 +35,11 @@ class Saved:
     def has_prices(self) -> bool:
         """Format 1 kept none."""
         return self.summary["format_version"] > 1
+
+    @property
+    def traded(self) -> Policy:
+        """`policy` as this release trades it."""
+        return current_policy(self.summary, self.policy)
 
     def write(self, folder: Path) -> None:
         """Replace the study in `folder`, whole or not at all."""

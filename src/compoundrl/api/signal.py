@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from compoundrl.core.errors import require
 from compoundrl.data.prices import stamp
 from compoundrl.data.writing import csv_bytes
+from compoundrl.evaluation.members import members_record
 from compoundrl.evaluation.signal import Decisions, holding_of
 from compoundrl.storage.folder import replace_file
 from compoundrl.storage.paths import path_of
@@ -53,6 +54,7 @@ class Signal:
             "orders": None if equity is None else decisions.orders(position, held, equity),
             "symbols": prices.symbols,
             "model": decisions.policy.fit.model,
+            "members": members_record(decisions.breakdown),
             **{key: study[key] for key in ("verdict", "sentence", "p_value", "optimistic")},
             "notes": [*prices.notes, *decisions.training.oddities(prices, decisions.history.features)],
         }

@@ -17,6 +17,8 @@ RETURN_HALF_LIVES = (1, 3, 8, 20, 50, 125, 320, 800, 2000, 8000)
 VOLATILITY_HALF_LIVES = (2, 6, 20, 60, 250, 1000)
 LEAST_VOLATILITY = 1e-8
 """Keeps the features of a flat price finite."""
+UNIT, PADDING = 60, 0.05
+"""The half-life of the volatility in which a bar is measured, and the share of that which is added to each."""
 DAY, SLOTS = 86_400, 48
 Kind: TypeAlias = Literal["return", "volatility", "bar", "day", "half_day", "week", "own"]
 CYCLES: dict[Kind, int] = {"day": DAY, "half_day": DAY // 2, "week": 7 * DAY}
@@ -58,6 +60,22 @@ class Features:
     def half_lives(self) -> NDArray[np.int64]:
         """Of each feature that is a moving average, in bars; else 0."""
         return np.array([bars for _, bars in self._described], int)
+
+    def volatility(self, bars: Any, half_life: float) -> NDArray[np.float64]:
+        """(bars, assets): the moving root mean square return whose half-life is nearest to this. 0 for a flat price."""
+        nearest = min(VOLATILITY_HALF_LIVES, key=lambda one: abs(np.log(one / half_life)))
+        padded, unit = (
+            np.exp(self.built_in[bars, :, self.names.index(f"volatility_{one}")], dtype=np.float64)
+            for one in (nearest, UNIT)
+        )
+        found = padded - PADDING * unit / (1 + PADDING)
+        return found * (found > 2 * LEAST_VOLATILITY)
+
+    def plain_returns(self, bars: Any) -> NDArray[np.float32]:
+        """(bars, assets, averages): the return features before they were divided by volatility, quickest first."""
+        units = {one: self.volatility(bars, one).astype(np.float32) for one in (UNIT, 250, 1000)}
+        places = np.flatnonzero(self.of_kind("return"))
+        return self.built_in[bars][..., places] * np.dstack([units[_unit(one)] for one in self.half_lives[places]])
 
     @property
     def _described(self) -> list[tuple[Kind, int]]:
@@ -139,21 +157,25 @@ def _average(values: NDArray, half_life: float, *, from_zero: bool = False) -> N
     return pd.Series(values, copy=False).ewm(halflife=half_life, adjust=not from_zero).mean().to_numpy()
 
 
+def _unit(half_life: int) -> int:
+    """The half-life of the volatility by which an average of returns is divided."""
+    return next((longer for longer in (UNIT, 250) if longer >= half_life), 1000)
+
+
 def _of_one_asset(series: dict[str, NDArray]) -> Iterator[tuple[str, NDArray]]:
     log_close = np.log(series["close"])
     returns = np.diff(log_close, prepend=log_close[0])
     squares = returns**2
     volatility = {bars: np.sqrt(_average(squares, bars)) + LEAST_VOLATILITY for bars in VOLATILITY_HALF_LIVES}
-    unit = volatility[60]
+    unit = volatility[UNIT]
     for bars, values in volatility.items():
         # A few unchanged prices would send a short average towards zero, and its logarithm far away.
-        yield f"volatility_{bars}", np.log(values + 0.05 * unit)
+        yield f"volatility_{bars}", np.log(values + PADDING * unit)
     yield "return", returns / unit
     for bars in RETURN_HALF_LIVES:
-        matching = volatility[next((longer for longer in (60, 250) if longer >= bars), 1000)]
         decay = 0.5 ** (1 / bars)
         scale = np.sqrt((1 + decay) / (1 - decay))  # unit variance on a random walk
-        yield f"return_{bars}", _average(returns, bars, from_zero=True) * scale / matching
+        yield f"return_{bars}", _average(returns, bars, from_zero=True) * scale / volatility[_unit(bars)]
     if "open" in series:
         gap = np.nan_to_num(np.log(series["open"]) - (log_close - returns))
         yield "gap", np.clip(gap / unit, -10, 10)

@@ -82,14 +82,19 @@ class Choice:
         traded = [pick.policies[fold] for fold, pick in enumerate(self.picks, 1)] or self.latest.policies[:-1]
         constants = self.latest.bed.constants[-len(traded) :]
         verdict = replace(judged.verdict, name=self.row.verdict, sentence=sentence, p_value=self.row.p_value)
+        history, final = (
+            History.of(market.prices, strategy.settings, strategy.settings.features),
+            self.latest.policies[-1],
+        )
         return Study(
             **vars(replace(judged, verdict=verdict)),
             data_hash=market.data_hash,
             options=strategy.options,
             code=strategy.code,
-            features=History.of(market.prices, strategy.settings, strategy.settings.features).features,
+            features=history.features,
             policies=[replace(one, constant=constant) for one, constant in zip(traded, constants, strict=True)],
-            final=self.latest.policies[-1],
+            final=final,
+            breakdown=final.explain(strategy.agent, history.observed(len(history)), strategy.settings, {}),
             seed_growth=[],
             device=local_device(),
         )

@@ -14,7 +14,7 @@ from compoundrl.agents.agent import Agent
 from compoundrl.core.errors import InputError, require
 from compoundrl.data.prices import Prices
 from compoundrl.evaluation.job import Job, Task
-from compoundrl.evaluation.policy import Policy
+from compoundrl.evaluation.policy import Policy, learn_in_turn
 from compoundrl.markets.history import History
 from compoundrl.settings.study import Settings
 
@@ -26,8 +26,8 @@ PATIENCE = 3
 """Seconds to wait for the scheduler; ten times that for its first worker."""
 
 
-def on_cluster(tasks: Sequence[Task], address: str) -> Generator[tuple[Task, Policy]]:
-    """Each task's policy as it is finished. The tasks share their prices."""
+def on_cluster(tasks: Sequence[Task], address: str) -> Generator[tuple[Task, list[Policy]]]:
+    """Each task's policies as it is finished. The tasks share their prices."""
     return _finished(address, lambda client: _submit(client, tasks))
 
 
@@ -90,8 +90,8 @@ def _submit(client: "Client", tasks: Sequence[Task]) -> dict["Future", Task]:
     jobs = {job.history_key: job for job, _ in tasks}
     histories = {key: submit(_history, prices, job.settings) for key, job in jobs.items()}
 
-    def learn(job: Job, bar: int) -> "Future":
-        return submit(_learn, job.strategy.agent, histories[job.history_key], bar, job.settings)
+    def learn(job: Job, bars: Sequence[int]) -> "Future":
+        return submit(_learn, job.strategy.agent, histories[job.history_key], bars, job.settings)
 
     return {learn(*task): task for task in tasks}
 
@@ -107,6 +107,6 @@ def _history(prices: Prices, settings: Settings) -> History:
     return History.of(prices, settings, settings.features)
 
 
-def _learn(agent: Agent, history: History, bar: int, settings: Settings) -> Policy:
+def _learn(agent: Agent, history: History, bars: Sequence[int], settings: Settings) -> list[Policy]:
     threadpool_limits(1, "blas")
-    return Policy.learn(agent, history, bar, settings)
+    return learn_in_turn(lambda bar, earlier: Policy.learn(agent, history, bar, settings, earlier), bars)

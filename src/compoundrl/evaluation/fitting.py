@@ -10,7 +10,7 @@ from threading import Event
 
 from compoundrl.core.errors import require
 from compoundrl.evaluation.job import Job, Task
-from compoundrl.evaluation.policy import Policy
+from compoundrl.evaluation.policy import Policy, learn_in_turn
 from compoundrl.markets.history import History
 from compoundrl.progress import listener
 
@@ -35,10 +35,11 @@ def fit_all(
         workers is None or 1 <= workers <= 1024,
         f"--workers is {workers}. Give a whole number from 1 to 1024.",
     )
-    policies = {(job, bar): job.finished_fit(bar) for job in jobs for bar in job.bars}
-    shares = {task: float(policy is not None) for task, policy in policies.items()}
+    kept = {task: len(task[1]) == 1 and task[0].finished_fit(*task[1]) for job in jobs for task in job.tasks}
+    policies = {task: [policy] for task, policy in kept.items() if policy}
+    shares = {task: float(task in policies) for task in kept}
     # The longest first, so that no thread is left alone with it at the end.
-    tasks = sorted((task for task, policy in policies.items() if policy is None), key=lambda task: -task[1])
+    tasks = sorted((task for task in kept if task not in policies), key=lambda task: -task[1][-1])
 
     def advance(task: Task, share: float) -> None:
         shares[task] = max(shares[task], share)
@@ -52,12 +53,12 @@ def fit_all(
     else:
         finished = _on_threads(tasks, histories, advance, workers or cores())
     with closing(finished):
-        for (job, bar), policy in finished:
-            policies[job, bar] = policy
-            job.keep_fit(bar, policy)
-            advance((job, bar), 1.0)
+        for (job, bars), learned in finished:
+            policies[job, bars] = learned
+            job.keep_fit(bars[-1], learned[-1])
+            advance((job, bars), 1.0)
     device = "cluster" if cluster else local_device()
-    return [Fitted([kept for bar in job.bars if (kept := policies[job, bar])], device) for job in jobs]
+    return [Fitted([policy for task in job.tasks for policy in policies[task]], device) for job in jobs]
 
 
 def _on_threads(
@@ -65,21 +66,29 @@ def _on_threads(
     histories: Mapping[str, History],
     advance: Callable[[Task, float], None],
     workers: int,
-) -> Generator[tuple[Task, Policy]]:
+) -> Generator[tuple[Task, list[Policy]]]:
     stopped = Event()
 
-    def learn(job: Job, bar: int) -> Policy:
+    def run(job: Job, bars: tuple[int, ...]) -> list[Policy]:
         def hear(share: float) -> None:
             if stopped.is_set():
                 raise CancelledError
-            advance((job, bar), share)
+            advance((job, bars), share)
+
+        def learn(bar: int, earlier: Policy | None) -> Policy:
+            policy = job.finished_fit(bar)
+            policy = policy or Policy.learn(job.strategy.agent, histories[job.history_key], bar, job.settings, earlier)
+            if bar < bars[-1]:
+                job.keep_fit(bar, policy)
+                hear(bar / bars[-1])
+            return policy
 
         listener.set(hear)
-        return Policy.learn(job.strategy.agent, histories[job.history_key], bar, job.settings)
+        return learn_in_turn(learn, bars)
 
     threads = ThreadPoolExecutor(workers)
     try:
-        running = {threads.submit(learn, *task): task for task in tasks}
+        running = {threads.submit(run, *task): task for task in tasks}
         for future in as_completed(running):
             yield running[future], future.result()
     finally:

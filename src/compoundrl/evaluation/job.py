@@ -49,6 +49,13 @@ class Job:
         return [*(fold.start for fold in self.folds if self.strategy.learns), len(self.prices)]
 
     @property
+    def tasks(self) -> list["Task"]:
+        """Its fits, each a task of its own unless the agent goes on from one to the next."""
+        if hasattr(self.strategy.agent, "refit"):
+            return [(self, tuple(self.bars))]
+        return [(self, (bar,)) for bar in self.bars]
+
+    @property
     def history_key(self) -> str:
         """Equal for jobs on the same prices that can share a `History`."""
         return repr(
@@ -67,15 +74,15 @@ class Job:
 
     def forget_fits(self) -> None:
         """Remove what `keep_fit` left."""
-        for bar in self.bars if self.stem else ():
-            self._file(bar).unlink(missing_ok=True)
+        for file in self.stem.parent.glob(f"{self.stem.name}-*.fit") if self.stem else ():
+            file.unlink(missing_ok=True)
 
     def _file(self, bar: int) -> Path:
         return Path(f"{self.stem}-{bar}.fit")
 
 
-Task: TypeAlias = tuple[Job, int]
-"""A job, and the bar before which to learn."""
+Task: TypeAlias = tuple[Job, tuple[int, ...]]
+"""A job, and the bars before which to learn in turn."""
 
 
 def digest(prices: Prices) -> str:

@@ -1,12 +1,13 @@
 """A fitted agent with the user's risk settings applied: what a fold trades, and what `signal` trades."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from compoundrl.agents.agent import Agent, Fit, State
+from compoundrl.agents.agent import Agent, Breakdown, Fit, State
 from compoundrl.agents.constant import constant_kelly
 from compoundrl.core import books
 from compoundrl.core.errors import require
@@ -24,12 +25,14 @@ class Policy:
     """The share of the learned bet that is traded, after fractional Kelly and the drawdown limit."""
     constant: list[float]
     """The constant baseline's weights, from the same bars."""
+    refits: tuple[tuple[int, "Policy"], ...] = ()
+    """In a study: the policies that take over before the next fold, each after its first bar. They are not saved."""
 
     @classmethod
-    def learn(cls, agent: Agent, history: History, bar: int, settings: Settings) -> Self:
-        """Fit `agent` on what the bars before `bar` show."""
-        past = history.past(bar)
-        fit = agent.fit(past, settings, settings.seed)
+    def learn(cls, agent: Agent, history: History, bar: int, settings: Settings, earlier: Self | None = None) -> Self:
+        """Fit `agent` on what the bars before `bar` show. An `earlier` policy may save time, and changes nothing."""
+        past, refit = history.past(bar), getattr(agent, "refit", None)
+        fit = refit(earlier.fit, past, settings) if refit and earlier else agent.fit(past, settings, settings.seed)
         policy = cls(replace(fit, validation=None), 1.0, constant_kelly(past, settings).tolist())
         scale = settings.kelly_fraction
         if settings.drawdown_limit is not None:
@@ -66,6 +69,29 @@ class Policy:
         if seen.assets > 1:  # one is within the gross limit already
             scale = scale / np.maximum(books.over_assets(np.fmax(abs(positions), 0)) / settings.gross_limit, 1)
         return positions * scale + 0.0
+
+    def explain(self, agent: Agent, seen: Observations, settings: Settings, state: State) -> Breakdown | None:
+        """A pool's decision at the last bar by member, given the `state` before that bar. None for another agent."""
+        if not hasattr(agent, "explain"):
+            return None
+        agent.decide(self.fit, seen, len(seen) - 1, np.zeros(seen.assets), settings, state)
+        found = agent.explain(self.fit, seen, settings, state)
+        return replace(found, positions=found.positions * self.scale)
+
+
+def learn_in_turn(learn: Callable[[int, Policy | None], Policy], bars: Sequence[int]) -> list[Policy]:
+    """The policy before each of `bars`, with the refits that fall due until the next.
+
+    `learn` takes a bar and the policy before it.
+    """
+    policies, latest = [], None
+    for bar, following in zip(bars, [*bars[1:], 0], strict=True):
+        first = latest = learn(bar, latest)
+        refits = []
+        while latest.fit.lasts and (bar := bar + latest.fit.lasts) < following:
+            refits.append((bar, latest := learn(bar, latest)))
+        policies.append(replace(first, refits=tuple(refits)))
+    return policies
 
 
 def _leave_room(positions: NDArray, close: NDArray, holding: NDArray, limit: float) -> None:

@@ -10,7 +10,7 @@ from compoundrl.storage.tensors import packed, unpacked
 def policy_bytes(policy: Policy) -> bytes:
     """The file's content."""
     fit = policy.fit
-    described = {"model": fit.model, "curves": fit.curves, "findings": fit.findings, "details": fit.details}
+    described = {name: getattr(fit, name) for name in ("model", "curves", "findings", "details", "lasts")}
     return packed(fit.tensors, policy={"fit": described, "scale": policy.scale, "constant": policy.constant})
 
 

@@ -5,10 +5,12 @@ from functools import cache
 from importlib.metadata import version
 from typing import Any
 
+from compoundrl.agents.agent import Breakdown
 from compoundrl.data.features import Features
 from compoundrl.data.prices import stamp
 from compoundrl.evaluation.backtest import Backtest
 from compoundrl.evaluation.judgement import Judgement
+from compoundrl.evaluation.members import members_record, stakes_record
 from compoundrl.evaluation.policy import Policy
 from compoundrl.evaluation.user_code import Code
 
@@ -30,6 +32,8 @@ class Study(Judgement):
     """What traded in each fold."""
     final: Policy
     """The same procedure on all of the bars: what `signal` trades."""
+    breakdown: Breakdown | None
+    """Of the final policy's last decision, if the agent is a pool."""
     seed_growth: list[list[float]]
     """By seed and fold, the log growth of one seed trading alone. Empty if no fold depends on a seed."""
     device: str
@@ -54,6 +58,8 @@ class Study(Judgement):
             "models": [policy.fit.model for policy in self.policies],
             "folds": folds,
             "policy": _described(self.final),
+            "members": members_record(self.breakdown),
+            "stakes": stakes_record(self.breakdown, time),
             "data": data_record(self, self.data_hash, self.features),
             "settings": self.options,
             "code": self.code and asdict(self.code),
@@ -97,4 +103,5 @@ def _described(policy: Policy) -> dict[str, Any]:
         "constant": policy.constant,
         "findings": fit.findings,
         "details": fit.details,
+        "refit_after_bars": fit.lasts,
     }

@@ -12,7 +12,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from threadpoolctl import threadpool_limits
 
-from compoundrl.agents.agent import Agent, State
+from compoundrl.agents.agent import Agent, Breakdown, State
 from compoundrl.core import books
 from compoundrl.core.errors import InputError, require
 from compoundrl.data.features import WARM_UP
@@ -72,6 +72,12 @@ class Decisions:
             held = books.drift(holding, 1 / (1 + since_fill) - 1)
         position = self._last(held)[0]
         return np.where(np.isnan(position), holding, position), holding
+
+    @cached_property
+    def breakdown(self) -> Breakdown | None:
+        """The last decision by member, if the agent is a pool."""
+        seen = self.history.observed(len(self.history))
+        return self.policy.explain(self.agent, seen, self.settings, deepcopy(self._earlier[1]))
 
     def orders(self, position: NDArray, holding: NDArray, equity: float) -> dict[str, dict[str, float]]:
         """What to trade of each asset, in money and in units at the last close, so as to hold `position`."""

@@ -42,7 +42,9 @@ class Strategy:
 
         An option that does not apply to the agent is refused. `defaults` lie beneath, and count where they apply.
         """
-        given = options.get("agent", without_code(defaults).get("agent", Settings.agent))
+        # A network that is named without an agent trades what it learned, and does not wait for a stake.
+        default = Settings.agent if {**defaults, **options}.get("network", "auto") == "auto" else "exact"
+        given = options.get("agent", without_code(defaults).get("agent", default))
         source, spelled = parsed(given) if isinstance(given, str) else (given, {})
         return cls.resolved(source).with_options(options, defaults, spelled)
 

@@ -75,25 +75,25 @@ def _studied(job: Job, history: History, fitted: Fitted, benchmark: Benchmark | 
         features=history.features,
         policies=policies or [replace(final, constant=constant) for constant in bed.constants],
         final=final,
+        breakdown=final.explain(job.strategy.agent, history.observed(len(history)), job.settings, State()),
         seed_growth=seed_growth,
         device=fitted.device,
     )
 
 
 def walk(strategy: Strategy, history: History, folds: list[range], policies: Sequence[Policy]) -> NDArray:
-    """Each fold's decisions, with the holding and the agent's state carried from one fold into the next.
+    """Each fold's decisions, with the holding and the agent's state carried from one policy to the next.
 
     A rule's one policy decides all of the folds at once.
     """
     first, agent = folds[0].start, strategy.agent
     positions, state = np.empty((len(history) - first, history.assets)), State()
     held = np.zeros(history.assets)
-    for bars, policy in zip(folds if len(policies) > 1 else [range(first, len(history))], policies, strict=True):
-        if bars.start > first:
-            held = history.cut(slice(first, bars.start)).last_held(positions[: bars.start - first])
-        seen = history.observed(bars.stop)
-        positions[bars.start - first : bars.stop - first] = policy.decide(
-            agent, seen, bars.start, held, strategy.settings, state
-        )
+    turns = [turn for bars, one in zip(folds, policies, strict=False) for turn in ((bars.start, one), *one.refits)]
+    for (start, policy), stop in zip(turns, [*(bar for bar, _ in turns[1:]), len(history)], strict=True):
+        if start > first:
+            held = history.cut(slice(first, start)).last_held(positions[: start - first])
+        seen = history.observed(stop)
+        positions[start - first : stop - first] = policy.decide(agent, seen, start, held, strategy.settings, state)
     positions[0, np.isnan(positions[0])] = 0  # every run starts on this bar, in cash
     return paced(positions, history.observed(len(history)), first, strategy.settings)

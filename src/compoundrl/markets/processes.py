@@ -1,7 +1,7 @@
 """The laws of the simulated markets. Row t of each array is about the return that follows bar t's close."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
@@ -41,7 +41,10 @@ class Process:
     state: NDArray
     """One number a bar that sums up what can be seen."""
     columns: dict[str, NDArray] = field(default_factory=dict)
-    correlation: float = 0.0
+    correlation: float | NDArray = 0.0
+    """Between any two assets, or as a matrix."""
+    legs: NDArray | None = None
+    """(assets,): where all of the gain lies in one trade among several assets, its weights."""
 
 
 def trend(draw: Draw) -> Process:
@@ -136,6 +139,35 @@ def bounce(draw: Draw) -> Process:
     return Process(returns, np.zeros_like(returns), np.full_like(returns, returns.var()), np.zeros(draw.bars))
 
 
+def hedged_pair(draw: Draw) -> Process:
+    """Two assets move almost as one, and a column forecasts their difference. At the other assets it is noise."""
+    column = _echo(draw.shocks(), draw.between(10, 100))
+    column[:, 1] = -column[:, 0]
+    return replace(_paired(draw, column[:, :1], draw.shocks()), columns={"x": column})
+
+
+def cointegration(draw: Draw) -> Process:
+    """Two assets move almost as one, and their difference is pulled back to where it began."""
+    shocks, pull = draw.shocks(), min(2 * draw.strength**2 + 1e-9, 0.5)
+    return _paired(draw, -_echo(shocks[:, 1:2], np.log(0.5) / np.log1p(-pull)), shocks)
+
+
+def leader(draw: Draw) -> Process:
+    """The second asset follows the first one's returns, with a half-life of 1 to 8 bars."""
+    shocks, follower = draw.shocks(), np.eye(draw.assets)[1]
+    signal = _echo(shocks[:, :1], draw.between(1, 8))
+    mean = draw.volatility * draw.strength * signal * follower
+    variance = np.full_like(mean, draw.volatility**2)
+    return Process(mean + draw.volatility * shocks, mean, variance, signal[:, 0], legs=follower)
+
+
+def dying(draw: Draw) -> Process:
+    """A column forecasts the return in the first half of the bars, and means nothing from then on."""
+    column = _echo(draw.shocks(), draw.between(3, 100))
+    alive = np.arange(draw.bars)[:, None] < draw.bars // 2
+    return _forecastable(draw, column * alive, draw.shocks(), columns={"x": column})
+
+
 PROCESSES: dict[str, Callable[[Draw], Process]] = {
     "trend": trend,
     "reversion": reversion,
@@ -146,7 +178,12 @@ PROCESSES: dict[str, Callable[[Draw], Process]] = {
     "rotation": rotation,
     "noise": noise,
     "bounce": bounce,
+    "hedged-pair": hedged_pair,
+    "cointegration": cointegration,
+    "leader": leader,
+    "dying": dying,
 }
+"""A market's place here seeds its draws, so new ones go last."""
 
 
 def _forecastable(
@@ -168,8 +205,21 @@ def _forecastable(
     )
 
 
+def _paired(draw: Draw, signal: NDArray, shocks: NDArray) -> Process:
+    """The first two assets share the first shock. Half of their difference is the second, and follows `signal`."""
+    share, sides = draw.law.uniform(0.15, 0.35), np.r_[1.0, -1.0, np.zeros(draw.assets - 2)]
+    mean = draw.volatility * share * draw.strength * signal * sides
+    noise = np.where(sides, np.sqrt(1 - share**2) * shocks[:, :1] + share * shocks[:, 1:2] * sides, shocks)
+    correlation = np.eye(draw.assets)
+    correlation[0, 1] = correlation[1, 0] = 1 - 2 * share**2
+    variance = np.full_like(mean, draw.volatility**2)
+    return Process(
+        mean + draw.volatility * noise, mean, variance, signal[:, 0], correlation=correlation, legs=sides / 2
+    )
+
+
 def _echo(shocks: NDArray, half_life: float) -> NDArray:
-    """The fading sum of the shocks before each bar, scaled to unit variance."""
+    """The exponential moving average of the shocks before each bar, scaled to unit variance."""
     decay = 0.5 ** (1 / half_life)
     earlier = pd.DataFrame(np.pad(shocks[:-1], ((1, 0), (0, 0))))
     return earlier.ewm(halflife=half_life, adjust=False).mean().to_numpy() * np.sqrt((1 + decay) / (1 - decay))

@@ -15,6 +15,9 @@ from compoundrl.data.prices import Prices
 from compoundrl.markets.optimum import best_positions, best_switching
 from compoundrl.markets.processes import PROCESSES, Draw, Process
 
+SPREADS = ("hedged-pair", "cointegration")
+STRUCTURED = (*SPREADS, "leader")
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class SimulatedMarket:
@@ -38,15 +41,18 @@ class SimulatedMarket:
     def best(self) -> NDArray:
         """(bars, assets): the best policy's positions. It knows the market's law, but not its future."""
         mean, variance, fee = self.process.mean, self.process.variance, self.fee_bps / 1e4
-        if mean.shape[1] > 1:
+        if mean.shape[1] > 1 and self.process.legs is None:
             return best_switching(mean, fee)
+        legs = np.ones(1) if self.process.legs is None else self.process.legs
         with threadpool_limits(1, "blas"):  # thousands of tiny products, which threads only hold up
-            return best_positions(self.process.state, mean[:, 0], variance[:, 0], fee, self.limits)
+            return legs * best_positions(self.process.state, mean @ legs, self._risk(legs, variance), fee, self.limits)
 
     @property
     def constant(self) -> NDArray:
-        """(bars, assets): the best constant position; for several assets, equal weights."""
+        """(bars, assets): the best constant position; for several assets, equal weights, or cash beside one trade."""
         mean, variance = self.process.mean, self.process.variance
+        if self.process.legs is not None:
+            return np.zeros(mean.shape)
         if mean.shape[1] > 1:
             return np.full(mean.shape, 1 / mean.shape[1])
         return np.full(mean.shape, np.clip(mean.mean() / variance.mean(), self.limits.lowest, self.limits.highest))
@@ -82,9 +88,14 @@ class SimulatedMarket:
         bars = slice(-len(weights), -1)
         traded = abs(keep_books(self.prices.close[-len(weights) :], weights[:-1]).traded).sum(axis=1)
         gain = (weights[:-1] * process.mean[bars]).sum(axis=1) - self.fee_bps / 1e4 * traded
-        risks = weights[:-1] * np.sqrt(process.variance[bars])
-        shared = process.correlation
-        return gain, (1 - shared) * (risks**2).sum(axis=1) + shared * risks.sum(axis=1) ** 2
+        return gain, self._risk(weights[:-1], process.variance[bars])
+
+    def _risk(self, weights: NDArray, variance: NDArray) -> NDArray:
+        """The variance of each bar's return on `weights`."""
+        risks, shared = weights * np.sqrt(variance), self.process.correlation
+        if isinstance(shared, np.ndarray):
+            return np.vecdot(risks @ shared, risks)
+        return (1 - shared) * (risks**2).sum(axis=1) + shared * risks.sum(axis=1) ** 2
 
 
 def simulate(
@@ -99,15 +110,18 @@ def simulate(
     fee_bps: float = 5.0,
     short: bool = False,
 ) -> SimulatedMarket:
-    """A market of one `kind`: trend, reversion, time-of-day, regimes, column, interaction or rotation; or,
-    with nothing to gain, noise or bounce.
+    """A market of one `kind`: trend, reversion, time-of-day, regimes, column, interaction, dying or rotation;
+    hedged-pair, cointegration or leader, each among unrelated assets; or, with nothing to gain, noise or bounce.
 
     `seed` draws its parameters, and another `path` gives fresh prices under the same ones. `volatility` is
     hourly (drawn from 0.3% to 6%). `strength` is the deviation of the true forecast as a share of that
-    (drawn from 0.03 to 0.15). Only rotation and noise take several `assets`.
+    (drawn from 0.03 to 0.15). Rotation and noise take several `assets`. The three kinds among unrelated assets
+    have 8 unless told, and in the two with a spread the best policy may always be `short`.
     """
     require(kind in PROCESSES, f"There is no market called {kind!r}. Choose from: {', '.join(PROCESSES)}.")
-    require(assets == 1 or kind in ("rotation", "noise"), f"The {kind} market has one asset.")
+    assets = 8 if kind in STRUCTURED and assets == 1 else assets
+    short = short or kind in SPREADS
+    require(assets == 1 or kind in ("rotation", "noise", *STRUCTURED), f"The {kind} market has one asset.")
     require(assets > 1 or kind != "rotation", "The rotation market needs several assets, such as assets=4.")
     require(bars >= 2 and min(seed, path, assets - 1) >= 0, "Give bars from 2, assets from 1, seed and path from 0.")
     identity = list(PROCESSES).index(kind)

@@ -22,7 +22,7 @@ from compoundrl.report.wording import (
 )
 
 TONES = {"edge": "bold green", "fragile": "bold yellow", "no-edge": "bold"}
-MOST_FINDINGS = 3
+MOST_FINDINGS, LEAST_STAKE = 3, 0.02
 
 
 def verdict_sentence(summary: Mapping[str, Any]) -> str:
@@ -40,8 +40,7 @@ def show_study(summary: Mapping[str, Any], folder: Path, files: Sequence[Path]) 
     show_verdict(summary)
     _metrics({RUNS[name]: run for name, run in {"strategy": summary["strategy"], **summary["baselines"]}.items()})
     code = ["--agent", summary["code"]["source"]] if summary["code"] else []
-    if len(set(summary["models"])) > 1:
-        say(f"Traded by fold: {', '.join(summary['models'])}")
+    _members(summary)
     say(f"Report:         {folder / 'report.html'}")
     say(f"Next position:  {shlex.join(['compoundrl', 'signal', str(folder), *map(str, files), *code])}")
 
@@ -66,6 +65,7 @@ def show_signal(summary: Mapping[str, Any]) -> None:
         order = [number(orders[symbol]["value"], "+,.2f"), amount(orders[symbol]["units"], sign="+")] if orders else []
         rows.append([symbol, percent(weights[0]), percent(weights[1]), percent(weights[2], "+"), *order])
     table(["", "Holding", "Position", "Trade", *(["Order", "Units"] if orders else [])], rows)
+    _members(summary)
     if summary["holding_assumed"]:
         say("The holding is what the policy would hold by now. Give yours with --holding.")
     show_verdict(summary)
@@ -75,6 +75,16 @@ def show_notes(summary: Mapping[str, Any]) -> None:
     """The notes, and what went wrong in training, on standard error."""
     for line in (*summary["notes"], *first_of(findings(summary) if "folds" in summary else [], MOST_FINDINGS)):
         note(line)
+
+
+def _members(summary: Mapping[str, Any]) -> None:
+    """Who in a pool holds the last position, and why. A member with next to no stake is left out."""
+    members = sorted((summary.get("members") or {}).items(), key=lambda named: -named[1]["stake"])
+    shown = [(name, one) for name, one in members if max(one["stake"], one["share"]) >= LEAST_STAKE]
+    if len(members) > 1:
+        say("The position now, by member of the pool. A stake grows with what its member compounds after costs:")
+        for name, one in shown:
+            say(f"  {one['stake']:4.0%} stake, {one['share']:4.0%} of the position: {name} {one['does']}")
 
 
 def _metrics(runs: Mapping[str, Mapping[str, Any]]) -> None:

@@ -19,7 +19,7 @@ SCHEDULE = re.compile(r"([1-9]\d{0,3})(h|d|w|mo|q|y)")
 class Settings(Costs):
     """The terms of a study, whatever its agent. An agent declares its own options."""
 
-    agent: str = "exact"
+    agent: str = "pool"
     """A learner or a rule as NAME[:option=value], or yours as FILE.py:NAME. With --help, lists its options."""
     objective: Objective = "compound"
     """`compound` maximises log growth, `simple` the average return."""

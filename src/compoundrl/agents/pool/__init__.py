@@ -1,1 +1,1 @@
-"""The default agent's ladder, on which the data earns capacity. `compoundrl.agents.exact` climbs it."""
+"""The default agent: a pool of policies, each staked by what it has compounded after costs."""

@@ -1,85 +1,49 @@
-"""The trading policy: a small network, shared by all assets, that sets a no-trade band around Kelly's bet.
+"""The no-trade band: with proportional fees, a position should follow its target only at a distance."""
 
-With proportional fees the best policy leaves a holding alone inside a band, and trades to the nearer edge from
-outside it. For each asset the network gives the `value` of holding it, its `risk`, and the `hurdle` that a
-trade must clear; the band is (value ± hurdle) / risk. It starts at what theory gives, and training corrects it.
-"""
+import numpy as np
+from numpy.typing import NDArray
 
-from typing import Any, NamedTuple, TypeAlias
+from compoundrl.agents.agent import State
 
-import jax.numpy as jnp
-
-from compoundrl.core.books import Values
-
-Network: TypeAlias = dict[str, Any]
-UNITS, OUTPUTS = 12, 3
+ASCENTS = 100
 
 
-class Outlook(NamedTuple):
-    """What the policy is told about each asset at each bar; (..., assets)."""
+def hurdle(fee: NDArray, churn: NDArray) -> NDArray:
+    """Half the band's width in expected return, where that changes by about `churn` from bar to bar.
 
-    drift: Values
-    volatility: Values
-    signals: Values
-    """(..., assets, signals), in units of volatility: the next bar's forecast, then those further ahead."""
-    fee: Values
-    live: Values
-
-    @property
-    def mean(self) -> Values:
-        """The expected return to the next fill."""
-        return self.drift + self.volatility * self.signals[..., 0]
+    This is the cube-root law for small fees. The hurdle is never more than the fee itself.
+    """
+    return np.minimum(fee, np.cbrt(1.5 * fee * churn**2))
 
 
-class Scales(NamedTuple):
-    """Typical sizes in training, which make the network's inputs and outputs about 1."""
+def banded(target: NDArray, width: NDArray, state: State, name: str) -> NDArray:
+    """A series that stays put while it is within `width` of `target`, and is dragged along otherwise.
 
-    volatility: Values
-    signal: Values
-    """Of the forecast, over volatility."""
-    churn: Values
-    """Of the change from bar to bar in the gain from holding more, over volatility."""
-    aversion: Values
-    """1 for the compound objective; nearly 0 for the simple one, to which risk is nothing."""
-
-
-class Band(NamedTuple):
-    """The policy's output for each asset, in returns a bar."""
-
-    value: Values
-    hurdle: Values
-    risk: Values
+    It goes on from `state[name]`, or starts at the target. A clip of a clip is a clip, so the bars are
+    composed in pairs, fours and so on, with no loop over them.
+    """
+    low, high, step = target - width, target + width, 1
+    while step < len(target):
+        low[step:], high[step:] = (
+            np.minimum(np.maximum(ends[:-step], low[step:]), high[step:]) for ends in (low, high)
+        )
+        step *= 2
+    followed = np.clip(state.get(name, target[0]), low, high)
+    state[name] = followed[-1]
+    return followed
 
 
-def band_inputs(outlook: Outlook, scales: Scales) -> Values:
-    """The signals, volatility, and how the asset's expected return stands against the mean and the best."""
-    signals = outlook.signals / scales.signal
-    columns = [jnp.log(outlook.volatility / scales.volatility)]
-    if outlook.live.shape[-1] > 1:
-        mean = outlook.mean / (scales.volatility * scales.signal) * outlook.live
-        average = mean.sum(axis=-1, keepdims=True) / jnp.maximum(outlook.live.sum(axis=-1, keepdims=True), 1)
-        columns += [mean - average, mean - mean.max(axis=-1, keepdims=True)]
-    return jnp.concatenate([signals, jnp.stack(columns, axis=-1)], axis=-1).clip(-5, 5)
+def worth_trading(cycle: NDArray, lengths: NDArray, fee: float) -> NDArray:
+    """A known `cycle` of expected returns, each lasting so many bars, without the swings that would not pay `fee`.
 
-
-def hidden_units(network: Network, inputs: Values) -> Values:
-    """The hidden layer, one row for each asset at each bar."""
-    return jnp.tanh(inputs.reshape(-1, inputs.shape[-1]) @ network["weight"] + network["bias"])
-
-
-def corrections(network: Network, inputs: Values) -> Values:
-    """The network's corrections to theory's band, (..., assets, outputs)."""
-    direct = inputs.reshape(-1, inputs.shape[-1]) @ network["direct"] + network["offset"]
-    outputs = hidden_units(network, inputs) @ network["output"] + direct
-    return outputs.reshape(*inputs.shape[:-1], OUTPUTS)
-
-
-def band_of(outlook: Outlook, scales: Scales, corrected: Values) -> Band:
-    """The band. Theory's hurdle is the cube-root law for small fees, and never more than the fee itself."""
-    volatility = outlook.volatility
-    hurdle = jnp.minimum(outlook.fee, jnp.cbrt(1.5 * outlook.fee * (scales.churn * volatility) ** 2))
-    return Band(
-        outlook.mean + volatility * scales.signal * corrected[..., 0],
-        hurdle * jnp.exp(corrected[..., 1].clip(-3, 3)),
-        volatility**2 * scales.aversion * jnp.exp(corrected[..., 2].clip(-3, 3)),
-    )
+    Kelly's bet on the result is the best bet after fees. It is total-variation denoising, by Nesterov's ascent on
+    its dual: what one more unit, held from each step of the cycle on, is worth.
+    """
+    after = np.roll(np.arange(len(cycle)), -1)
+    before, step = np.argsort(after), 0.5 / (1 / lengths + 1 / np.roll(lengths, 1))
+    worth = ahead = np.zeros(len(cycle))
+    for count in range(ASCENTS):
+        values = cycle - (ahead - ahead[after]) / lengths
+        moved = np.clip(ahead + step * (values - values[before]), -fee, fee)
+        worth, ahead = moved, moved + count / (count + 3) * (moved - worth)
+    return cycle - (worth - worth[after]) / lengths

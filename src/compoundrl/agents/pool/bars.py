@@ -5,29 +5,16 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import NDArray
 
-CHUNK = 4096
-"""Rows, bars times assets, that are worked on at a time."""
-BLOCKS = 4
-"""The stretches into which training bars are split, so that each can be forecast from the others."""
 
-
-def chunk_bars(assets: int) -> int:
-    """The bars in a chunk."""
-    return max(CHUNK // assets, 32)
-
-
-def held_out(bars: int, assets: int) -> Iterator[tuple[int, slice]]:
-    """Chunks that cover the bars, each within one block, and that block's number."""
-    size = chunk_bars(assets)
-    for block in range(BLOCKS):
-        stop = -(-bars * (block + 1) // BLOCKS)
-        for start in range(-(-bars * block // BLOCKS), stop, size):
-            yield block, slice(start, min(start + size, stop))
+def chunks(bars: slice, assets: int, rows: int = 8192) -> Iterator[slice]:
+    """Slices that cover `bars`, each of about `rows` bars times assets."""
+    size = max(rows // assets, 32)
+    return (slice(first, min(first + size, bars.stop)) for first in range(bars.start, bars.stop, size))
 
 
 def sample(bars: int, assets: int, rows: int) -> NDArray[np.intp]:
     """Bars in order, spread at random but always alike, that make at most `rows` rows."""
-    wanted = max(rows // assets, 256)
+    wanted = max(rows // assets, 32)
     return np.arange(bars) if bars <= wanted else np.sort(np.random.default_rng(0).choice(bars, wanted, replace=False))
 
 
@@ -36,4 +23,14 @@ def over_live(values: NDArray, live: NDArray[np.bool_]) -> NDArray:
     if live.shape[1] == 1:
         return values
     shares = (live / np.maximum(live.sum(axis=1, keepdims=True), 1)).astype(values.dtype)
-    return np.einsum("ba,ba...->b...", shares, values)[:, None]
+    return (shares[:, None] @ values.reshape(*live.shape, -1)).reshape(len(live), 1, *values.shape[2:])
+
+
+def moving_average(values: NDArray, rate: float, before: NDArray | None) -> NDArray:
+    """The exponential moving average of the rows of `values`. It goes on from `before`, or starts at the first."""
+    averages = rate * values
+    for row, average in enumerate(averages):
+        before = values[row] if before is None else before
+        average += (1 - rate) * before
+        before = average
+    return averages

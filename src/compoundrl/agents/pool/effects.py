@@ -15,6 +15,8 @@ Family: TypeAlias = tuple[NDArray, Sequence[NDArray]]
 """Candidates that share one prior weight: single directions, (columns, count), and groups of column numbers."""
 
 EFFECTS, SWEEPS = 6, 4
+DEATH = 0.1
+"""The prior odds that an effect has died within the bars that are watched."""
 SIZES = np.array([0.01, 0.02, 0.04, 0.08, 0.16, 0.4, 1.0])
 """The prior on an effect's size: the deviation of its forecast over that of the noise."""
 
@@ -22,24 +24,37 @@ SIZES = np.array([0.01, 0.02, 0.04, 0.08, 0.16, 0.4, 1.0])
 def sparse_regression(
     gram: NDArray, moment: NDArray, noise: float, rows: float, families: Sequence[Family]
 ) -> tuple[NDArray, float]:
-    """The posterior mean of the weights, given XᵀX and Xᵀy, and the log odds that there is any effect."""
+    """The posterior mean of the weights, given XᵀX and Xᵀy, and the chance that there is any effect."""
+    if noise < 1e-12:
+        return np.zeros(len(gram)), 0.0
     directions, candidate, log_prior = _candidates(gram, rows, families)
-    if not len(log_prior) or noise < 1e-12:
-        return np.zeros(len(gram)), -np.inf
-    dimensions = np.bincount(candidate)[:, None]
-    spread = rows * SIZES**2 / dimensions
-    kept = spread / (1 + spread)
-    prior = log_prior[:, None] - np.log(len(SIZES)) - dimensions / 2 * np.log1p(spread)
-    effects, odds = np.zeros((EFFECTS, len(gram))), []
+    if not len(log_prior):
+        return np.zeros(len(gram)), 0.0
+    kept, prior = effect_priors(rows, np.bincount(candidate)[:, None])
+    prior = prior + log_prior[:, None]
+    effects, any_effect = np.zeros((EFFECTS, len(gram))), 0.0
     for index in list(range(EFFECTS)) * SWEEPS:
         effects[index] = 0
         scores = (moment - gram @ effects.sum(axis=0)) @ directions
         evidence = prior + kept * np.bincount(candidate, scores**2 / noise)[:, None] / 2
-        odds.append(float(np.logaddexp.reduce(evidence, axis=None)))
         # One effect is as likely as none, and each further one less so.
-        chances = np.exp(evidence - np.logaddexp(odds[-1], np.log(1 + 2 * index)))
+        chances = posterior(evidence, 1 + 2 * index)
+        any_effect = max(any_effect, float(chances.sum()))
         effects[index] = directions @ (scores * (chances * kept).sum(axis=1)[candidate])
-    return effects.sum(axis=0), odds[0]
+    return effects.sum(axis=0), any_effect
+
+
+def effect_priors(rows: float, dimensions: NDArray | int) -> tuple[NDArray, NDArray]:
+    """For each size: the share of an estimate that is kept, and the log of prior times Bayes factor at t = 0."""
+    spread = rows * SIZES**2 / dimensions
+    return spread / (1 + spread), -np.log(len(SIZES)) - dimensions / 2 * np.log1p(spread)
+
+
+def posterior(evidence: NDArray, against: float) -> NDArray:
+    """The chance of each candidate, from the log of its prior times its Bayes factor, and the prior `against` any."""
+    highest = max(float(evidence.max()), 0.0)
+    odds = np.exp(evidence - highest)
+    return odds / (odds.sum() + against * np.exp(-highest))
 
 
 def _candidates(gram: NDArray, rows: float, families: Sequence[Family]) -> tuple[NDArray, NDArray, NDArray]:
@@ -62,3 +77,14 @@ def _candidates(gram: NDArray, rows: float, families: Sequence[Family]) -> tuple
         np.repeat(np.arange(len(sizes)), sizes),
         np.log(np.array(priors) / (sum(priors) or 1)),
     )
+
+
+def still_holds(forecasts: NDArray, outcomes: NDArray) -> float:
+    """The chance that `forecasts` of the newest `outcomes`, both (bars, series), have not died at one of these bars.
+
+    A regression on years of bars is slow to notice. This sets the forecasts against zero from each bar on.
+    """
+    promised, delivered = np.vecdot(forecasts, forecasts), np.vecdot(forecasts, outcomes)
+    noise = np.square(delivered - promised).sum() / (promised.sum() + 1e-300) + 1e-300
+    evidence = np.cumsum((promised / 2 - delivered)[::-1]) / noise
+    return float(np.exp(-np.logaddexp(0, np.logaddexp.reduce(evidence) + np.log(DEATH / len(evidence)))))

@@ -46,32 +46,33 @@ class Volatility:
             np.log(np.mean(squares / np.exp(2 * prior[0, recent] * scores[:, recent])) + 1e-18) / 2,
         )
         ridge = np.append(np.full(used.sum(), RIDGE), 1e-6)
-        inverse, weights = np.linalg.inv(design.T @ design + np.diag(ridge)), start
+        gram = design.T @ design
+        inverse, weights = np.linalg.inv(gram + np.diag(ridge)), start
         for _ in range(STEPS):
-            surprise = np.minimum(squares * np.exp(-2.0 * (design @ weights.astype(np.float32)).clip(-25, 5)), 50) - 1
-            step = inverse @ (surprise.astype(np.float32) @ design / 2 - ridge * (weights - start))
+            excess = np.minimum(squares * np.exp(-2.0 * (design @ weights.astype(np.float32)).clip(-25, 5)), 50) - 1
+            step = inverse @ (excess.astype(np.float32) @ design / 2 - ridge * (weights - start))
             # Where returns are far above the forecast a full step overshoots.
-            weights = weights + step / max(1.0, float(np.quantile(abs(design[::16] @ step), 0.99)))
+            weights = weights + step / max(1.0, 3 * float(np.sqrt(step @ gram @ step / len(design))))
         prior[used] = weights[:-1]
         low, high = np.exp(np.quantile(design @ weights, [0.02, 1.0]).clip(-25, 5))
         bounds = np.array([max(low / 2, typical / 30), max(4 * high, typical)], np.float32)
         return cls(prior.astype(np.float32), np.asarray(weights[-1], np.float32), bounds)
 
-    def __call__(self, scores: NDArray[np.float32]) -> NDArray[np.float32]:
+    def __call__(self, scores: NDArray) -> NDArray:
         """The standard deviation of the next return, for standard scores of shape (..., features)."""
         flat, bent = scores.reshape(-1, scores.shape[-1]), self.weights[1] != 0
         logs = flat @ self.weights[0] + np.tanh(flat[:, bent]) @ self.weights[1, bent] + self.intercept
         return np.exp(logs.clip(*np.log(self.bounds))).reshape(scores.shape[:-1])
 
 
-def drifts(returns: NDArray, volatility: NDArray, live: NDArray[np.bool_]) -> NDArray[np.float64]:
-    """Each asset's mean return, with calm bars weighing more, shrunk towards the assets' common mean."""
-    weights = live / np.square(volatility, dtype=np.float64)
+def drifts(returns: NDArray, volatility: NDArray, weights: NDArray) -> NDArray[np.float64]:
+    """Each asset's weighted mean return, with calm bars weighing more, shrunk towards the assets' common mean."""
+    weights = weights / np.square(volatility, dtype=np.float64)
     precision = weights.sum(axis=0) + 1e-12
     means = np.einsum("ba,ba->a", weights, returns) / precision
     common = np.average(means, weights=precision)
     # The spread of true means that is left when their sampling errors are taken out (DerSimonian and Laird).
-    excess = precision @ (means - common) ** 2 - (live.any(axis=0).sum() - 1)
+    excess = precision @ (means - common) ** 2 - (weights.any(axis=0).sum() - 1)
     spread = (
         max(excess, 0) / (precision.sum() - precision @ precision / precision.sum() + 1e-12) if len(means) > 1 else 0
     )

@@ -1,6 +1,7 @@
 """Returns and volatility over calendar months, whatever the size of a bar."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -31,9 +32,10 @@ class Lookback:
     clock: NDArray[np.float64]
     """The time of every bar of `seen`, in months."""
     bars: NDArray[np.intp]
-    _volatilities: dict[float, NDArray] = field(default_factory=dict)
+    estimate: NDArray[np.float64] | None = None
+    """Of volatility, to use in place of a window's."""
 
-    @property
+    @cached_property
     def live(self) -> NDArray[np.bool_]:
         """Which assets may be held."""
         return self.seen.live[self.bars]
@@ -44,18 +46,19 @@ class Lookback:
         known = self.live & self.seen.live[first] & (self.clock[self.bars] - months >= self.clock[0])[:, None]
         return np.where(known, np.log(self.seen.close[last] / self.seen.close[first]), np.nan)
 
-    def volatility(self, months: float) -> NDArray[np.float64]:
+    def volatility(self, months: float = 12.0) -> NDArray[np.float64]:
         """A bar's root mean square return over the last `months`. Infinite if unknown, which gives no weight."""
-        if months not in self._volatilities:
-            first = np.minimum(self._ago(months), (self.bars - 1).clip(min=0))
-            rows = slice(first[0], self.bars[-1] + 1)
-            close, live = self.seen.close[rows], self.seen.live[rows]
-            squares = np.cumsum(np.diff(np.log(close), axis=0, prepend=np.log(close[:1])) ** 2 * live, axis=0)
-            counts, now, then = np.cumsum(live, axis=0, dtype=np.int32), self.bars - first[0], first - first[0]
-            found = np.sqrt((squares[now] - squares[then]) / (counts[now] - counts[then]).clip(min=1)) * self.live
-            least = CALMEST * found.sum(axis=1, keepdims=True) / (found > 0).sum(axis=1, keepdims=True).clip(min=1)
-            self._volatilities[months] = np.where(found > 0, np.maximum(found, least), np.inf)
-        return self._volatilities[months]
+        found = (self._realised(months) if self.estimate is None else self.estimate) * self.live
+        least = CALMEST * found.sum(axis=1, keepdims=True) / (found > 0).sum(axis=1, keepdims=True).clip(min=1)
+        return np.where(found > 0, np.maximum(found, least), np.inf)
+
+    def _realised(self, months: float) -> NDArray[np.float64]:
+        first = np.minimum(self._ago(months), (self.bars - 1).clip(min=0))
+        rows = slice(first[0], self.bars[-1] + 1)
+        logs, live = np.log(self.seen.close[rows]), self.seen.live[rows]
+        squares = np.cumsum(np.diff(logs, axis=0, prepend=logs[:1]) ** 2 * live, axis=0)
+        counts, now, then = np.cumsum(live, axis=0, dtype=np.int32), self.bars - first[0], first - first[0]
+        return np.sqrt((squares[now] - squares[then]) / (counts[now] - counts[then]).clip(min=1))
 
     def _ago(self, months: float) -> NDArray[np.intp]:
         """The bar nearest to so many months before each."""

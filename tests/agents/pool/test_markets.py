@@ -1,0 +1,98 @@
+"""What the default agent learns, on markets whose answer is known."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import compoundrl as crl
+from compoundrl.markets import simulate
+
+
+def from_returns(returns, freq="D"):
+    close = 100 * np.cumprod(1 + np.asarray(returns))
+    time = pd.date_range("1990-01-01", periods=len(close), freq=freq)
+    return crl.read_prices(pd.DataFrame({"open": np.r_[100, close[:-1]], "close": close}, time), trust="all")
+
+
+def test_the_study_and_the_saved_policy_take_most_of_a_hidden_trend(tmp_path):
+    market, fresh = (simulate("trend", 30_000, path=path) for path in (0, 1))
+    result = crl.study(market.prices, out=tmp_path)
+    assert market.gain_share(result.positions) > 0.85
+    assert fresh.gain_share(crl.load(tmp_path).signal(fresh.prices).positions) > 0.85
+
+
+@pytest.mark.parametrize(
+    ("kind", "volatility"), [("reversion", 0.01), ("time-of-day", 0.004), ("column", 0.05), ("interaction", 0.01)]
+)
+def test_the_forecast_gets_the_stake_where_there_is_a_signal(kind, volatility):
+    market = simulate(kind, 40_000, strength=0.12, volatility=volatility)
+    result = crl.study(market.prices, features=market.features, folds=1)
+    assert result.summary["models"] == ["forecast"]
+    assert market.gain_share(result.positions) > 0.75
+
+
+def test_the_volatility_member_bets_less_in_wild_spells():
+    market = simulate("regimes", 40_000, strength=0.12, volatility=0.05)
+    assert market.gain_share(crl.study(market.prices, members="volatility", folds=1).positions) > 0.75
+
+
+@pytest.mark.parametrize("kind", ["hedged-pair", "cointegration", "leader"])
+def test_what_holds_between_two_assets_is_found_among_unrelated_ones(kind):
+    market = simulate(kind, 12_000, strength=0.15, volatility=0.01, short=True)
+    result = crl.study(market.prices, features=market.features, short=True, folds=1)
+    assert result.summary["models"] == ["pairs"]
+    assert market.gain_share(result.positions) > 0.7
+
+
+def test_an_edge_that_dies_loses_its_stake():
+    market = simulate("dying", 30_000, strength=0.12, volatility=0.01)
+    summary = crl.study(market.prices, features=market.features).summary
+    assert summary["folds"][0]["details"]["stakes"]["forecast"] > 0.9
+    assert summary["members"]["forecast"]["stake"] < 0.2
+
+
+def test_assets_that_take_turns_are_followed_within_the_limits():
+    market = simulate("rotation", 20_000, assets=4, strength=0.12, volatility=0.01)
+    assert market.gain_share(crl.study(market.prices, folds=1).positions) > 0.75
+    limited = crl.study(market.prices, folds=1, short=True, max_leverage=1.5, max_weight=0.6)
+    weights = limited.positions.drop(columns="time").to_numpy()
+    assert weights.min() < -0.2
+    assert 0.55 < abs(weights).max() <= 0.6
+    assert 1.4 < abs(weights).sum(axis=1).max() <= 1.5 + 1e-9
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_on_noise_it_finds_no_edge_and_hardly_trades(seed):
+    returns = simulate("noise", 3000, seed, volatility=0.01).process.returns[:, 0] + 3e-4
+    summary = crl.study(from_returns(returns, "B"), folds=1).summary
+    assert summary["strategy"]["turnover"] / summary["strategy"]["years"] < 5
+    assert summary["verdict"] == "no-edge"
+
+
+def test_on_a_coin_compound_bets_kelly_and_grows_while_simple_bets_all_and_shrinks():
+    prices = from_returns(np.random.default_rng(0).permuted([[0.5] * 300 + [-0.5] * 200] * 10, axis=1).ravel())
+    compound, simple = (crl.study(prices, objective=objective, folds=1) for objective in ("compound", "simple"))
+    assert compound.positions.position.mean() == pytest.approx(0.4, abs=0.02)
+    assert compound.summary["strategy"]["log_growth"] > 25
+    assert simple.positions.position.mean() > 0.98
+    assert simple.summary["strategy"]["log_growth"] < -25
+
+
+def test_a_zigzag_is_traded_when_it_pays_its_fees_and_left_when_not():
+    prices = from_returns([0.01, 1 / 1.01 - 1] * 500)
+    cheap, dear = (crl.study(prices, short=True, fee_bps=fee, folds=1) for fee in (10, 200))
+    assert cheap.positions.position.tolist() == [-1, 1] * 250
+    assert dear.summary["strategy"]["turnover"] < 5
+    assert dear.summary["strategy"]["final_equity"] > 0.9
+
+
+@pytest.mark.parametrize("network", ["linear", "mlp", "lstm"])
+def test_the_exact_gradient_learns_to_hold_the_assets_that_a_slow_column_favours(network):
+    rng, time = np.random.default_rng(0), pd.bdate_range("2000", periods=2000)
+    column = pd.DataFrame(rng.normal(size=(2000, 6))).ewm(halflife=120).mean().to_numpy() * 18
+    close = np.cumprod(1 + 0.001 * column + rng.normal(0, 0.01, (2000, 6)), axis=0)
+    table = {"time": time.repeat(6), "symbol": list("ABCDEF") * 2000, "close": close.ravel(), "x": column.ravel()}
+    result = crl.study(pd.DataFrame(table), agent=f"exact:network={network}", features=["x"], folds=1, seeds=1)
+    relative = column[1000:] - column[1000:].mean(axis=1, keepdims=True)
+    weights = result.positions.iloc[:, 1:].to_numpy()
+    assert np.sum(weights * relative) / weights.sum() > 0.2
