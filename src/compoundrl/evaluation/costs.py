@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from compoundrl.core import books
 from compoundrl.core.account import may_borrow
@@ -26,6 +27,7 @@ class Paid:
     """The costs of trading, each as a share of equity when it was paid, for a year."""
 
     @classmethod
+    @np.errstate(all="ignore")  # equity may outgrow float64, and then the sums are undefined
     def of(cls, run: Backtest) -> Self:
         """What `run` paid."""
         account, start, years = run.account, run.costs.equity or 1.0, run.metrics["years"]
@@ -58,7 +60,7 @@ def growth_by_equity(run: Backtest) -> dict[float, float | None]:
     return {size: each.metrics["log_growth"] for size, each in runs.items()}
 
 
-def _interest(run: Backtest, stakes: np.ndarray) -> dict[str, float]:
+def _interest(run: Backtest, stakes: NDArray) -> dict[str, float]:
     positions = run.account.positions
     if not (run.costs.cash_rate or may_borrow(positions)):
         return {}
