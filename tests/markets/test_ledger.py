@@ -283,3 +283,14 @@ def test_small_changes_are_skipped_by_a_small_account_and_made_by_a_large_one():
 def test_impossible_terms_are_refused(options, cause):
     with pytest.raises(crl.InputError, match=cause):
         once(daily(close=[100, 101, 102]), 1, **options)
+
+
+def test_no_edge_comes_from_baselines_that_cannot_afford_a_lot():
+    rng = np.random.default_rng(0)
+    returns = rng.normal(0.002, 0.01, (1500, 1)) + rng.normal([0, 2e-4, 2e-4, 2e-4], 0.003, (1500, 4))
+    prices = pd.DataFrame(
+        [1, 1e5, 1e5, 1e5] * np.exp(returns.cumsum(axis=0)), pd.bdate_range("2015", periods=1500), [*"ABCD"]
+    )
+    run = crl.backtest(prices, pd.DataFrame({"A": [1.0]}, prices.index[:1]), equity=1e4, lot=1, cash_rate=0)
+    assert (run.verdict, run["p_value"] < 0.05) == ("fragile", True)
+    assert "held a baseline back" in run["sentence"]

@@ -11,6 +11,7 @@ from compoundrl.core.account import may_borrow
 from compoundrl.core.ledger.terms import KINDS
 from compoundrl.evaluation.backtest import Backtest, backtest
 
+LARGEST = 1e15
 SIZES = 0.1, 0.3, 1.0, 3.0, 10.0, 100.0
 """The multiples of the account's size at which growth is shown."""
 
@@ -55,9 +56,18 @@ def growth_by_equity(run: Backtest) -> dict[float, float | None]:
     """The log growth of the same targets in accounts of other sizes. Empty without `--equity`, and None is ruin."""
     costs, skip = run.costs, run.orders is not run.targets
     sizes = [costs.equity * multiple for multiple in SIZES] if costs.equity else []
-    possible = [size for size in sizes if max(costs.commission, costs.min_commission) < size <= 1e15]
+    possible = [size for size in sizes if max(costs.commission, costs.min_commission) < size <= LARGEST]
     runs = {size: backtest(run.prices, run.targets, replace(costs, equity=size), skip=skip) for size in possible}
     return {size: each.metrics["log_growth"] for size, each in runs.items()}
+
+
+def in_a_large_account(run: Backtest) -> Backtest | None:
+    """The same targets where no lot is too large and no order too small. None without `--equity`."""
+    if not run.costs.equity:
+        return None
+    return backtest(
+        run.prices, run.targets, replace(run.costs, equity=LARGEST, commission=0, min_commission=0, impact=0)
+    )
 
 
 def _interest(run: Backtest, stakes: NDArray) -> dict[str, float]:

@@ -7,6 +7,7 @@ from functools import partial
 from compoundrl.data.checks.corrections import without_jumps
 from compoundrl.evaluation.backtest import Backtest
 from compoundrl.evaluation.cash_rates import at_another_cash_rate
+from compoundrl.evaluation.costs import in_a_large_account
 from compoundrl.evaluation.tick_size import at_half_a_tick, tick_notes
 
 
@@ -63,6 +64,13 @@ STRESS_TESTS = {
         "when cash earns interest",
         partial(at_another_cash_rate, higher=True),
         "The result rests on cash earning 0. Give the true rates with --cash-rate.",
+        on_baselines=True,
+    ),
+    "large_account": StressTest(
+        "Account",
+        "in an account so large that lots and commissions do not matter",
+        in_a_large_account,
+        "Lots or commissions held a baseline back.",
         on_baselines=True,
     ),
 }

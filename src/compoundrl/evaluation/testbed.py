@@ -75,7 +75,8 @@ class Testbed:
         """All that there is to say of a `run`. An `objection` says why it is no evidence of an edge."""
         positions, ceiling = strategy.orders, None
         if self.history.assets > 1:
-            best = kelly_weights(strategy.price_returns, None, self.settings.limits)
+            rates = (column[self.folds[0].start :].mean(axis=0).squeeze() for column in self.history.interest)
+            best = kelly_weights(strategy.price_returns, None, self.settings.limits, *rates)
             ceiling = self.run(np.broadcast_to(best, positions.shape))
         learned = bool(self.estimated)
         settled = learned and np.allclose(strategy.targets, self._constant_positions * self.settings.kelly_fraction)

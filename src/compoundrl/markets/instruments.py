@@ -50,8 +50,8 @@ def _settled(instrument: Instrument, symbol: str, costs: Costs) -> Instrument:
     if costs.equity is None:
         require(instrument.margin <= 1, f"The margin of {symbol} is in money. Give --equity, or a share up to 1.")
         return replace(instrument, lot=0.0)
-    lots = instrument.lot, costs.lot, float(instrument.kind == "future")
-    return replace(instrument, lot=next(lot for lot in lots if lot is not None))
+    lot = min(1.0 if costs.lot is None else costs.lot, 1.0) if instrument.kind == "future" else costs.lot or 0.0
+    return instrument if instrument.lot is not None else replace(instrument, lot=lot)
 
 
 @lru_cache(4)

@@ -25,7 +25,7 @@ class Costs:
     equity: float | None = None
     """The account's size at the start. With it the books are in money and units. Default: fractions of equity."""
     lot: float | None = None
-    """The units that orders are a multiple of: 1 for whole shares. Default: any fraction, and 1 for a future."""
+    """The units that orders are a multiple of: 1 for whole shares. Default: any fraction, but whole futures."""
     commission: float = 0.0
     """Money for each order."""
     per_share_fee: float = 0.0

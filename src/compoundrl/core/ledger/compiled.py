@@ -3,6 +3,7 @@
 import inspect
 import zlib
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from typing import Any
 
@@ -37,4 +38,7 @@ def _compiled() -> Callable[..., None]:
         _ = version  # Numba's cache looks only at this file and at what this function closes over
         loop.run(market, book, log, start, is_new, skip)
 
-    return numba.njit(run, cache=True, nogil=True, **options)
+    compiled = numba.njit(run, nogil=True, **options)
+    with suppress(RuntimeError):  # there is no folder to write in, so each process compiles
+        compiled.enable_caching()
+    return compiled

@@ -50,7 +50,7 @@ def run(market: Market, book: Book, log: Log, start: int, is_new: bool, skip: bo
         decide(market, book, bar, log.targets[row], equity, skip)
         if market.timing == terms.SAME_CLOSE:
             _fill(market, book, log, bar, row)
-        log.closes[row] = equity_of(market, book)
+        log.closes[row] = max(equity_of(market, book), 0.0)
 
 
 def decide(market: Market, book: Book, bar: int, targets: NDArray, equity: float, skip: bool) -> None:
