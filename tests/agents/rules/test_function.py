@@ -65,7 +65,7 @@ def test_a_label_between_bars_is_acted_on_at_the_next():
         lambda prices: prices.close.shift(-1) > prices.close,
         lambda prices: prices.close > prices.close.mean(),
         lambda prices: prices.close > prices.close.rolling(41, center=True, min_periods=1).mean(),
-        lambda prices: (1.0 * cross(prices, 20, 100)).shift(-1).ffill(),
+        lambda prices: (1.0 * cross(prices, 30, 120)).shift(-1).ffill(),
         lambda prices: prices.close.resample("MS").last().diff() > 0,
     ],
     ids=["the next close", "the file's mean", "a centred mean", "a slow rule a bar early", "a month's last close"],
