@@ -5,7 +5,7 @@ screen  the same for one moving average on 50 symbols, of which at most one tren
 cash    both on noise, with a benchmark so poor that cash alone decides, and the correction is all that protects
 arch    our corrected p-values and findings beside arch's SPA and StepM, on the same losses
 
-There is no fee, no drift and no interest, so on noise every variant is all but as good as every baseline.
+There is no fee, no drift and no interest, so on noise every variant has the mean return of every baseline.
 """
 
 import sys

@@ -6,12 +6,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from compoundrl.evaluation.ranking import Entry, Ranking
-from compoundrl.report.figure import BLUE, INK, ORANGE
+from compoundrl.report.figure import BLUE, GRID, INK, ORANGE
 from compoundrl.report.page import Block, Chart
 from compoundrl.report.wording import clipped
 
 MOST_GRIDS = 8
-SCALE = [[0, ORANGE], [0.5, "#e4e7eb"], [1, BLUE]]
+SCALE = [[0, ORANGE], [0.5, GRID], [1, BLUE]]
 CAPTION = (
     "Log growth beyond the hardest baseline over the whole span, where 0.01 is about 1%. A ring marks the grid's best. "
     "An idea that is real also works at the neighbouring values."
