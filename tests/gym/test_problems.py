@@ -1,4 +1,5 @@
 import math
+import pickle
 import subprocess
 import sys
 from functools import cache
@@ -30,7 +31,7 @@ def growth(name, policy, episodes=1000):
 @pytest.mark.filterwarnings("error", "ignore:.*symmetric and normalized")
 @pytest.mark.parametrize("name", NAMES)
 def test_each_problem_passes_gymnasiums_checks(name):
-    check_env(gymnasium.make(f"compoundrl/{name}-v0").unwrapped)
+    check_env(pickle.loads(pickle.dumps(gymnasium.make(f"compoundrl/{name}-v0").unwrapped)))
 
 
 def test_the_problems_run_without_jax():

@@ -243,6 +243,7 @@ def test_learning_leaves_jax_in_float32():
     [
         ({"bet_fraction": 1}, "below 1"),
         ({"bet_fraction": 0}, "bet_fraction is 0"),
+        ({"bet_fraction": [0.5]}, "one bet_fraction"),
         ({"discount": 1.1}, "discount is 1.1"),
         ({"epsilon": 2}, "epsilon is 2"),
         ({"epsilon": lambda step: 1 - step / 10}, "probabilities from 0 to 1"),

@@ -65,6 +65,9 @@ class Options:
     def __post_init__(self) -> None:
         check_rule(self.rule)
         check_objective(self.objective)
+        require(
+            np.ndim(self.bet_fraction) == 0, "Give one bet_fraction. With learn_fraction=True each pair has its own."
+        )
         check_bet_and_discount(self.bet_fraction, self.discount)
         for name, least in (("steps", 1), ("runs", 1), ("seed", 0)):
             count = getattr(self, name)

@@ -21,7 +21,7 @@ from compoundrl.markets.mdp import ReturnMDP
 
 TOLERANCE = 0.1
 """A table may overestimate by this share of the true value, or of the rewards' spread if that is larger."""
-CAUSE = "The maximum over noisy values overestimates where each has had few visits."
+CAUSE = "Its values have had too few visits to settle, and the maximum over noisy values is too high."
 FARTHEST = 10_000
 """The most steps ahead that an evaluation looks."""
 

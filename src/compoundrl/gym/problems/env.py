@@ -1,6 +1,8 @@
 """A problem as a Gymnasium environment, which runs without JAX."""
 
+from collections.abc import Callable
 from copy import deepcopy
+from functools import partial
 from typing import Any
 
 import gymnasium
@@ -35,12 +37,11 @@ class ProblemEnv(gymnasium.Env):
             (self.problem.observation_space, self.problem.action_space)
         )
         self._objective, self._steps_left, space = objective, 0, self.problem.action_space
-        if isinstance(space, spaces.Discrete):
-            numbers = {number: number for number in range(space.n)}
-            self._action = lambda action: chosen(numbers, action)
-        else:
-            low, high = space.low.item(), space.high.item()
-            self._action = lambda action: Floats.clip(checked_share(action), low, high)
+        self._action: Callable[[Any], float] = (
+            partial(chosen, {number: number for number in range(space.n)})
+            if isinstance(space, spaces.Discrete)
+            else partial(_clipped, space.low.item(), space.high.item())
+        )
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[NDArray, dict]:
         super().reset(seed=seed)
@@ -112,6 +113,10 @@ class ProblemVectorEnv(Batch):
 
     def _uniforms(self) -> NDArray:
         return self.np_random.random((self.problem.draws, self.num_envs))
+
+
+def _clipped(low: float, high: float, action: Any) -> float:
+    return Floats.clip(checked_share(action), low, high)
 
 
 def _made(name: str, objective: Objective, options: dict[str, Any]) -> Problem:
