@@ -121,11 +121,12 @@ def _with_drift(path: NDArray, orders: NDArray, unordered: NDArray, interest: In
         # books.drifted over many periods, in values: as a return, a fall to 1e-17 would round to ruin.
         position = positions[since]
         values = position * (path[until] / path[since])
-        equity = books.over_assets(values) + (1 - books.over_assets(position))
+        balance = 1 - books.over_assets(position)
         if interest and has_shorts:
-            equity += _interest_beside_shorts(path, positions, since, until, interest)
+            balance += _interest_beside_shorts(path, positions, since, until, interest)
         elif interest:
-            equity += books.interest(position, np.expm1(cash[until] - cash[since]), np.expm1(debt[until] - debt[since]))
+            balance *= np.exp(np.where(balance > 0, cash[until] - cash[since], debt[until] - debt[since]))
+        equity = books.over_assets(values) + balance
         return np.divide(values, equity, out=np.zeros_like(values), where=equity > 0)
 
     anchored = np.atleast_1d(~unordered.all(axis=1))

@@ -61,7 +61,8 @@ class Tape:
         """Whether each bar's decision may hold the asset."""
         self.frozen = venue.listed[decisions] & ~venue.tradable[decisions]
         """Whether the asset has no price at the decision's fill, and so takes no order."""
-        self.extremes = [prices / venue.path[:-1] - 1 for prices in venue.extremes()] if settings.may_borrow else None
+        extremes = venue.extremes() if settings.may_borrow else None
+        self.extremes = extremes and [prices / venue.path[:-1] - 1 for prices in extremes]
         """The price returns from each decision's fill to the low and to the high before the next."""
         self.observations = _observations(history)
         self.holdings = slice(-self.assets, None) if self.assets > 1 else -1

@@ -35,13 +35,12 @@ def yearly_rates(costs: Costs, cash: Values) -> tuple[Values, Values, float]:
 
 def described(costs: Costs) -> str:
     """The three rates, in words."""
-    is_file = isinstance(costs.cash_rate, str)
-    cash, borrowing, shorting = (
-        f"{100 * rate:g}%" for rate in yearly_rates(costs, 0.0 if is_file else costs.cash_rate or 0.0)
-    )
-    if is_file:
-        cash, borrowing = "a file's rates", f"{borrowing} more" if costs.borrow_rate is None else borrowing
-    return f"{cash} a year on cash, {borrowing} on borrowed money and {shorting} on shorts"
+    rate = 0.0 if isinstance(costs.cash_rate, str) else costs.cash_rate or 0.0
+    cash, borrowing, shorting = (f"{100 * each:g}%" for each in yearly_rates(costs, rate))
+    cash += " a year"
+    if isinstance(costs.cash_rate, str):
+        cash, borrowing = "the file's rate", borrowing + " more" * (costs.borrow_rate is None)
+    return f"{cash} on cash, {borrowing} on borrowed money and {shorting} on shorts"
 
 
 def default_rate_notes(costs: Costs, knows_year: bool = True) -> list[str]:

@@ -105,8 +105,10 @@ class Venue:
             return low, high
         return np.where(late, close, low), np.where(late, close, high)
 
-    def extremes(self, first: int = 0) -> tuple[Table, Table]:
-        """The lows and highs from each fill to the next, from row `first` on."""
+    def extremes(self, first: int = 0) -> tuple[Table, Table] | None:
+        """The lows and highs from each fill to the next, from row `first` on. None if only the fills are known."""
+        if self.fills_at_close and self.prices.low is None and self.prices.high is None:
+            return None
         low, high = (self.by_period(table, self.path[-1])[first:] for table in self.bar_extremes)
         return low, high
 

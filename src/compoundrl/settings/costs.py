@@ -18,8 +18,7 @@ class Costs:
     """What trading costs, and when orders fill."""
 
     fee_bps: float | None = None
-    """Fee on each amount traded, in basis points. Half a quoted spread comes on top. Default: 5, or
-    half of the tick size or bid-ask bounce that the prices show, where that is above 10."""
+    """Basis points of each amount traded, beside half a spread. Default: 5, or half a wide tick or bid-ask bounce."""
     asset_fee_bps: Mapping[str, float] | None = None
     """Fees that differ by asset, in basis points, as --asset-fee-bps.SYMBOL 10. Default: none."""
     equity: float | None = None
@@ -35,13 +34,11 @@ class Costs:
     impact: float = 0.0
     """K of the square-root law, often 0.5 to 1: an order costs K × volatility × √(units / volume) of its value."""
     instruments: str | None = None
-    """A CSV file with a row for each symbol, and any of kind (cash, future or perpetual), multiplier, lot, fee_bps,
-    margin and borrow_rate. Default: all are shares."""
+    """A CSV file of symbol, kind, multiplier, lot, fee_bps, margin and borrow_rate. Default: all are shares."""
     fill: Fill = "next"
     """`next` fills at the next open, or the next close without opens. `same-close` is optimistic."""
     cash_rate: float | str | None = None
-    """Interest on cash, as a fraction a year (0.04 is 4%), or a CSV file of times and yearly rates. Default: 0,
-    and an edge must hold at other rates too."""
+    """Interest on cash, as a fraction a year (0.04 is 4%), or a CSV file of times and yearly rates. Default: 0."""
     borrow_rate: float | None = None
     """Cost of borrowed money, as a fraction a year. Default: the cash rate plus 0.015, or 0.05 without one."""
     short_fee: float | None = None
