@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from compoundrl.agents.tabular.planning import state_values as state_values
     from compoundrl.api.backtest import backtest as backtest
     from compoundrl.api.compare import compare as compare
+    from compoundrl.api.follow import follow as follow
     from compoundrl.api.kelly import kelly as kelly
     from compoundrl.api.reproduction import reproduce as reproduce
     from compoundrl.api.reproduction import reproduce_blog as reproduce_blog
@@ -36,6 +37,7 @@ _HOMES = {
     "ReturnMDP": "markets.mdp",
     "backtest": "api.backtest",
     "compare": "api.compare",
+    "follow": "api.follow",
     "inspect": "data.inspection",
     "kelly": "api.kelly",
     "load": "api.result",

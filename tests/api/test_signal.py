@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 
 import compoundrl as crl
@@ -105,3 +106,32 @@ def test_a_column_that_has_gone_blank_is_named():
     assert "x1 is blank after" in " ".join(result.signal(frame.assign(x1=frame.x1[:-5])).summary["notes"])
     with pytest.raises(crl.InputError, match="x1"):
         result.signal(frame.assign(x1=np.nan))
+
+
+@pytest.fixture(scope="module")
+def funds():
+    closes = simulate("noise", 400, assets=2, volatility=0.01).prices.to_frame()["close"]
+    closes = closes / closes.iloc[-1] * [470, 95]
+    return closes.set_axis(["SPY", "TLT"], axis=1).set_axis(pd.bdate_range(end="2024-01-17", periods=400))
+
+
+def test_units_and_cash_give_whole_orders_that_are_paid_for_with_sales_first(funds, tmp_path):
+    result = crl.study(funds, agent="fixed:weights=SPY=0.8,TLT=0.2", equity=20_000, lot=1, commission=1)
+    (tmp_path / "broker.csv").write_text("Symbol,Quantity\nTLT,200\nAAPL,7\nSPY,2\nCash,60\n")
+    typed = result.signal(funds, units="SPY=2,TLT=200,AAPL=7", cash=60).summary
+    assert result.signal(funds, account=tmp_path / "broker.csv").summary == typed
+    # 20,000 in all: 4,000 is 42.1 TLT, and 16,000 is 34.04 SPY.
+    assert [(symbol, one["units"]) for symbol, one in typed["orders"].items()] == [("TLT", -158), ("SPY", 32)]
+    assert sum(one["value"] + one["cost"] for one in typed["orders"].values()) <= 60
+    assert (typed["equity"], "AAPL" in typed["notes"][-1]) == (pytest.approx(20_000), True)
+    with pytest.raises(crl.InputError, match="Give --cash"):
+        result.signal(funds, units="SPY=2")
+    with pytest.raises(crl.InputError, match="one way"):
+        result.signal(funds, units="SPY=2", cash=5, equity=10)
+
+
+def test_between_the_days_of_a_schedule_only_a_new_account_trades(funds):
+    result = crl.study(funds, agent="fixed:weights=SPY=0.8,TLT=0.2", rebalance="1mo")
+    assert result.signal(funds, holding="SPY=0.5").position == {"SPY": 0.5, "TLT": 0}
+    for given in ({"holding": 0}, {"holding": "SPY=0.5", "now": True}):
+        assert result.signal(funds, **given).position == {"SPY": 0.8, "TLT": 0.2}

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Self
 import pandas as pd
 
 from compoundrl.agents import AGENTS
+from compoundrl.api.account import GivenAccount
 from compoundrl.api.migration import current_options, current_reading
 from compoundrl.api.saving import FORMAT_VERSION, POSITIONS, PRICES, REPORT, TRADES, Saved
 from compoundrl.api.signal import Signal
@@ -23,6 +24,7 @@ from compoundrl.data.reading.reader import read_prices
 from compoundrl.data.writing import csv_bytes
 from compoundrl.evaluation.familiarity import Training
 from compoundrl.evaluation.latest import Latest
+from compoundrl.evaluation.policy import Policy
 from compoundrl.evaluation.result import Study
 from compoundrl.evaluation.signal import Decisions
 from compoundrl.evaluation.strategy import Strategy
@@ -93,17 +95,31 @@ class Result:
         # In the file, a symbol that a spreadsheet would run as a formula has an apostrophe before it.
         return trades.replace({"symbol": {f"'{symbol}": symbol for symbol in self._saved.training.symbols}})
 
-    def signal(self, prices: Any, *, holding: Any = None, equity: float | None = None, **reading: Any) -> Signal:
-        """The position to take at the last bar of `prices`.
+    def signal(
+        self,
+        prices: Any,
+        *,
+        holding: Any = None,
+        equity: float | None = None,
+        units: Any = None,
+        cash: float | None = None,
+        account: Any = None,
+        lot: float | None = None,
+        now: bool = False,
+        **reading: Any,
+    ) -> Signal:
+        """The position to take at the last bar of `prices`, and for an account of known size the orders.
 
-        `holding` is the account now, as a fraction of equity or a mapping of them by symbol; without it the
-        policy's own is assumed. With `equity`, the signal holds the orders too.
+        The account is a `holding` in fractions of `equity`, or `units` and `cash`, each by symbol for several
+        assets; or a broker's export as `account`. Without any, the policy's own holding is assumed. `lot` replaces
+        the study's, and `now` trades whatever its schedule.
         """
+        given_account = GivenAccount(holding, equity, units, cash, account, lot)
         strategy, training = self._strategy, self._saved.training
         given = read_again(prices, current_reading(self.summary), strategy.settings.features, reading)
-        latest = Latest.of(given, self._prices, training, strategy.settings.features)
-        decisions = Decisions(strategy.agent, self._saved.traded, strategy.settings, training, latest)
-        signal = Signal.of(decisions, self.summary, holding, equity)
+        latest = Latest.of(given, self.prices, training, strategy.settings.features)
+        decisions = Decisions(strategy.agent, self.policy, strategy.settings, training, latest)
+        signal = Signal.of(decisions, self.summary, given_account, now)
         signal.summary["notes"] += code_notes(self.summary, strategy)
         return signal
 
@@ -139,8 +155,19 @@ class Result:
     def _strategy(self) -> Strategy:
         return self._given or saved_strategy(self.summary)
 
+    @property
+    def policy(self) -> Policy:
+        """What `signal` trades."""
+        return self._saved.traded
+
+    @property
+    def training(self) -> Training:
+        """What that was trained on, in brief."""
+        return self._saved.training
+
     @cached_property
-    def _prices(self) -> Prices | None:
+    def prices(self) -> Prices | None:
+        """Those that were studied. None for a study of format 1."""
         if self._study:
             return self._study.prices
         return prices_from(self._saved.content(PRICES)) if self._saved.has_prices else None

@@ -6,20 +6,19 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
+import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
+from compoundrl.api.account import GivenAccount
 from compoundrl.core.errors import require
 from compoundrl.data.prices import stamp
 from compoundrl.data.writing import csv_bytes
 from compoundrl.evaluation.members import members_record
-from compoundrl.evaluation.signal import Decisions, holding_of
+from compoundrl.evaluation.orders import UNCHANGED, Ticket, by_symbol, shown
+from compoundrl.evaluation.signal import Decisions
 from compoundrl.storage.folder import replace_file
 from compoundrl.storage.paths import path_of
 from compoundrl.storage.record import strict
-
-IMPLAUSIBLE = 1.5
-"""A holding of this many times the limit is more than drift explains: it is in units or percent."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -31,32 +30,34 @@ class Signal:
     _decisions: Decisions
 
     @classmethod
-    def of(cls, decisions: Decisions, study: Mapping[str, Any], holding: Any, equity: float | None) -> Self:
+    def of(cls, decisions: Decisions, study: Mapping[str, Any], account: GivenAccount, now: bool) -> Self:
         """The last of `decisions`, with the verdict from the summary of their `study`."""
-        prices = decisions.prices
-        position, held = decisions.last(None if holding is None else holding_of(holding, prices.symbols))
-        gross, limit = float(abs(held).sum()), decisions.settings.gross_limit
-        require(
-            holding is None or gross <= IMPLAUSIBLE * max(limit, 1),
-            f"--holding comes to {gross:g} times equity, and the study's limit is {limit:g}. "
-            "Give fractions of equity, not units or percentages: 0.4 is 40%.",
-        )
-
-        def shown(weights: NDArray) -> Any:
-            return weights[0] if len(weights) == 1 else dict(zip(prices.symbols, weights, strict=True))
-
+        prices, settings, symbols = decisions.prices, account.terms(decisions.settings), decisions.prices.symbols
+        ticket, notes = account.in_units(decisions.latest.quoted, settings)
+        holding = ticket.holding if ticket else account.fractions(symbols, settings.gross_limit)
+        # An account that holds nothing yet starts at once, as the study's did.
+        now = now or bool(settings.rebalance and holding is not None and not holding.any())
+        position, held = decisions.last(holding, now)
+        if settings.rebalance and not now and np.isnan(decisions.positions[-1]).all():
+            notes.append(
+                f"With --rebalance {settings.rebalance}, this is no bar to trade on. --now trades all the same."
+            )
+        if not ticket and account.equity is not None:
+            ticket = Ticket.of_weights(decisions.latest.quoted, settings, held, account.equity)
+        orders = ticket and ticket.orders(np.where(abs(position - held) > UNCHANGED, position, np.nan))
         summary = {
             "time": stamp(prices.time[-1]),
-            "position": shown(position),
-            "holding": shown(held),
+            "position": shown(position, symbols),
+            "holding": shown(held, symbols),
             "holding_assumed": holding is None,
-            "trade": shown(position - held),
-            "orders": None if equity is None else decisions.orders(position, held, equity),
-            "symbols": prices.symbols,
+            "trade": shown(position - held, symbols),
+            "equity": orders and orders.equity,
+            "orders": orders and by_symbol(orders, symbols),
+            "symbols": symbols,
             "model": decisions.policy.fit.model,
             "members": members_record(decisions.breakdown),
             **{key: study[key] for key in ("verdict", "sentence", "p_value", "optimistic")},
-            "notes": [*prices.notes, *decisions.training.oddities(prices, decisions.history.features)],
+            "notes": [*prices.notes, *decisions.training.oddities(prices, decisions.history.features), *notes],
         }
         return cls(strict(summary), decisions)
 

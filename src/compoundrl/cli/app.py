@@ -20,6 +20,7 @@ COMMANDS = {
     "study": "Train agents, backtest them out of sample, and give a verdict.",
     "compare": "Rank agents, rules, grids or symbols, allowing for luck.",
     "signal": "Give the next position from a saved study.",
+    "follow": "Keep a daily journal of a saved study, and give the next orders.",
     "backtest": "Execute a positions file after costs, and give a verdict.",
     "kelly": "Find the constant bet that compounds fastest.",
     "reproduce": "Run an experiment of the paper or the blog.",

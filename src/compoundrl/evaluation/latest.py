@@ -4,14 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
-from numpy.typing import NDArray
-
 from compoundrl.core.errors import InputError
 from compoundrl.data.checks.trading import corrected
 from compoundrl.data.overlap import Overlap
 from compoundrl.data.prices import Prices, spoken
 from compoundrl.evaluation.familiarity import Training
-from compoundrl.markets.calendars import last_known
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,8 +18,8 @@ class Latest:
     prices: Prices
     first_bar: int
     """The first that the file gave. Those before it are the study's."""
-    quotes: NDArray
-    """What a unit of each asset last cost, in an unfinished bar too."""
+    quoted: Prices
+    """`prices` with any unfinished bar, whose close is the one that orders are sized at."""
 
     @classmethod
     def of(cls, given: Prices, known: Prices | None, training: Training, features: Sequence[str]) -> Self:
@@ -30,7 +27,7 @@ class Latest:
         given = training.matched(given, known)
         prices, first = finished(given), 0
         if known is None or known.dated != given.dated:
-            return cls(training.compared(prices), first, last_known(given.traded_close)[-1])
+            return cls(training.compared(prices), first, given)
         overlap = Overlap(finished(known, noted=False), prices)
         refuse_swapped(overlap)
         if change := next(overlap.changes(features), None):
@@ -41,7 +38,7 @@ class Latest:
             whole = corrected(overlap.joined())
             whole = whole[: int(whole.stamps.searchsorted(prices.stamps[-1], "right"))]
             prices, first = whole, int(whole.stamps.searchsorted(prices.stamps[0]))
-        return cls(prices, first, last_known(given.traded_close)[-1])
+        return cls(prices, first, prices if given.finished else given)
 
 
 def finished(prices: Prices, *, noted: bool = True) -> Prices:

@@ -146,6 +146,11 @@ class Ledger:
         costs = [terms.cost_of(market, book, bar, asset, order) if order else 0.0 for asset, order in enumerate(units)]
         return Orders(units, book.prices, units * each, np.array(costs), placed, holding, equity)
 
+    def cost_at_fill(self, bar: int, asset: int, units: float) -> float:
+        """What the books charge for `units` that fill at `bar`, in money."""
+        book = self._book(Holdings.opening(0, 0 * self.market.lot), bar)._replace(prices=self.market.open[bar])
+        return float(terms.cost_of(self.market, book, bar, asset, units))
+
     def _book(self, holdings: Holdings, bar: int) -> terms.Book:
         arrays = holdings.units, holdings.waiting, holdings.targets, self.market.close[bar], holdings.units
         units, waiting, targets, prices, orders = (np.array(array, float) for array in arrays)

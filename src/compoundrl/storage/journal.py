@@ -16,7 +16,7 @@ PATIENCE = 900
 """Seconds to wait for another job on the same journal."""
 Log: TypeAlias = Literal["decisions", "refits", "fills"]
 LOGS: dict[Log, str] = {
-    "decisions": "time, symbol TEXT, position REAL, units REAL, price REAL, recorded TEXT",
+    "decisions": "time, symbol TEXT, target REAL, position REAL, recorded TEXT",
     "refits": "time, bars INTEGER",
     "fills": "time, symbol TEXT, units REAL, price REAL, cost REAL, deposit REAL",
 }
@@ -30,11 +30,15 @@ class Journal:
     path: Path
     _connection: sqlite3.Connection
 
-    def get(self, name: str) -> bytes | None:
-        """The part called `name`, if there is one."""
+    def has(self, name: str) -> bool:
+        """Whether there is a part called `name`."""
+        return self._connection.execute("SELECT 1 FROM parts WHERE name = ?", (name,)).fetchone() is not None
+
+    def get(self, name: str) -> bytes:
+        """The part called `name`."""
         found = self._connection.execute("SELECT content, sha256 FROM parts WHERE name = ?", (name,)).fetchone()
-        require(found is None or found[1] == hashlib.sha256(found[0]).hexdigest(), _damaged(self.path))
-        return found and found[0]
+        require(found and found[1] == hashlib.sha256(found[0]).hexdigest(), _damaged(self.path))
+        return found[0]
 
     def put(self, name: str, content: bytes) -> None:
         """Set the part called `name`."""
@@ -44,7 +48,7 @@ class Journal:
     def rows(self, log: Log) -> list[Row]:
         """A log, oldest first."""
         rows = self._rows(log)
-        require(self.get(log) == (_hash(rows) if rows else None), _damaged(self.path))
+        require(self.get(log) == _hash(rows) if self.has(log) else not rows, _damaged(self.path))
         return rows
 
     def append(self, log: Log, rows: Iterable[Sequence[Any]]) -> None:

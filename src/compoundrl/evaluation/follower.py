@@ -1,0 +1,76 @@
+"""A saved policy carried on bar by bar, as the study's walk would have gone on."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+from threadpoolctl import threadpool_limits
+
+from compoundrl.agents.agent import State
+from compoundrl.core import books
+from compoundrl.data.prices import Prices
+from compoundrl.evaluation.pacing import paced
+from compoundrl.evaluation.policy import Policy
+from compoundrl.evaluation.signal import Decisions
+from compoundrl.evaluation.strategy import Strategy
+from compoundrl.markets.history import History
+from compoundrl.storage.tensors import packed, unpacked
+
+
+@dataclass(eq=False)
+class Follower:
+    """All that one bar's decision leaves for the next."""
+
+    policy: Policy
+    fitted: int
+    """The bars that the policy was fitted on."""
+    state: State
+    held: NDArray
+    """What the agent's own targets held after the last fill but one."""
+    due: NDArray
+    """Its latest target that has not filled by then; NaN for none."""
+    pacing: State = field(default_factory=State)
+
+    @classmethod
+    def of(cls, decisions: Decisions) -> Self:
+        """Ready for the last bar of `decisions`, which it decides as `signal` does."""
+        return cls(decisions.policy, decisions.training.rows, decisions.earlier[1], decisions.held, decisions.held)
+
+    def memory(self) -> bytes:
+        """All but the policy, as a file."""
+        groups = {"state": self.state, "pacing": self.pacing, "own": {"held": self.held, "due": self.due}}
+        tensors = {f"{group}/{name}": value for group, part in groups.items() for name, value in part.items()}
+        return packed(tensors, fitted=self.fitted)
+
+    @classmethod
+    def restore(cls, policy: Policy, memory: bytes) -> Self:
+        """The follower that had this `memory`."""
+        tensors, header = unpacked(memory)
+        groups: dict[str, State] = {"state": {}, "pacing": {}, "own": {}}
+        for key, tensor in tensors.items():
+            group, _, name = key.partition("/")
+            groups[group][name] = tensor
+        return cls(policy, header["fitted"], groups["state"], pacing=groups["pacing"], **groups["own"])
+
+    def targets(
+        self, strategy: Strategy, history_of: Callable[[Prices], History], prices: Prices, first: int, fold: int
+    ) -> Iterator[NDArray]:
+        """Each bar's target from `first` on, NaN for no order.
+
+        A policy with no schedule of its own is fitted again after a `fold` of bars. One call for each bar makes a
+        catch-up do the very sums that a daily job does.
+        """
+        agent, settings, history = strategy.agent, strategy.settings, history_of(prices)
+        with threadpool_limits(1, "blas"):
+            for bar in range(first, len(prices)):
+                if bar - self.fitted >= (self.policy.fit.lasts or fold):
+                    self.policy = Policy.learn(agent, history_of(prices[:bar]), bar, settings, self.policy)
+                    self.fitted = bar
+                seen = history.observed(bar + 1)
+                fills = seen.filled[bar] & ~np.isnan(self.due)
+                self.held = np.where(fills, self.due, books.drift(self.held, history.returns[bar - 2]))
+                target = self.policy.decide(agent, seen, bar, self.held, settings, self.state)
+                self.due = np.where(np.isnan(target[0]) & ~fills, self.due, target[0])
+                yield paced(target, seen, bar, settings, self.pacing)[0]

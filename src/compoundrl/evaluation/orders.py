@@ -1,0 +1,71 @@
+"""From a position to the orders that an account types in."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from compoundrl.core import books
+from compoundrl.core.errors import require
+from compoundrl.data.prices import Prices
+from compoundrl.markets.ledger import Holdings, Ledger, Orders
+from compoundrl.settings.study import Settings
+
+UNCHANGED = 1e-6
+"""A trade of less than this share of equity is rounding."""
+
+
+@dataclass(frozen=True, eq=False)
+class Ticket:
+    """An account at the last close of some prices, ready to be given orders."""
+
+    ledger: Ledger
+    holdings: Holdings
+
+    @classmethod
+    def of_units(cls, prices: Prices, settings: Settings, units: NDArray, cash: float) -> Self:
+        """The account that holds these `units` and this `cash`."""
+        require(math.isfinite(cash), f"--cash is {cash}. Give the account's cash, in money.")
+        return cls(Ledger.of(prices, settings), Holdings.opening(cash, units))
+
+    @classmethod
+    def of_weights(cls, prices: Prices, settings: Settings, holding: NDArray, equity: float) -> Self:
+        """The account of this size that holds these fractions of it, to the nearest lot."""
+        require(0 < equity < math.inf, f"--equity is {equity}. Give the account's value, a positive number.")
+        ledger = Ledger.of(prices, settings)
+        each, lot = ledger.market.close[-1] * ledger.market.multiplier, ledger.market.lot
+        units = holding * equity / each
+        units = np.where(lot > 0, np.round(units / np.where(lot > 0, lot, 1)) * lot, units)
+        return cls(ledger, Holdings.opening(equity - (units * each) @ ledger.market.paid_for, units))
+
+    @property
+    def holding(self) -> NDArray:
+        """The fractions of equity held."""
+        return self.orders(np.full(len(self.holdings.units), np.nan)).holding
+
+    def orders(self, position: NDArray, skip: bool = True) -> Orders:
+        """The orders that reach `position`, with any that still wait. With `skip`, only those that pay."""
+        holdings, market = self.holdings, self.ledger.market
+        unsized = np.isnan(holdings.waiting)
+        position = np.where(np.isnan(position) & unsized, holdings.targets, position)
+        holdings = replace(holdings, waiting=np.where(unsized, 0.0, holdings.waiting))
+        if (
+            market.sized_at_fill and not np.isnan(position).all()
+        ):  # the books of fractions meet a position after its fee
+            held = self.ledger.orders(np.nan * position, holdings).holding
+            position = position * books.after_fees(np.nan_to_num(abs(position - held)), market.fee[-1])
+        return self.ledger.orders(position, holdings, skip)
+
+
+def by_symbol(orders: Orders, symbols: tuple[str, ...]) -> dict[str, dict[str, float]]:
+    """The orders as JSON, in the order in which to place them: sales first."""
+    keys = "value", "units", "price", "cost"
+    first = np.argsort(orders.units >= 0, kind="stable")
+    return {symbols[asset]: {key: float(getattr(orders, key)[asset]) for key in keys} for asset in first}
+
+
+def shown(weights: NDArray, symbols: tuple[str, ...]) -> float | dict[str, float]:
+    """One asset's value as it is; several by symbol."""
+    return weights[0] if len(symbols) == 1 else dict(zip(symbols, weights, strict=True))
