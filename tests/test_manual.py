@@ -95,7 +95,7 @@ def test_every_relative_link_resolves(page):
 @pytest.mark.parametrize(
     ("example", "printed"),
     [
-        ("trader", r"^Edge.*2025-06-25.*Order: [+-][1-9].*2025-06-26.*Order"),
+        ("trader", r"^Edge.*Order: [+-][1-9].*2025-06-26.*Order.*Fills cost"),
         ("student", r"compound +ends on.*Theorem 1"),
         ("researcher", r"^Edge.*heavy.*Signal\(time"),
     ],
