@@ -20,7 +20,7 @@ from compoundrl.data.checks.trading import corrected
 from compoundrl.data.positions import positions_frame
 from compoundrl.data.prices import Prices
 from compoundrl.data.reading.options import ReadOptions
-from compoundrl.data.reading.reader import read_prices
+from compoundrl.data.reading.reader import read_bars
 from compoundrl.data.writing import csv_bytes
 from compoundrl.evaluation.familiarity import Training
 from compoundrl.evaluation.latest import Latest
@@ -216,7 +216,7 @@ def read_again(source: Any, first: Mapping[str, Any], features: Sequence[str], r
     reading = {
         name: value for name, value in reading.items() if name not in kept or value != getattr(ReadOptions, name)
     }
-    return corrected(read_prices(source, features=features, **kept | reading))
+    return corrected(read_bars(source, 1, features=features, **kept | reading))
 
 
 def _positions(study: Study) -> pd.DataFrame:
