@@ -123,7 +123,7 @@ def _with_drift(path: NDArray, orders: NDArray, unordered: NDArray, interest: In
         values = position * (path[until] / path[since])
         balance = 1 - books.over_assets(position)
         if interest and has_shorts:
-            balance += _interest_beside_shorts(path, positions, since, until, interest)
+            balance = balance + _interest_beside_shorts(path, positions, since, until, interest)
         elif interest:
             balance *= np.exp(np.where(balance > 0, cash[until] - cash[since], debt[until] - debt[since]))
         equity = books.over_assets(values) + balance
