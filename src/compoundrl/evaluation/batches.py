@@ -41,7 +41,7 @@ class Runner:
         found = {place: Outcome.from_json(text) for place, file in enumerate(files) if file and (text := kept(file))}
         left = {place: one for place, one in enumerate(work) if place not in found}
         began, unsaved = time.monotonic(), []
-        with closing(self._finished(left)) as finished:
+        with threadpool_limits(1, "blas"), closing(self._finished(left)) as finished:
             for place, outcome in finished:
                 found[place] = outcome
                 unsaved.append(place)
@@ -58,7 +58,8 @@ class Runner:
 
     def _finished(self, left: dict[int, Work]) -> Generator[tuple[int, Outcome]]:
         for place in [place for place, (_, batch) in left.items() if batch.policies]:
-            yield place, _outcome(*left.pop(place))
+            market, batch = left.pop(place)
+            yield place, batch.outcome(market)
         if self.cluster and left:
             from compoundrl.evaluation.cluster import mapped_on_cluster
 
@@ -66,13 +67,15 @@ class Runner:
             return
         began, workers = time.monotonic(), self.workers or cores()
         for done, place in enumerate(list(left), 1):
-            yield place, _outcome(*left.pop(place))
+            market, batch = left.pop(place)
+            yield place, batch.outcome(market)
             if min(workers, len(left)) > 1 and (time.monotonic() - began) / done * len(left) > WORTH_PROCESSES:
                 yield from _on_processes(left, min(workers, len(left)))
                 return
 
 
 def _outcome(market: Market, batch: Batch) -> Outcome:
+    """On a worker."""
     with threadpool_limits(1, "blas"):  # as in a study, so that sums are made in the same order
         return batch.outcome(market)
 

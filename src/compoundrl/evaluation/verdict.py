@@ -146,10 +146,9 @@ def block_growth(run: Backtest) -> NDArray[np.float64]:
     account = run.account
     if account.ruined:
         return block_sums(np.maximum(account.log_returns, math.log(RUIN)))
-    ends = account.log_equity[block_starts(len(account.factors)) - 1]  # the first is the last block's
-    sums = np.append(ends[1:], ends[0])
-    sums[1:] -= ends[1:]
-    return sums
+    before = account.log_equity[block_starts(len(account.factors))[1:] - 1]
+    ends = np.concatenate([[0.0], before, account.log_equity[-1:]])
+    return ends[1:] - ends[:-1]
 
 
 def stressed_growth(key: str, baselines: Mapping[str, Backtest]) -> dict[str, NDArray[np.float64]]:
