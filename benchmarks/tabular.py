@@ -5,6 +5,7 @@
 PEER_PYTHON has numba installed. Both take 101 runs of 200,000 ε-greedy steps with a constant step size, on
 rewards whose logarithms are taken beforehand. With traces (Watkins's Q(λ)) they take a tenth of the steps, and
 both walk back over the latest visits. Times are CPU seconds, best of three, with compiling apart.
+Our check of each table against its policy, which the peer lacks, is off.
 """
 
 import json
@@ -64,7 +65,7 @@ def ours(tables, trace_decay):
 
     mdp = ReturnMDP(*tables, start=0)
     options = {"rule": QLearning(trace_decay), "epsilon": EPSILON, "step_size": STEP_SIZE, "runs": RUNS}
-    return lambda steps: q_learning(mdp, 1, DISCOUNT, steps=steps, **options).q
+    return lambda steps: q_learning(mdp, 1, DISCOUNT, steps=steps, validate=False, **options).q
 
 
 def peer(tables, trace_decay):

@@ -115,6 +115,8 @@ def test_a_table_that_promises_more_than_its_policy_earns_is_not_handed_over_in_
     mdp = CappedCoin(horizon=30).mdp()
     with pytest.raises(InputError, match=r"greedy policy earns -"):
         q_learning(mdp, discount=1)
+    with pytest.warns(UserWarning, match="greedy policy earns"):
+        q_learning(mdp, discount=1, step_size=0.5)
     with pytest.warns(UserWarning, match="greedy policy earns") as caught:
         learned = q_learning(mdp, discount=1, steps=50_000)
     assert f"{state_values(mdp, 1, 1, policy=learned.policy[0])[25]:.3g}" in str(caught[0].message)

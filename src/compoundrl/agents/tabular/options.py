@@ -50,7 +50,7 @@ class Options:
     steps: int = 100_000
     """Steps of each run. If they are not given, there are more where the tables would overstate their policies."""
     runs: int = 1
-    """Independent runs. A run's result does not depend on how many others there are."""
+    """Independent runs. After the same steps, a run's result does not depend on how many others there are."""
     snapshots: int | Sequence[int] = 1
     """How many evenly spaced copies of the tables to keep for learning curves, or after which steps."""
     validate: bool = True

@@ -44,11 +44,11 @@ def validated(
 ) -> Learned:
     """Tables that do not overestimate, from up to `budget` steps a run. Without a budget, the steps are the caller's.
 
-    A caller who sets the step size has chosen how much noise to keep, and other rules' tables hold no such values.
+    More steps would not cure the noise of a step size that the caller set. Other rules' tables hold no such values.
     """
     while True:
         learned = train(options)
-        if not options.validate or options.step_size or not isinstance(options.rule, QLearning | Sarsa):
+        if not options.validate or not isinstance(options.rule, QLearning | Sarsa):
             return learned
         estimated, earned, spread, error = evaluate(learned)
         excess = estimated - earned - error - TOLERANCE * np.maximum(abs(earned), spread)
@@ -58,8 +58,8 @@ def validated(
             f"After {options.steps:,} steps the table values the start at {estimated[run]:.3g}, but its greedy "
             f"policy earns {earned[run]:.3g}."
         )
-        if budget is None:
-            warnings.warn(f"{fault} {CAUSE} Give more steps.", stacklevel=3)
+        if budget is None or options.step_size:
+            warnings.warn(f"{fault} {CAUSE} Give more steps, or a step size that decays.", stacklevel=3)
             return learned
         if 10 * options.steps > budget:
             raise InputError(

@@ -21,7 +21,7 @@ def learning_curves(mdp: ReturnMDP, bet_fraction: float, seed: int, steps: int, 
     trials = _trials(mdp, bet_fraction, rng)
     # Evenly spaced snapshots alone would miss the first steps, in which the wheels are learned.
     snapshots = np.rint([*np.geomspace(1, steps, 30), *np.linspace(1, steps, 30)]).astype(int)
-    options |= {"steps": steps, "snapshots": snapshots}
+    options |= {"steps": steps, "snapshots": snapshots, "validate": False}
     for objective in get_args(Objective):
         # The paper's simple learner is paid the profit on a bet of $1, whatever f is.
         staked = bet_fraction if objective == "compound" else 1.0
