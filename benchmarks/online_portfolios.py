@@ -11,13 +11,14 @@ from pathlib import Path
 
 import numpy as np
 
+from compoundrl.api.compare import compare
 from compoundrl.core.kelly import kelly_weights
 from compoundrl.data.reading.reader import read_prices
 from compoundrl.evaluation.backtest import backtest
 from compoundrl.evaluation.baselines import buy_and_hold, uniform
-from compoundrl.evaluation.compare import ranked
+from compoundrl.evaluation.job import Job, digest
 from compoundrl.evaluation.strategy import Strategy, agent_named
-from compoundrl.evaluation.study import run_studies
+from compoundrl.evaluation.study import run_study
 from compoundrl.markets.history import History
 from compoundrl.markets.venue import Venue
 from compoundrl.settings.study import Settings
@@ -58,10 +59,9 @@ def as_published(prices):
 def as_traded(prices):
     """Final wealth over a study's out-of-sample span, with a 10 bp fee and fills at the next close."""
     names = ("exact", *RULES)
-    studies = dict(
-        zip(names, run_studies(prices, [Strategy.of({"agent": n, "fee_bps": 10}) for n in names]), strict=True)
-    )
-    ours, comparison = studies["exact"], ranked(studies)
+    jobs = {name: Job.of(prices, digest(prices), Strategy.of({"agent": name, "fee_bps": 10})) for name in names}
+    studies = {name: run_study(job) for name, job in jobs.items()}
+    ours, comparison = studies["exact"], compare(prices, names, fee_bps=10).summary
     runs = {name: study.strategy for name, study in studies.items()}
     runs |= {label: ours.baselines[name] for name, label in BASELINES.items()}
     runs |= {"Best rebalanced": ours.ceiling, "Best asset": best_asset(prices, ours.settings, ours.first_bar)}

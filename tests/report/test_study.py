@@ -13,8 +13,9 @@ import pytest
 import compoundrl as crl
 from compoundrl.agents.agent import Fit
 from compoundrl.data.prices import Prices
+from compoundrl.evaluation.job import Job, digest
 from compoundrl.evaluation.strategy import Strategy
-from compoundrl.evaluation.study import run_studies
+from compoundrl.evaluation.study import run_study
 from compoundrl.report.sections.contributions import contributions
 from compoundrl.report.sections.responses import responses
 from compoundrl.report.study import equity_figure, render, summary_html
@@ -49,9 +50,8 @@ def studied(close, agent, *, symbols=None, freq="D", columns=None, **settings):
         close=close,
         columns=columns or {},
     )
-    return run_studies(
-        prices, [Strategy.of({"agent": agent, "folds": 2, "features": tuple(columns or ())} | settings)]
-    )[0]
+    strategy = Strategy.of({"agent": agent, "folds": 2, "features": tuple(columns or ())} | settings)
+    return run_study(Job.of(prices, digest(prices), strategy))
 
 
 def holding(weights):

@@ -130,7 +130,6 @@ def compare(
     else:
         require(config or agent == Settings.agent, "With --agents, compare takes no --agent. Add it to --agents.")
     tried = candidates(agents, shared, defaults)
-    require(workers is None or 1 <= workers <= 1024, f"--workers is {workers}. Give a whole number from 1 to 1024.")
     if out is not None:
         _check(path_of(out), is_study=not each and any(one.positions is None for one in tried))
     markets, skipped = (_screen if each else _one_market)(prices, tried, reading)

@@ -9,9 +9,9 @@ from compoundrl.api.market import read_market
 from compoundrl.api.result import Result
 from compoundrl.api.saving import check_folder
 from compoundrl.data.reading.options import ReadOptions
-from compoundrl.evaluation.job import Job
+from compoundrl.evaluation.job import Job, digest
 from compoundrl.evaluation.strategy import Strategy
-from compoundrl.evaluation.study import run_studies
+from compoundrl.evaluation.study import run_study
 from compoundrl.storage.paths import path_of
 
 
@@ -43,18 +43,9 @@ def study(
         check_folder(path_of(out))
     prices, benchmark = read_market(prices, strategy.settings, reading, strategy.settings.features)
     strategy = strategy.seeing(prices.features)
-    # Until the study is safe in its folder, a full disk or Ctrl-C must not cost the training.
-    [found] = run_studies(
-        prices,
-        [strategy],
-        benchmark=benchmark,
-        progress=progress,
-        workers=workers,
-        cluster=cluster,
-        keep_fits=out is not None,
-    )
-    result = Result.of(found, ReadOptions(**reading), strategy)
+    job = Job.of(prices, digest(prices), strategy)
+    result = Result.of(run_study(job, benchmark, progress, workers, cluster), ReadOptions(**reading), strategy)
     if out is not None:
         result.save(out)
-        Job.of(prices, found.data_hash, strategy).forget_fits()
+    job.forget_fits()  # only now, so that a full disk or Ctrl-C cannot cost the training
     return result

@@ -26,6 +26,8 @@ def stop_at_once_on_ctrl_c() -> None:
         finally:
             os._exit(INTERRUPTED)
 
+    # Or the helper of any worker processes would warn that it had to tidy up after such an end.
+    os.environ.setdefault("PYTHONWARNINGS", "ignore:resource_tracker")
     if signal.getsignal(signal.SIGINT) is not signal.SIG_IGN:  # as for a shell's background job
         signal.signal(signal.SIGINT, stop)
 

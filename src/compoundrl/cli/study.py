@@ -21,7 +21,7 @@ def study(
 ) -> None:
     """Train agents, backtest them out of sample after costs, and give a verdict.
 
-    Learners: exact, q, reinforce, ppo, dqn. Rules: sma, trend, momentum, risk-parity, fixed, eg, ons, pamr.
+    Learners: pool, exact, q, reinforce, ppo, dqn. Rules: sma, trend, momentum, risk-parity, fixed, eg, ons, pamr.
 
     Args:
         out: The folder to save the study in. Default: the first file's name and -study.

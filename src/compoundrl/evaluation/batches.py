@@ -65,7 +65,7 @@ class Runner:
 
             yield from mapped_on_cluster(_outcome, left, self.cluster)
             return
-        began, workers = time.monotonic(), self.workers or cores()
+        began, workers = time.monotonic(), cores(self.workers)
         for done, place in enumerate(list(left), 1):
             market, batch = left.pop(place)
             yield place, batch.outcome(market)

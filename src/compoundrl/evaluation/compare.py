@@ -43,14 +43,13 @@ class Contest:
     def ranked(self, markets: Mapping[Market, Sequence[Candidate]], skipped: Mapping[str, str]) -> Ranking:
         """The ranking of each market's candidates. A screen may have `skipped` symbols already."""
         work = [(market, batch) for market, candidates in markets.items() for batch in _batches(candidates)]
-        share = self._fit(work)
-        entries, refused = self._entries(work, share, 1.0)
+        entries, refused = self._entries(work, self._fit(work))
         if not entries:
             symbol, reason = next(iter({**refused, **skipped}.items()))
             raise InputError(f"No symbol can be studied. {symbol}: {reason}")
         p_values = plain_p_values(entries)
         if may_pass(entries, p_values) and not all(batch.thorough for _, batch in work):
-            entries, _ = self._entries([(market, replace(batch, thorough=True)) for market, batch in work], 0.0, 1.0)
+            entries, _ = self._entries([(market, replace(batch, thorough=True)) for market, batch in work], 0.0)
         return Ranking.of(entries, p_values, {**skipped, **refused})
 
     def forget(self) -> None:
@@ -74,8 +73,8 @@ class Contest:
             work[place] = work[place][0], replace(work[place][1], policies=done.policies)
         return 0.9
 
-    def _entries(self, work: Sequence[Work], start: float, end: float) -> tuple[list[Entry], dict[str, str]]:
-        outcomes = self.runner.outcomes(work, lambda done: self.progress(start + (end - start) * done))
+    def _entries(self, work: Sequence[Work], start: float) -> tuple[list[Entry], dict[str, str]]:
+        outcomes = self.runner.outcomes(work, lambda done: self.progress(start + (1 - start) * done))
         done = list(zip(work, outcomes, strict=True))
         refused = {str(market.symbol): outcome.refusal for (market, _), outcome in done if outcome.refusal}
         entries = [

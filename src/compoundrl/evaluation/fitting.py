@@ -31,10 +31,6 @@ def fit_all(
     cluster: str | None,
 ) -> list[Fitted]:
     """Every job's policies. Those that an interrupted run finished are not fitted again."""
-    require(
-        workers is None or 1 <= workers <= 1024,
-        f"--workers is {workers}. Give a whole number from 1 to 1024.",
-    )
     kept = {task: len(task[1]) == 1 and task[0].finished_fit(*task[1]) for job in jobs for task in job.tasks}
     policies = {task: [policy] for task, policy in kept.items() if policy}
     shares = {task: float(task in policies) for task in kept}
@@ -51,7 +47,7 @@ def fit_all(
 
         finished = on_cluster(tasks, cluster)
     else:
-        finished = _on_threads(tasks, histories, advance, workers or cores())
+        finished = _on_threads(tasks, histories, advance, cores(workers))
     with closing(finished):
         for (job, bars), learned in finished:
             policies[job, bars] = learned
@@ -96,8 +92,11 @@ def _on_threads(
         threads.shutdown(cancel_futures=True)
 
 
-def cores() -> int:
-    """How many cores this process may use."""
+def cores(workers: int | None) -> int:
+    """How many cores to use: as many as `workers` says, or else all that this process may."""
+    if workers is not None:
+        require(1 <= workers <= 1024, f"--workers is {workers}. Give a whole number from 1 to 1024.")
+        return workers
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 

@@ -9,11 +9,10 @@ from numpy.typing import NDArray
 from threadpoolctl import threadpool_limits
 
 from compoundrl.agents.agent import State
-from compoundrl.data.prices import Prices
 from compoundrl.evaluation.backtest import Backtest
 from compoundrl.evaluation.benchmark import Benchmark
 from compoundrl.evaluation.fitting import Fitted, cores, fit_all
-from compoundrl.evaluation.job import Job, digest
+from compoundrl.evaluation.job import Job
 from compoundrl.evaluation.leaks import objection
 from compoundrl.evaluation.pacing import paced
 from compoundrl.evaluation.policy import Policy
@@ -23,35 +22,19 @@ from compoundrl.evaluation.testbed import Testbed
 from compoundrl.markets.history import History
 
 
-def run_studies(
-    prices: Prices,
-    strategies: Sequence[Strategy],
-    *,
+def run_study(
+    job: Job,
     benchmark: Benchmark | None = None,
     progress: Callable[[float], None] | None = None,
     workers: int | None = None,
     cluster: str | None = None,
-    keep_fits: bool = False,
-) -> list[Study]:
-    """One study for each of `strategies`, with all of their fits sharing the threads or the Dask `cluster`.
-
-    `progress` hears the share done. With `keep_fits` the finished fits stay, for the caller to forget once the
-    studies are safe.
-    """
-    data_hash = digest(prices)
-    jobs = [Job.of(prices, data_hash, strategy) for strategy in strategies]
+) -> Study:
+    """Fit on threads or on the Dask `cluster`, and judge. The fits are kept until the caller has `job` forget them."""
     # Threads go to folds. BLAS on one thread also sums in one order, whatever the machine's cores.
     with threadpool_limits(1, "blas"):
-        histories = {job.history_key: job for job in jobs}
-        built = {key: History.of(prices, job.settings, job.settings.features) for key, job in histories.items()}
-        fitted = fit_all(jobs, built, progress, workers, cluster)
-        studies = [
-            _studied(job, built[job.history_key], done, benchmark, workers)
-            for job, done in zip(jobs, fitted, strict=True)
-        ]
-    for job in () if keep_fits else jobs:
-        job.forget_fits()
-    return studies
+        history = History.of(job.prices, job.settings, job.settings.features)
+        [fitted] = fit_all([job], {job.history_key: history}, progress, workers, cluster)
+        return _studied(job, history, fitted, benchmark, workers)
 
 
 def _studied(job: Job, history: History, fitted: Fitted, benchmark: Benchmark | None, workers: int | None) -> Study:
@@ -64,7 +47,7 @@ def _studied(job: Job, history: History, fitted: Fitted, benchmark: Benchmark | 
     def growth_alone(seed: int) -> list[float]:
         return growth_by_fold(run([replace(policy, fit=policy.fit.alone(seed)) for policy in policies]), job.folds)
 
-    with ThreadPoolExecutor(workers or cores()) as threads:
+    with ThreadPoolExecutor(cores(workers)) as threads:
         seed_growth = list(threads.map(growth_alone, range(max((one.fit.seeds for one in policies), default=0))))
     traded = run(policies or [final])
     return Study(

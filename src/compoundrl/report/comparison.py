@@ -12,8 +12,9 @@ from compoundrl.evaluation.comparison import Compared
 from compoundrl.evaluation.ranking import Ranked
 from compoundrl.evaluation.verdict import chance, odds
 from compoundrl.report.heat_map import heat_maps
-from compoundrl.report.page import Block, Bullets, Callout, Folded, Section, Table, Tone, fragment, page
+from compoundrl.report.page import Block, Bullets, Callout, Folded, Section, Table, fragment, page
 from compoundrl.report.results import show_verdict, verdict_sentence
+from compoundrl.report.sections.decision import TONES
 from compoundrl.report.terminal import say, table
 from compoundrl.report.timeline import equity_chart, yardstick
 from compoundrl.report.wording import RUNS, VERDICTS, clipped, log_growth, multiple, number, percent, span
@@ -23,7 +24,6 @@ KEY = (
     "After costs. p is against the hardest baseline, corrected for picking among all that were tried (StepM). "
     "DSR, the deflated Sharpe ratio, is the confidence of beating cash alone."
 )
-TONES: dict[str, Tone] = {"edge": "good", "fragile": "warning", "no-edge": "neutral"}
 SHOWN, ON_PAGE = 15, 1000
 """Rows of the ranking that are in view, and that a page holds."""
 
