@@ -56,6 +56,7 @@ def _settled(instrument: Instrument, symbol: str, costs: Costs) -> Instrument:
 
 @lru_cache(4)
 def _rows(text: str) -> dict[str, Instrument]:
+    require(max(map(len, text.splitlines())) < 10_000, "--instruments is no small table. Give a CSV file.")
     separator = max(",;\t", key=text.partition("\n")[0].count)
     header, *lines = ([cell.strip() for cell in line] for line in csv.reader(io.StringIO(text), delimiter=separator))
     names = [name.lower().replace(" ", "_").replace("-", "_") or "symbol" for name in header]
