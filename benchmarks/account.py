@@ -15,7 +15,11 @@ import numpy as np
 import pandas as pd
 
 PEERS = Path(__file__).parents[1] / ".peers"
-SHAPES = {"1 asset by 1,000,000 bars": (1_000_000, 1), "100 assets by 5,000 bars": (5000, 100)}
+SHAPES = {
+    "1 asset by 1,000,000 minutes": (1_000_000, 1),
+    "100 assets by 5,000 days": (5000, 100, 0.01, "D"),
+    "100 assets by 5,000 minutes": (5000, 100),
+}
 COMMISSION = 1.0
 
 

@@ -64,11 +64,13 @@ def decide(market: Market, book: Book, bar: int, targets: NDArray, equity: float
     for asset in range(len(targets)):
         if not math.isnan(targets[asset]):
             book.targets[asset], book.waiting[asset], ordered = targets[asset], math.nan, True
-    for asset in range(len(targets) * ordered):
+    if not ordered:
+        return
+    for asset in range(len(targets)):
         # What the others hold is settled now, so that a rise before the fill is not taken for a wish to borrow.
         if book.waiting[asset] == 0:
             book.targets[asset] = meant_position(market, book, asset, equity)
-    if ordered and not market.sized_at_fill:
+    if not market.sized_at_fill:
         size(market, book, bar, equity)
         if leverage_of(market, book, equity) == 1:
             afford(market, book, bar, 0.0)

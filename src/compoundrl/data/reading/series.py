@@ -10,7 +10,7 @@ from compoundrl.core.errors import require
 from compoundrl.data.prices import FIELDS, Prices, spoken, stamps_of
 from compoundrl.data.reading.options import ReadOptions
 from compoundrl.data.reading.sources import bare, names_of
-from compoundrl.data.reading.tables.load import load_sheet
+from compoundrl.data.reading.tables.load import is_path, load_sheet
 from compoundrl.data.reading.tables.numbers import Numbers, is_numeric
 from compoundrl.data.reading.tables.sheet import NoRowsError
 from compoundrl.data.reading.times.clock import DAY, Stamps, are_dates, bar_length, spans
@@ -56,7 +56,10 @@ def _frame(line: Timeline) -> pd.DataFrame:
 
 def _numbers(frame: pd.DataFrame, source: Any) -> pd.DataFrame:
     numbers = frame.select_dtypes(float)
-    require(numbers.shape[1], f"{source} has no column of numbers beside its times. Give it one.")
+    require(
+        numbers.shape[1],
+        f"{source if is_path(source) else 'The table'} has no column of numbers beside its times. Give it one.",
+    )
     return numbers.sort_index(kind="stable")
 
 
