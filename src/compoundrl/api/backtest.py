@@ -9,7 +9,7 @@ import pandas as pd
 
 from compoundrl.api.config import read_config
 from compoundrl.api.market import read_market
-from compoundrl.api.saving import POSITIONS, REPORT, SUMMARY, TRADES
+from compoundrl.api.saving import POSITIONS, REPORT, SUMMARY, TRADES, read_summary
 from compoundrl.core.errors import InputError
 from compoundrl.data.folds import folds_from
 from compoundrl.data.positions import read_positions
@@ -123,22 +123,26 @@ def backtest(
         check_writable(path_of(out), (SUMMARY, TRADES, REPORT), OWNER)
     prices, yardstick = read_market(prices, settings, reading)
     orders = read_positions(positions, prices)
-    for note in filter(None, [orders.note, _other_costs(positions, settings)]):
-        prices = prices.noted(note)
-    result = BacktestResult(books.backtest(prices, orders.positions, settings), settings, yardstick, orders.in_sample)
+    run = books.backtest(prices, orders.positions, settings)
+    for note in filter(None, [orders.note, _other_costs(positions, run)]):
+        run = replace(run, prices=run.prices.noted(note))
+    result = BacktestResult(run, settings, yardstick, orders.in_sample)
     if out is not None:
         result.save(out)
     return result
 
 
-def _other_costs(positions: Any, costs: Costs) -> str:
-    """A notice, if `positions` is the file in a study's folder, and the study had other costs."""
+def _other_costs(positions: Any, run: books.Backtest) -> str:
+    """A notice, if `positions` is the file in a study's folder, and other costs have changed its result."""
     if not isinstance(positions, str | Path) or (path := path_of(positions)).name != POSITIONS:
         return ""
     try:
-        own = Costs(**split_keywords(read_config(path.parent / SUMMARY), Costs)[0])
-    except InputError:
+        summary = read_summary(path.parent / SUMMARY)
+        own, growth = Costs(**split_keywords(summary["settings"], Costs)[0]), summary["strategy"]["log_growth"]
+    except (InputError, KeyError):
         return ""
-    others = [flag(name) for name in field_names(Costs) if getattr(own, name) != getattr(costs, name)]
+    others = [flag(name) for name in field_names(Costs) if getattr(own, name) != getattr(run.costs, name)]
     notice = f"These are a study's positions, run at other costs than the study's: see {', '.join(others)}."
-    return f"{notice} For its own, give --config {path.parent}." if others else ""
+    return (
+        f"{notice} For its own, give --config {path.parent}." if others and growth != run.metrics["log_growth"] else ""
+    )
