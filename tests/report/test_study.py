@@ -320,6 +320,7 @@ def test_a_crash_of_one_bar_survives_the_thinning_of_a_long_file():
     report = render(studied(close, holding(1.0), freq="min"))
     equity, drawdown = line(report, "What 1 became"), line(report, "Drawdown")
     assert len(equity) <= 20_000
+    assert "only the highs and lows" in report
     assert [equity.min(), drawdown.min()] == pytest.approx([0.4, -0.6], abs=0.01)
     assert drawdown.idxmin() == pd.Timestamp("2000-01-01") + pd.Timedelta(minutes=150_001)
     assert len(report.encode()) < 6e6

@@ -74,6 +74,11 @@ class TimeChart:
     events: Sequence[tuple[int, str]] = ()
     """Places in `time` to mark in red, each with a few words."""
 
+    @property
+    def most_bars(self) -> int:
+        """How many bars the chart can carry."""
+        return min(MOST_BARS, MOST_VALUES // len(self.lines))
+
     def figure(self) -> Figure:
         """As an ordinary Plotly figure."""
         times, traces = self._thinned()
@@ -89,7 +94,7 @@ class TimeChart:
 
     def _thinned(self) -> tuple[NDArray, list[dict[str, Any]]]:
         values = [np.asarray(line.values, float) for line in self.lines]
-        bars = bars_to_draw(values, min(MOST_BARS, MOST_VALUES // len(values)))
+        bars = bars_to_draw(values, self.most_bars)
         traces = [self._trace(line, values[rank][bars], rank) for rank, line in enumerate(self.lines)]
         return stamps_of(self.time)[bars], traces if self.stacked else traces[::-1]
 
