@@ -80,9 +80,7 @@ def oddly_named():
     rng = np.random.default_rng(1)
     columns = {name: rng.normal(size=(600, 3)) for name in (SCRIPT, FORMULA)}
     curves = {"loss": [3.0, 2.0, math.nan], "training_growth": [0.0, 1e-4], "validation_growth": [0.0, -1e-4]}
-    fit = Fit(
-        SCRIPT, {"seeds/w": np.zeros(2)}, curves, ["The network is dead."], {"rungs": {"linear": {"evidence": 3.21}}}
-    )
+    fit = Fit(SCRIPT, {"seeds/w": np.zeros(2)}, curves, ["The network is dead."])
     agent = Rule(lambda seen: np.tanh(seen.features.own @ [1, 0.6]) / 3, fit)
     return studied(walk(assets=3), agent, symbols=(SCRIPT, FORMULA, "NA"), columns=columns, short=True, borrow_rate=0)
 
@@ -110,7 +108,6 @@ def test_the_report_draws_offline_with_the_decision_on_the_first_screen_and_name
 
 def test_training_trouble_and_the_ceiling_are_named(oddly_named):
     text = text_of(render(oddly_named))
-    assert f"Chosen Linear Fold 1 {SCRIPT} 3.2" in text
     for words in ("In every fit: The network is dead.", "Log growth a bar", "Each seed alone", "Nobody could"):
         assert words in text
 
@@ -295,14 +292,20 @@ def test_an_account_sees_what_it_paid_and_its_growth_at_other_fees_and_sizes(tmp
     assert by_size["y"] == pytest.approx([-6 / size - 0.001 for size in by_size["x"]], rel=0.01)
 
 
-def test_the_target_position_is_what_signal_gives(tmp_path):
+@pytest.mark.parametrize("options", [{"agent": "eg", "rebalance": "1mo"}, {"target_volatility": 0.05}])
+def test_the_target_position_and_its_members_are_what_signal_gives(tmp_path, options):
     prices = pd.DataFrame(walk(700, 3), pd.date_range("2020-01-01", periods=700), ["A", "B", "C"])
-    signal = crl.study(prices, agent="eg", out=tmp_path, trust="all").signal(prices)
-    text = text_of((tmp_path / "report.html").read_text(encoding="utf-8"))
-    shown = re.search(r"Target position, (\S+) (.*?) Decided", text)
+    prices *= np.exp(0.002 * np.arange(700))[:, None]
+    signal = crl.study(prices, out=tmp_path, **options).signal(prices)
+    report = (tmp_path / "report.html").read_text(encoding="utf-8")
+    shown = re.search(r"Target position, (\S+) (.*?) Decided", text_of(report))
     assert pd.Timestamp(shown[1]) == signal.time
-    weights = {name: float(share) / 100 for name, share in re.findall(r"(\w) (\S+)%", shown[2])}
+    weights = {name: float(share) / 100 for name, share in re.findall(r"\b(\w) (\S+)%", shown[2])}
     assert weights == pytest.approx(signal.position, abs=0.00051)
+    for name, member in (signal.summary["members"] or {}).items():
+        stake, share, *_ = rows_of(report, "Why it holds")[name.capitalize()] / 100
+        drawn = line(report, "Each member", name.capitalize())[signal.time]
+        assert [stake, drawn, share] == pytest.approx([member["stake"]] * 2 + [member["share"]], abs=0.00051)
 
 
 @pytest.mark.parametrize("bars", [2, 3, 40])

@@ -63,11 +63,12 @@ class Result:
                 return page().encode()
             if name == REPORT:
                 latest = Latest.of(study.prices, None, training, study.settings.features)
-                return render(study, Decisions(strategy.agent, study.final, study.settings, training, latest)).encode()
+                decisions = Decisions(strategy.agent, study.final, study.settings, training, latest, study.history)
+                return render(study, decisions).encode()
             return csv_bytes(trades_frame(study.strategy) if name == TRADES else _positions(study))
 
         summary = {**study.summary, "reading": strict(reading.chosen()), "format_version": FORMAT_VERSION}
-        training = Training.of(study.prices, study.features)
+        training = Training.of(study.prices, study.history.features)
         return cls(Saved(summary, training, study.final, content), strategy, study)
 
     @property

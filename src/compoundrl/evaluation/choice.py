@@ -91,7 +91,7 @@ class Choice:
             data_hash=market.data_hash,
             options=strategy.options,
             code=strategy.code,
-            features=history.features,
+            history=history,
             policies=[replace(one, constant=constant) for one, constant in zip(traded, constants, strict=True)],
             final=final,
             breakdown=final.explain(strategy.agent, history.observed(len(history)), strategy.settings, {}),

@@ -13,6 +13,7 @@ from compoundrl.evaluation.judgement import Judgement
 from compoundrl.evaluation.members import members_record, stakes_record
 from compoundrl.evaluation.policy import Policy
 from compoundrl.evaluation.user_code import Code
+from compoundrl.markets.history import History
 
 LIBRARIES = ("compoundrl", "jax", "equinox", "optax", "numpy", "pandas")
 
@@ -26,7 +27,7 @@ class Study(Judgement):
     """Those of `settings` and the agent's own."""
     code: Code | None
     """Of a user's agent."""
-    features: Features
+    history: History
     """Of every bar, in and out of sample."""
     policies: list[Policy]
     """What traded in each fold."""
@@ -60,7 +61,7 @@ class Study(Judgement):
             "policy": _described(self.final),
             "members": members_record(self.breakdown),
             "stakes": stakes_record(self.breakdown, time),
-            "data": data_record(self, self.data_hash, self.features),
+            "data": data_record(self, self.data_hash, self.history.features),
             "settings": self.options,
             "code": self.code and asdict(self.code),
             "versions": versions(),

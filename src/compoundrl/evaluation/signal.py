@@ -32,6 +32,8 @@ class Decisions:
     settings: Settings
     training: Training
     latest: Latest
+    studied: History | None = None
+    """The history of these very prices, where a study has just built it."""
 
     def __post_init__(self) -> None:
         require(
@@ -48,6 +50,8 @@ class Decisions:
     @cached_property
     def history(self) -> History:
         """The prices as the policy was trained to see them."""
+        if self.studied is not None and len(self.studied) == len(self.prices):  # not so after an unfinished bar
+            return self.studied
         return History.of(self.prices, self.settings, self.settings.features, self.training.features)
 
     @cached_property

@@ -55,7 +55,7 @@ def _studied(job: Job, history: History, fitted: Fitted, benchmark: Benchmark | 
         data_hash=job.data_hash,
         options=job.strategy.options,
         code=job.strategy.code,
-        features=history.features,
+        history=history,
         policies=policies or [replace(final, constant=constant) for constant in bed.constants],
         final=final,
         breakdown=final.explain(job.strategy.agent, history.observed(len(history)), job.settings, State()),

@@ -5,30 +5,16 @@ from pathlib import Path
 from typing import Any
 
 from compoundrl.report.terminal import say, table
-from compoundrl.report.wording import VERDICTS, amount, number
+from compoundrl.report.wording import ORDER_HEADER, VERDICTS, day_or_time, number, order_rows
 
 
 def show_follow(summary: Mapping[str, Any], orders: Path, page: Path) -> None:
     """The account, its next orders and its status."""
     account = "Real account" if summary["account"] == "real" else "Paper account"
-    time = str(summary["time"]).removesuffix("T00:00:00")
-    say(
-        f"{account} at the close of {time}: {number(summary['equity'])}, of which cash {number(summary['cash'])}",
-        "bold",
-    )
-    rows = [
-        [
-            symbol,
-            "buy" if one["units"] > 0 else "sell",
-            amount(abs(one["units"])),
-            amount(one["price"]),
-            number(abs(one["value"])),
-        ]
-        for symbol, one in summary["orders"].items()
-        if one["units"]
-    ]
-    if rows:
-        table(["Next orders", "Side", "Units", "Last price", "Value"], rows)
+    equity = f"{number(summary['equity'])}, of which cash {number(summary['cash'])}"
+    say(f"{account} at the close of {day_or_time(summary['time'])}: {equity}", "bold")
+    if rows := order_rows(summary["orders"]):
+        table(["Next orders", *ORDER_HEADER[1:]], rows)
     else:
         say("No orders. Keep what is held.")
     say(summary["status"]["sentence"], "bold red" if summary["status"]["name"] == "behind" else "")

@@ -1,7 +1,7 @@
 """A journal's page: the next orders, the holdings, and whether live results agree with the backtest."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,12 +16,16 @@ from compoundrl.report.page import Block, Bullets, Callout, Folded, Section, Tab
 from compoundrl.report.timechart import MONEY, PERCENT, Line, TimeChart
 from compoundrl.report.wording import (
     LONGEST_NOTE,
+    ORDER_HEADER,
     UNDEFINED,
     VERDICTS,
     amount,
     clipped,
+    day_or_time,
     number,
+    order_rows,
     percent,
+    side,
     subject,
 )
 
@@ -54,7 +58,7 @@ def render(journal: JournalPage) -> str:
     summary = journal.summary
     notes = [clipped(note, LONGEST_NOTE) for note in summary["notes"][:LATEST]]
     sections = [
-        Section("", [_status(summary), *_orders(summary, journal.time[-1]), *[Bullets(notes, "Notes")] * bool(notes)]),
+        Section("", [_status(summary), *_orders(summary), *[Bullets(notes, "Notes")] * bool(notes)]),
         Section("How is it going?", [_headlines(journal), *_charts(journal)]),
         Section("What does it hold?", [*_holdings(summary), *_fills(journal.fills), *_refits(summary)]),
     ]
@@ -72,25 +76,15 @@ def _status(summary: Mapping[str, Any]) -> Callout:
     return Callout(label, text, tone)
 
 
-def _orders(summary: Mapping[str, Any], time: pd.Timestamp | int) -> list[Block]:
-    title = f"Orders for the next fill, decided at the close of {spoken(time)}"
-    orders = sorted((one["value"], symbol, one) for symbol, one in summary["orders"].items() if one["units"])
-    rows = [
-        [clipped(symbol), _side(one["units"]), amount(abs(one["units"])), amount(one["price"]), number(abs(value))]
-        for value, symbol, one in orders
-    ]
-    if not rows:
-        return [Bullets(["None. Keep what is held."], title)]
-    return _folding(["Asset", "Side", "Units", "Last price", "Value"], rows, title)
+def _orders(summary: Mapping[str, Any]) -> list[Block]:
+    title = f"Orders for the next fill, decided at the close of {day_or_time(summary['time'])}"
+    rows = order_rows(summary["orders"])
+    return _folding(ORDER_HEADER, rows, title) if rows else [Bullets(["None. Keep what is held."], title)]
 
 
-def _folding(header: list[str], rows: list[list[str]], title: str = "") -> list[Block]:
+def _folding(header: Sequence[str], rows: list[list[str]], title: str = "") -> list[Block]:
     rest = Folded(f"{len(rows) - OPEN_ROWS:,} more", [Table(header, rows[OPEN_ROWS:])])
     return [Table(header, rows[:OPEN_ROWS], title), *[rest] * (len(rows) > OPEN_ROWS)]
-
-
-def _side(units: float) -> str:
-    return "buy" if units > 0 else "sell"
 
 
 def _headlines(journal: JournalPage) -> Tiles:
@@ -160,7 +154,7 @@ def _fills(fills: pd.DataFrame) -> list[Block]:
         [
             spoken(one.time),
             clipped(one.symbol),
-            _side(one.units),
+            side(one.units),
             amount(abs(one.units)),
             amount(one.price),
             number(one.cost),
@@ -173,6 +167,6 @@ def _fills(fills: pd.DataFrame) -> list[Block]:
 
 
 def _refits(summary: Mapping[str, Any]) -> list[Block]:
-    times = [str(time).removesuffix("T00:00:00") for time in summary["refits"][-LATEST:]]
+    times = [day_or_time(time) for time in summary["refits"][-LATEST:]]
     refits = f"The policy was fitted again on: {', '.join(times)}." if times else "The policy is still the study's."
     return [Folded("The study behind it", [summary["sentence"], refits])]

@@ -30,6 +30,8 @@ class Table:
     caption: str = ""
     highlight: int | None = None
     """The row to stress."""
+    worded: bool = False
+    """Whether the last column holds words, which may wrap."""
     muted: Container[int] = ()
     """Rows that are there for comparison."""
     shades: Sequence[Sequence[float]] = ()

@@ -12,6 +12,7 @@ from compoundrl.report.wording import (
     UNDEFINED,
     amount,
     change,
+    day_or_time,
     findings,
     first_of,
     log_growth,
@@ -55,7 +56,7 @@ def show_backtest(summary: Mapping[str, Any], folder: Path | None) -> None:
 
 def show_signal(summary: Mapping[str, Any]) -> None:
     """The position to take, and the verdict that it rests on."""
-    say(f"Decided at the close of {summary['time']}, for the next fill, as shares of equity:", "bold")
+    say(f"Decided at the close of {day_or_time(summary['time'])}, for the next fill, as shares of equity:", "bold")
     orders, rows = summary["orders"], []
     for symbol in summary["symbols"]:
         weights = [

@@ -7,7 +7,7 @@ from compoundrl.evaluation.judgement import Judgement
 from compoundrl.evaluation.result import Study
 from compoundrl.evaluation.signal import Decisions
 from compoundrl.report.figure import prepared
-from compoundrl.report.page import Section, fragment, page
+from compoundrl.report.page import Folded, Section, fragment, page
 from compoundrl.report.sections import (
     assumptions,
     calendar,
@@ -18,6 +18,7 @@ from compoundrl.report.sections import (
     folds,
     holdings,
     losses,
+    members,
     orders,
     outcome,
     responses,
@@ -41,7 +42,7 @@ def render(judged: Judgement, decisions: Decisions | None = None) -> str:
     kind, trader = "Backtest", "Your positions"
     if isinstance(judged, Study):
         sure += folds.blocks(judged)
-        held += [*training.blocks(judged), *responses.blocks(judged)]
+        held += [*members.blocks(judged), *training.blocks(judged), *responses.blocks(judged)]
         paid += assumptions.record(judged)
         kind, trader = "Study", f"Agent {clipped(judged.settings.agent)}"
     sections = [
@@ -49,7 +50,7 @@ def render(judged: Judgement, decisions: Decisions | None = None) -> str:
         Section("Did it work?", [*outcome.blocks(judged), *calendar.blocks(judged)]),
         Section("How sure is that?", sure),
         Section("What could I lose?", [*losses.blocks(judged), *risk.rolling(judged), *risk.correlations(judged)]),
-        Section("What did it hold?", held),
+        Section("What did it hold?", sorted(held, key=lambda block: isinstance(block, Folded))),
         Section("What did it cost?", paid),
     ]
     when = f"{'out of sample ' * judged.learned}from {span(judged.prices, judged.first_bar)}"

@@ -24,6 +24,7 @@ RUNS = {
     "ceiling": "Hindsight ceiling",
 }
 OPTIMISTIC = "No trader can get these fills."
+ORDER_HEADER = ("Asset", "Side", "Units", "Last price", "Value")
 LONGEST_NOTE = 1000
 SAVED = "the saved policy"
 VERDICTS = {"edge": "Edge", "fragile": "Fragile", "no-edge": "No edge"}
@@ -126,6 +127,27 @@ def largest_shares(names: Sequence[str], shares: NDArray, most: int) -> list[tup
     named, others = np.split(order, [most if len(order) <= most else most - 1])
     rows = [(clipped(names[one]), float(shares[one])) for one in sorted(named, key=lambda one: -shares[one])]
     return rows + [(counted(len(others), "other"), float(shares[others].sum()))] * bool(len(others))
+
+
+def order_rows(orders: Mapping[str, Mapping[str, float]]) -> list[list[str]]:
+    """Under `ORDER_HEADER`, each order that is for anything, sales first."""
+    rows = [
+        (one["value"], clipped(symbol), one["units"], one["price"]) for symbol, one in orders.items() if one["units"]
+    ]
+    return [
+        [symbol, side(units), amount(abs(units)), amount(price), number(abs(value))]
+        for value, symbol, units, price in sorted(rows)
+    ]
+
+
+def side(units: float) -> str:
+    """Of a trade in so many signed units."""
+    return "buy" if units > 0 else "sell"
+
+
+def day_or_time(stamp: str | int) -> str:
+    """A summary's time, without the midnight of a daily bar."""
+    return f"row {stamp}" if isinstance(stamp, int) else stamp.removesuffix("T00:00:00")
 
 
 def findings(summary: Mapping[str, Any]) -> list[str]:

@@ -30,4 +30,13 @@ def _table(study: Study, growth: Mapping[str, list[float]]) -> Table:
             row.append(change_range(min(alone), max(alone)))
         rows.append([*row, clipped(policy.fit.model), span(study.prices, bars.start, bars.stop - 1)])
     seeds = ["Each seed alone"] if study.seed_growth else []
-    return Table(["Fold", *(RUNS[name] for name in growth), *seeds, "What traded", "Bars"], rows)
+    return Table(
+        [
+            "Fold",
+            *(RUNS[name] for name in growth),
+            *seeds,
+            "Largest stake" if study.breakdown else "What traded",
+            "Bars",
+        ],
+        rows,
+    )

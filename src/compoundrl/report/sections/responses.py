@@ -66,8 +66,8 @@ def responses(study: Study) -> list[Response]:
     moves = (held - held.groupby(folds).transform("mean")).to_numpy()[priced]
     if moves.std() < STILL:
         return []
-    features, level = study.features[bars][priced], study.positions[rows][priced].mean()
-    names, built_in = study.features.names, study.features.built_in.shape[-1]
+    features, level = study.history.features[bars][priced], study.positions[rows][priced].mean()
+    names, built_in = study.history.features.names, study.history.features.built_in.shape[-1]
     found = [
         _response(name, _meaning(name) if index < built_in else "", features[:, index], moves, level)
         for index, name in enumerate(names)

@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 
 from compoundrl.agents.agent import Fit
+from compoundrl.data.prices import counted
 from compoundrl.evaluation.result import Study
 from compoundrl.report.figure import COLOURS
-from compoundrl.report.page import Block, Bullets, Chart, Columns, Folded, Table
+from compoundrl.report.page import Block, Bullets, Chart, Columns, Folded
 from compoundrl.report.thinning import bars_to_draw
-from compoundrl.report.wording import SAVED, clipped, findings, first_of, number, percent
+from compoundrl.report.wording import SAVED, clipped, findings, first_of, percent
 
 MOST_FOLDS, MOST_CHARTS, MOST_FINDINGS = 5, 12, 20
 TITLES = {
@@ -25,38 +26,25 @@ TITLES = {
 def blocks(study: Study) -> list[Block]:
     """What went wrong in words, and the training curves."""
     fits = {f"fold {number}": policy.fit for number, policy in enumerate(study.policies, 1)}
-    final = study.final
-    scaled = f", at {percent(final.scale)} of its learned bet" if final.scale != 1 else ""
-    found: list[Block] = [
-        f"The saved policy, which the signal command trades, is “{clipped(final.fit.model)}”{scaled}. "
-        "It came from the same procedure on all of the bars, so no figure here tests that very policy."
+    warnings = first_of(findings(study.summary), MOST_FINDINGS)
+    charts = _charts({SAVED: study.final.fit} | dict(list(fits.items())[-MOST_FOLDS:]))
+    return [
+        *[_saved_policy(study)] * study.learned,
+        *[Bullets(warnings, "Warnings from training")] * bool(warnings),
+        *[Folded("Training curves", [Columns(charts)])] * bool(charts),
     ]
-    if any(fit.details.get("rungs") for fit in fits.values()):
-        found.append(Folded("Model selection", [_ladder(fits | {SAVED: final.fit})]))
-    if warnings := findings(study.summary):
-        found.append(Bullets(first_of(warnings, MOST_FINDINGS), "Warnings from training"))
-    if charts := _charts({SAVED: final.fit} | dict(list(fits.items())[-MOST_FOLDS:])):
-        found.append(Folded("Training curves", [Columns(charts)]))
-    return found
 
 
-def _ladder(fits: Mapping[str, Fit]) -> Table:
-    """Why the default agent chose each model."""
-    tried = {place: fit.details.get("rungs", {}) for place, fit in fits.items()}
-    names = list(dict.fromkeys(name for rungs in tried.values() for name in rungs))
-    rows = [
-        [
-            place.capitalize(),
-            fits[place].model,
-            *(number(rungs.get(name, {}).get("evidence"), ",.1f") for name in names),
-        ]
-        for place, rungs in tried.items()
-    ]
-    caption = (
-        "The evidence for each model's forecast in the training bars, in standard errors. A model replaces "
-        "the constant position only with strong evidence, and if trading on it also pays after costs."
+def _saved_policy(study: Study) -> str:
+    fit, scale = study.final.fit, study.final.scale
+    scaled = f" It trades {percent(scale)} of its learned bet." * (scale != 1)
+    if fit.lasts:
+        due = counted(fit.lasts, "bar")
+        return f"The saved policy goes on from the one that was judged. Its next refit is due in {due}.{scaled}"
+    return (
+        f"The saved policy, which gives the target position, is “{clipped(fit.model)}”. It came from the same "
+        f"procedure on all of the bars, so no figure here tests that very policy.{scaled}"
     )
-    return Table(["", "Chosen", *(name.capitalize() for name in names)], rows, "Why these models", caption)
 
 
 def _charts(fits: Mapping[str, Fit]) -> list[Block]:

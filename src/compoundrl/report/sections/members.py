@@ -1,0 +1,38 @@
+"""Why a pool holds what it holds: its members, and each one's stake."""
+
+import numpy as np
+
+from compoundrl.evaluation.members import members_record
+from compoundrl.evaluation.result import Study
+from compoundrl.report.figure import COLOURS
+from compoundrl.report.page import Block, Table
+from compoundrl.report.timechart import PERCENT, Line, TimeChart
+from compoundrl.report.wording import change, clipped, percent
+
+
+def blocks(study: Study) -> list[Block]:
+    """The members as they stand at the last bar, and their stakes over the span that was judged."""
+    pool, members = study.breakdown, members_record(study.breakdown)
+    if not pool or not members or len(members) == 1:
+        return []
+    rows = [
+        [
+            name.capitalize(),
+            percent(one["stake"]),
+            percent(one["share"]),
+            change(one["growth"]),
+            clipped(one["does"], 200),
+        ]
+        for name, one in sorted(members.items(), key=lambda named: -named[1]["stake"])
+    ]
+    caption = (
+        "The agent is a pool of policies. Each member has traded on paper since the file's start, after costs and on "
+        "bars that it had not learned from. Its stake, its share of the account, grows with what it has compounded."
+    )
+    header = ["Member", "Stake", "Share of the target position", "Growth a year on paper", "What it does"]
+    table = Table(header, rows, "Why it holds the target position", caption, worded=True)
+    # A stake holds from one review to the next, so the chart starts with the last review before the span.
+    first = max(int(pool.bars.searchsorted(study.first_bar, "right")) - 1, 0)
+    time = study.prices.time[np.maximum(pool.bars[first:], study.first_bar)]
+    lines = [Line(name.capitalize(), pool.stakes[first:, place], COLOURS[place]) for place, name in enumerate(members)]
+    return [table, TimeChart(time, lines, "Each member's stake over time", scale=PERCENT, steps=True, stacked=True)]
