@@ -168,11 +168,6 @@ CURRENCIES = r"""(?:US|AU|CA|HK|NZ|NT|MX|[ACRS])?\p{Sc} USDT? EUR GB[PXp] JPY CH
     BRL MXN PLN CZK HUF SEK NOK DKK RUB TRY TL ZAR KRW SGD Rs\.? kr\.? Fr\.? zł Kč Ft руб\.? 元 円"""
 POWERS = {"": 0, "%": -2, "k": 3, "m": 6, "mn": 6, "mio": 6, "mln": 6, "b": 9, "bn": 9, "md": 9, "mrd": 9}
 POWERS |= {"t": 12, "万": 4, "萬": 4, "亿": 8, "億": 8}
-ENCODINGS = (
-    *("cp1252", "cp1250", "cp1251", "cp1254", "mac_roman", "gb18030", "big5", "cp932", "cp949"),
-    *("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
-)
-"""What spreadsheets write."""
 
 
 def folded(text: str) -> str:

@@ -89,7 +89,7 @@ def test_an_encoding_is_detected_or_asked_for(read, encoding, header, days):
         found = read(data).close.tolist()
     except InputError as refusal:
         found = "--encoding" in str(refusal)
-    assert found in (True, frame[["close"]].to_numpy().tolist())
+    assert found == frame[["close"]].to_numpy().tolist() or (encoding == "mac_roman" and found is True)
 
 
 def test_a_sign_that_is_no_currency_is_refused_with_the_option(read, refusal):

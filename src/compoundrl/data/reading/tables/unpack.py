@@ -6,6 +6,7 @@ import io
 import lzma
 import mmap
 import os
+import re
 import sys
 import zipfile
 import zlib
@@ -17,7 +18,6 @@ import pyarrow as pa
 
 from compoundrl.core.errors import InputError, require
 from compoundrl.data.reading.tables.sheet import MOST_BYTES, listed
-from compoundrl.data.reading.vocabulary import ENCODINGS
 from compoundrl.storage.paths import path_of
 
 Bytes: TypeAlias = bytes | mmap.mmap
@@ -91,7 +91,9 @@ def as_utf8(data: Bytes, name: str, encoding: str | None) -> Bytes:
         return data  # ASCII is UTF-8 already, and copying it would take a third as long as parsing it.
     import chardet
 
-    encoding = encoding or chardet.detect(data[:], max_bytes=len(data), include_encodings=ENCODINGS)["encoding"]
+    # Numbers are the same in every encoding, and would drown the few letters that tell which it is.
+    words, modern = re.sub(rb'[-+\d\s.,;:/"TZ]{4,}', b" ", data), chardet.EncodingEra.MODERN_WEB
+    encoding = encoding or chardet.detect(words, encoding_era=modern, max_bytes=len(data))["encoding"]
     try:
         return drained(io.TextIOWrapper(pa.BufferReader(data), encoding or "utf-8", "replace", newline=""), name)
     except (LookupError, UnicodeError) as error:
