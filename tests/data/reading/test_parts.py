@@ -98,3 +98,8 @@ def test_a_file_of_one_days_times_takes_its_date_from_its_name(write):
 def test_a_missing_year_parts_numbered_files_but_not_dated_ones(files, years):
     assert read_prices(files(("stock_1", "stock_2"), years[::2])).symbols == ("stock_1", "stock_2")
     assert read_prices(files(("Z_2020", "Z_2022"), years[::2])).symbols == ("Z",)
+
+
+def test_parts_that_are_newest_first_are_not_out_of_order(files, years):
+    prices = read_prices(files(("Z-2020", "Z-2021"), (years[0][::-1], years[1][::-1])))
+    assert prices.notes == ("2 files were joined as one series.",)

@@ -15,6 +15,7 @@ from compoundrl.data.prices import Prices
 from compoundrl.data.reading.options import ReadOptions
 from compoundrl.data.reading.tables.load import is_path
 from compoundrl.data.reading.tables.sheet import listed
+from compoundrl.data.reading.tables.unpack import zip_members
 
 SUFFIXES = re.compile(
     r"(\.(csv|tsv|txt|dat|prn|xls[xmb]?|ods|parquet|pq|feather|arrow|jsonl?|gz|bz2|xz|zst|zip))+$", re.I
@@ -75,9 +76,19 @@ def _unfolded(source: Any) -> list[Any]:
     """`source`, or the tables in it if it is a list or a folder."""
     if isinstance(source, list | tuple):
         return [table for each in source for table in _unfolded(each)]
-    if not is_path(source) or not os.path.isdir(source):  # noqa: PTH112 (a Path raises on a name that is too long)
+    if not is_path(source):
         return [source]
-    names = (file.relative_to(source).as_posix() for file in sorted(Path(source).rglob("*")) if file.is_file())
-    files: list[Any] = [Path(source, name) for name in names if SUFFIXES.search(name) and not NO_TABLE.search(name)]
-    require(files, f"The folder {source} holds no CSV, JSON, Parquet, Feather or Excel file. Give one that does.")
-    return files
+    if not os.path.isdir(source):  # noqa: PTH112 (a Path raises on a name that is too long)
+        tables = _tables(zip_members(source)) if str(source).lower().endswith(".zip") else []
+        return tables if len(tables) > 1 else [source]
+    files = [file for file in sorted(Path(source).rglob("*")) if file.is_file()]
+    tables = _tables({file.relative_to(source).as_posix(): file for file in files})
+    require(tables, f"The folder {source} holds no CSV, JSON, Parquet, Feather or Excel file. Give one that does.")
+    return _unfolded(tables)
+
+
+def _tables(files: Mapping[str, Any]) -> list[Any]:
+    """Those of the `files`, by name, that hold tables. Text beside CSV files is about them."""
+    names = [name for name in files if SUFFIXES.search(name) and not NO_TABLE.search(name)]
+    has_csv = any(name.lower().endswith(".csv") for name in names)
+    return [files[name] for name in names if not (has_csv and name.lower().endswith(".txt"))]

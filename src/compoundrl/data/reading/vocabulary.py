@@ -47,7 +47,7 @@ NAMES = {
     "adj_open": "adjopen adjustedopen openadj",
     "adj_high": "adjhigh adjustedhigh highadj",
     "adj_low": "adjlow adjustedlow lowadj",
-    "volume": """volume vol totalvolume basevolume volumefrom pxvolume realvolume tickvol tickvolume sharestraded
+    "volume": """volume vol volumn totalvolume basevolume volumefrom pxvolume realvolume tickvol tickvolume sharestraded
         totaltradedquantity tottrdqty ttltrdqnty ttltradgvol noofshrs dlyvol noofshares numberofshares size qty
         quantity volumen stuck stucke volumi wolumen wol volym hacim hac объем 成交量 交易量 成交股數 出来高 거래량""",
     "bid": "bid bidprice bestbid bestbidprice bidpx pxbid bidclose closebid bidc geld geldkurs 买价 买一价",
@@ -64,8 +64,8 @@ NAMES = {
     "next_contract": "forwardcontract",
     "spread_points": "spread spreadpoints",
     "funding": "fundingrate funding lastfundingrate",
-    "year": "year jahr annee ano anno rok 年",
-    "month": "month monat mois mes mese miesiac 月",
+    "year": "year yr yyyy jahr annee ano anno rok 年",
+    "month": "month mon mm monat mois mes mese miesiac 月",
     "position": "position positions weight target targetweight targetposition exposure allocation",
     "in_sample": "insample",
     "returns": """return returns rets totalreturn simplereturn dailyreturn dailyreturns monthlyreturn monthlyreturns
@@ -92,6 +92,7 @@ MIDPOINTS = ("prc", "dlyprc", "mthprc")
 NO_RETURN = (-99.99, -999, -66, -77, -88, -99)
 """What Kenneth French and CRSP write for a missing return."""
 LOG_RETURNS = r"(?<![a-z])(log|ln|logarithmic|continuously compounded)[ _-]?ret|ret\w*[ _(-]+log"
+LOG_NAME = r"^(log|ln_|lr(et|tn))|[ _.](log|ln|lr(et|tn)?)$"
 ORDINARY = ("EQ", "BE", "BZ", "SM", "ST")
 """The series in which India's exchanges list ordinary shares, the main one first."""
 TRADES = {"trade": ("id", "tradeid", "aggtradeid", "trdmatchid", "sequence"), "volume": ("amount",)}
@@ -117,7 +118,7 @@ UNITS = r"\s(?:in|en|em|per)\s.*|[ _](?:usdt?|eur|gbp|chf|jpy|inr|brl|pln|sek|ca
 UNITS += r"|[ _](?:utc|gmt|es?t|cet|jst|kst)\b.*"
 """What may stand beside a name without changing its meaning, as in `Schlusskurs in EUR`."""
 ADJUSTED = r"\b(?:adj|ajust|aggiust|bereinigt|rettific)|复权|調整"
-DAY_NAMES = {"day", "tag", "jour", "dia", "giorno", "dzien", "日"}
+DAY_NAMES = {"day", "dd", "tag", "jour", "dia", "giorno", "dzien", "日"}
 CLOCK_NAMES = {"time", "hour", "zeit", "uhrzeit", "heure", "hora", "ora", "czas", "godzina", "时间", "時間"}
 COUNTING_TIMES = {"", "time", "t", "day", "period"}
 """Names under which 40000, 40001, ... may be row numbers, and not a spreadsheet's dates."""

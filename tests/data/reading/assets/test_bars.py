@@ -138,3 +138,10 @@ def test_a_last_row_within_the_bar_before_it_is_left_out(read, bars, pace, extra
     time = pd.date_range(end="2024-03-25", periods=30, freq=pace).append(pd.DatetimeIndex([extra]))
     prices = read(bars[:31].set_axis(time).to_csv())
     assert (len(prices), prices.finished) == (rows, finished)
+
+
+def test_ticks_that_are_written_as_bars_may_share_a_stamp(read):
+    rows = "".join(
+        f"2015-09-23T20:57:4{second},{price},{price}\n" for second, price in ((2, 67), (4, 67.5), (4, 67.25))
+    )
+    assert read(f"time,open,close\n{rows}").close[:, 0].tolist() == [67, 67.5, 67.25]

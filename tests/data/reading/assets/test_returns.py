@@ -90,3 +90,41 @@ def test_a_grid_may_have_its_months_down_the_side_or_numbered(read):
         grid.T.set_axis(MONTHLY.index[:12].strftime("%B")).to_csv(index_label="Month"),
     ):
         assert_grows_by(read(text), MONTHLY.A / 100)
+
+
+def test_percent_signs_in_one_column_are_not_divided_twice(read):
+    text = MONTHLY.assign(B=MONTHLY.B.map("{}%".format)).to_csv()
+    for options in ({}, {"returns": "percent"}):
+        assert_grows_by(read(text, **options), MONTHLY / 100)
+
+
+@pytest.mark.parametrize("names", [["logaapl", "logbnd"], ["A_log", "B_log"]])
+def test_columns_that_are_all_called_logs_hold_log_returns(names):
+    assert_grows_by(read_prices(np.log1p(DAILY).set_axis(names, axis=1)), DAILY)
+
+
+@pytest.mark.parametrize(
+    "stray", [0.03 + np.arange(300) / 1e4, np.arange(300) // 50 % 2 * 2 - 1], ids=["yield", "regime"]
+)
+def test_a_yearly_rate_or_a_count_among_returns_is_not_compounded(stray):
+    prices = read_prices(DAILY.assign(C=stray))
+    assert_grows_by(prices, DAILY)
+    assert "left out: C." in prices.notes[0]
+
+
+def test_returns_beside_prices_are_read_only_if_they_are_chosen():
+    mixed = DAILY.assign(A=100 * (1 + DAILY.A).cumprod())
+    assert read_prices(mixed).close.tolist() == mixed[["A"]].to_numpy().tolist()
+    assert_grows_by(read_prices(mixed, symbols="B"), DAILY.B)
+
+
+def test_yearly_fractions_are_not_taken_for_percent(read):
+    yearly = pd.Series(np.random.default_rng(1).normal(0.1, 0.2, 60), range(1950, 2010), name="stocks")
+    assert_grows_by(read(yearly.to_csv()), yearly)
+    with pytest.raises(InputError, match="--returns fraction"):
+        read(yearly.to_csv(index=False))
+
+
+def test_returns_without_a_header_may_have_a_column_that_never_loses(read):
+    frame = MONTHLY.assign(RF=0.25)[["A", "RF", "B"]]
+    assert_grows_by(read(frame.to_csv(header=False)), frame / 100)

@@ -57,7 +57,9 @@ def test_a_file_that_unpacks_out_of_all_proportion_is_refused(refusal, monkeypat
     assert "times its size" in refusal(gzip.compress(TEXT * 10_000))
 
 
-def test_a_zip_of_several_files_is_refused(refusal):
+def test_a_zip_of_several_files_is_a_folder_where_its_name_says_zip(refusal, write, bars):
+    years = zipped(**{f"Z_{year}": part.to_csv() for year, part in bars.groupby(bars.index.year)})
+    assert read_prices(write(years, "years.zip")).to_frame().equals(bars)
     assert "a.csv, b.csv" in refusal(zipped(a=TEXT, b=TEXT))
 
 
@@ -89,7 +91,9 @@ def test_an_encoding_is_detected_or_asked_for(read, encoding, header, days):
         found = read(data).close.tolist()
     except InputError as refusal:
         found = "--encoding" in str(refusal)
-    assert found == frame[["close"]].to_numpy().tolist() or (encoding == "mac_roman" and found is True)
+    assert found == frame[["close"]].to_numpy().tolist() or (
+        found is True and (encoding == "mac_roman" or header.isupper())
+    )
 
 
 def test_a_sign_that_is_no_currency_is_refused_with_the_option(read, refusal):

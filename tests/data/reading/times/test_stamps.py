@@ -181,3 +181,13 @@ def test_dates_that_a_spreadsheet_swapped_where_it_could_are_refused(read, refus
 
 def test_an_order_that_the_dates_cannot_have_settles_nothing(refusal):
     assert "--date-order mdy" in refusal(table(["01/02/2020", "02/02/2020"]), date_order="ymd")
+
+
+@pytest.mark.parametrize("header", ["year mon day", "yyyy mm dd"])
+def test_joins_columns_of_year_month_and_day_under_short_names(read, header):
+    assert read(f"{header} rate\n2007 01 02 1.97\n2007 01 03 1.95\n").time[1] == pd.Timestamp("2007-01-03")
+
+
+def test_one_name_may_span_date_and_time_of_day(read):
+    prices = read("Date,Open,Close\n2006-01-02,09:01:00,1.25,1.5\n2006-01-02,09:02:00,1.5,1.75\n")
+    assert (prices.time[1], prices.close[1, 0]) == (pd.Timestamp("2006-01-02 09:02"), 1.75)

@@ -42,7 +42,11 @@ def _without_zeros(rows: Rows, doubtful: list[str]) -> Rows:
     if bad := sorted((role for role in faults if faults[role].any()), key=lambda role: role != "close"):
         row = int(faults[bad[0]].argmax())
         cause = "is not finite" if np.isinf(values[bad[0]][row]) else "is a price below zero, which has no return"
-        others = "--returns if these are returns" if "close" in bad else f"--columns {'=none,'.join(bad)}=none"
+        others = (
+            "--returns if all columns are returns, or --symbols to choose some"
+            if "close" in bad
+            else f"--columns {'=none,'.join(bad)}=none"
+        )
         raise rows.refusal(
             row, bad[0], f"{cause}. Empty the cell, choose a span without it with --start and --end, or give {others}."
         )

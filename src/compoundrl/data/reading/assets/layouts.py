@@ -44,7 +44,7 @@ def find_assets(
         return [asset]
     if not sheet.has_header:
         numeric = [index for index in free if index in numbers.columns]
-        if options.returns not in (None, "no") or _are_signed(numbers, numeric[:2]):
+        if options.returns not in (None, "no") or sum(_are_signed(numbers, [at]) for at in numeric) > len(numeric) / 2:
             return _wide(numbers, free, features, checked=False)
         return [Asset("", fit_layout(numbers, numeric))]
     returns = [i for role in ("total_return", "returns") for i in sheet.named(role) if i in numbers.columns]

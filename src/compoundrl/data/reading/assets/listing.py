@@ -2,11 +2,13 @@
 
 import re
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 
 from compoundrl.core.errors import require
 from compoundrl.data.reading.assets.layouts import find_assets
 from compoundrl.data.reading.assets.parsing import Parser
+from compoundrl.data.reading.assets.returns import UNITS
 from compoundrl.data.reading.assets.roles import Asset, Chosen, chosen_columns, is_wanted
 from compoundrl.data.reading.assets.rows import Rows
 from compoundrl.data.reading.assets.symbols import ordinary_shares, rows_by_symbol, symbol_column
@@ -33,8 +35,12 @@ def list_assets(line: Timeline, options: ReadOptions, features: Sequence[str]) -
     elif groups:
         found = {symbol: (assets[0], rows if len(groups) > 1 else slice(None)) for symbol, rows in groups.items()}
     parser = Parser(line, numbers, features, _layout_notes(sheet, free, assets), len(assets) > 1)
-    unit = options.returns or parser.unit_in(list(found.values()))
-    return {symbol: partial(parser.rows, asset, pick, unit) for symbol, (asset, pick) in found.items()}
+    unit, strays = parser.sorted_out(found, options)
+    if strays:
+        kind = "no returns of one bar" if unit in UNITS else "returns beside prices"
+        note = f"Columns that look like {kind} were left out: {listed(strays)}. --symbols reads them."
+        parser = replace(parser, notes=(*parser.notes, note))
+    return {symbol: partial(parser.rows, *each, unit) for symbol, each in found.items() if symbol not in strays}
 
 
 def _free_columns(line: Timeline, symbols: int | None, chosen: Chosen, features: Sequence[str]) -> list[int]:

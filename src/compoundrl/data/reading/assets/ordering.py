@@ -43,7 +43,8 @@ def in_order(rows: Rows, ticks: bool | None) -> Rows:
 
 def are_ticks(rows: Rows) -> bool:
     """Whether the rows are intraday quotes or trades, or come at no steady pace."""
-    if rows.values.keys() & {"open", "returns"} or rows.time.dtype.kind != "M":
+    are_bars = "open" in rows.values and (rows.values["open"] != _closes(rows)).any()
+    if are_bars or "returns" in rows.values or rows.time.dtype.kind != "M":
         return False
     gaps = np.diff(stamps_of(rows.time)) / SECOND
     gaps = gaps[gaps > 0]

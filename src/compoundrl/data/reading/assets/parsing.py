@@ -9,9 +9,18 @@ from numpy.typing import NDArray
 
 from compoundrl.core.errors import InputError, require
 from compoundrl.data.prices import FIELDS, YEAR
-from compoundrl.data.reading.assets.returns import UNITS, Values, as_returns, returns_unit, stated
+from compoundrl.data.reading.assets.returns import (
+    UNITS,
+    Values,
+    as_returns,
+    has_percent_signs,
+    is_stray,
+    returns_unit,
+    stated,
+)
 from compoundrl.data.reading.assets.roles import Asset, is_wanted
 from compoundrl.data.reading.assets.rows import Rows
+from compoundrl.data.reading.options import ReadOptions
 from compoundrl.data.reading.tables.numbers import Numbers
 from compoundrl.data.reading.tables.sheet import Column, Pick, Sheet
 from compoundrl.data.reading.times.counts import is_count
@@ -30,15 +39,26 @@ class Parser:
     side_by_side: bool
     _vendor: dict[int, Values] = field(default_factory=dict)
 
-    def unit_in(self, assets: list[tuple[Asset, Pick]]) -> str | None:
-        """The unit of returns that a sample of the assets shows, or None for prices."""
-        sheet, (first, pick) = self.line.sheet, assets[0]
+    def sorted_out(self, assets: dict[str, tuple[Asset, Pick]], options: ReadOptions) -> tuple[str | None, list[str]]:
+        """The unit of the returns that the assets show, or None for prices, and the symbols that do not fit it."""
+        asked = [each for symbol, each in assets.items() if is_wanted(symbol, options.symbols)]
+        judged, sheet = asked or list(assets.values()), self.line.sheet
+        first, pick = judged[0]
         if "close" not in first.fields or first.fields.keys() & {"high", "bid", "adj_close"}:
-            return None
-        sample, time = assets[:: len(assets) // 20 + 1], self.line.time[pick][-5000:]
-        columns = [self.numbers.lenient(asset.fields["close"])[rows][-5000:] for asset, rows in sample]
-        years = (time.max() - time.min()) / YEAR if self.line.dated else 0
-        return returns_unit(columns, sheet, sheet.columns[first.fields["close"]], len(time) / years if years else 252)
+            return options.returns, []
+
+        def latest(asset: Asset, rows: Pick) -> tuple[Column, Values]:
+            index = asset.fields.get("close", first.fields["close"])
+            return sheet.columns[index], stated(self.numbers.lenient(index)[rows][-5000:])
+
+        time = self.line.time[pick][-5000:]
+        year = len(time) / years if self.line.dated and (years := (time.max() - time.min()) / YEAR) else None
+        unit = options.returns or returns_unit(
+            [latest(*each) for each in judged[:: len(judged) // 20 + 1]], sheet, year
+        )
+        columns = {symbol: latest(*each) for symbol, each in assets.items()} if self.side_by_side and not asked else {}
+        strays = [symbol for symbol, (at, values) in columns.items() if is_stray(values, _unit_of(at, unit), year)]
+        return unit, strays if len(strays) <= (len(assets) - 1 if unit in UNITS else len(assets) / 2) else []
 
     def rows(self, asset: Asset, pick: Pick, unit: str | None) -> Rows:
         """The numbers of `asset` in the rows to `pick`, which are returns if they have a `unit`."""
@@ -62,7 +82,7 @@ class Parser:
         rows = Rows(self.line.time[pick], values, own, wanted, titles, place, self.notes, {}, self.side_by_side)
         if unit in UNITS:
             require("close" in values, f"{sheet.source} has no column of returns. Name it with --columns close=NAME.")
-            return as_returns(rows, unit)
+            return as_returns(rows, _unit_of(sheet.columns[asset.fields["close"]], unit))
         if self.numbers.assumed & set(asset.fields.values()):
             return rows.noted("Every point has three digits after it, and was taken as a decimal point. See --decimal.")
         return rows
@@ -97,6 +117,12 @@ class Parser:
             elif name in asset.own and (values := self.numbers.optional(index)) is not None:
                 own[name] = values
         return own
+
+
+def _unit_of(column: Column, unit: str | None) -> str:
+    """The unit of one column's numbers in a table of this `unit`."""
+    without_percent = {"percent": "fraction", "log-percent": "log"}
+    return without_percent[unit] if unit in without_percent and has_percent_signs(column) else unit or "no"
 
 
 def _coded(column: Column) -> Values:

@@ -12,7 +12,7 @@ from compoundrl.core.errors import InputError, require
 from compoundrl.data.reading.assets.rows import Rows
 from compoundrl.data.reading.tables.cells import mostly
 from compoundrl.data.reading.tables.sheet import Column, Sheet
-from compoundrl.data.reading.vocabulary import LOG_RETURNS, NO_RETURN, role_of
+from compoundrl.data.reading.vocabulary import LOG_NAME, LOG_RETURNS, NO_RETURN, role_of
 
 Values = NDArray[np.float64]
 UNITS: dict[str, Callable[[Values], Values]] = {
@@ -24,6 +24,8 @@ UNITS: dict[str, Callable[[Values], Values]] = {
 }
 CALM, WILD = 1.0, 4.0
 """A year's volatility below the first is a fraction, and one above the second is in percent."""
+RISKLESS = 0.25
+"""What never loses and gains more than this a year is a rate of interest, and no return of one bar."""
 
 
 def stated(values: Values) -> Values:
@@ -31,11 +33,12 @@ def stated(values: Values) -> Values:
     return np.where(np.isin(values, NO_RETURN), np.nan, values)
 
 
-def returns_unit(columns: Sequence[Values], sheet: Sheet, first: Column, bars_per_year: float) -> str | None:
-    """The unit of the returns in `columns` of `sheet`, or None if they are prices."""
-    columns = [each for column in columns if len(each := column[np.isfinite(stated(column))]) > 1]
+def returns_unit(sample: Sequence[tuple[Column, Values]], sheet: Sheet, bars_per_year: float | None) -> str | None:
+    """The unit of the returns in a `sample` of the columns of `sheet`, or None if they are prices."""
+    columns = [each for _, values in sample if len(each := values[np.isfinite(values)]) > 1]
     net, gross = ([each for each in columns if _kind(each) == kind] for kind in ("net", "gross"))
-    role, words = role_of(first.name)[0], f"{Path(sheet.source).name} {sheet.titles} {first.name}"
+    first = sample[0][0].name
+    role, words = role_of(first)[0], f"{Path(sheet.source).name} {sheet.titles} {first}"
     named = role in ("returns", "total_return")
     if 2 * len(gross) > len(columns):
         # A pegged coin's price, too, is noise round 1.
@@ -46,16 +49,31 @@ def returns_unit(columns: Sequence[Values], sheet: Sheet, first: Column, bars_pe
             "--returns gross, or --returns no for prices.",
         )
         return None if role == "close" else "gross"
-    # Cells with a percent sign were read as fractions.
-    signed = mostly(lambda cell: cell.endswith("%"), first.sample)
+    signed = all(has_percent_signs(column) for column, _ in sample)
     size = max((np.abs(each).mean() for each in net), default=0)
-    has_prices = any(each.min() > 0 and np.median(each) > 5 * size for each in columns)
+    has_prices = any(each.min() > 0 and np.median(each) > max(5 * size, 0.2) for each in columns)
     if not columns or not (named or signed or (2 * len(net) >= len(columns) and not has_prices)):
         return None
     percent = not signed and _in_percent(net or columns, bars_per_year, words, sheet.source)
-    if re.search(LOG_RETURNS, words, re.I):
+    if re.search(LOG_RETURNS, words, re.I) or all(re.search(LOG_NAME, column.name, re.I) for column, _ in sample):
         return "log-percent" if percent else "log"
     return "percent" if percent else "fraction"
+
+
+def has_percent_signs(column: Column) -> bool:
+    """Whether the cells are written as 1.5%, which is read as a fraction whatever the unit of the other columns."""
+    return column.is_text and mostly(lambda cell: cell.endswith("%"), column.sample)
+
+
+def is_stray(values: Values, unit: str | None, bars_per_year: float | None) -> bool:
+    """Whether a column is returns among prices, or a count or a yearly rate among returns."""
+    if unit not in UNITS:
+        return bool((values < 0).any()) and _kind(values[np.isfinite(values)]) == "net"
+    values = values[np.isfinite(values)]
+    returns = UNITS[unit](values.clip(max=500))
+    if len(returns) < 24 or not returns.any():
+        return False
+    return not (values % 1).any() or bool(returns.min() >= 0 and returns.mean() * (bars_per_year or 1) > RISKLESS)
 
 
 def _kind(values: Values) -> str:
@@ -67,11 +85,11 @@ def _kind(values: Values) -> str:
     return "gross" if is_gross and abs(np.median(values) - 1) < 0.1 else ""
 
 
-def _in_percent(columns: Sequence[Values], year: float, words: str, source: str) -> bool:
-    """Whether returns, of which `year` make a year, are too large for fractions, or `words` say so."""
+def _in_percent(columns: Sequence[Values], bars_per_year: float | None, words: str, source: str) -> bool:
+    """Whether returns are too large for fractions, or `words` say so. Without dates, a bar may be a day or a year."""
+    year, values = bars_per_year or 252, np.concatenate(columns)
     size = np.median([max(each.std() * np.sqrt(year), abs(each.mean()) * year / 2) for each in columns])
-    values = np.concatenate(columns)
-    if size > WILD or np.mean(values < -1) > 0.001:
+    if (size > WILD and bars_per_year) or np.mean(values < -1) > 0.001:
         return True
     # Coins, which trade every day, are the wildest. Nobody rounds fractions to whole percents.
     if size < CALM * (2 if year > 300 else 1) and (len(values) < 30 or (values.round(2) != values).any()):

@@ -66,6 +66,7 @@ def end_to_end(parts: Sequence[Rows]) -> Rows:
             f"Of {parts[0].place(0)} and {part.place(0)}, only one has adjusted closes or returns, so they cannot be "
             "one series. Give --columns adj_close=none, or export both alike.",
         )
+    parts = [part.taken(np.arange(len(part.time))[::-1]) if part.time[0] > part.time[-1] else part for part in parts]
     starts = np.cumsum([0, *(len(part.time) for part in parts)])
 
     def chained(series: list[Series]) -> Series:

@@ -10,7 +10,7 @@ from typing import TypeAlias
 from compoundrl.core.errors import InputError
 from compoundrl.data.prices import counted
 from compoundrl.data.reading.options import ReadOptions
-from compoundrl.data.reading.tables.cells import is_date, is_missing, is_number, is_value
+from compoundrl.data.reading.tables.cells import is_clock, is_date, is_missing, is_number, is_value
 from compoundrl.data.reading.tables.sheet import NoRowsError, check_size, quoted
 from compoundrl.data.reading.vocabulary import is_word, role_of
 
@@ -165,6 +165,8 @@ def _fitted(names: list[str], body: Sequence[Row], width: int, anchor: int, sour
     usual = [row for row in body if len(row) == width]
     if len(names) >= width or not any(cell.strip() for row in usual for cell in row[len(names) :]):
         return names + [""] * (width - len(names))
+    if len(names) == width - 1 and is_clock(_cell(usual[0], anchor + 1)):  # One name spans date and time of day.
+        return [*names[: anchor + 1], "", *names[anchor + 1 :]]
     # R writes no name above the row names.
     dated = is_date(usual[0][anchor]) or re.fullmatch(r"(19|20)\d{4}(\d\d)?", usual[0][0])
     labels = [row[0].strip() for row in usual]

@@ -10,7 +10,9 @@ import re
 import sys
 import zipfile
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import IO, Any, TypeAlias
 
 import numpy as np
@@ -54,8 +56,34 @@ def in_arrow(data: Bytes) -> pa.Buffer:
     return buffer
 
 
+@dataclass(frozen=True)
+class Member:
+    """A file in a zip archive, whose path is as if the archive were a folder."""
+
+    archive: zipfile.ZipFile
+    name: str
+
+    def __fspath__(self) -> str:
+        return f"{self.archive.filename}/{self.name}"
+
+    __str__ = __fspath__
+
+
+def zip_members(path: Any) -> dict[str, Member]:
+    """The files in the archive at `path`, if it is one."""
+    if not zipfile.is_zipfile(path):
+        return {}
+    with _unpacking(str(path)):
+        archive = zipfile.ZipFile(path)
+    check_unpacked(sum(item.file_size for item in archive.infolist()), str(path), path_of(path).stat().st_size)
+    return {name: Member(archive, name) for name in sorted(archive.namelist())}
+
+
 def read_bytes(source: Any, name: str) -> Bytes:
     """The content of a path, of "-" for standard input, or of an open file."""
+    if isinstance(source, Member):
+        with _unpacking(name):
+            return source.archive.read(source.name)
     if hasattr(source, "read"):
         return drained(source, name)
     if str(source) == "-":
@@ -76,9 +104,15 @@ def read_bytes(source: Any, name: str) -> Bytes:
 
 def decompressed(data: Bytes, name: str) -> Bytes:
     """`data` without its gzip, bzip2, xz, zstd or zip wrapping. A workbook is left as it is."""
-    try:
+    with _unpacking(name):
         stream = _opened(data, name)
         return data if stream is None else drained(stream, name, len(data))
+
+
+@contextmanager
+def _unpacking(name: str) -> Iterator[None]:
+    try:
+        yield
     except InputError:
         raise
     except DAMAGE as error:

@@ -86,7 +86,9 @@ def _unit(values: NDArray, name: str, options: ReadOptions) -> str:
     if size >= 1e8:
         return next((unit for unit, count in PER_SECOND.items() if size < 1e10 * count), "ns")
     counting = key(name) in COUNTING_TIMES or role_of(name)[0] == "counter"
-    if 1700 <= least <= most <= 2200 and not (whole and counting):
+    if 1700 <= least <= most <= 2200 and not (
+        whole and counting and (name or least < 1800 or most > pd.Timestamp.now().year)
+    ):
         return "year"
     if 10_000 <= least <= most <= 80_000:
         consecutive = len(np.unique(values)) == most - least + 1
