@@ -116,6 +116,11 @@ def averaged(random, count):
     return walk(random, count).rolling(random.integers(3, 30)).mean().dropna()
 
 
+def noisy_average(random, count):
+    frame = walk(random, count).rolling(random.integers(10, 30)).mean().dropna()
+    return frame.mul(random.normal(1, frame["close"].pct_change().std() * 0.7, len(frame)), axis=0)
+
+
 def smoothed(random, count):
     return closes(echo(shocks(random, count), random.uniform(0.55, 0.9)) * 0.4)
 
@@ -206,6 +211,11 @@ def lagged_hours(random, count):
     return frame.set_axis(pd.date_range("2020-01-01", periods=count, freq="h"))
 
 
+def stamped_early(random, count):
+    frame = pair(random, count, 0, 0.97)
+    return frame.assign(BBB=frame["BBB"].groupby(frame.index.to_period("W")).transform("last"))
+
+
 def summer_time(random, count):
     frame = pair(random, count, 0, 0.95).set_axis(pd.date_range("2020-01-01", periods=count, freq="h"))
     frame.iloc[-500:, 1] = frame.iloc[:, 1].shift().iloc[-500:]
@@ -241,6 +251,7 @@ FALSE = {
     "moving average": ("synthetic", averaged),
     "smoothed valuations": ("synthetic", smoothed),
     "smoothed at the end only": ("synthetic", partly_smoothed),
+    "moving average with noise": ("synthetic", noisy_average),
     "interpolated": ("synthetic", interpolated),
     "gaps interpolated": ("synthetic", gaps_filled),
     "Renko": ("synthetic", lambda random, count: bricks(random, count, random.random() < 0.5)),
@@ -269,6 +280,7 @@ FALSE = {
     "clocks hours apart": ("lag", lagged_hours),
     "clocks apart for three weeks": ("lag", summer_time),
     "dates one to three days apart": ("lag", lambda random, count: pair(random, count, random.integers(1, 4))),
+    "a week's last price on its first day": ("lag", stamped_early),
     "split or change of unit": ("splits", split),
 }
 """Each with the check that must refuse it."""

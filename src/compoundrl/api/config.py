@@ -34,7 +34,8 @@ def read_config(path: str | Path) -> dict[str, Any]:
     path = path_of(path)
     if _is_record(path):
         summary = Saved.read(path).summary if path.is_dir() else read_summary(path)
-        found = current_options(summary) | current_reading(summary)
+        # A new study waives only the checks that the user did.
+        found = current_options(summary) | current_reading(summary) | {"trust": summary["reading"].get("trust")}
     else:
         try:
             found = tomllib.loads(path.read_text(encoding="utf-8-sig"))

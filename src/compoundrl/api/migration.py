@@ -28,8 +28,14 @@ def current_options(summary: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def current_reading(summary: Mapping[str, Any]) -> dict[str, Any]:
-    """The options that a saved study read its prices with. Format 1 was fitted on local midnights in UTC."""
-    return {**summary["reading"], **({"dates": False} if summary["format_version"] == 1 else {})}
+    """The options that a saved study read its prices with.
+
+    Format 1 was fitted on local midnights in UTC, and with every price taken for a real one.
+    """
+    return {
+        **summary["reading"],
+        **({"dates": False, "trust": ("stale", "prints")} if summary["format_version"] == 1 else {}),
+    }
 
 
 def current_policy(summary: Mapping[str, Any], policy: Policy) -> Policy:

@@ -47,9 +47,10 @@ class Tape:
     """All that does not depend on an account. The options are those of `Layout`, `Costs` and `Shared`."""
 
     def __init__(self, prices: Any, **options: Any) -> None:
+        waived = {name: options.pop(name) for name in ("trust", "splits") if name in options}
         own, costs, shared = sort_keywords(options, Layout, Costs, Shared)
         layout, settings = Layout(**own), Settings(**costs, **shared)
-        prices = read_tradable(prices, features=settings.features)[: layout.stop]
+        prices = read_tradable(prices, features=settings.features, **waived)[: layout.stop]
         self.prices, self.settings, self.assets = prices, settings, len(prices.symbols)
         self.start, self.end = layout.start, len(prices) - 1
         self._length = _episode_length(layout, self.end)

@@ -8,6 +8,7 @@ import compoundrl as crl
 from compoundrl.data.checks.screen import Suspects
 from compoundrl.data.checks.trading import corrected, examined
 from compoundrl.data.reading.reader import read_tradable
+from compoundrl.gym.tape import Tape
 
 
 def read(frame, **options):
@@ -46,6 +47,13 @@ def test_all_that_trades_refuses_what_inspect_only_describes(forms, random, tmp_
         assert (status, "--trust synthetic" in error) == (2, True), command
     assert "A study would stop here" in cli_json("inspect", file)["notes"][-1]
     assert cli("kelly", file, "--trust", "level,synthetic")[0] == 0
+
+
+def test_an_environment_refuses_them_too(forms, random):
+    frame = forms.averaged(random, 500)
+    with pytest.raises(crl.InputError, match="smoothed"):
+        Tape(frame)
+    assert len(Tape(frame, trust="synthetic").prices) == len(frame)
 
 
 def test_trust_stays_with_prices_that_were_read(forms, random):

@@ -39,12 +39,17 @@ def with_vendor_columns(prices: Prices) -> Prices:
     if not prices.vendor.keys() - {"funding"} or len(prices) < 2:
         return prices
     stated = {role: table[:, 0] for role, table in prices.vendor.items()}
+    if np.array_equal(prices.traded_close, prices.close):  # Adjusted in name only
+        stated.pop("plain_close", None)
     applied = np.zeros(len(prices), bool)
     for roles, changes_of in STEPS:
         role = next((role for role in roles if role in stated), None)
         if role and (changes := np.nan_to_num(changes_of(prices, stated, role), posinf=0, neginf=0) * ~applied).any():
             applied |= changes != 0
             prices = rescaled(prices, changes, volume=role in ("split", "divisor")).noted(_note(prices, role, changes))
+    paid = np.flatnonzero(stated.get("dividend", np.zeros(1))[1:] > 0) + 1
+    if len(paid) and not applied[paid].any() and "plain_close" not in stated:
+        prices = prices.noted("The dividends were not added, since the prices do not fall by them and so hold them.")
     if "contract" in stated:
         prices = replace(prices, rolls=np.roll(_new_contracts(stated), -1)[:, None].astype(float))
     return prices
@@ -137,8 +142,10 @@ def _by_dividends(prices: Prices, stated: Series, role: str) -> Values:
     if "plain_close" in stated:
         return np.zeros(len(prices))
     changes = np.r_[0, np.log1p(np.nan_to_num(stated[role]).clip(min=0) / prices.traded_close[:, 0])[1:]]
-    like_yahoo = "split" in stated and (stated["split"] == 0).any() and not is_rounded(prices.traded_close[:, 0], 4)
-    return changes * (_evidence(prices, changes).sum() > (PRIOR if like_yahoo else -PRIOR))
+    like_yahoo = "split" in stated and (stated["split"] == 0).any()
+    # Each decimal that no exchange quotes speaks for an adjustment.
+    doubt = sum(not is_rounded(prices.traded_close[:, 0], decimals) for decimals in (2, 4)) if like_yahoo else 0
+    return changes * (_evidence(prices, changes).sum() > PRIOR * (doubt - 1))
 
 
 def _new_contracts(stated: Series) -> NDArray[np.bool_]:

@@ -1,6 +1,7 @@
 """Assets whose returns agree at a lag, because their files keep different clocks."""
 
 from collections.abc import Iterator
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -8,7 +9,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from compoundrl.data.checks.foresight import is_beyond
-from compoundrl.data.checks.series import SAMPLE, Indices, windows
+from compoundrl.data.checks.leaks import foretold
+from compoundrl.data.checks.series import SAMPLE, Bars, Indices, windows
 from compoundrl.data.prices import Prices, Table, counted, spoken
 
 WINDOW, LEAST = 256, 100
@@ -67,6 +69,25 @@ def lag(prices: Prices) -> str:
     return ""
 
 
+@np.errstate(all="ignore")
+def early_stamps(prices: Prices) -> str:
+    """Which asset has a week's or a month's last price on its first day, beside daily ones, or nothing."""
+    fillable = prices.fillable
+    if fillable.all():
+        return ""
+    span = len(prices) - fillable.argmax(axis=0) - fillable[::-1].argmax(axis=0)
+    sparse = fillable.sum(axis=0) < 0.4 * span
+    for asset in np.flatnonzero(sparse)[:LEADERS]:
+        known = pd.Series(prices.close[:, asset]).ffill().to_numpy()
+        for bars in islice(Bars.each(prices, ~sparse), LEADERS // 4):
+            if finding := foretold(bars, known):
+                return (
+                    f"{prices.symbols[asset]} has prices before they were known: it foretells {finding}. Stamp each "
+                    "with the time at which it was traded, or give --trust lag to trade them as they are."
+                )
+    return ""
+
+
 def _offsets(prices: Prices, at: Indices) -> Iterator[Offset]:
     seconds = prices.bar_seconds or DAY
     if seconds > 0.9 * DAY:
@@ -76,9 +97,11 @@ def _offsets(prices: Prices, at: Indices) -> Iterator[Offset]:
             if overlaps and prices.open is not None:
                 yield Offset(bars, rows, FROM_THE_OPEN, from_the_open=True)
         return
-    stamps, zones = prices.stamps, np.arange(0, 26.5 * HOUR, HOUR / 2)
+    stamps, offsets = prices.stamps, np.r_[seconds, 2 * seconds, HOUR * np.arange(1, 15)]
+    if len(prices.symbols) <= LEADERS:  # Half-hour zones too, and a zone together with stamps at the end
+        offsets = np.arange(0, 26.5 * HOUR, HOUR / 2)[:, None] + [-seconds, 0, seconds, 2 * seconds]
     length = np.median(np.diff(stamps[prices.fillable[:, 0]][:SAMPLE])) / np.timedelta64(1, "s")  # Bars may interleave
-    for offset in np.unique(zones[:, None] + [-seconds, 0, seconds, 2 * seconds]):
+    for offset in np.unique(offsets):
         wanted = stamps[at] + np.timedelta64(round(1000 * offset), "ms")
         rows = stamps.searchsorted(wanted.astype(stamps.dtype)).clip(max=len(stamps) - 1)
         if offset > 0 and (exists := stamps[rows] == wanted).mean() > 0.05:

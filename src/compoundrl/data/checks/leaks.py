@@ -17,6 +17,14 @@ ASYNCHRONOUS = 0.7
 @np.errstate(all="ignore")
 def leak(bars: Bars, name: str, feature: Values) -> str:
     """Why the column `name` cannot have been known at each bar's close, or nothing."""
+    return (finding := foretold(bars, feature)) and (
+        f"The feature {name} leaks the future: it foretells {finding}, far better than anything real. Shift it to the "
+        "bar at whose close it was known, leave it out of --features, or give --trust leak."
+    )
+
+
+def foretold(bars: Bars, feature: Values) -> str:
+    """Which of an asset's later returns `feature` knows too well, or nothing."""
     last = slice(-4 * SAMPLE, None)
     feature = pd.Series(feature[bars.rows][last]).replace([np.inf, -np.inf], np.nan).ffill().to_numpy()
     close, opens = bars.close[last], bars.field("open")
@@ -28,12 +36,7 @@ def leak(bars: Bars, name: str, feature: Values) -> str:
     caught = None if opens is None else np.log(close / opens[last][known])
     news = _news(feature, moves)
     finding = _next_bar(feature, news, moves, caught) or _later_bars(news, moves) or _period(feature, news, close)
-    if not finding or bars.is_cash_like:
-        return ""
-    return (
-        f"The feature {name} leaks the future: it foretells {finding.format(bars.symbol)}, far better than anything "
-        "real. Shift it to the bar at whose close it was known, leave it out of --features, or give --trust leak."
-    )
+    return "" if not finding or bars.is_cash_like else finding.format(bars.symbol)
 
 
 def _next_bar(feature: Values, news: Values, moves: Values, caught: Values | None) -> str:

@@ -37,7 +37,7 @@ class Suspects:
         nil, leaps = sizes <= np.clip(2e-3 * usual, 3e-7, 1.1e-5).astype(np.float32), sizes > least
         leaps = leaps | (prices.open is not None and np.abs(_returns(prices.open[1:], close[1:])) > least)
         has_range, has_blanks = prices.open is not None or prices.high is not None, known < len(moves)
-        patterned = len(moves) <= 4 * SAMPLE and _is_patterned(moves, sizes)
+        patterned = len(moves) <= 4 * SAMPLE and _is_patterned(moves, sizes) | _goes_on(close[::5])
         return cls(
             copies=(_count(nil) > (0 if has_range else 8)) | (nil[1:] & nil[:-1]).any(axis=0) | has_blanks | patterned,
             prints=(_count(leaps) > (0 if has_range else 5)) | (sizes > 0.25).any(axis=0),
@@ -52,6 +52,11 @@ def _returns(after: Values, before: Values) -> np.ndarray:
 
 def _count(flags: Flags) -> np.ndarray:
     return flags.sum(axis=0, dtype=np.int32)
+
+
+def _goes_on(close: Values) -> Flags:
+    rising = close[1:] > close[:-1]
+    return _count(rising[1:] == rising[:-1]) > 0.57 * (len(rising) - 1)
 
 
 def _is_patterned(moves: np.ndarray, sizes: np.ndarray) -> Flags:

@@ -58,13 +58,17 @@ def _pairs(bars: Bars, at: Indices, moves: Values) -> Iterator[tuple[Values, Val
         held = standardised(np.log(opened / opens[at]) + np.roll(blank, 1, axis=1))
         charted = "as in Heikin-Ashi, Renko or line-break bars"
         yield body[:, :-2], held[:, 2:], OF_OPENS, f"each bar foretells the move from the next open ({{}}), {charted}"
+        if (high := bars.field("high")) is not None and (low := bars.field("low")) is not None:
+            middle = standardised(np.log((high[at + 1] + low[at + 1]) / 2 / closed) + blank)
+            yield middle[:, :-2], held[:, 2:], OF_OPENS, "each high and low foretell a later move ({})"
         gap = standardised(np.round(np.log(opened / bars.close[at]), 7) + blank)
         yield gap, body, OF_OPENS, f"each open foretells its own bar's close ({{}}), {charted}"
     scores = standardised(moves)
     smooth = "foretells the next ({}), as in a series that is averaged, smoothed or interpolated"
     yield scores[:, :-1], scores[:, 1:], OF_CLOSES, f"each move {smooth}"
     totals = scores.cumsum(axis=1)
-    yield standardised(totals[:, 5:-1] - totals[:, :-6]), scores[:, 6:], OF_CLOSES, f"the move over five bars {smooth}"
+    fives = standardised(totals[:, 5:] - totals[:, :-5])  # Noise on top hides little over five bars
+    yield fives[:, :-6], fives[:, 6:], OF_CLOSES, f"each move over five bars {smooth}"
 
 
 def _interpolated(bars: Bars, at: Indices, moves: Values) -> str:

@@ -8,7 +8,7 @@ import numpy as np
 
 from compoundrl.core.errors import InputError
 from compoundrl.data.checks.corrections import without_copied_opens, without_false_bars
-from compoundrl.data.checks.lags import lag
+from compoundrl.data.checks.lags import early_stamps, lag
 from compoundrl.data.checks.leaks import leak
 from compoundrl.data.checks.levels import is_named_as_a_level, level
 from compoundrl.data.checks.screen import Suspects
@@ -63,4 +63,4 @@ def _of_timing(prices: Prices, features: Sequence[str]) -> Iterator[str]:
     for name, table in (prices.tables() | dict(prices.columns)).items():
         yield from (leak(bars, name, table[:, bars.asset]) for bars in Bars.each(prices, name.casefold() in wanted))
     if not prices.trusts("lag"):
-        yield lag(prices)
+        yield lag(prices) or early_stamps(prices)
