@@ -42,7 +42,6 @@ def resampled(prices: Prices, bar: str) -> Prices:
         # Orders fill at the open, so that is the spread that they pay.
         spread=None if prices.spread is None else prices.spread[first],
         rolls=None if prices.rolls is None else _sum(prices.rolls, first),
-        stale=None if prices.stale is None else np.fmin.reduceat(prices.stale, first),
         columns={name: _last(table, first) for name, table in prices.columns.items()},
         vendor={role: VENDOR.get(role, _last)(table, first) for role, table in prices.vendor.items()},
         finished=prices.finished and bool(_bar_starts(np.array([next_row(prices.stamps)]), bar)[0] > starts[-1]),
