@@ -86,3 +86,9 @@ def test_a_spread_in_points_of_unknown_size_is_refused(market):
 def test_five_rows_are_enough_to_show_an_adjustment_by_sums():
     frame = pd.DataFrame({"close": [100.0, 100, 102, 110, 111], "adj_close": [107.0, 107, 109, 110, 111]})
     assert_returns(frame, pd.Series([1, 1, 1.02, 103 / 102, 111 / 110]).cumprod())
+
+
+def test_a_dividend_too_small_to_see_counts_once_beside_a_factor_that_holds_it(market):
+    factor = np.where(BARS < 400, 1, 1.0005)
+    frame = market.div(factor, axis=0)
+    assert_returns(frame.assign(adj_factor=factor, dividends=0.0005 * frame["close"] * (BARS == 400)), market["close"])
