@@ -29,7 +29,7 @@ def test_a_lead_that_the_smallest_possible_spread_would_eat_is_fragile(scripted)
 
 def test_a_lead_of_many_steps_is_still_an_edge(scripted):
     prices = swinging(8)
-    summary = crl.study(prices, agent=scripted(BARS % 64 < 32), fee_bps=5).summary
+    summary = crl.study(prices, agent=scripted(BARS % 64 < 32), fee_bps=5, trust="synthetic").summary
     assert 0 < summary["stepped"]["log_growth"] < summary["strategy"]["log_growth"]
     assert summary["verdict"] == "edge"
 
@@ -52,7 +52,7 @@ def test_a_step_costs_more_where_the_price_is_low(scripted):
 
 def test_where_no_step_shows_the_fee_is_still_paid(scripted):
     prices = swinging(1).assign(close=lambda frame: np.where(BARS < 1000, frame["close"], 100 + BARS % 3))
-    summary = crl.study(prices, agent=scripted(np.isin(BARS, [900, 1590])), fee_bps=10).summary
+    summary = crl.study(prices, agent=scripted(np.isin(BARS, [900, 1590])), fee_bps=10, trust="synthetic").summary
     # Of four trades, two pay half a step in place of the fee.
     cost = summary["strategy"]["log_growth"] - summary["stepped"]["log_growth"]
     assert cost == pytest.approx(2 * (np.log(1.01) / 2 - 0.001), rel=0.01)
