@@ -72,7 +72,7 @@ def test_the_linear_policy_climbs_the_gradient_of_growth_through_the_books(limit
     reviews = Reviews(rng.normal(size=(30, 4, 3)), *shares, rng.normal(0, 0.1, (30, 4)), *small, rng.random((30, 1)))
 
     def growth(weights):
-        held = weights_of(reviews.inputs @ weights, reviews.equal, reviews.parity, limits)
+        held = weights_of(reviews.inputs @ weights, reviews.anchor, reviews.parity, limits)
         return np.sum(reviews.recency * np.log1p(net_returns(held, reviews)))
 
     weights = np.array([0.8, -0.5, 0.3])

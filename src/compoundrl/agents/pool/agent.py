@@ -50,7 +50,9 @@ class Pool(NetworkOptions):
         require(len(past) >= 3, f"{len(past)} bars are too few to learn from. Give a longer file.")
         members, clock = self._members(self._names(past.assets)), in_months(past.time, settings)
         progress = earlier and Progress.resumed(earlier.tensors, clock)
-        progress = progress or Progress.blank(np.array([SEATS[name].prior for name in members]), len(past))
+        progress = progress or Progress.blank(
+            np.array([SEATS[name].first_stake(settings) for name in members]), len(past)
+        )
         progress.through(members, past, clock, settings)
         stakes = dict(zip(members, Walk(members, progress.learned).stakes(progress.state).tolist(), strict=True))
         return Fit(

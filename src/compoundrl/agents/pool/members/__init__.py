@@ -12,6 +12,7 @@ from compoundrl.agents.pool.members.trained_band import TrainedBand
 from compoundrl.agents.rules.momentum import Momentum
 from compoundrl.agents.rules.risk_parity import RiskParity
 from compoundrl.agents.rules.trend import Trend
+from compoundrl.settings.study import Settings
 
 ANY, ONE, SEVERAL = range(1, 2**31), range(1, 2), range(2, 2**31)
 
@@ -26,17 +27,26 @@ class Seat(NamedTuple):
     """The numbers of assets for which it is in the pool."""
     does: str
     """In a trader's words."""
+    is_cautious: bool = False
+    """Whether it gives up return for lower risk, which only leverage can turn into growth."""
+
+    def first_stake(self, settings: Settings) -> float:
+        """The prior on these terms."""
+        return self.prior / 2 if self.is_cautious and settings.gross_limit <= 1 else self.prior
 
 
 SEATS = {
     "constant": Seat(Constant(), 1, ANY, "holds the fixed weights that would have grown fastest"),
     "volatility": Seat(Forecast(signals=False), 6, ONE, "holds less when the market is wild"),
-    "risk-parity": Seat(Textbook([RiskParity()], spreads_risk=True), 1, SEVERAL, "gives each asset the same risk"),
+    "risk-parity": Seat(
+        Textbook([RiskParity()], spreads_risk=True), 1, SEVERAL, "gives each asset the same risk", is_cautious=True
+    ),
     "trend": Seat(
         Textbook([Trend(months=months) for months in (1, 3, 12)], spreads_risk=True),
         1,
         ANY,
         "follows each asset's trend over 1, 3 and 12 months",
+        is_cautious=True,
     ),
     # Smoothing already delays it by the month that the rule skips.
     "momentum": Seat(Textbook([Momentum(skip=0)], spreads_risk=False), 1, SEVERAL, "holds the last year's best third"),

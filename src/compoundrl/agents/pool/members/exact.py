@@ -1,6 +1,6 @@
 """The member that is trained on the exact gradient of growth after fees: one policy, shared by all assets.
 
-An asset's weight is an equal share, plus a tilt times its share under risk parity. The tilt is a linear function
+An asset's weight is an anchor, plus a tilt times its share under risk parity. The tilt is a linear function
 of the asset's inputs, or a network's. No action is sampled and no return is forecast.
 """
 
@@ -74,13 +74,20 @@ class Exact:
         inputs = np.concatenate([np.zeros((memory, *inputs.shape[1:])) if before is None else before, inputs])
         state["inputs"] = inputs[-memory:]
         tilt = self.tilt(learned, inputs[1:])
-        return span.held(span.levered(weights_of(tilt, span.equal, _parity(span), _unit_limits(span.settings))), state)
+        return span.held(
+            span.levered(weights_of(tilt, _anchor(span), _parity(span), _unit_limits(span.settings))), state
+        )
 
 
 def _unit_limits(settings: Settings) -> Limits:
     """The limits on positions before they are levered."""
     highest = min(settings.highest / min(settings.gross_limit, 1), 1)
     return Limits(-highest * settings.short, highest, 1.0)
+
+
+def _anchor(span: Span) -> NDArray:
+    """What is held before any tilt. Low risk is worth having only to an account that can lever it."""
+    return _parity(span) if span.settings.gross_limit > 1 else span.equal
 
 
 def _parity(span: Span) -> NDArray:
@@ -109,4 +116,4 @@ def _reviews(past: Span[History], inputs: NDArray) -> Reviews:
     returns = np.multiply.reduceat(1 + seen.returns[bars[0] :], bars - bars[0]) - 1 - cash
     recency = past.recency[bars - bars[0], None]
     shorting = cash + summed(seen.shorting)
-    return Reviews(inputs.astype(np.float32), past.equal, _parity(past), returns, seen.fee[bars], shorting, recency)
+    return Reviews(inputs.astype(np.float32), _anchor(past), _parity(past), returns, seen.fee[bars], shorting, recency)

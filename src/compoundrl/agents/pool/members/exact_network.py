@@ -46,7 +46,7 @@ class NetworkTilt:
 
     def train(self, reviews: Reviews, limits: Limits, gain: float, settings: Settings, earlier: Tensors) -> Tensors:
         """See `Tilt`. The penalty on the tilt's square is what the linear policy pays for inputs of size 1."""
-        architecture, assets = self._architecture(reviews.inputs), reviews.equal.shape[1]
+        architecture, assets = self._architecture(reviews.inputs), reviews.anchor.shape[1]
         fresh = not any(name.startswith(STORED) for name in earlier)
         start = (
             _builder(architecture, settings.seeds)(np.uint32(settings.seed))
@@ -58,11 +58,11 @@ class NetworkTilt:
         adam = Adam(*np.array([self.options.learning_rate or RATE, UPDATES, DECAY], np.float32))
 
         def draw(rng: np.random.Generator) -> Reviews:
-            bars = windows(rng, len(reviews.equal), UPDATES, WINDOW, max(ROWS // assets, 1))
+            bars = windows(rng, len(reviews.anchor), UPDATES, WINDOW, max(ROWS // assets, 1))
             return Reviews(*(np.asarray(part, np.float32)[bars] for part in reviews))
 
         learner = Learner(start, adam, np.float32(unit), np.float32(penalty), limits, settings.objective)
-        ((states, _),) = train(learner, draw, 1, 1, settings.seed + len(reviews.equal))
+        ((states, _),) = train(learner, draw, 1, 1, settings.seed + len(reviews.anchor))
         return to_tensors(unstacked(states[0].network), STORED)
 
     def __call__(self, learned: Tensors, inputs: NDArray) -> NDArray:
@@ -100,7 +100,7 @@ class Learner(eqx.Module):
 
     def _loss(self, batch: Reviews, network: PyTree) -> Array:
         (tilt,) = network(batch.inputs)
-        returns = net_returns(weights_of(tilt, batch.equal, batch.parity, self.limits, jnp), batch, jnp)
+        returns = net_returns(weights_of(tilt, batch.anchor, batch.parity, self.limits, jnp), batch, jnp)
         size = jnp.sum(batch.parity * tilt**2, axis=-1, keepdims=True)
         return jnp.mean(batch.recency * (self.penalty * size - reward(1 + returns, self.objective, jnp) / self.unit))
 

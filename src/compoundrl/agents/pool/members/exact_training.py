@@ -20,7 +20,7 @@ class Reviews(NamedTuple):
 
     inputs: Any
     """With one more axis."""
-    equal: Any
+    anchor: Any
     parity: Any
     returns: Any
     """From this review's fill to the next one's, over cash."""
@@ -30,9 +30,9 @@ class Reviews(NamedTuple):
     recency: Any
 
 
-def weights_of(tilt: Any, equal: Any, parity: Any, limits: Limits, xp: Any = np) -> Any:
+def weights_of(tilt: Any, anchor: Any, parity: Any, limits: Limits, xp: Any = np) -> Any:
     """The policy's positions at a leverage of 1."""
-    return within(equal + parity * tilt, limits, xp)
+    return within(anchor + parity * tilt, limits, xp)
 
 
 def net_returns(weights: Any, reviews: Reviews, xp: Any = np) -> Any:
@@ -74,7 +74,7 @@ def gradients(weights: NDArray, reviews: Reviews, limits: Limits, aversion: floa
 
     The reward is log growth at an `aversion` of 1, and the return at 0. Each reward counts by its recency.
     """
-    wanted = reviews.equal + reviews.parity * (reviews.inputs @ weights.astype(reviews.inputs.dtype))
+    wanted = reviews.anchor + reviews.parity * (reviews.inputs @ weights.astype(reviews.inputs.dtype))
     cut = wanted.clip(limits.lowest, limits.highest)
     scale = 1 / np.maximum(books.over_assets(abs(cut)) / limits.gross, 1)
     held = cut * scale

@@ -1,0 +1,189 @@
+"""The default agent on real panels, beside plain rules and skfolio: python benchmarks/real_markets.py FOLDER SECTION...
+
+FOLDER holds `markets/` and `real/`, wide tables of total-return indices that are not part of this repository.
+Sections: ten (the panels that served development), unseen (those that did not), steadiness, speed.
+"""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from run import PEERS, install
+
+import compoundrl as crl
+
+HERE, FOLDER = Path(__file__).parent, Path(sys.argv[1])
+EXCESS = ("futures", "ff_factors")
+TEN = [
+    *(("futures", 4), ("ff_factors", 3), ("etf_multi_asset", 3), ("etf_multi_asset", 1), ("etf_countries", 1)),
+    *((name, 1) for name in ("ff_industry10", "ff_industry49_monthly", "ff_market", "stocks_uk", "crypto_coinmetrics")),
+]
+RULES = {"Trend": "trend", "Momentum": "momentum", "Risk parity": "risk-parity"}
+
+
+def table(name, folder="markets"):
+    return pd.read_csv(FOLDER / folder / f"{name}.csv.gz", index_col=0, parse_dates=not name.startswith("olps"))
+
+
+def panel(name, folder="markets"):
+    """In excess of Treasury bills, so that both interest rates are rightly 0."""
+    prices = table(name, folder)
+    if name in EXCESS or name.startswith("olps"):
+        return prices
+    return prices.div(table("ff_tbill").RF.reindex(prices.index, method="ffill"), axis=0)
+
+
+def terms(prices, leverage=1):
+    """The panels' faults are the same for every strategy, so the checks that would mend or refuse them are off."""
+    chosen = {"fee_bps": 5, "cash_rate": 0, "borrow_rate": 0, "max_leverage": leverage, "short": leverage > 1}
+    return chosen | {"trust": "all", "splits": "accept"} | ({"bars_per_year": 252} if prices.index.dtype == int else {})
+
+
+def figures(run):
+    return run["log_growth"] / run["years"], run["sharpe"], run["max_drawdown"]
+
+
+def backtested(prices, weights):
+    """Of `weights` by time, from the middle of the file on."""
+    half = prices.index[len(prices) // 2 :]
+    orders = weights.reindex(half).set_axis(weights.columns if weights.shape[1] > 1 else ["position"], axis=1)
+    orders.iloc[0] = weights.loc[: half[0]].to_numpy()[-1]
+    options = {name: value for name, value in terms(prices).items() if name not in ("max_leverage", "short")}
+    return figures(crl.backtest(prices, orders.rename_axis("time").reset_index(), **options).summary)
+
+
+def equal_weights(prices):
+    """Set monthly, in the assets with a year of prices."""
+    dated = prices.index.dtype != int
+    months = prices.index.to_period("M") if dated else prices.index // 21
+    year = round(len(prices) / (prices.index[-1] - prices.index[0]).days * 365.25) if dated else 252
+    held = (prices.ffill(limit=10).notna() & (prices.notna().cumsum() > year))[~months.duplicated()]
+    return held.div(held.sum(axis=1).clip(lower=1), axis=0)
+
+
+def skfolio(prices, *arguments):
+    """Its weights by time, and the seconds that it took from start to exit."""
+    install("skfolio")
+    with tempfile.TemporaryDirectory() as folder:
+        prices.to_csv(file := Path(folder) / "prices.csv")
+        seconds = timed([PEERS / "skfolio/bin/python", HERE / "real_markets_skfolio.py", file, *arguments])
+        return pd.read_csv(file.with_name("weights.csv"), index_col=0, parse_dates=True), seconds
+
+
+def timed(command):
+    """Seconds on the clock, and on the processor."""
+    start, before = time.perf_counter(), os.times()
+    subprocess.run(command, check=True, capture_output=True)
+    return time.perf_counter() - start, sum(os.times()[2:4]) - sum(before[2:4])
+
+
+def row(prices, leverage, peer=False, **options):
+    chosen = terms(prices, leverage) | options
+    found = {"Pool": figures(crl.study(prices, **chosen).summary["strategy"])}
+    found["Equal"] = backtested(prices, equal_weights(prices))
+    for name, rule in RULES.items() if peer else ():
+        plain = chosen if rule == "trend" else terms(prices)
+        found[name] = figures(crl.study(prices, agent=rule, whole_file=False, **plain).summary["strategy"])
+    if peer:
+        found["skfolio"] = backtested(prices, skfolio(prices, "yearly")[0]) if prices.shape[1] > 1 else found["Equal"]
+    return found
+
+
+def show(runs, **options):
+    """Each cell is log growth a year, Sharpe ratio and worst drawdown."""
+    rows = []
+    for name, prices, leverage in runs:
+        rows.append(found := row(prices, leverage, **options))
+        if len(rows) == 1:
+            print(f"| Panel, leverage | {' | '.join(found)} |\n|---{'|--:' * len(found)}|")
+        cells = (f"{growth:.3f}, {sharpe:.2f}, {fall:.0%}" for growth, sharpe, fall in found.values())
+        print(f"| {name}, {leverage} | {' | '.join(cells)} |", flush=True)
+    above = np.array([[np.subtract(cell, found["Equal"]) for cell in found.values()] for found in rows]).T
+    print(
+        f"| Sharpe ratio above equal: mean (worst) | {' | '.join(f'{s.mean():+.3f} ({s.min():+.2f})' for s in above[1])} |"
+    )
+    print(f"| Growth no lower than equal | {' | '.join(f'{(g >= 0).sum()} of {len(g)}' for g in above[0])} |\n")
+
+
+def ten():
+    show(((f"`{name}`", panel(name), leverage) for name, leverage in TEN), peer=True)
+    carry = f"carry={FOLDER / 'markets/futures_carry.csv.gz'}"
+    show([("`futures` with carry as a feature", panel("futures"), 4)], feature_file=carry)
+
+
+def unseen():
+    def runs():
+        yield "20 US shares", panel("us_stocks20_1d", "real"), 1
+        yield "20 US shares", panel("us_stocks20_1d", "real"), 2
+        yield "9 currencies, without carry", 1 / table("fx_h10_1d", "real"), 3
+        yield (
+            "2 crude oils",
+            pd.concat(
+                [panel(name, "real").iloc[:, 0].rename(name) for name in ("brent_1d", "wti_1d")], axis=1, sort=True
+            )[:"2020-04-17"],
+            1,
+        )
+        for name in ("djia_1d", "sp500_1d"):
+            yield f"`{name}`", panel(name, "real")[["close"]], 1
+        for name in ("olps_nyse_o", "olps_tse", "olps_sp500", "olps_msci"):
+            yield f"`{name}`", panel(name, "real"), 1
+        yield "`ff_industry10` to 1975, weekly", panel("ff_industry10")[:"1975"].resample("W").last().dropna(), 1
+        yield "`ff_industry49_monthly` to 1972", panel("ff_industry49_monthly")[:"1972"].dropna(axis=1, how="all"), 1
+        yield "`ff_factors` to 1975", panel("ff_factors")[:"1975"], 3
+        yield "`futures` to 1996", panel("futures")[:"1996"].dropna(axis=1, how="all"), 4
+
+    show(runs())
+
+
+def steadiness():
+    """Sums of absolute changes in the weights that `signal` gives, at leverage 1."""
+    print(
+        "| Panel | Five more bars | Another seed | Columns reversed | `signal` against the study |\n|---|--:|--:|--:|--:|"
+    )
+    for name in ("etf_multi_asset", "etf_countries", "stocks_uk", "crypto_coinmetrics", "futures", "ff_industry10"):
+        prices = panel(name)
+
+        def signal(prices, **options):
+            result = crl.study(prices, **terms(prices), **options)
+            return pd.Series(result.signal(prices).position), result.positions.iloc[:, 1:]
+
+        now, judged = signal(prices)
+        others = signal(prices[:-5])[0], signal(prices, seed=1)[0], signal(prices.iloc[:, ::-1])[0], judged.iloc[-1]
+        five, *rest = (f"{abs(other - now).sum():.3f}" for other in others)
+        moves = judged.diff(5).dropna().abs().sum(axis=1)
+        print(
+            f"| `{name}` | {five} (median {moves.median():.3f}, above 0.10 on {(moves > 0.1).mean():.0%} of bars) | {' | '.join(rest)} |",
+            flush=True,
+        )
+
+
+def simulated_panel(assets, days=5000):
+    rng = np.random.default_rng(0)
+    returns = rng.normal(3e-4, 0.01, (days, 1)) * rng.uniform(0.5, 1.5, assets) + rng.normal(0, 0.015, (days, assets))
+    return pd.DataFrame(100 * np.cumprod(1 + returns, axis=0), pd.bdate_range("2000", periods=days)).add_prefix("S")
+
+
+def speed():
+    """From process start to exit, the report included."""
+    print("| Work | Seconds | Processor seconds |\n|---|--:|--:|")
+    print(
+        "| skfolio's monthly hierarchical risk parity, 100 assets | {:.1f} | {:.1f} |".format(
+            *skfolio(simulated_panel(100), "monthly")[1]
+        )
+    )
+    for assets in (100, 300, 1000, 3000):
+        with tempfile.TemporaryDirectory() as folder:
+            simulated_panel(assets).rename_axis("date").to_parquet(file := Path(folder) / "prices.parquet")
+            seconds = timed([sys.executable, "-m", "compoundrl", "study", file, "--out", Path(folder) / "study"])
+        print("| `study`, {:,} assets | {:.1f} | {:.1f} |".format(assets, *seconds), flush=True)
+
+
+if __name__ == "__main__":
+    for section in sys.argv[2:]:
+        print(f"# {section}", flush=True)
+        globals()[section]()
