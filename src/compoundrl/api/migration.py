@@ -8,11 +8,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from compoundrl.agents.pool.correlation import Correlation
+from compoundrl.agents.pool.forecast import Forecaster
 from compoundrl.agents.pool.linear import PAIRED, WEEKDAYS, Linear
 from compoundrl.agents.pool.member import WEEK, Terms
+from compoundrl.agents.pool.risk import Volatility
 from compoundrl.agents.pool.stakes import Record
 from compoundrl.agents.tensors import Tensors, prefixed, under
 from compoundrl.data.features import SLOTS
+from compoundrl.data.scaler import Scaler
 from compoundrl.evaluation.policy import Policy
 
 SELECTED_MODELS = ("constant", "volatility", "linear", "network")
@@ -40,6 +43,9 @@ def current_reading(summary: Mapping[str, Any]) -> dict[str, Any]:
 
 def current_policy(summary: Mapping[str, Any], policy: Policy) -> Policy:
     """A saved policy on today's parts. The default agent's of format 1 is a pool of one member, which never refits."""
+    if summary["format_version"] == 1 and summary["settings"].get("agent") == "q":
+        tensors = _binning(policy.fit.tensors, len(summary["settings"]["features"]))
+        return replace(policy, fit=replace(policy.fit, tensors=tensors))
     if not _is_pool(summary):
         return policy
     old, assets, own = policy.fit.tensors, len(policy.constant), len(summary["settings"]["features"])
@@ -59,6 +65,18 @@ def current_policy(summary: Mapping[str, Any], policy: Policy) -> Policy:
 def _is_pool(summary: Mapping[str, Any]) -> bool:
     is_default = summary["format_version"] == 1 and summary["settings"].get("agent") == "exact"
     return is_default and summary["policy"]["model"] in SELECTED_MODELS
+
+
+def _binning(old: Tensors, own: int) -> dict[str, NDArray]:
+    """Agent q's own forecast as the shared one. It was in returns, which a volatility of 1 leaves as they are."""
+    scaler, weights, paired = Scaler.restore(old), old["forecast/return_weights"], min(own, PAIRED)
+    width, products = len(scaler.mean), np.zeros((paired, paired))
+    products[~np.eye(paired, dtype=bool)] = weights[1 + width :]
+    market = np.r_[weights[1 : 1 + width], products.ravel()]
+    linear = Linear(market, 0 * market, np.tile(old["forecast/by_slot"], WEEKDAYS))
+    volatility = Volatility(np.zeros((2, width), np.float32), np.zeros((), np.float32), np.ones(2, np.float32))
+    forecaster = Forecaster(scaler, volatility, linear, weights[:1], 0.0, 1.0)
+    return forecaster.tensors() | {"edges": old["edges"], "q": old["q"], "sizes": old["forecast/size_weights"]}
 
 
 def _trained_band(old: Tensors, assets: int, own: int) -> dict[str, NDArray]:

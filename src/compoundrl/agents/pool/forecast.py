@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from compoundrl.agents.pool.bars import chunks
-from compoundrl.agents.pool.linear import Linear
+from compoundrl.agents.pool.linear import Linear, pairs
 from compoundrl.agents.pool.risk import Volatility, common_correlation, drifts
 from compoundrl.agents.tensors import Tensors, prefixed, restored
 from compoundrl.data.features import Features
@@ -16,6 +16,8 @@ from compoundrl.markets.history import History
 
 WILD = 5.0
 """Standardised returns are cut here for the regression, so that one crash is not taken for a law."""
+TRACE, VOLATILITY_TRACE = 0.005, 0.05
+"""A standard deviation of an input that moves the forecasts by less than these shares of volatility is a trace."""
 
 
 class Outlook(NamedTuple):
@@ -59,6 +61,15 @@ class Forecaster:
             outlook.volatility[bars] = volatility = self.volatility(scores)
             outlook.mean[bars] = self.drift + volatility * self.linear(features.cut(bars), scores, live[bars])
         return outlook
+
+    def used(self, features: Features) -> list[str]:
+        """What the forecasts depend on, by more than a trace."""
+        names = features.names
+        inputs = [*names, *(f"{names[first]} × sign of {names[second]}" for first, second in pairs(features))]
+        sizes = abs(self.linear.market) + abs(self.linear.relative)
+        sizes[: len(names)] += abs(self.volatility.weights).sum(axis=0) * TRACE / VOLATILITY_TRACE
+        named = zip([*inputs, "time of day or week"], [*sizes, self.linear.calendar.std()], strict=True)
+        return sorted(name for name, size in named if size > TRACE)
 
     def tensors(self) -> dict[str, NDArray]:
         """The forecaster as a fit stores it."""

@@ -64,7 +64,7 @@ class Q:
         checkpoint(0.5)
         binning, bins, returns = Binning.fit(past)
         *_, (q, _) = _rounds(replace(past, returns=returns), bins, levels, self.discount, settings)
-        used = binning.forecast.used(past.features)
+        used = binning.forecaster.used(past.features)
         blind = "No feature told the training bars apart, so the table has learned one state of the market."
         details = {"features": used, "bins": BINS, "discount": self.discount}
         return Fit("Q table", binning.tensors() | {"q": q}, curves, [] if used else [blind], details, validation)

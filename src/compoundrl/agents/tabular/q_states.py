@@ -4,7 +4,6 @@ A table over even three features has more cells than prices can fill. So the fea
 score, forecast return over forecast variance, and the bins are quantiles of that on the training bars.
 """
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from statistics import NormalDist
 from typing import Self
@@ -12,7 +11,8 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from compoundrl.agents.tabular.q_forecast import Forecast, credible_means
+from compoundrl.agents.pool.forecast import Forecaster, Outlook
+from compoundrl.agents.tensors import Tensors
 from compoundrl.data.features import Features
 from compoundrl.markets.history import History
 
@@ -25,38 +25,55 @@ CENTRES = np.linspace(-2.5, 2.5, BINS)
 class Binning:
     """Everything in it is fitted on training bars."""
 
-    forecast: Forecast
+    forecaster: Forecaster
     edges: NDArray[np.float64]
+    sizes: NDArray[np.float64] | None = None
+    """In a study of format 1, the score's unit is this sum of a constant and of the recent volatilities."""
 
     @classmethod
     def fit(cls, past: History) -> tuple[Self, NDArray[np.intp], NDArray[np.float64]]:
-        """From one asset's training bars; with each one's bin, and its return without the bin's luck, as a column.
+        """From one asset's training bars; with each one's bin, and its denoised return, as a column.
 
-        Luck is what a bin earned beyond the forecast, unless the bins differ from it by more than chance.
-        Left in, it would outweigh most real signals. Each bin's spread and tails stay as they were.
+        What a bin earned beyond the forecast is taken out as noise, unless the bins differ from it by more than
+        chance. Left in, it would outweigh most real signals. Each bin's spread and tails stay as they were.
         """
-        forecast = Forecast.fit(past)
-        mean, size = forecast(past.features)
-        scores = _score(mean, size)
+        forecaster = Forecaster.fit(past, np.ones(len(past)))
+        outlook = forecaster(past.features, past.live)
+        scores = _score(outlook)
         edges = np.quantile(scores, [NormalDist().cdf(border) for border in (CENTRES[1:] + CENTRES[:-1]) / 2])
-        bins, surprise = np.searchsorted(edges, scores), past.returns[:, 0] - mean
-        surprise -= credible_means(bins, surprise, size, BINS)[bins]
-        luck = np.bincount(bins, surprise, BINS) / np.bincount(bins, minlength=BINS).clip(min=1)
-        return cls(forecast, edges), bins, past.returns - luck[bins, None]
+        bins, residuals = np.searchsorted(edges, scores), (past.returns - outlook.mean)[:, 0]
+        residuals -= _credible_means(bins, residuals, outlook.volatility[:, 0])[bins]
+        noise = np.bincount(bins, residuals, BINS) / np.bincount(bins, minlength=BINS).clip(min=1)
+        return cls(forecaster, edges), bins, past.returns - noise[bins, None]
 
     def __call__(self, features: Features) -> NDArray[np.intp]:
         """Each bar's bin."""
-        return np.searchsorted(self.edges, _score(*self.forecast(features)))
+        outlook = self.forecaster(features, np.ones((len(features), 1), bool))
+        if self.sizes is not None:
+            recent = np.exp(features[:][..., features.of_kind("volatility")], dtype=np.float64)
+            size = np.maximum(self.sizes[0] + recent @ self.sizes[1:], 0.1 * recent[..., -1])
+            outlook = outlook._replace(volatility=size)
+        return np.searchsorted(self.edges, _score(outlook))
 
     def tensors(self) -> dict[str, NDArray]:
         """The binning as a fit stores it."""
-        return self.forecast.tensors() | {"edges": self.edges}
+        return self.forecaster.tensors() | {"edges": self.edges}
 
     @classmethod
-    def restore(cls, tensors: Mapping[str, NDArray]) -> Self:
+    def restore(cls, tensors: Tensors) -> Self:
         """The binning that `tensors` stored."""
-        return cls(Forecast.restore(tensors), tensors["edges"])
+        return cls(Forecaster.restore(tensors), tensors["edges"], tensors.get("sizes"))
 
 
-def _score(mean: NDArray, size: NDArray) -> NDArray[np.float64]:
-    return mean / size**2
+def _score(outlook: Outlook) -> NDArray[np.float64]:
+    return (outlook.mean / outlook.volatility**2)[:, 0]
+
+
+def _credible_means(bins: NDArray, values: NDArray, volatility: NDArray) -> NDArray[np.float64]:
+    """Each bin's mean, shrunk to 0 as far as chance explains them all. A value weighs 1 / `volatility`²."""
+    weights, sums = (np.bincount(bins, part / volatility**2, BINS) for part in (1, values))
+    means = np.divide(sums, weights, out=np.zeros(BINS), where=weights > 0)
+    seen, noise = np.count_nonzero(weights), np.mean((values / volatility) ** 2)
+    # Chance alone gives a chi-squared of `seen`, give or take the root of twice that.
+    found, by_chance = means @ sums, noise * (seen + 2 * np.sqrt(2 * seen))
+    return means * (1 - noise * seen / found) if found > by_chance else np.zeros(BINS)
