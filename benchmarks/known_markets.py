@@ -1,7 +1,7 @@
 """The default study on markets whose answer is known: python benchmarks/known_markets.py SECTION...
 
-Sections: gains, weak, false-edges, turnover, risk, portfolios, kelly-weights. Markets are drawn from seed
-1000 on; the agent was developed on seeds below 100.
+Sections: gains, weak, false-edges, turnover, risk, portfolios, structure, dying, kelly-weights. Markets are drawn
+from seed 1000 on; the agent was developed on seeds below 300.
 """
 
 import itertools
@@ -105,12 +105,7 @@ def turnover():
     for drift in (0, 2e-4):
         studies = [crl.study(daily_noise(seed, drift)).summary for seed in range(FIRST, FIRST + 60)]
         yearly = [one["strategy"]["turnover"] / one["strategy"]["years"] for one in studies]
-        constant = np.mean([model == "constant" for one in studies for model in one["models"]])
-        print(
-            f"drift {drift}: turnover a year, median {np.median(yearly):.2f}, most {max(yearly):.2f}; "
-            f"constant in {constant:.1%} of folds",
-            flush=True,
-        )
+        print(f"drift {drift}: turnover a year, median {np.median(yearly):.2f}, most {max(yearly):.2f}", flush=True)
 
 
 def risk():
@@ -144,6 +139,25 @@ def portfolios():
             for *_, market in markets("rotation", count, assets=assets)
         ]
         print(f"{assets} assets: mean {np.mean(shares):.0%}, least {min(shares):.0%}", flush=True)
+
+
+def structure():
+    for kind in ("hedged-pair", "cointegration", "leader"):
+        shares = [
+            market.gain_share(crl.study(market.prices, features=market.features, short=True).positions)
+            for *_, market in markets(kind, 6, bars=30_000, short=True)
+        ]
+        print(f"{kind}: mean {np.mean(shares):.0%}, least {min(shares):.0%}", flush=True)
+
+
+def dying():
+    """What the edge gained while it lived, against what trusting it costs in the half after it died."""
+    costs = []
+    for *_, market in markets("dying", 8):
+        positions = crl.study(market.prices, features=market.features).positions
+        lost = market.growth(market.constant[-len(positions) :]) - market.growth(positions)
+        costs.append(lost / (2 * (market.growth(market.best) - market.growth(market.constant))))
+    print(f"share of the best gain that is given back: mean {np.mean(costs):.0%}, most {max(costs):.0%}", flush=True)
 
 
 DRIFTS, VOLATILITIES, CASH, DAYS = np.array([0.124, 0.105, 0.072]), np.array([0.255, 0.209, 0.145]), 0.04, 256

@@ -94,20 +94,28 @@ def row(prices, leverage, peer=False, **options):
     return found
 
 
+def print_row(*cells):
+    print(f"| {' | '.join(cells)} |", flush=True)
+
+
+def print_header(*names):
+    print_row(*names)
+    print(f"|---{'|--:' * (len(names) - 1)}|")
+
+
 def show(runs, **options):
     """Each cell is log growth a year, Sharpe ratio and worst drawdown."""
     rows = []
     for name, prices, leverage in runs:
         rows.append(found := row(prices, leverage, **options))
         if len(rows) == 1:
-            print(f"| Panel, leverage | {' | '.join(found)} |\n|---{'|--:' * len(found)}|")
+            print_header("Panel, leverage", *found)
         cells = (f"{growth:.3f}, {sharpe:.2f}, {fall:.0%}" for growth, sharpe, fall in found.values())
-        print(f"| {name}, {leverage} | {' | '.join(cells)} |", flush=True)
+        print_row(f"{name}, {leverage}", *cells)
     above = np.array([[np.subtract(cell, found["Equal"]) for cell in found.values()] for found in rows]).T
-    print(
-        f"| Sharpe ratio above equal: mean (worst) | {' | '.join(f'{s.mean():+.3f} ({s.min():+.2f})' for s in above[1])} |"
-    )
-    print(f"| Growth no lower than equal | {' | '.join(f'{(g >= 0).sum()} of {len(g)}' for g in above[0])} |\n")
+    print_row("Sharpe ratio above equal: mean (worst)", *(f"{one.mean():+.3f} ({one.min():+.2f})" for one in above[1]))
+    print_row("Growth no lower than equal", *(f"{(one >= 0).sum()} of {len(one)}" for one in above[0]))
+    print()
 
 
 def ten():
@@ -142,9 +150,8 @@ def unseen():
 
 def steadiness():
     """Sums of absolute changes in the weights that `signal` gives, at leverage 1."""
-    print(
-        "| Panel | Five more bars | Another seed | Columns reversed | `signal` against the study |\n|---|--:|--:|--:|--:|"
-    )
+    changes = "Five more bars", "Another seed", "Columns reversed", "`signal` against the study"
+    print_header("Panel", *changes, "Any five bars: median", "Above 0.10")
     for name in ("etf_multi_asset", "etf_countries", "stocks_uk", "crypto_coinmetrics", "futures", "ff_industry10"):
         prices = panel(name)
 
@@ -154,12 +161,9 @@ def steadiness():
 
         now, judged = signal(prices)
         others = signal(prices[:-5])[0], signal(prices, seed=1)[0], signal(prices.iloc[:, ::-1])[0], judged.iloc[-1]
-        five, *rest = (f"{abs(other - now).sum():.3f}" for other in others)
         moves = judged.diff(5).dropna().abs().sum(axis=1)
-        print(
-            f"| `{name}` | {five} (median {moves.median():.3f}, above 0.10 on {(moves > 0.1).mean():.0%} of bars) | {' | '.join(rest)} |",
-            flush=True,
-        )
+        sums = (f"{abs(other - now).sum():.3f}" for other in others)
+        print_row(f"`{name}`", *sums, f"{moves.median():.3f}", f"{(moves > 0.1).mean():.0%}")
 
 
 def simulated_panel(assets, days=5000):
