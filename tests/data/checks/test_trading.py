@@ -39,6 +39,11 @@ def test_a_few_rows_made_by_hand_are_traded_as_they_stand(closes):
     assert prices.close[:, 0].tolist() == closes
 
 
+@pytest.mark.parametrize("cycle", [[100, 101], [100, 101, 102], [100, 103, 101, 104, 102, 99]])
+def test_a_short_cycle_made_by_hand_passes(cycle):
+    assert read_tradable(pd.DataFrame({"close": cycle * 500}, dtype=float)).fillable.all()
+
+
 def test_all_that_trades_refuses_what_inspect_only_describes(forms, random, tmp_path, cli, cli_json):
     file = tmp_path / "average.csv"
     forms.averaged(random, 500).to_csv(file)

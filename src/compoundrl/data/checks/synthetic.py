@@ -67,7 +67,9 @@ def _pairs(bars: Bars, at: Indices, moves: Values) -> Iterator[tuple[Values, Val
     smooth = "foretells the next ({}), as in a series that is averaged, smoothed or interpolated"
     yield scores[:, :-1], scores[:, 1:], OF_CLOSES, f"each move {smooth}"
     totals = scores.cumsum(axis=1)
-    fives = standardised(totals[:, 5:] - totals[:, :-5])  # Noise on top hides little over five bars
+    # Noise on top hides little over five bars. Moves that cancel within them are a cycle, and no smoothing.
+    fives = totals[:, 5:] - totals[:, :-5]
+    fives = standardised(fives) * (fives.var(axis=1, keepdims=True) > 6)
     yield fives[:, :-6], fives[:, 6:], OF_CLOSES, f"each move over five bars {smooth}"
 
 
