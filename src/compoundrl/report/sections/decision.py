@@ -67,7 +67,7 @@ def _target(judged: Judgement, prices: Prices, target: NDArray) -> Shares:
     if np.any(target < 0):
         caption += f" Long {percent(target.clip(min=0).sum())}, short {percent(-target.clip(max=0).sum())}."
     if judged.verdict.name != "edge":
-        caption += " It is what the policy would hold, and nothing here shows that it pays."
+        caption += " It is what the policy would hold, with no edge to rely on."
     return Shares(rows, f"Target position, {when(prices.time[-1], prices)}", caption)
 
 

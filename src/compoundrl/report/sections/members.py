@@ -7,7 +7,7 @@ from compoundrl.evaluation.result import Study
 from compoundrl.report.figure import COLOURS
 from compoundrl.report.page import Block, Table
 from compoundrl.report.timechart import PERCENT, Line, TimeChart
-from compoundrl.report.wording import change, clipped, percent
+from compoundrl.report.wording import change, clipped, pace, percent
 
 
 def blocks(study: Study) -> list[Block]:
@@ -15,12 +15,13 @@ def blocks(study: Study) -> list[Block]:
     pool, members = study.breakdown, members_record(study.breakdown)
     if not pool or not members or len(members) == 1:
         return []
+    yearly = pace(study.strategy.metrics["years"])[1] == "a year"
     rows = [
         [
             name.capitalize(),
             percent(one["stake"]),
             percent(one["share"]),
-            change(one["growth"]),
+            *[change(one["growth"])] * yearly,
             clipped(one["does"], 200),
         ]
         for name, one in sorted(members.items(), key=lambda named: -named[1]["stake"])
@@ -29,7 +30,7 @@ def blocks(study: Study) -> list[Block]:
         "The agent is a pool of policies. Each member has traded on paper since the file's start, after costs and on "
         "bars that it had not learned from. Its stake, its share of the account, grows with what it has compounded."
     )
-    header = ["Member", "Stake", "Share of the target position", "Growth a year on paper", "What it does"]
+    header = ["Member", "Stake", "Share of the target position", *["Growth a year on paper"] * yearly, "What it does"]
     table = Table(header, rows, "Why it holds the target position", caption, worded=True)
     # A stake holds from one review to the next, so the chart starts with the last review before the span.
     first = max(int(pool.bars.searchsorted(study.first_bar, "right")) - 1, 0)
