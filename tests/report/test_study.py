@@ -233,7 +233,7 @@ def rows_of(report, after):
     """The first table that follows the words `after`, as numbers by each row's name."""
     table = re.search(r"<tbody>(.*?)</tbody>", report[report.index(after) :], re.S)[1].replace("−", "-")
     rows = (re.findall(r"<t[hd][^>]*>([^<]*)", row) for row in table.split("</tr>")[:-1])
-    return {name: pd.to_numeric([cell.rstrip("%") for cell in cells], "coerce") for name, *cells in rows}
+    return {html.unescape(name): pd.to_numeric([cell.rstrip("%") for cell in cells], "coerce") for name, *cells in rows}
 
 
 @pytest.fixture(scope="module")
@@ -303,9 +303,9 @@ def test_the_target_position_and_its_members_are_what_signal_gives(tmp_path, opt
     weights = {name: float(share) / 100 for name, share in re.findall(r"\b(\w) (\S+)%", shown[2])}
     assert weights == pytest.approx(signal.position, abs=0.00051)
     for name, member in (signal.summary["members"] or {}).items():
-        stake, share, *_ = rows_of(report, "Why it holds")[name.capitalize()] / 100
+        stake, share, *_ = rows_of(report, "Why it holds")[f"{name.capitalize()} {member['does']}"] / 100
         drawn = line(report, "Each member", name.capitalize())[signal.time]
-        assert [stake, drawn, share] == pytest.approx([member["stake"]] * 2 + [member["share"]], abs=0.00051)
+        assert [stake, drawn, share] == pytest.approx([member["stake"]] * 2 + [member["share"]], abs=0.0051)
 
 
 @pytest.mark.parametrize("bars", [2, 3, 40])

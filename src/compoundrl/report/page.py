@@ -31,7 +31,7 @@ class Table:
     highlight: int | None = None
     """The row to stress."""
     worded: bool = False
-    """Whether the last column holds words, which may wrap."""
+    """Whether the rows' names are sentences, which must wrap."""
     muted: Container[int] = ()
     """Rows that are there for comparison."""
     shades: Sequence[Sequence[float]] = ()

@@ -79,6 +79,8 @@ def _next_steps(judged: Judgement) -> Steps:
             *(step for step in steps if "DIR" not in step[1]),
             (rule, "compoundrl study FILE --agent RULE.py:NAME"),
         ]
+    elif judged.code:  # a user's code runs only where a command names it
+        steps = [(words, command.replace("DIR FILE", "DIR FILE --agent RULE.py:NAME")) for words, command in steps]
     places = [words for name, words in PLACES.items() if any(name in command for _, command in steps)]
     return Steps(steps, "What to do next", " ".join(places))
 

@@ -7,7 +7,7 @@ from compoundrl.evaluation.result import Study
 from compoundrl.report.figure import COLOURS
 from compoundrl.report.page import Block, Table
 from compoundrl.report.timechart import PERCENT, Line, TimeChart
-from compoundrl.report.wording import change, clipped, pace, percent
+from compoundrl.report.wording import change, pace
 
 
 def blocks(study: Study) -> list[Block]:
@@ -18,19 +18,19 @@ def blocks(study: Study) -> list[Block]:
     yearly = pace(study.strategy.metrics["years"])[1] == "a year"
     rows = [
         [
-            name.capitalize(),
-            percent(one["stake"]),
-            percent(one["share"]),
+            f"{name.capitalize()} {one['does']}",
+            f"{one['stake']:.0%}",
+            f"{one['share']:.0%}",
             *[change(one["growth"])] * yearly,
-            clipped(one["does"], 200),
         ]
         for name, one in sorted(members.items(), key=lambda named: -named[1]["stake"])
     ]
     caption = (
         "The agent is a pool of policies. Each member has traded on paper since the file's start, after costs and on "
-        "bars that it had not learned from. Its stake, its share of the account, grows with what it has compounded."
+        "bars that it had not learned from. Its stake, or share of the account, rests on that record and on the "
+        "evidence for what it has learned."
     )
-    header = ["Member", "Stake", "Share of the target position", *["Growth a year on paper"] * yearly, "What it does"]
+    header = ["Member", "Stake", "Share of the target", *["Growth a year on paper"] * yearly]
     table = Table(header, rows, "Why it holds the target position", caption, worded=True)
     # A stake holds from one review to the next, so the chart starts with the last review before the span.
     first = max(int(pool.bars.searchsorted(study.first_bar, "right")) - 1, 0)

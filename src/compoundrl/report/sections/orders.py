@@ -11,7 +11,7 @@ from compoundrl.report.wording import amount, clipped, number, percent, when
 
 SHOWN = 10
 SMALL = 0.001
-"""A trade of a smaller share of equity only undoes drift, and is listed where there is no other."""
+"""A trade of a smaller share of equity only undoes drift, unless all are that small."""
 MOST_TRADES, MOST_BYTES = 5000, 1_000_000
 """The largest list of trades that the page itself carries."""
 
@@ -21,17 +21,15 @@ def blocks(judged: Judgement) -> list[Block]:
     trades = trades_frame(judged.strategy)
     if trades.empty:
         return ["The strategy never traded."]
-    large = trades[trades["traded"].abs() >= SMALL]
-    count = f"The strategy made {counted(len(trades), 'trade')}"
-    if len(large) < len(trades):
-        count += f", {len(trades) - len(large):,} of them under {SMALL:.1%} of equity"
-    title = f"Those of {SMALL:.1%} of equity or more" * (0 < len(large) < len(trades))
-    table = _table(judged, (large if len(large) else trades).tail(SHOWN)[::-1], title)
-    count += ". trades.csv, beside this page, lists them all."
-    return [Folded("Latest trades", [count, table, *_file(trades)])]
+    sizes = trades["traded"].abs()
+    least = min(SMALL, sizes.max() / 10)
+    large = trades[sizes >= least]
+    left_out = f" This table leaves out those under {percent(least)} of equity." * (len(large) < len(trades))
+    every = f"trades.csv, beside this page, lists all {counted(len(trades), 'trade')}.{left_out}"
+    return [Folded("Latest trades", [every, _table(judged, large.tail(SHOWN)[::-1]), *_file(trades)])]
 
 
-def _table(judged: Judgement, trades: pd.DataFrame, title: str) -> Table:
+def _table(judged: Judgement, trades: pd.DataFrame) -> Table:
     several, in_money = len(judged.prices.symbols) > 1, "units" in trades
     rows = [
         [
@@ -46,7 +44,7 @@ def _table(judged: Judgement, trades: pd.DataFrame, title: str) -> Table:
         for trade in trades.itertuples()
     ]
     header = ["Filled", *["Asset"] * several, "Side", "Price", *["Units", "Cost"] * in_money]
-    return Table([*header, "Equity traded", "Position after"], rows, title)
+    return Table([*header, "Equity traded", "Position after"], rows)
 
 
 def _file(trades: pd.DataFrame) -> list[Block]:

@@ -82,7 +82,7 @@ def _headlines(judged: Judgement) -> Tiles:
     own, other, beside = judged.strategy.metrics, judged.baselines[name].metrics, RUNS[name].lower()
     years, unit = pace(own["years"])
     interval = f"90% interval\n{change_range(growth.low / years, growth.high / years)}" if growth else ""
-    money = f"{number(judged.paid.final_equity, ',.0f')}\n" * bool(judged.settings.equity)
+    money = f"{number(judged.paid.final_equity, ',.0f')} in money\n" * bool(judged.settings.equity)
     tiles = [
         ("Final equity", multiple(log_growth(own)), f"{money}{beside} {multiple(log_growth(other))}"),
         (f"Growth {unit}", change(log_growth(own) / years), interval),
