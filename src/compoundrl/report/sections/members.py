@@ -33,7 +33,8 @@ def blocks(study: Study) -> list[Block]:
     header = ["Member", "Stake", "Share of the target", *["Growth a year on paper"] * yearly]
     table = Table(header, rows, "Why it holds the target position", caption, worded=True)
     # A stake holds from one review to the next, so the chart starts with the last review before the span.
-    first = max(int(pool.bars.searchsorted(study.first_bar, "right")) - 1, 0)
-    time = study.prices.time[np.maximum(pool.bars[first:], study.first_bar)]
+    start = study.first_bar + study.strategy.venue.delay
+    first = max(int(pool.bars.searchsorted(start, "right")) - 1, 0)
+    time = study.prices.time[np.maximum(pool.bars[first:], start)]
     lines = [Line(name.capitalize(), pool.stakes[first:, place], COLOURS[place]) for place, name in enumerate(members)]
     return [table, TimeChart(time, lines, "Each member's stake over time", scale=PERCENT, steps=True, stacked=True)]
