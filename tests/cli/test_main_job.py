@@ -103,6 +103,9 @@ def test_the_demo_finds_the_planted_edge_and_names_it_as_planted(tmp_path, cli_j
     assert studies["simulated"]["verdict"] == "edge"
     assert "planted" in (tmp_path / "simulated" / "report.html").read_text(encoding="utf-8")
     assert studies["sp500"]["data"]["rows"] == 5031
+    orders = studies["signal"]["orders"]
+    assert (orders.keys(), {one["units"] % 1 for one in orders.values()}) == ({"SP500", "NASDAQ"}, {0})
+    assert 0 < sum(one["value"] + one["cost"] for one in orders.values()) <= 250_000
     assert cli_json("signal", tmp_path / "sp500", tmp_path / "sp500" / "prices.csv")["time"].startswith("2018-12-31")
 
 

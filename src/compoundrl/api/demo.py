@@ -1,8 +1,11 @@
-"""Two studies that need no download."""
+"""Three studies that need no download. The real prices are those that the arch package ships."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
+from typing import Any, NamedTuple
+
+import pandas as pd
 
 from compoundrl.api.result import Result
 from compoundrl.api.saving import check_folder
@@ -14,28 +17,56 @@ from compoundrl.markets import simulate
 from compoundrl.storage.folder import write_files
 
 PRICES = "prices.csv"
+CASH = 250_000
+"""The size of the portfolio's account."""
 
 
-def demo(folder: Path, progress: Callable[[float], None] | None = None) -> Iterator[tuple[str, str, Result]]:
-    """Each study's name, subject and result. It is saved with its prices in `folder`, under that name."""
-    markets = {"simulated": _simulated, "sp500": _sp500}
-    for name in markets:
-        check_folder(folder / name)
-    for name, make in markets.items():
-        prices = make()
-        write_files(folder / name, {PRICES: csv_bytes(prices.to_frame().reset_index())}, "demo")
-        yield name, prices.symbols[0], study(prices, out=folder / name, progress=progress)
+class Demo(NamedTuple):
+    """One of the studies."""
+
+    name: str
+    subject: str
+    prices: Callable[[], Prices]
+    options: dict[str, Any]
+
+
+def demo(folder: Path, progress: Callable[[float], None] | None = None) -> Iterator[tuple[Demo, Result]]:
+    """Each study, saved with its prices in `folder` under its name."""
+    account = {"equity": CASH, "lot": 1, "commission": 1, "rebalance": "1mo"}
+    demos = [
+        Demo("simulated", "a simulated market with a planted edge", _simulated, {}),
+        Demo("sp500", "the S&P 500", _sp500, {}),
+        Demo("portfolio", f"two real indices in an account of {CASH:,}, traded monthly", _indices, account),
+    ]
+    for one in demos:
+        check_folder(folder / one.name)
+    for one in demos:
+        prices = one.prices()
+        table = prices.to_frame().stack() if len(prices.symbols) > 1 else prices.to_frame()
+        table.index.names = ["time", "symbol"][: table.index.nlevels]
+        write_files(folder / one.name, {PRICES: csv_bytes(table.reset_index())}, "demo")
+        yield one, study(prices, out=folder / one.name, progress=progress, **one.options)
 
 
 def _simulated() -> Prices:
     prices = simulate("trend", 40_000, strength=0.15, volatility=0.003).prices
     note = "This market is simulated, and its edge was planted: a hidden trend. Real markets are seldom so kind."
-    return replace(prices, symbols=("a simulated market with a planted edge",), notes=(note,))
+    return replace(prices, symbols=("SIMULATED",), notes=(note,))
 
 
 def _sp500() -> Prices:
     from arch.data import sp500
 
-    prices = read_prices(sp500.load())
-    note = "These are real daily prices of the S&P 500 index, without dividends, as the arch package ships them."
-    return replace(prices, symbols=("the S&P 500",), notes=(note, *prices.notes))
+    return replace(_real(sp500.load()), symbols=("SP500",))
+
+
+def _indices() -> Prices:
+    from arch.data import nasdaq, sp500
+
+    return _real({"SP500": sp500.load(), "NASDAQ": nasdaq.load()})
+
+
+def _real(source: pd.DataFrame | dict[str, pd.DataFrame]) -> Prices:
+    prices = read_prices(source)
+    note = "These are real daily index levels, without dividends, traded as if they were the prices of funds."
+    return replace(prices, notes=(note, *prices.notes))

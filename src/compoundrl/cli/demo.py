@@ -7,21 +7,25 @@ from compoundrl.storage.record import to_json
 
 
 def demo(*, out: Path = Path("demo"), json: Json = False) -> None:
-    """Run two studies with no download: a simulated market with a planted edge, and the real S&P 500.
+    """Run three studies with no download: a planted edge, the S&P 500, and a real portfolio through to its orders.
 
     Args:
-        out: The folder for the two studies.
+        out: The folder for the studies.
     """
-    from compoundrl.api.demo import PRICES
+    from compoundrl.api.demo import CASH, PRICES
     from compoundrl.api.demo import demo as run
-    from compoundrl.report.results import show_study
+    from compoundrl.report.results import show_signal, show_study
     from compoundrl.report.terminal import progress_bar, say
 
     with progress_bar("Training") as progress:
         studies = list(run(out, progress))
+    last, portfolio = studies[-1]
+    signal = portfolio.signal(out / last.name / PRICES, cash=CASH).summary
     if json:
-        print(to_json({name: result.summary for name, _, result in studies}))
+        print(to_json({one.name: result.summary for one, result in studies} | {"signal": signal}))
         return
-    for name, subject, result in studies:
-        say(f"\nStudy of {subject}", "bold underline")
-        show_study(result.summary, out / name, [out / name / PRICES])
+    for one, result in studies:
+        say(f"\nStudy of {one.subject}", "bold underline")
+        show_study(result.summary, out / one.name, [out / one.name / PRICES])
+    say(f"\nOrders for a new account with {CASH:,} in cash", "bold underline")
+    show_signal(signal)
