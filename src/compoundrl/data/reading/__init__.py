@@ -10,5 +10,5 @@ series     a feature file, as of each bar's close
 clocks     longer bars (`resample`), and no fill before its decision
 join       all assets on one time axis
 
-`vocabulary` holds what is known of vendors and languages.
+`vocabulary.toml` holds what is known of vendors and languages.
 """

@@ -19,7 +19,7 @@ from compoundrl.data.reading.sources import bare
 from compoundrl.data.reading.tables.sheet import listed
 from compoundrl.data.reading.times.clock import DAY
 from compoundrl.data.reading.times.timeline import Timeline
-from compoundrl.data.reading.vocabulary import CONTRACT, PERIOD
+from compoundrl.data.reading.vocabulary import PATTERNS
 
 FAR = 4
 """Deviations by which the price may move from one part to the next."""
@@ -48,7 +48,7 @@ def whole_series(offers: Sequence[Offer], choice: str | None) -> list[Offer]:
 
 def _family(offer: Offer) -> str:
     """A file's name without the period that it covers, or its folder's if that is all that it says."""
-    return re.sub(PERIOD, "", offer.symbol).strip("-_. /") or bare(offer.source.name).parent.name
+    return re.sub(PATTERNS["period"], "", offer.symbol).strip("-_. /") or bare(offer.source.name).parent.name
 
 
 def _in_order(parts: Sequence[Offer]) -> list[Offer]:
@@ -67,10 +67,10 @@ def _follow_on(parts: Sequence[Offer]) -> bool:
 def _delivery(part: Offer, alike: bool) -> str:
     """The contract that a file is named for: by its code, or by one month while it covers several."""
     name, first, last = Path(part.source.name).name, part.table.time.min(), part.table.time.max()
-    for code in re.findall(CONTRACT["code"], name):
+    for code in re.findall(PATTERNS["contract_code"], name):
         if not (alike and first.year == last.year and code.endswith(str(first.year))):  # SPX2021 is a year of the SPX
             return code
-    months = re.findall(CONTRACT["month"], name, re.I)
+    months = re.findall(PATTERNS["contract_month"], name)
     return months[0] if len(months) == 1 and (last - first).days > 40 else ""
 
 

@@ -16,11 +16,7 @@ from compoundrl.data.reading.options import ReadOptions
 from compoundrl.data.reading.tables.load import is_path
 from compoundrl.data.reading.tables.sheet import listed
 from compoundrl.data.reading.tables.unpack import zip_members
-
-SUFFIXES = re.compile(
-    r"(\.(csv|tsv|txt|dat|prn|xls[xmb]?|ods|parquet|pq|feather|arrow|jsonl?|gz|bz2|xz|zst|zip))+$", re.I
-)
-NO_TABLE = re.compile(r"(^|/)(\.|~\$|__MACOSX|readme)", re.I)
+from compoundrl.data.reading.vocabulary import PATTERNS
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,7 +60,7 @@ def sources_of(source: Any, options: ReadOptions) -> list[Source]:
 
 def bare(path: Any) -> Path:
     """A file's whole path, without the suffixes of its format."""
-    return Path(SUFFIXES.sub("", os.fsencode(Path(path).absolute()).decode(errors="replace")))
+    return Path(re.sub(PATTERNS["suffix"], "", os.fsencode(Path(path).absolute()).decode(errors="replace")))
 
 
 def names_of(path: Any) -> list[str]:
@@ -89,6 +85,8 @@ def _unfolded(source: Any) -> list[Any]:
 
 def _tables(files: Mapping[str, Any]) -> list[Any]:
     """Those of the `files`, by name, that hold tables. Text beside CSV files is about them."""
-    names = [name for name in files if SUFFIXES.search(name) and not NO_TABLE.search(name)]
+    names = [
+        name for name in files if re.search(PATTERNS["suffix"], name) and not re.search(PATTERNS["no_table"], name)
+    ]
     has_csv = any(name.lower().endswith(".csv") for name in names)
     return [files[name] for name in names if not (has_csv and name.lower().endswith(".txt"))]

@@ -13,7 +13,7 @@ from compoundrl.data.reading.options import ReadOptions
 from compoundrl.data.reading.tables.cells import mostly
 from compoundrl.data.reading.tables.numbers import Numbers, is_empty, is_numeric
 from compoundrl.data.reading.tables.sheet import Sheet, garbled, listed
-from compoundrl.data.reading.vocabulary import NOT_SYMBOLS, TICKERS, key, role_of
+from compoundrl.data.reading.vocabulary import WORDS, key, role_of
 
 
 def find_assets(
@@ -31,7 +31,7 @@ def find_assets(
     asset = named_asset(sheet, "", {index: sheet.columns[index].name for index in free}, chosen)
     others = [index for name, index in asset.own.items() if index in numbers.columns and not _is_own(name, features)]
     named = {role: index for role, index in asset.fields.items() if role in NUMERIC}
-    tickers = all(key(sheet.columns[index].name) in TICKERS for index in named.values())
+    tickers = all(key(sheet.columns[index].name) in WORDS["tickers"] for index in named.values())
     if len(named) > 1 and not (long or chosen or "open" in named) and _are_signed(numbers, named.values()):
         return _wide(numbers, free, features, checked=False)  # the returns of portfolios called Low, Mid and High
     if _is_priced(asset.fields):
@@ -115,8 +115,8 @@ def _split(name: str) -> tuple[str, str] | None:
     cuts = [(name[: cut.start()], name[cut.end() :]) for cut in re.finditer(r"[ _.:|-]+", name[:80])]
     pairs = [pair for left, right in cuts for pair in ((left, right), (right, left))]
     pairs = [(symbol, word) for symbol, word in pairs if role_of(word)[0] in NUMERIC and key(symbol)]
-    pairs = [(symbol, word) for symbol, word in pairs if key(symbol) not in NOT_SYMBOLS]
-    return max(pairs, key=lambda pair: (key(pair[1]) not in TICKERS, len(pair[1])), default=None)
+    pairs = [(symbol, word) for symbol, word in pairs if key(symbol) not in WORDS["not_symbols"]]
+    return max(pairs, key=lambda pair: (key(pair[1]) not in WORDS["tickers"], len(pair[1])), default=None)
 
 
 def _wide(numbers: Numbers, free: list[int], features: Sequence[str], *, checked: bool) -> list[Asset]:

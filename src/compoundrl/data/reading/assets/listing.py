@@ -17,7 +17,7 @@ from compoundrl.data.reading.tables.numbers import Numbers, is_numeric
 from compoundrl.data.reading.tables.sheet import Pick, Sheet, garbled, listed
 from compoundrl.data.reading.times.columns import is_counter, is_dated
 from compoundrl.data.reading.times.timeline import Timeline
-from compoundrl.data.reading.vocabulary import ADJUSTED, folded, role_of
+from compoundrl.data.reading.vocabulary import PATTERNS, folded, role_of
 
 
 def list_assets(line: Timeline, options: ReadOptions, features: Sequence[str]) -> dict[str, Callable[[], Rows]]:
@@ -84,7 +84,7 @@ def _layout_notes(sheet: Sheet, free: list[int], assets: list[Asset]) -> tuple[s
     if len(assets) > 1 and (unused := [sheet.title(i) for i in free if i not in used and sheet.columns[i].name]):
         notes.append(f"Columns without prices were left out: {listed(unused)}.")
     for name in assets[0].own if not roles.keys() & {"adj_close", "factor"} else ():
-        if re.search(ADJUSTED, folded(name).replace("_", " ")):
+        if re.search(PATTERNS["adjusted"], folded(name).replace("_", " ")):
             notes.append(
                 f"The column {name!r} was not used. If it holds adjusted closes, give --columns adj_close=NAME."
             )

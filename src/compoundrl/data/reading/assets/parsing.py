@@ -25,7 +25,7 @@ from compoundrl.data.reading.tables.numbers import Numbers
 from compoundrl.data.reading.tables.sheet import Column, Pick, Sheet
 from compoundrl.data.reading.times.counts import is_count
 from compoundrl.data.reading.times.timeline import Timeline
-from compoundrl.data.reading.vocabulary import MIDPOINTS, PRICES, VENDOR, key, role_of
+from compoundrl.data.reading.vocabulary import PRICES, VENDOR, WORDS, key, role_of
 
 
 @dataclass(frozen=True)
@@ -71,7 +71,7 @@ class Parser:
         titles = {"time": " and ".join(map(sheet.title, self.line.columns))} if self.line.columns else {}
         titles |= {role: sheet.title(index) for role, index in asset.fields.items() if role != "trade"}
         wanted = [name for name in own if is_wanted(name, self.features)]
-        if key(titles.get("close", "")) in MIDPOINTS:
+        if key(titles.get("close", "")) in WORDS["midpoints"]:
             values["close"] = np.abs(values["close"])
         if sheet.short_rows:
             _check_short_rows(sheet, np.arange(len(sheet))[pick], values)

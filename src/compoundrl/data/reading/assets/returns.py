@@ -12,7 +12,7 @@ from compoundrl.core.errors import InputError, require
 from compoundrl.data.reading.assets.rows import Rows
 from compoundrl.data.reading.tables.cells import mostly
 from compoundrl.data.reading.tables.sheet import Column, Sheet
-from compoundrl.data.reading.vocabulary import LOG_NAME, LOG_RETURNS, NO_RETURN, role_of
+from compoundrl.data.reading.vocabulary import PATTERNS, WORDS, role_of
 
 Values = NDArray[np.float64]
 UNITS: dict[str, Callable[[Values], Values]] = {
@@ -30,7 +30,7 @@ RISKLESS = 0.25
 
 def stated(values: Values) -> Values:
     """`values` with NaN for the numbers that vendors write where there is no return."""
-    return np.where(np.isin(values, NO_RETURN), np.nan, values)
+    return np.where(np.isin(values, list(map(float, WORDS["no_return"]))), np.nan, values)
 
 
 def returns_unit(sample: Sequence[tuple[Column, Values]], sheet: Sheet, bars_per_year: float | None) -> str | None:
@@ -55,7 +55,9 @@ def returns_unit(sample: Sequence[tuple[Column, Values]], sheet: Sheet, bars_per
     if not columns or not (named or signed or (2 * len(net) >= len(columns) and not has_prices)):
         return None
     percent = not signed and _in_percent(net or columns, bars_per_year, words, sheet.source)
-    if re.search(LOG_RETURNS, words, re.I) or all(re.search(LOG_NAME, column.name, re.I) for column, _ in sample):
+    if re.search(PATTERNS["log_returns"], words) or all(
+        re.search(PATTERNS["log_name"], column.name) for column, _ in sample
+    ):
         return "log-percent" if percent else "log"
     return "percent" if percent else "fraction"
 

@@ -8,7 +8,7 @@ from typing import TypeAlias
 
 from compoundrl.core.errors import require
 from compoundrl.data.reading.tables.sheet import Sheet, listed
-from compoundrl.data.reading.vocabulary import LETTERS, PRICES, TRADES, VENDOR, key, role_of
+from compoundrl.data.reading.vocabulary import KNOWN, PRICES, VENDOR, WORDS, key, role_of
 
 Chosen: TypeAlias = Mapping[str, int | None]
 NUMERIC = (*PRICES, "volume", "spread")
@@ -57,9 +57,8 @@ def is_wanted(name: str, features: Sequence[str]) -> bool:
 def named_asset(sheet: Sheet, symbol: str, names: Mapping[int, str], chosen: Chosen) -> Asset:
     """One asset's columns by their `names`."""
     keys = {key(name) for name in names.values()}
-    letters = next(
-        (each for each in LETTERS if each.keys() - {"v"} <= keys and len(names) <= 12 + 12 * ("cpi" in each)), {}
-    )
+    fitting = (each for each in KNOWN["letters"] if each.keys() - {"v"} <= keys)
+    letters: dict[str, str] = next((each for each in fitting if len(names) <= (24 if "cpi" in each else 12)), {})
     ranked: dict[str, list[tuple[int, int]]] = defaultdict(list)
     for index, name in names.items():
         role, rank = (letters[key(name)], -1) if key(name) in letters else _role(name)
@@ -77,8 +76,8 @@ def named_asset(sheet: Sheet, symbol: str, names: Mapping[int, str], chosen: Cho
     vendor = {_role(name)[0]: own[name] for name in sorted(own, key=role_of, reverse=True)} | dict(chosen)
     fields |= {role: at for role in VENDOR if (at := vendor.get(role)) is not None}
     if "open" not in fields:  # Trades have ids, and call their size an amount.
-        for role, words in TRADES.items():
-            places = [at for at, each in enumerate(sheet.columns[:30]) if key(each.name) in words]
+        for role in ("trade", "volume"):
+            places = [at for at, each in enumerate(sheet.columns[:30]) if key(each.name) in WORDS[role]]
             fields |= {role: places[0]} if places and role not in (*fields, *chosen) else {}
     return Asset(symbol, fields, own)
 

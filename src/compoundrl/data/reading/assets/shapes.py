@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from compoundrl.core.errors import InputError
 from compoundrl.data.reading.tables.numbers import Numbers
 from compoundrl.data.reading.tables.sheet import garbled
-from compoundrl.data.reading.vocabulary import HEADERLESS
+from compoundrl.data.reading.vocabulary import KNOWN
 
 ROWS = 5000
 
@@ -17,7 +17,7 @@ ROWS = 5000
 def fit_layout(numbers: Numbers, columns: list[int]) -> dict[str, int]:
     """The roles of the numeric `columns` of a file without a header."""
     values = [numbers.parse(column)[0][:ROWS] for column in columns[:6]]
-    for layout in map(str.split, HEADERLESS):
+    for layout in map(str.split, KNOWN["headerless"]):
         roomy = len(columns) == len(layout) or (
             len(columns) > len(layout) and bool({"open", "bid", "cost"} & set(layout))
         )

@@ -13,7 +13,7 @@ from compoundrl.data.reading.tables.numbers import is_empty, is_numeric
 from compoundrl.data.reading.tables.sheet import Column
 from compoundrl.data.reading.times.columns import is_dated
 from compoundrl.data.reading.times.timeline import Timeline
-from compoundrl.data.reading.vocabulary import ORDINARY, folded, key, role_of
+from compoundrl.data.reading.vocabulary import WORDS, folded, key, role_of
 
 Groups: TypeAlias = dict[str, NDArray[np.intp]]
 
@@ -54,7 +54,7 @@ def _is_code(column: Column) -> bool:
 def ordinary_shares(line: Timeline, symbols: int) -> Timeline:
     """An exchange's table without the bonds, warrants and block trades that it lists under a company's symbol."""
     for column in line.sheet.named("series")[:1]:
-        ranks = pd.Series(pd.Index(ORDINARY).get_indexer(line.sheet.columns[column].text.to_pandas()))
+        ranks = pd.Series(pd.Index(WORDS["ordinary"]).get_indexer(line.sheet.columns[column].text.to_pandas()))
         if ranks.any() and not ranks.all():
             keys = [line.sheet.columns[symbols].text.to_pandas(), line.time]
             keep = (ranks == ranks.where(ranks >= 0).groupby(keys).transform("min")).to_numpy()

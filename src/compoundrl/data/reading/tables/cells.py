@@ -5,16 +5,17 @@ import unicodedata
 from collections.abc import Callable, Sequence
 from functools import lru_cache
 
-from compoundrl.data.reading.vocabulary import MISSING
+from compoundrl.data.reading.vocabulary import MISSING, MONTH_OF
 
 _WORD = r"[^\W\d_]{3,12}\.?"
+_MONTH = "|".join(name for name in MONTH_OF if len(name) == 3)
 _DATE = re.compile(
     rf"""(?:[^\W\d_]{{2,10}}\.?,?\ )?(?:
         \d{{1,4}}(?P<mark>[-/.])\ ?\d{{1,2}}(?P=mark)\ ?(?:\d{{4}}|\d\d?)(?!\d)
       | \d{{1,4}}(?:st|nd|rd|th|er|\.)?[-/ ]?(?:de\ )?{_WORD}[-/, ]*(?:de\ )?\d{{1,4}}
       | {_WORD}[-/ ]\d{{1,2}}(?:st|nd|rd|th)?[-/, ]+\d{{2,4}}
-      | (?:{_WORD}[- ]|\d\d?[-/])(?:19|20)\d\d$
-      | (?:18|19|20)\d\d(?:[-/M]\d\d?$|\ ?[年년]|\d{{4}}[ T_-]+\d)
+      | (?:{_WORD}[- ]|\d\d?[-/])(?:18|19|20)\d\d$ | (?i:{_MONTH})-\d\d$
+      | (?:18|19|20)\d\d(?:[-/Mm]\d\d?$|[-\ ]?[Qq][1-4]$|\ ?[年년]|\d{{4}}[ T_-]+\d)
     )""",
     re.VERBOSE,
 )

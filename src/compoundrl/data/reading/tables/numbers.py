@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from functools import cached_property
+from contextlib import suppress
+from functools import cache, cached_property
 from typing import TypeAlias
 
 import numpy as np
@@ -13,20 +14,15 @@ from numpy.typing import NDArray
 from compoundrl.core.errors import InputError
 from compoundrl.data.reading.tables.cells import is_missing, is_number, mostly
 from compoundrl.data.reading.tables.sheet import Column, Pick, Sheet
-from compoundrl.data.reading.vocabulary import CURRENCIES, MISSING, POWERS
+from compoundrl.data.reading.vocabulary import KNOWN, MISSING, WORDS, by_word
 
 Parsed: TypeAlias = tuple[NDArray[np.float64], NDArray[np.bool_] | None]
 EITHER = r"^[-+]?[1-9]\d{0,2}[.,]\d{3}$"
 """The one form that is a number with either decimal mark."""
 MARKS = {"point": (".", ","), "comma": (",", ".")}
-CURRENCY = "(?:" + "|".join(CURRENCIES.split()) + ")"
-REWRITES = (
-    (r"^'|^=?\"|\"$", ""),
-    (r"^[−–]", "-"),
-    (r"^\((.+)\)$|^(.*\d)-$", r"-\1\2"),
-    (rf"^([-+]?){CURRENCY} ?|(\d) ?{CURRENCY}$", r"\1\2"),
-)
-TRUTHS = dict.fromkeys(("true", "yes", "wahr", "vrai"), "1") | dict.fromkeys(("false", "no", "falsch", "faux"), "0")
+CURRENCY = f"(?:{'|'.join(WORDS['currencies'])})"
+POWERS = {"": 0} | by_word("powers")
+TRUTHS = dict.fromkeys(WORDS["true"], "1") | dict.fromkeys(WORDS["false"], "0")
 
 
 def shows_mark(cells: Iterable[str], mark: str) -> bool:
@@ -67,6 +63,14 @@ def normalised(cells: pa.ChunkedArray) -> pa.ChunkedArray:
     return pc.utf8_trim_whitespace(cells)
 
 
+def rewritten(cells: pa.ChunkedArray, kind: str) -> pa.ChunkedArray:
+    """Text in which each number or time, as `kind` says, has its usual spelling."""
+    for pattern, replacement in KNOWN["rewrites"][kind]:
+        if pc.any(pc.match_substring_regex(cells, pattern := pattern.replace("CURRENCY", CURRENCY))).as_py():
+            cells = pc.replace_substring_regex(cells, pattern, replacement)
+    return cells
+
+
 def _floats(cells: pa.ChunkedArray) -> NDArray[np.float64]:
     return np.asarray(cells.cast(pa.float64(), safe=False).to_numpy(), np.float64)
 
@@ -82,23 +86,13 @@ class _Text:
 
     def __init__(self, cells: pa.ChunkedArray) -> None:
         cells = normalised(cells)
-        cells = pc.if_else(_missing(cells), pa.scalar(None, cells.type), cells)
-        self.power: NDArray[np.int64] | None = None
-        if pc.any(pc.match_substring_regex(cells, r"[^-\d., ]|-$")).as_py():
-            cells = _as_digits(cells)
-            for pattern, replacement in REWRITES:
-                cells = pc.replace_substring_regex(cells, pattern, replacement)
-            cells = self._without_suffixes(cells)
-        self.cells = cells
-
-    def _without_suffixes(self, cells: pa.ChunkedArray) -> pa.ChunkedArray:
-        suffix = "(?i)^(?P<number>.*?) ?(?P<suffix>" + "|".join(POWERS) + r")\.?$"
-        if not pc.any(pc.match_substring_regex(cells, r"[^\d.]\.?$")).as_py():
-            return cells
-        parts = pc.extract_regex(cells, suffix)
-        found = pc.index_in(pc.utf8_lower(pc.struct_field(parts, "suffix")), pa.array(POWERS, cells.type))
-        self.power = np.array(list(POWERS.values()))[found.fill_null(0).to_numpy()]
-        return pc.coalesce(pc.struct_field(parts, "number"), cells)
+        self.cells, self.power = pc.if_else(_missing(cells), None, cells), np.zeros(len(cells), int)
+        if pc.any(pc.match_substring_regex(self.cells, r"[^-\d., ]|-$")).as_py():
+            suffix = rf"(?i)^(?P<number>.*?) ?(?P<suffix>{'|'.join(POWERS)})\.?$"
+            cells = rewritten(_as_digits(self.cells), "number")
+            numbers, suffixes = pc.extract_regex(cells, suffix).flatten()
+            found = pc.index_in(pc.utf8_lower(suffixes), pa.array(POWERS, cells.type)).fill_null(0)
+            self.cells, self.power = pc.coalesce(numbers, cells), np.array([*POWERS.values()])[found.to_numpy()]
 
     @cached_property
     def valid(self) -> dict[str, pa.ChunkedArray]:
@@ -119,12 +113,12 @@ class _Text:
     @np.errstate(over="ignore")
     def read(self, mark: str) -> tuple[NDArray[np.float64], NDArray[np.bool_]]:
         """The numbers with this decimal mark, and the cells that are neither numbers nor empty."""
-        cells = pc.if_else(self.valid[mark], self.cells, pa.scalar(None, self.cells.type))
+        cells = pc.if_else(self.valid[mark], self.cells, None)
         for sign in (MARKS[mark][1], " ", "'", "’"):
             cells = pc.replace_substring(cells, sign, "")
         values = _floats(pc.replace_substring(cells, ",", "."))
-        if self.power is not None:
-            values = values * 10.0 ** np.maximum(self.power, 0) / 10.0 ** np.maximum(-self.power, 0)
+        if self.power.any():
+            values = values * 10.0 ** self.power.clip(min=0) / 10.0 ** -self.power.clip(max=0)
         return values, self.cells.is_valid().to_numpy() & ~self.valid[mark].to_numpy()
 
 
@@ -133,62 +127,31 @@ class Numbers:
 
     def __init__(self, sheet: Sheet, columns: Sequence[int], decimal: str | None, *, grouped: bool = True) -> None:
         """Numbers that are not `grouped` never reach a thousand, so that any mark in them is decimal."""
-        self.grouped = grouped
-        self.sheet, self.columns, self.decimal = sheet, frozenset(columns), decimal
+        self.sheet, self.columns, self.decimal, self.grouped = sheet, frozenset(columns), decimal, grouped
         self.assumed: set[int] = set()
         """The columns whose point was taken as decimal only because that is usual in such a file."""
-        self._texts: dict[int, _Text] = {}
-        self._parsed: dict[int, Parsed] = {}
+        self.parse, self._text = cache(self._parse), cache(lambda column: _Text(sheet.columns[column].cells))
 
     def read(self, column: int, pick: Pick = slice(None), *, price: bool = False) -> NDArray[np.float64]:
-        """The numbers in `column`, NaN where it is empty. Text in a row to `pick` is refused."""
+        """The numbers in `column`, NaN where it is empty. Text or a `price` in percent is refused in rows to `pick`."""
         values, text = self.parse(column)
-        if text is None:
-            return values
-        bad = text[pick]
-        if price and (power := self._text(column).power) is not None:
-            bad = bad | (power[pick] < 0)  # A percentage is no price.
-        if bad.any():
+        if text is not None and (bad := (text[pick] | (price & (self._text(column).power[pick] < 0)))).any():
+            complaint = f"is not a {'price' if price else 'number'}. Correct or empty the cell"
             row = np.arange(len(values))[pick][bad.argmax()]
-            raise self.sheet.refusal(
-                row,
-                column,
-                f"is not a {'price' if price else 'number'}. Correct or empty the cell; --decimal sets the "
-                "decimal mark.",
-            )
+            raise self.sheet.refusal(row, column, f"{complaint}; --decimal sets the decimal mark.")
         return values
 
-    def parse(self, column: int) -> Parsed:
-        """The numbers in `column`, and its cells that hold text, if any can."""
-        if column not in self._parsed:
-            self._parsed[column] = self._parse(column)
-        return self._parsed[column]
-
     def _parse(self, column: int) -> Parsed:
+        """The numbers in `column`, and its cells that hold text, if any can."""
         source = self.sheet.columns[column]
         if pa.types.is_timestamp(source.cells.type):
             raise self.sheet.refusal(0, column, "is a time, not a number. Name the columns with --columns.")
-        if not source.is_text:
-            return _floats(source.cells), None
-        if (plain := self._plain(source)) is not None:
-            return plain, None
+        # Arrow alone is much quicker, where the column has only whole numbers or plain decimals.
+        pointed = source.is_text and self.decimal != "comma" and shows_mark(source.sample, "point")
+        if not source.is_text or pointed or pc.all(pc.ascii_is_decimal(source.cells)).as_py():
+            with suppress(pa.ArrowInvalid):
+                return _floats(source.cells), None
         return self._text(column).read(self.decimal or self._mark(column))
-
-    def _plain(self, column: Column) -> NDArray[np.float64] | None:
-        """The quick way, for a column of whole numbers or of plain decimals."""
-        try:
-            if self.decimal != "comma" and shows_mark(column.sample, "point"):
-                return _floats(column.cells)
-            if pc.all(pc.ascii_is_decimal(column.cells)).as_py():
-                return _floats(column.cells)
-        except pa.ArrowInvalid:
-            pass
-        return None
-
-    def _text(self, column: int) -> _Text:
-        if column not in self._texts:
-            self._texts[column] = _Text(self.sheet.columns[column].cells)
-        return self._texts[column]
 
     @cached_property
     def _file_marks(self) -> set[str]:
@@ -211,12 +174,8 @@ class Numbers:
             self.assumed.add(column)
             return "point"
         point, comma = (f"{values[row]:g}" for values in readings.values())
-        raise self.sheet.refusal(
-            row,
-            column,
-            f"is {point} with --decimal point and {comma} with --decimal comma, and nothing in the file "
-            "settles which. Give one of them.",
-        )
+        both = f"is {point} with --decimal point and {comma} with --decimal comma"
+        raise self.sheet.refusal(row, column, f"{both}, and nothing in the file settles which. Give one of them.")
 
     def lenient(self, column: int) -> NDArray[np.float64]:
         """The numbers in `column`, NaN for any text, and for every cell if they cannot be settled."""
@@ -227,10 +186,9 @@ class Numbers:
 
     def optional(self, column: int) -> NDArray[np.float64] | None:
         """The numbers in a column that nobody asked for, or None if it is not all numbers."""
-        values = self.lenient(column) if column in self.columns else None
-        if column not in self._parsed or ((text := self._parsed[column][1]) is not None and text.any()):
-            return None
-        return values
+        with suppress(InputError):
+            return self.read(column) if column in self.columns else None
+        return None
 
 
 def _smoother(readings: dict[str, NDArray[np.float64]]) -> str | None:

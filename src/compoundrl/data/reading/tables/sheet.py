@@ -15,6 +15,7 @@ from compoundrl.data.reading.vocabulary import role_of
 
 Pick: TypeAlias = NDArray[np.intp] | slice
 """Some rows."""
+Notes: TypeAlias = tuple[str, ...]
 MOST_BYTES = 2 * 1024**3
 MOST_COLUMNS = 20_000
 MOST_CELLS = 250_000_000

@@ -9,7 +9,7 @@ from compoundrl.data.reading.tables.cells import is_clock, is_date, mostly
 from compoundrl.data.reading.tables.numbers import is_numeric
 from compoundrl.data.reading.tables.sheet import Column, Sheet
 from compoundrl.data.reading.times.counts import is_count
-from compoundrl.data.reading.vocabulary import CLOCK_NAMES, DAY_NAMES, key, role_of
+from compoundrl.data.reading.vocabulary import WORDS, key, role_of
 
 
 def is_dated(column: Column) -> bool:
@@ -101,7 +101,7 @@ def date_parts(sheet: Sheet, free: list[int], column: int | None) -> list[int]:
     if column is not None and (is_dated(sheet.columns[column]) or _is_large(sheet.columns[column])):
         return []
     found = {role_of(sheet.columns[index].name)[0]: index for index in free}
-    day = [index for index in free if key(sheet.columns[index].name) in DAY_NAMES]
+    day = [index for index in free if key(sheet.columns[index].name) in WORDS["days"]]
     if "year" in found and "month" in found:
         return [found["year"], found["month"], *day[:1]]
     return [found["year"]] if "year" in found and column is None else []
@@ -116,7 +116,7 @@ def clock_column(sheet: Sheet, free: list[int], column: int, parts: list[int]) -
         if index == column or index in parts or not (named or beside) or is_dated(other):
             continue
         cells = other.sample
-        packed = named and key(other.name) in CLOCK_NAMES and mostly(is_count, cells)
+        packed = named and key(other.name) in WORDS["clocks"] and mostly(is_count, cells)
         padded = beside and all(re.fullmatch(r"[0-2]\d([0-5]\d){1,2}", cell) for cell in cells)
         days = sheet.columns[column].sample
         intraday = any(cell[0] == "0" for cell in cells) or 2 * len(set(days)) < len(days)

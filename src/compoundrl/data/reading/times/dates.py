@@ -3,35 +3,36 @@
 import datetime
 import re
 from collections.abc import Callable, Sequence
-from typing import NamedTuple, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from compoundrl.core.errors import InputError
-from compoundrl.data.reading.vocabulary import DATE_FILLERS, MONTH_OF, folded
+from compoundrl.data.reading.vocabulary import KNOWN, MONTH_OF, WORDS, folded
 
 Days: TypeAlias = NDArray[np.datetime64]
+Parts: TypeAlias = dict[str, tuple[int, int, int]]
+"""A date's year, month and day in each order that its spelling allows."""
+PACKED = (r"((?:18|19|20)\d\d)(0\d|1[0-2])(\d\d)", r"(\d\d)(\d\d)(\d{4}|\d\d)")
+LETTER_OF = {"0": "n", "00": "n", "000": "T", "0000": "Y", "q": "Q"}
 ORDERS = ("dmy", "mdy", "ymd")
 TAIWAN = 1911
 """The year before the first of the calendar in which 110/03/01 is a day of 2021."""
-_FILLERS = set(folded(DATE_FILLERS).split())
+_FILLERS = set(map(folded, WORDS["date_fillers"]))
 
 
 class UnsettledOrderError(InputError):
     """The dates can be read with the day or the month first."""
 
 
-class _Parts(NamedTuple):
-    numbers: tuple[int, int, int]
-    orders: tuple[str, ...]
-    """The orders that the spelling allows."""
-
-
 def readings(texts: Sequence[str], order: str | None) -> dict[str, Days]:
     """The dates of `texts` in each order that makes dates of the most of them. NaT is no date."""
     parts = [_parts(text) for text in texts]
-    in_doubt = {each for part in parts if part is not None and len(part.orders) > 1 for each in part.orders}
+    # Jan-05 is a month of 2005, unless Jan-06 follows it.
+    if len(months := [part["my"][1] for part in parts if "my" in part]) > 2 and np.mean(np.diff(months) == 0) > 0.5:
+        parts = [part if part.get("my", (100,))[0] >= 100 else {} for part in parts]
+    in_doubt = {each for part in parts if len(part) > 1 for each in part}
     if order not in in_doubt:
         order = None if in_doubt else "ymd"
     found = {each: _days(parts, each) for each in ([order] if order else ORDERS)}
@@ -83,47 +84,23 @@ def first_swapped(texts: Sequence[str], days: Days) -> int | None:
     return next(map(int, dated[converted & (day != month)]), None)
 
 
-def _parts(text: str) -> _Parts | None:
-    if len(text) > 60 or ":" in text:
-        return None
-    words = [word for word in re.findall(r"[0-9]+|[^\W\d_]+", folded(text)) if word not in _FILLERS]
-    if len(words) == 1 and words[0].isdecimal() and len(words[0]) in (6, 8):
-        return _packed(words[0])
-    named = [place for place, word in enumerate(words) if word in MONTH_OF]
-    digits = [word for word in words if word.isascii() and word.isdecimal() and len(word) <= 4]
-    if len(named) > 1 or len(named) + len(digits) != len(words) or len(words) not in (2, 3):
-        return None
-    numbers = [MONTH_OF.get(word) or int(word) for word in words]
-    if len(words) == 2:
-        year = [place for place, word in enumerate(words) if len(word) == 4 and place not in named]
-        return _Parts((numbers[year[0]], numbers[1 - year[0]], 1), ("ymd",)) if year else None
-    if len(words[0]) == 3 and not named:
-        return _Parts((numbers[0] + TAIWAN, numbers[1], numbers[2]), ("ymd",)) if 70 < numbers[0] < 150 else None
-    orders: tuple[str, ...] = ORDERS
-    if named:
-        orders = (("mdy",), ("dmy", "ymd"), ())[named[0]]
-    if len(words[0]) == 4 and named != [0]:
-        orders = ("ymd",)
-    elif len(words[2]) == 4:
-        orders = tuple(order for order in orders if order != "ymd")
-    return _Parts((numbers[0], numbers[1], numbers[2]), orders) if orders else None
+def _parts(text: str) -> Parts:
+    words = [word for word in re.findall(r"[0-9]+|[^\W\d_]+", folded(text[:99])) if word not in _FILLERS]
+    if len(words) == 1:
+        words = next((list(found.groups()) for form in PACKED if (found := re.fullmatch(form, words[0]))), words)
+    shape = "".join("M" if word in MONTH_OF else LETTER_OF.get(re.sub("[0-9]", "0", word), "?") for word in words)
+    parts = {}
+    for order in KNOWN["date_shapes"].get(shape, "").split() if ":" not in text else ():
+        number = {
+            letter: MONTH_OF.get(word) or int(word) for letter, word in zip(order, words, strict=True) if word != "q"
+        }
+        year = number["y"] + TAIWAN if "T" in shape and 70 < number["y"] < 150 else number["y"]
+        parts[order] = year, number.get("m", 3 * number.get("q", 0) - 2), number.get("d", 1)
+    return parts
 
 
-def _packed(digits: str) -> _Parts:
-    if len(digits) == 6:
-        return _Parts((int(digits[:2]), int(digits[2:4]), int(digits[4:])), ORDERS)
-    if digits[:2] in ("18", "19", "20") and digits[4:6] <= "12":
-        return _Parts((int(digits[:4]), int(digits[4:6]), int(digits[6:])), ("ymd",))
-    return _Parts((int(digits[:2]), int(digits[2:4]), int(digits[4:])), ("dmy", "mdy"))
-
-
-def _days(parts: Sequence[_Parts | None], order: str) -> Days:
-    table = np.zeros((len(parts), 3), np.int64)
-    for row, part in enumerate(parts):
-        if part is not None:
-            used = order if order in part.orders else part.orders[0]
-            table[row] = [part.numbers[used.index(letter)] for letter in "ymd"]
-    year, month, day = table.T
+def _days(parts: Sequence[Parts], order: str) -> Days:
+    year, month, day = np.array([part.get(order) or next(iter(part.values()), (0, 0, 0)) for part in parts]).T
     year = _with_century(year, (year < 100) & (month > 0))
     months = ((year - 1970) * 12 + month - 1).astype("datetime64[M]")
     days = months.astype("datetime64[D]") + (day - 1).astype("timedelta64[D]")

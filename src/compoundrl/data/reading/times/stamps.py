@@ -1,9 +1,8 @@
 """A column as times: time stamps, text in any usual form, epochs, or row numbers."""
 
-import datetime
 import re
-import zoneinfo
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,37 +15,18 @@ from numpy.typing import NDArray
 from compoundrl.data.prices import stamps_of
 from compoundrl.data.reading.options import ReadOptions
 from compoundrl.data.reading.tables.cells import mostly
-from compoundrl.data.reading.tables.numbers import normalised
-from compoundrl.data.reading.tables.sheet import Column, Sheet
+from compoundrl.data.reading.tables.numbers import normalised, rewritten
+from compoundrl.data.reading.tables.sheet import Column, Notes, Sheet
 from compoundrl.data.reading.times import dates
 from compoundrl.data.reading.times.clock import are_dates
-from compoundrl.data.reading.times.counts import (
-    as_counted,
-    as_digits,
-    counted_times,
-    cut_short,
-    is_count,
-    packed_clock,
-)
-from compoundrl.data.reading.times.zones import in_zone, offset_of
+from compoundrl.data.reading.times.counts import as_counted, as_digits, counted_times, cut_short, is_count, packed_clock
+from compoundrl.data.reading.times.zones import in_zone, is_place, offset_of
 
-REWRITES = (
-    # Other spellings of `DATE hh:mm:ss.fff ZONE`.
-    (r"^'|^=?\"|\"$", ""),
-    (r"^(\d{8}|\d{4}-\d\d-\d\d)[ T_-]*(\d\d)(\d\d)(\d\d)[ .]?(\d*)(Z?)$", r"\1 \2:\3:\4.\5\6"),
-    (r"^(\d{8}|\d{4}-\d\d-\d\d)[ T_-]*(\d\d)(\d\d)$", r"\1 \2:\3"),
-    (r"^(\d{8}|\d{4}-\d\d-\d\d)[ T]*(\d\d)$", r"\1 \2:00"),
-    (r"^(.*\d[-/.]\d+[-/.]\d+) (\d\d?)[.h](\d\d)\.(\d\d)$", r"\1 \2:\3:\4"),
-    (r"^(.*\d[-/.]\d+[-/.]\d+) (\d\d?)[.h](\d\d)$", r"\1 \2:\3"),
-    (r"(?i)^(.*\d) (\d\d?)[- ]?([ap]m)$", r"\1 \2:00 \3"),
-    (r"^(\D+ \d\d?) (\d\d:[\d:]+)( \w+)? (\d{4})$", r"\1 \4 \2\3"),
-    (r"(?:上午|午前|오전) ?([\d:]+)", r" \1 AM"),
-    (r"(?:下午|午後|오후) ?([\d:]+)", r" \1 PM"),
-)
 STAMP = (
     r"^(?P<date>.*?)(?:[ T_,-]+(?P<clock>\d\d?:\d\d(?::\d\d)?)(?:[.,:](?P<fraction>\d{0,9})\d*)?"
     r" ?(?P<half>(?i:[ap]\.? ?m\b\.?))? ?(?P<zone>.*))?$"
 )
+LOCAL_MIDNIGHT = r"00:00(:00)?(\.0+)? ?[-+](?!00)"
 NO_TIME = np.iinfo(np.int64).min
 
 
@@ -58,7 +38,7 @@ class Times:
     """A DatetimeIndex, or row numbers."""
     known: NDArray[np.bool_]
     """False where the cell holds no time."""
-    notes: tuple[str, ...] = ()
+    notes: Notes = ()
 
 
 def read_times(sheet: Sheet, column: int, clock: int | None, options: ReadOptions) -> Times:
@@ -83,17 +63,12 @@ def read_times(sheet: Sheet, column: int, clock: int | None, options: ReadOption
 
 def iso_times(cells: pa.ChunkedArray) -> pa.ChunkedArray | None:
     """`cells` as time stamps, if all are ISO 8601. Arrow would drop the offsets that make midnights local."""
-    if all(
-        re.search(r"00:00(:00)?(\.0+)? ?[-+](?!00)", str(cell))
-        for cell in (cells[0], cells[len(cells) // 2], cells[-1])
-    ):
+    if all(re.search(LOCAL_MIDNIGHT, str(cells[row])) for row in (0, len(cells) // 2, -1)):
         return None
     for kind in (pa.timestamp(unit, zone) for unit in ("us", "ns") for zone in (None, "UTC")):
-        try:
+        with suppress(pa.ArrowInvalid):
             cells[:1].cast(kind)  # A cast that fails is slow to say so.
             return cells.cast(kind)
-        except pa.ArrowInvalid:
-            continue
     return None
 
 
@@ -102,9 +77,8 @@ def _from_stamps(cells: pa.ChunkedArray) -> Times:
     known = index.asi8 != NO_TIME
     if index.unit != "us" and not (index.unit == "ns" and (index.asi8[known] % 1000).any()):
         index = index.as_unit("us")
-    return Times(
-        index.view(pd.DatetimeTZDtype(index.unit, "UTC")).tz_convert(cells.type.tz) if cells.type.tz else index, known
-    )
+    zone = cells.type.tz
+    return Times(index.view(pd.DatetimeTZDtype(index.unit, "UTC")).tz_convert(zone) if zone else index, known)
 
 
 def _joined(days: pa.ChunkedArray, clock: Column) -> pa.ChunkedArray:
@@ -124,11 +98,7 @@ def _each_distinct(cells: pa.Array, parse: Callable[[str], int]) -> NDArray[np.i
 
 
 def _from_text(cells: pa.ChunkedArray, sheet: Sheet, column: int, options: ReadOptions) -> Times:
-    cells = normalised(cells).fill_null("")
-    for pattern, replacement in REWRITES:
-        if pc.any(pc.match_substring_regex(cells, pattern)).as_py():
-            cells = pc.replace_substring_regex(cells, pattern, replacement)
-    parts = pc.extract_regex(cells, STAMP).combine_chunks()
+    parts = pc.extract_regex(rewritten(normalised(cells).fill_null(""), "time"), STAMP).combine_chunks()
     date, clock, fraction, half, zone = (part.fill_null("") for part in parts.flatten())
     days, notes = _days(date, sheet, column, options, intraday=len(clock.unique()) > 3)
     seconds = _each_distinct(pc.binary_join_element_wise(clock, half, pa.scalar(" ", clock.type)), _seconds)
@@ -141,9 +111,7 @@ def _from_text(cells: pa.ChunkedArray, sheet: Sheet, column: int, options: ReadO
     return Times(_zoned(index, zone, sheet, column, options), known, notes)
 
 
-def _days(
-    texts: pa.Array, sheet: Sheet, column: int, options: ReadOptions, *, intraday: bool
-) -> tuple[dates.Days, tuple[str, ...]]:
+def _days(texts: pa.Array, sheet: Sheet, column: int, options: ReadOptions, intraday: bool) -> tuple[dates.Days, Notes]:
     coded = texts.dictionary_encode()
     codes = coded.indices.to_numpy()
     distinct = coded.dictionary.to_pylist()
@@ -192,12 +160,10 @@ def _zoned(index: pd.DatetimeIndex, zones: pa.Array, sheet: Sheet, column: int, 
     offsets = _each_distinct(zones, lambda zone: NO_TIME if (offset := offset_of(zone)) is None else offset)
     unknown = known & (offsets == NO_TIME)
     if not unknown.any() and options.dates and are_dates(stamps_of(index[known])):
-        return index.tz_localize(
-            datetime.timezone(datetime.timedelta(seconds=int(offsets[known].max() or offsets[known].min())))
-        )
+        return index.tz_localize(int(offsets[known].max() or offsets[known].min()))
     if not unknown.any():
         return (index - np.where(known, offsets, 0).astype("timedelta64[s]")).tz_localize("UTC")
-    if len(named) == 1 and "/" in named[0] and named[0] in zoneinfo.available_timezones():
+    if len(named) == 1 and is_place(named[0]):
         return in_zone(index, named[0], sheet.source)
     if options.zone and all(zone.isalpha() for zone in named):
         return index

@@ -9,7 +9,9 @@ import pandas as pd
 from compoundrl.core.errors import InputError
 from compoundrl.data.prices import stamps_of
 from compoundrl.data.reading.times.clock import are_dates
-from compoundrl.data.reading.vocabulary import HEADER_ZONES, ZONE_HOURS
+from compoundrl.data.reading.vocabulary import by_word
+
+ZONE_HOURS, HEADER_ZONES = {"": 0} | by_word("zone_hours"), by_word("header_zones")
 
 
 def offset_of(zone: str) -> int | None:
@@ -17,11 +19,8 @@ def offset_of(zone: str) -> int | None:
     found = re.fullmatch(r"([A-Z]*) ?(?:([-+])([01]?[0-9])(?::?([0-5][0-9]))?)?(?: \(.*\)| [A-Z]{3,4})?", zone)
     if not zone or not found or found[1] not in ZONE_HOURS:
         return None
-    return (
-        int(found[2] + "1") * (3600 * int(found[3]) + 60 * int(found[4] or 0))
-        if found[2]
-        else 3600 * ZONE_HOURS[found[1]]
-    )
+    name, sign, hours, minutes = found.groups()
+    return int(sign + "1") * (3600 * int(hours) + 60 * int(minutes or 0)) if sign else 3600 * ZONE_HOURS[name]
 
 
 def zone_called(name: str) -> datetime.tzinfo:
@@ -34,14 +33,15 @@ def zone_called(name: str) -> datetime.tzinfo:
         return datetime.timezone(datetime.timedelta(seconds=offset))
 
 
+def is_place(zone: str) -> bool:
+    """Whether `zone` is one such as Europe/Berlin."""
+    return "/" in zone and zone in zoneinfo.available_timezones()
+
+
 def zone_in(header: str) -> str:
     """The zone in a column's name, as in `Gmt time`, `Time (ET)` or `date UTC+8`; or nothing."""
     for word in re.findall(r"[A-Z][a-z]+/[A-Z]\w+|(?:UTC|GMT) ?[-+][\d:]+|[A-Z]?[a-z]+|[A-Z]+", header):
-        if (
-            word.upper() in HEADER_ZONES
-            or ("/" in word and word in zoneinfo.available_timezones())
-            or word[-1].isdigit()
-        ):
+        if word.upper() in HEADER_ZONES or word[-1].isdigit() or is_place(word):
             return HEADER_ZONES.get(word.upper(), word)
     return ""
 
