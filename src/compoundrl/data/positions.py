@@ -15,7 +15,7 @@ from compoundrl.data.reading.assets.symbols import rows_by_symbol
 from compoundrl.data.reading.options import ReadOptions
 from compoundrl.data.reading.tables.load import is_path, load_sheet
 from compoundrl.data.reading.tables.numbers import Numbers, is_empty, is_numeric
-from compoundrl.data.reading.tables.sheet import Sheet, listed, quoted
+from compoundrl.data.reading.tables.sheet import Sheet, listed, picked, quoted
 from compoundrl.data.reading.times.columns import is_counter
 from compoundrl.data.reading.times.dates import UnsettledOrderError
 from compoundrl.data.reading.times.timeline import Timeline, read_timeline
@@ -109,12 +109,11 @@ def _orders(line: Timeline, prices: Prices) -> Orders:
         if np.isinf(values).any():
             row = np.arange(len(sheet))[pick][np.isinf(values).argmax()]
             raise sheet.refusal(row, column, "is infinite. Give a fraction of equity.")
-        part = (
-            line
-            if rows is None
-            else replace(line, sheet=replace(sheet, rows=sheet.source_rows(rows)), time=line.time[rows])
-        )
-        bars, latest = every() if rows is None else bars_of(part, prices)
+        if rows is None:
+            bars, latest = every()
+        else:
+            part = replace(sheet, place=picked(sheet.place, rows))
+            bars, latest = bars_of(replace(line, sheet=part, time=line.time[rows]), prices)
         positions[bars, asset], has_row[bars, asset] = values[latest], True
     if len(assets) > 1 and assets[0][2] is not None:
         return _with_omitted(Orders(positions, in_sample), has_row, sheet.source, prices)

@@ -1,24 +1,27 @@
-"""The assets that the sources hold. Each is parsed only if it is asked for."""
+"""The assets that the sources hold from --start to --end. Each is parsed only if it is asked for."""
 
+import re
 from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
-from compoundrl.core.errors import require
+from compoundrl.core.errors import InputError, require
 from compoundrl.data.prices import Prices, spoken
 from compoundrl.data.reading.assets.listing import list_assets
 from compoundrl.data.reading.assets.roles import chosen_columns
 from compoundrl.data.reading.assets.rows import Rows
+from compoundrl.data.reading.options import ReadOptions
 from compoundrl.data.reading.sources import Source
 from compoundrl.data.reading.tables.load import load_sheet
 from compoundrl.data.reading.tables.reshape import stacked
 from compoundrl.data.reading.tables.sheet import listed
-from compoundrl.data.reading.times.span import in_span
 from compoundrl.data.reading.times.timeline import Timeline, read_timeline
+from compoundrl.data.reading.times.zones import zone_called
 from compoundrl.data.reading.vocabulary import VALUE_NAMES
 
 Guard = Callable[[str], AbstractContextManager[object]]
@@ -40,7 +43,7 @@ class Offer:
 def offers_of(sources: Sequence[Source], features: Sequence[str], guard: Guard) -> list[Offer]:
     """What `sources` hold of the span that is wanted."""
     tables = _tables(sources, guard)
-    keeps = {source: in_span(table.time, source.options) for source, table in tables.items()}
+    keeps = {source: _in_span(table.time, source.options) for source, table in tables.items()}
     offers = []
     # Of a series in parts, some may lie outside the span.
     for source in [source for source in keeps if keeps[source].any()] or tables:
@@ -96,3 +99,28 @@ def _offers(source: Source, table: Timeline | Prices, keep: NDArray[np.bool_], f
 def _one_of(prices: Prices, keep: NDArray[np.bool_], asset: int) -> Prices:
     rows = keep & ~np.isnan(prices.close[:, asset])
     return replace(prices.taken(rows, slice(asset, asset + 1)), notes=(), counts={} if asset else prices.counts)
+
+
+def _in_span(time: pd.Index, options: ReadOptions) -> NDArray[np.bool_]:
+    """Which of the times lie from the start to the end, both included."""
+    keep = np.ones(len(time), bool)
+    if options.start is not None:
+        keep &= time >= _bound(options.start, "--start", time, options.zone)
+    if options.end is not None:
+        keep &= time <= _bound(options.end, "--end", time, options.zone)
+    return keep
+
+
+def _bound(value: str, option: str, time: pd.Index, zone: str) -> pd.Timestamp | int:
+    text = value.strip()
+    if not isinstance(time, pd.DatetimeIndex):
+        require(re.fullmatch(r"-?\d{1,18}", text), f"{option} is {text!r}, but the times are row numbers. Give one.")
+        return int(text)
+    with suppress(ValueError, KeyError):
+        if re.fullmatch(r"\d{4}(-\d\d){0,2}|\d{8}", text):
+            bound = pd.Period(text).to_timestamp(how=option.removeprefix("--"))
+        else:
+            bound = pd.to_datetime(text, format="ISO8601")
+        if bound is not pd.NaT:
+            return bound if time.tz and bound.tz else bound.tz_localize(time.tz and zone_called(zone or "UTC"))
+    raise InputError(f"{option} is {text!r}, which is no time. Write it as 2020-01-31 or 2020-01-31T09:30.")

@@ -7,10 +7,9 @@ import numpy as np
 import pandas as pd
 
 from compoundrl.data.checks.adjustments import RANGE, with_adjusted_close
-from compoundrl.data.prices import FIELDS, Prices, counted, spoken, stamps_of
-from compoundrl.data.reading.assets.ordering import are_ticks, in_order
+from compoundrl.data.prices import FIELDS, Prices, counted, spoken
 from compoundrl.data.reading.assets.returns import compounded
-from compoundrl.data.reading.assets.rows import CLOSES, Rows
+from compoundrl.data.reading.assets.rows import CLOSES, Rows, are_ticks, in_order
 from compoundrl.data.reading.times.clock import DAY, are_dates, bar_length, spans
 from compoundrl.data.reading.vocabulary import PRICES, VENDOR
 
@@ -129,7 +128,7 @@ def _priced(rows: Rows) -> Prices:
 
 def _without_running_day(prices: Prices) -> Prices:
     """Weekly or monthly `prices` without the row that a vendor adds for the latest day of the last bar."""
-    earlier, last = stamps_of(prices.time[-60:-1]), prices.stamps[-1]
+    earlier, last = prices.stamps[-60:-1], prices.stamps[-1]
     if earlier[-1] - earlier[-2] < 5 * DAY or bar_length(earlier) < 7 * DAY or not are_dates(earlier):
         return prices
     end = spans(earlier)[1][-1]

@@ -22,7 +22,7 @@ from compoundrl.data.reading.assets.roles import Asset, is_wanted
 from compoundrl.data.reading.assets.rows import Rows
 from compoundrl.data.reading.options import ReadOptions
 from compoundrl.data.reading.tables.numbers import Numbers
-from compoundrl.data.reading.tables.sheet import Column, Pick, Sheet
+from compoundrl.data.reading.tables.sheet import Column, Pick, Place, picked
 from compoundrl.data.reading.times.counts import is_count
 from compoundrl.data.reading.times.timeline import Timeline
 from compoundrl.data.reading.vocabulary import PRICES, VENDOR, WORDS, key, role_of
@@ -73,12 +73,9 @@ class Parser:
         wanted = [name for name in own if is_wanted(name, self.features)]
         if key(titles.get("close", "")) in WORDS["midpoints"]:
             values["close"] = np.abs(values["close"])
-        if sheet.short_rows:
-            _check_short_rows(sheet, np.arange(len(sheet))[pick], values)
-
-        def place(row: int) -> str:
-            return sheet.place(row if isinstance(pick, slice) else pick[row])
-
+        place = picked(sheet.place, pick)
+        if sheet.short is not None:
+            _check_short_rows(sheet.short[pick], place, values)
         rows = Rows(self.line.time[pick], values, own, wanted, titles, place, self.notes, {}, self.side_by_side)
         if unit in UNITS:
             require("close" in values, f"{sheet.source} has no column of returns. Name it with --columns close=NAME.")
@@ -131,12 +128,9 @@ def _coded(column: Column) -> Values:
     return np.where(names == "", np.nan, pd.util.hash_array(names) >> 12)
 
 
-def _check_short_rows(sheet: Sheet, places: NDArray[np.intp], values: dict[str, Values]) -> None:
+def _check_short_rows(short: NDArray[np.bool_], place: Place, values: dict[str, Values]) -> None:
     """Refuse a row with too few cells, unless those that it has make sense where they stand."""
     close, high, low, adjusted = (values.get(role, np.nan) for role in ("close", "high", "low", "adj_close"))
-    wrong = (close > high) | (close < low) | (adjusted > 10 * close)
-    for row in places[wrong & np.isin(sheet.source_rows(places), sheet.short_rows)][:1]:
-        raise InputError(
-            f"{sheet.place(row)} has fewer cells than the header has names, and its numbers do not fit their columns. "
-            "Put in the missing cell."
-        )
+    for row in np.flatnonzero(short & ((close > high) | (close < low) | (adjusted > 10 * close)))[:1].tolist():
+        fault = "has fewer cells than the header has names, and its numbers do not fit their columns"
+        raise InputError(f"{place(row)} {fault}. Put in the missing cell.")

@@ -22,6 +22,7 @@ UNITS: dict[str, Callable[[Values], Values]] = {
     "log": np.expm1,
     "log-percent": lambda values: np.expm1(values / 100),
 }
+NO_RETURN = list(map(float, WORDS["no_return"]))
 CALM, WILD = 1.0, 4.0
 """A year's volatility below the first is a fraction, and one above the second is in percent."""
 RISKLESS = 0.25
@@ -30,7 +31,7 @@ RISKLESS = 0.25
 
 def stated(values: Values) -> Values:
     """`values` with NaN for the numbers that vendors write where there is no return."""
-    return np.where(np.isin(values, list(map(float, WORDS["no_return"]))), np.nan, values)
+    return np.where(np.isin(values, NO_RETURN), np.nan, values) if (values <= max(NO_RETURN)).any() else values
 
 
 def returns_unit(sample: Sequence[tuple[Column, Values]], sheet: Sheet, bars_per_year: float | None) -> str | None:

@@ -3,8 +3,7 @@
 import csv
 import io
 import re
-from collections.abc import Iterator
-from itertools import islice
+from contextlib import suppress
 
 import numpy as np
 import pyarrow as pa
@@ -17,7 +16,7 @@ from compoundrl.data.reading.tables.cells import is_date, is_value, mostly
 from compoundrl.data.reading.tables.dialect import first_lines, separated, split_cells
 from compoundrl.data.reading.tables.header import find_header
 from compoundrl.data.reading.tables.numbers import MARKS, shows_mark
-from compoundrl.data.reading.tables.sheet import Column, Sheet, check_size, quoted
+from compoundrl.data.reading.tables.sheet import Column, Notes, Sheet, check_size, quoted
 from compoundrl.data.reading.tables.unpack import Bytes, in_arrow
 from compoundrl.data.reading.times.stamps import iso_times
 from compoundrl.data.reading.vocabulary import role_of
@@ -43,19 +42,18 @@ def read_delimited(data: Bytes, source: str, options: ReadOptions) -> Sheet:
     mark = next((mark for mark in marks if any(shows_mark(cells, mark) for cells in samples)), None)
     body = _Body(data, sum(map(len, lines[: header.first_row])), separator, width, source)
     types = [_type(cells, name, mark) for cells, name in zip(samples, header.names, strict=True)]
-    table, short, notes = body.read(types, MARKS[mark or "point"][0])
+    table = body.read(types, MARKS[mark or "point"][0])
     text = b"".join(lines[header.first_row :])
     bare = separator == "," and b'"' not in text
     return Sheet(
         source=source,
         columns=tuple(map(Column, header.names, table.columns, header.symbols)),
-        locate=body.line,
-        has_header=any(header.names),
-        short_rows=tuple(short),
+        place=body.place,
+        short=np.isin(np.arange(len(table)), body.short) if body.short else None,
         decimal=mark,
         continental=separator == ";" or (not bare and bool(re.search(rb"\b\d\d\.\d\d\.\d{4}\b", text))),
-        titles=b"".join(lines[: max(header.first_row - 1, 0)]).decode(errors="replace"),
-        notes=body.notes + notes,
+        titles=header.titles,
+        notes=body.notes,
     )
 
 
@@ -86,7 +84,8 @@ class _Body:
         self.separator, self.width, self.source = separator, width, source
         self.first_line = len(data[:start].splitlines()) + 1
         stop = len(data) - self._footer_size(data[max(start, len(data) - GLANCE) :])
-        self.notes: tuple[str, ...] = ()
+        self.notes: Notes = ()
+        self.short: list[int] = []
         # Only a file with titles or a footer is searched for further tables, since that takes a pass over it.
         if self.first_line > 2 or stop < len(data):
             stop = self._end_of_first_table(data, start, stop)
@@ -120,20 +119,27 @@ class _Body:
             size += len(line)
         return size
 
-    def read(self, types: list[pa.DataType], decimal_mark: str) -> tuple[pa.Table, list[int], tuple[str, ...]]:
-        """The table, its rows that were short of cells, and notes."""
+    def read(self, types: list[pa.DataType], decimal_mark: str) -> pa.Table:
+        """The table with columns of these `types`, or else all of text."""
         try:
-            found: tuple[pa.Table, list[int], tuple[str, ...]] = self._parse(types, decimal_mark), [], ()
+            table = self._parse(types, decimal_mark)
         except pa.ArrowInvalid:
-            found = self._read_untidy()
-        check_size(self.source, found[0].num_rows, self.width)
+            table = self._read_untidy()
+        check_size(self.source, len(table), self.width)
         if self.has_quotes:
-            self._check_quotes(found[0])
-        return found
+            self._check_quotes(table)
+        return table
 
-    def line(self, row: int) -> str:
-        """The line on which `row` begins."""
-        return f"line {next(islice(self._first_lines(), row, None), self.first_line + row)}"
+    def place(self, row: int) -> str:
+        """The line on which `row` begins. Blank lines are no rows, and quotes may hold line ends."""
+        stream = io.TextIOWrapper(pa.BufferReader(self.text), "utf-8", "replace", newline="")
+        reader, before = csv.reader(stream, delimiter=self.separator), 0
+        with suppress(csv.Error):
+            for cells in reader:
+                if (row := row - bool(cells)) < 0:
+                    break
+                before = reader.line_num
+        return f"{self.source}, line {self.first_line + before}"
 
     def _parse(self, types: list[pa.DataType], mark: str, ragged: list[arrow.InvalidRow] | None = None) -> pa.Table:
         def set_aside(row: arrow.InvalidRow) -> str:
@@ -154,63 +160,39 @@ class _Body:
             arrow.ConvertOptions(column_types=named, null_values=["", "null"], decimal_point=mark),
         )
 
-    def _read_untidy(self) -> tuple[pa.Table, list[int], tuple[str, ...]]:
+    def _read_untidy(self) -> pa.Table:
         """Every cell as text, with rows of another length padded and put back in their places."""
         ragged: list[arrow.InvalidRow] = []
         try:
             table = self._parse([pa.string()] * self.width, ".", ragged)
         except pa.ArrowInvalid as error:
-            raise InputError(
-                f"{self.source} is not a table of {self.width} columns ({quoted(error)}). Check its quotes, "
-                "or give --separator."
-            ) from error
-        total = table.num_rows + len(ragged)
-        notes: tuple[str, ...] = ()
-        last = ragged[-1] if ragged and ragged[-1].number == total else None
+            fault = f"{self.source} is not a table of {self.width} columns ({quoted(error)})"
+            raise InputError(f"{fault}. Check its quotes, or give --separator.") from error
+        last = ragged[-1] if ragged and ragged[-1].number == len(table) + len(ragged) else None
         if last and last.actual_columns < self.width and self.text[-1] not in b"\r\n" and is_date(last.text):
-            ragged.pop()
-            notes = (f"The last line, {quoted(last.text)}, is cut off and was left out.",)
+            self.notes += (f"The last line, {quoted(ragged.pop().text)}, is cut off and was left out.",)
         if not ragged:
-            return table, [], notes
+            return table
+        self.short = [row.number - 1 for row in ragged if row.actual_columns < self.width]
         padded = pa.table(list(map(list, zip(*map(self._padded, ragged), strict=True))), schema=table.schema)
         places = np.array([row.number - 1 for row in ragged])
-        whole = np.delete(np.arange(table.num_rows + len(ragged)), places)
-        table = pa.concat_tables([table, padded]).take(np.argsort(np.r_[whole, places], kind="stable"))
-        return table, [row.number - 1 for row in ragged if row.actual_columns < self.width], notes
+        whole = np.delete(np.arange(len(table) + len(ragged)), places)
+        return pa.concat_tables([table, padded]).take(np.argsort(np.r_[whole, places], kind="stable"))
 
     def _padded(self, row: arrow.InvalidRow) -> list[str]:
         cells = split_cells(row.text, self.separator)
         spills = any(cell.strip() for cell in cells[self.width :])
-        swallows = row.text.count("\n") > 1
-        if swallows or (spills and any(map(is_value, cells[: self.width]))):
+        if row.text.count("\n") > 1 or (spills and any(map(is_value, cells[: self.width]))):
             raise InputError(
-                f"{self.source}, {self.line(row.number - 1)}: {quoted(row.text)} has {row.actual_columns} "
-                f"cells where the other rows have {self.width}. Mend the row, and any quote that it leaves "
-                "open."
+                f"{self.place(row.number - 1)}: {quoted(row.text)} has {row.actual_columns} cells where the other "
+                f"rows have {self.width}. Mend the row, and any quote that it leaves open."
             )
         return (cells + [""] * self.width)[: self.width]
 
     def _check_quotes(self, table: pa.Table) -> None:
         """Refuse a quote that is never closed, which would take the rows after it for one cell."""
         row_inside = rf"[\r\n][^\r\n]*\d[^\r\n]*{re.escape(self.separator)}|[\r\n].*{re.escape(self.separator)}\d"
-        for cells in table.columns:
-            if pa.types.is_string(cells.type):
-                row = pc.index(pc.match_substring_regex(cells, row_inside), True).as_py()
-                if row >= 0:
-                    raise InputError(
-                        f"{self.source}, {self.line(row)}: a quote opens at {quoted(cells[row])} and runs "
-                        "on over the rows below. Close or remove it."
-                    )
-
-    def _first_lines(self) -> Iterator[int]:
-        """The line on which each row begins. Blank lines are no rows, and quotes may hold line ends."""
-        stream = io.TextIOWrapper(pa.BufferReader(self.text), "utf-8", "replace", newline="")
-        reader = csv.reader(stream, delimiter=self.separator)
-        before = 0
-        try:
-            for cells in reader:
-                if cells:
-                    yield self.first_line + before
-                before = reader.line_num
-        except csv.Error:
-            yield self.first_line + before
+        for cells in (cells for cells in table.columns if pa.types.is_string(cells.type)):
+            if (row := pc.index(pc.match_substring_regex(cells, row_inside), True).as_py()) >= 0:
+                fault = f"a quote opens at {quoted(cells[row])} and runs on over the rows below"
+                raise InputError(f"{self.place(row)}: {fault}. Close or remove it.")

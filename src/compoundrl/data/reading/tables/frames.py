@@ -1,8 +1,10 @@
 """DataFrames and Series, as a sheet."""
 
 from collections.abc import Hashable
+from contextlib import suppress
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 
@@ -12,6 +14,7 @@ from compoundrl.data.reading.vocabulary import is_word, role_of
 
 NUMBERS = ("floating", "integer", "mixed-integer-float", "decimal")
 """What pandas calls a column of objects that are all numbers."""
+TYPED = (pa.types.is_floating, pa.types.is_integer, pa.types.is_timestamp, pa.types.is_boolean)
 
 
 def read_frame(frame: pd.DataFrame, source: str) -> Sheet:
@@ -25,16 +28,14 @@ def read_frame(frame: pd.DataFrame, source: str) -> Sheet:
     numbered = _is_plain(index) and list(frame.columns) == list(range(frame.shape[1]))
     headerless = numbered and (frame.dtypes[0].kind != "f" or frame[0].median() > 1e8)
     labels = [("", "")] * frame.shape[1] if headerless else _labels(frame.columns, source)
-    columns = [Column(name, _typed(frame.iloc[:, place]), symbol) for place, (name, symbol) in enumerate(labels)]
+    # Taking a column out of a frame costs more than all that is done with it here.
+    floats = frame.shape[1] > 20 and (frame.dtypes == np.float64).all()
+    cells = map(_typed, frame.to_numpy().T if floats else (column for _, column in frame.items()))
+    columns = [Column(name, each, symbol) for (name, symbol), each in zip(labels, cells, strict=True)]
     if not _is_plain(index):
         levels = (index.get_level_values(level) for level in range(index.nlevels))
         columns[:0] = [Column(_index_name(level, index.nlevels), _typed(level)) for level in levels]
-    return Sheet(
-        source=source,
-        columns=tuple(columns),
-        has_header=not headerless,
-        locate=lambda row: f"row {row} (counting from 0)",
-    )
+    return Sheet(source=source, columns=tuple(columns), place=lambda row: f"{source}, row {row} (counting from 0)")
 
 
 def _is_plain(index: pd.Index) -> bool:
@@ -60,28 +61,20 @@ def _typed(values: Any) -> pa.ChunkedArray:
         values = (pd.Timestamp(0) + pd.TimedeltaIndex(values)).strftime("%H:%M:%S.%f")
     if values.dtype == object and pd.api.types.infer_dtype(values) in NUMBERS:
         values = pd.to_numeric(values)
-    cells = _converted(values)
-    if cells is None:
-        cells = pa.array(pd.Series(values, copy=False).astype("str").fillna(""), pa.large_string())
-    return cells if isinstance(cells, pa.ChunkedArray) else pa.chunked_array([cells])
-
-
-def _converted(values: Any) -> pa.Array | pa.ChunkedArray | None:
-    """`values` in Arrow, if their type is one of numbers or of times."""
     # Arrow would force objects into the type of the first: 43833 below a date would be a moment of 1970.
-    if values.dtype == object:
-        return None
-    try:
-        # Marking each NaN as null would cost a pass over the numbers, for nothing.
-        cells = pa.array(values, from_pandas=values.dtype != float)
-    except (pa.ArrowException, TypeError, OverflowError):
-        return None
-    if pa.types.is_dictionary(cells.type):
-        cells = cells.cast(cells.type.value_type)
-    if pa.types.is_date(cells.type):
-        cells = cells.cast(pa.timestamp("us"))
-    kinds = (pa.types.is_floating, pa.types.is_integer, pa.types.is_timestamp, pa.types.is_boolean)
-    return cells if any(kind(cells.type) for kind in kinds) else None
+    if values.dtype != object:
+        with suppress(pa.ArrowException, TypeError, OverflowError):
+            # Marking each NaN as null would cost a pass over the numbers, for nothing.
+            cells = _chunked(pa.array(values, from_pandas=values.dtype != float))
+            cells = cells.cast(cells.type.value_type) if pa.types.is_dictionary(cells.type) else cells
+            cells = cells.cast(pa.timestamp("us")) if pa.types.is_date(cells.type) else cells
+            if any(kind(cells.type) for kind in TYPED):
+                return cells
+    return _chunked(pa.array(pd.Series(values, copy=False).astype("str").fillna(""), pa.large_string()))
+
+
+def _chunked(cells: pa.Array | pa.ChunkedArray) -> pa.ChunkedArray:
+    return cells if isinstance(cells, pa.ChunkedArray) else pa.chunked_array([cells])
 
 
 def _text(label: Hashable) -> str:

@@ -3,9 +3,10 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from itertools import accumulate
-from typing import TypeAlias
+from itertools import chain
+from typing import NamedTuple, TypeAlias
+
+import pandas as pd
 
 from compoundrl.core.errors import InputError
 from compoundrl.data.prices import counted
@@ -19,14 +20,14 @@ SCANNED = 40
 """The columns that are searched for the times."""
 
 
-@dataclass(frozen=True)
-class Header:
-    """The columns of a table, and the row where its data begins."""
+class Header(NamedTuple):
+    """The columns of a table, the row where its data begins, and the text above it."""
 
     first_row: int
     names: list[str]
     """All empty in a file without a header."""
     symbols: list[str]
+    titles: str
 
 
 def find_header(rows: Sequence[Row], source: str, options: ReadOptions) -> Header:
@@ -34,32 +35,33 @@ def find_header(rows: Sequence[Row], source: str, options: ReadOptions) -> Heade
     check_size(source, 1, max(map(len, rows), default=0))
     skipped = min(options.skip_rows, len(rows))
     skipped += any(map(_only_numbers_columns, rows[skipped : skipped + 1]))
-    rows = rows[skipped:]
+    first, names, symbols = _header(rows[skipped:], source)
+    return Header(skipped + first, names, symbols, " ".join(chain(*rows[: max(skipped + first - 1, 0)])))
+
+
+def _header(rows: Sequence[Row], source: str) -> tuple[int, list[str], list[str]]:
     anchor, first = _first_data(rows, source)
-    body = [row for row in rows[first:] if _has_value(row)]
+    body = [row for row in rows[first:] if any(map(is_value, row))]
     width = Counter(map(len, body)).most_common(1)[0][0]
+    half = min(width, SCANNED) / 2
     above = [index for index in range(first) if _may_name(rows[index], body, anchor)]
     if not above:
         # A garbled first row of a file without a header is data to be refused, not a title.
-        first = next(
-            (index for index in range(first) if _has_numbers(rows[index], width, min(width, SCANNED) / 2)), first
-        )
-        return Header(skipped + first, [""] * width, [""] * width)
+        return next((i for i in range(first) if _has_numbers(rows[i], width, half)), first), [""] * width, [""] * width
     above = [index for index in above if sum(map(bool, rows[index])) <= width] or above
     if _is_stacked(rows[above[0] + 1 : first], anchor):
         rows = [*map(_unnumbered, rows[:first]), *rows[first:]]
     top = max(above, key=lambda index: (*_merit(rows[index], anchor), index))
     # Without dates to go by, one number makes a row data.
-    least = min(width, SCANNED) / 2 if is_date(_cell(rows[first], anchor)) else 1
-    first = next(
-        (i for i in range(top + 1, first) if _has_numbers(rows[i], width, least) and not is_word(rows[i][0])), first
-    )
+    least = half if is_date(_cell(rows[first], anchor)) else 1
+    garbled = (i for i in range(top + 1, first) if _has_numbers(rows[i], width, least) and not is_word(rows[i][0]))
+    first = next(garbled, first)
     names = _fitted([cell.strip() for cell in rows[top]], body, width, anchor, source)
     neighbours = [*rows[top + 1 : first], *reversed(rows[max(top - 2, 0) : top])]
     symbols = _symbols(names, neighbours, anchor)
     if anchor < len(names) and role_of(names[anchor])[0] != "time" and _is_stacked(rows[top + 1 : first], anchor):
         names[anchor] = "time"
-    return Header(skipped + first, names, symbols)
+    return first, names, symbols
 
 
 def _cell(row: Row, index: int) -> str:
@@ -69,10 +71,6 @@ def _cell(row: Row, index: int) -> str:
 def _only_numbers_columns(row: Row) -> bool:
     """Whether `row` is 0, 1, 2, ..., which pandas writes above columns that have no names."""
     return len(row) > 2 and list(row) == [str(number) for number in range(len(row))]
-
-
-def _has_value(row: Row) -> bool:
-    return any(map(is_value, row))
 
 
 def _numbers(row: Row) -> int:
@@ -85,7 +83,7 @@ def _has_numbers(row: Row, width: int, least: float) -> bool:
 
 def _first_data(rows: Sequence[Row], source: str) -> tuple[int, int]:
     """The column that shows best where data is, which is the dates if there are any, and its first row."""
-    if not any(map(_has_value, rows)):
+    if not any(map(is_value, chain(*rows))):
         raise NoRowsError(
             f"{source} has 0 rows of data, and at least 2 are needed. Give a table with a time and a price on "
             "each row; if many lines of other text come before it, give --skip-rows.",
@@ -180,10 +178,6 @@ def _fitted(names: list[str], body: Sequence[Row], width: int, anchor: int, sour
     )
 
 
-def _latest(before: str, cell: str) -> str:
-    return cell or before
-
-
 def _symbols(names: list[str], neighbours: Sequence[Row], anchor: int) -> list[str]:
     """Each column's asset, if another row of the header gives it."""
     fields = [name for name in _but(names, anchor) if role_of(name)[0] in ("close", "adj_close", "bid")]
@@ -194,7 +188,7 @@ def _symbols(names: list[str], neighbours: Sequence[Row], anchor: int) -> list[s
         if labelled or cells[0].lower() in ("symbols", "tickers"):
             cells[anchor] = ""
         # A merged cell spans the empty ones to its right.
-        spread = list(accumulate(cells, _latest))
+        spread = list(pd.Series([cell or None for cell in cells], dtype=object).ffill().fillna(""))
         pairs = [pair for pair in zip(names, spread, strict=True) if pair[0] in fields]
         distinct = len(set(pairs)) == len(pairs) and all(symbol for _, symbol in pairs)
         filled = all(cell for index, cell in enumerate(cells) if names[index] and index != anchor)

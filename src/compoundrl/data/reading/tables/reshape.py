@@ -4,7 +4,6 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
@@ -13,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from compoundrl.data.reading.tables.cells import is_clock, is_date, mostly
-from compoundrl.data.reading.tables.sheet import Column, Sheet
+from compoundrl.data.reading.tables.sheet import Column, Sheet, in_turn, picked
 from compoundrl.data.reading.vocabulary import MONTH_OF, folded
 
 Key = TypeVar("Key")
@@ -31,13 +30,9 @@ def ungridded(sheet: Sheet) -> Sheet:
         if len({month for _, month, _, _ in cells}) == 12 and len({cell[:2] for cell in cells}) == len(cells):
             values = _chained([sheet.columns[column].cells[row : row + 1] for *_, row, column in cells], sheet.decimal)
             dates = pa.chunked_array([[f"{year}-{month:02}" for year, month, _, _ in cells]])
-            flat = replace(sheet, columns=(Column("date", dates), Column("value", values)), short_rows=())
-            return replace(flat, locate=partial(_origin, sheet, [row for *_, row, _ in cells]))
+            place = picked(sheet.place, np.array([row for *_, row, _ in cells]))
+            return replace(sheet, columns=(Column("date", dates), Column("value", values)), place=place, short=None)
     return sheet
-
-
-def _origin(sheet: Sheet, rows: list[int], row: int) -> str:
-    return sheet.locate(rows[row])
 
 
 def _years(labels: list[str]) -> dict[int, int]:
@@ -79,22 +74,14 @@ def _dated(sheet: Sheet) -> Sheet:
 def _stack(sheets: Sequence[Sheet]) -> Sheet:
     if len(sheets) == 1:
         return sheets[0]
-    starts = np.cumsum([0, *map(len, sheets)])
     decimal = next(filter(None, (sheet.decimal for sheet in sheets)), None)
-
-    def locate(row: int) -> str:
-        number = int(np.searchsorted(starts, row, "right")) - 1
-        return sheets[number].place(row - starts[number])
-
+    columns = zip(*(sheet.columns for sheet in sheets), strict=False)
     return replace(
         sheets[0],
         source=f"{sheets[0].source} and {len(sheets) - 1:,} more",
-        columns=tuple(
-            replace(alike[0], cells=_chained([column.cells for column in alike], decimal))
-            for alike in zip(*(sheet.columns for sheet in sheets), strict=False)
-        ),
-        locate=locate,
-        short_rows=tuple(start + row for start, sheet in zip(starts, sheets, strict=False) for row in sheet.short_rows),
+        columns=tuple(replace(alike[0], cells=_chained([each.cells for each in alike], decimal)) for alike in columns),
+        place=in_turn([sheet.place for sheet in sheets], list(map(len, sheets))),
+        short=np.concatenate([np.zeros(len(each), bool) if each.short is None else each.short for each in sheets]),
         decimal=decimal,
     )
 
@@ -102,8 +89,10 @@ def _stack(sheets: Sequence[Sheet]) -> Sheet:
 def _chained(parts: list[pa.ChunkedArray], decimal: str | None) -> pa.ChunkedArray:
     """Columns end to end: as text, if they were not all parsed alike."""
     if len({part.type for part in parts}) > 1:
-        marks = ["," if decimal == "comma" and pa.types.is_floating(part.type) else "." for part in parts]
-        parts = [
-            pc.replace_substring(part.cast(pa.string()), ".", mark) for part, mark in zip(parts, marks, strict=True)
-        ]
+        parts = [_as_text(part, decimal) for part in parts]
     return pa.chunked_array([chunk for part in parts for chunk in part.chunks], parts[0].type)
+
+
+def _as_text(cells: pa.ChunkedArray, decimal: str | None) -> pa.ChunkedArray:
+    commas = decimal == "comma" and pa.types.is_floating(cells.type)
+    return pc.replace_substring(cells.cast(pa.string()), ".", "," if commas else ".")

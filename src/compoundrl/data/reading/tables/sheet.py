@@ -1,5 +1,6 @@
 """A table as its source holds it, and the limits on its size."""
 
+from bisect import bisect
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -15,6 +16,8 @@ from compoundrl.data.reading.vocabulary import role_of
 
 Pick: TypeAlias = NDArray[np.intp] | slice
 """Some rows."""
+Place: TypeAlias = Callable[[int], str]
+"""The file and line of a row."""
 Notes: TypeAlias = tuple[str, ...]
 MOST_BYTES = 2 * 1024**3
 MOST_COLUMNS = 20_000
@@ -57,13 +60,9 @@ class Sheet:
     source: str
     """The file's name, for messages."""
     columns: tuple[Column, ...]
-    locate: Callable[[int], str]
-    """The place of a row in the source, such as `line 12`."""
-    has_header: bool = True
-    rows: NDArray[np.intp] | None = None
-    """The source's rows that are left, once some have been dropped."""
-    short_rows: tuple[int, ...] = ()
-    """The source's rows that had fewer cells than the header."""
+    place: Place
+    short: NDArray[np.bool_] | None = None
+    """The rows that had fewer cells than the header, if any had."""
     decimal: str | None = None
     """The decimal mark, point or comma, of the columns that were parsed as the text was read."""
     continental: bool = False
@@ -72,18 +71,15 @@ class Sheet:
     """The text above the header."""
     guessed: bool = False
     """Whether the text was decoded from an old encoding that nobody named."""
-    notes: tuple[str, ...] = ()
+    notes: Notes = ()
 
     def __len__(self) -> int:
         return len(self.columns[0].cells)
 
-    def source_rows(self, rows: NDArray[np.intp]) -> NDArray[np.intp]:
-        """The numbers that `rows` had before any was dropped."""
-        return rows if self.rows is None else self.rows[rows]
-
-    def place(self, row: int) -> str:
-        """The file and line of `row`."""
-        return f"{self.source}, {self.locate(int(row if self.rows is None else self.rows[row]))}"
+    @property
+    def has_header(self) -> bool:
+        """Whether any column has a name."""
+        return any(column.name for column in self.columns)
 
     def noted(self, *notes: str) -> Self:
         """The same sheet with more notes."""
@@ -92,7 +88,8 @@ class Sheet:
     def taken(self, rows: NDArray[np.intp]) -> Self:
         """The same sheet with only these rows."""
         columns = tuple(replace(column, cells=column.cells.take(rows)) for column in self.columns)
-        return replace(self, columns=columns, rows=self.source_rows(rows))
+        short = None if self.short is None else self.short[rows]
+        return replace(self, columns=columns, place=picked(self.place, rows), short=short)
 
     def named(self, role: str) -> list[int]:
         """The columns that are named for `role`, the best first."""
@@ -108,7 +105,7 @@ class Sheet:
         """The error for one cell: its place and value, then `complaint`."""
         value = self.columns[column].cells[int(row)].as_py()
         shown = quoted("" if value is None else value)
-        return InputError(f"{self.place(row)}, column {self.title(column)}: {shown} {complaint}{garbled(shown)}")
+        return InputError(f"{self.place(int(row))}, column {self.title(column)}: {shown} {complaint}{garbled(shown)}")
 
 
 class NoRowsError(InputError):
@@ -117,6 +114,17 @@ class NoRowsError(InputError):
     def __init__(self, message: str, names: Sequence[str] = ()) -> None:
         super().__init__(message)
         self.names = names
+
+
+def picked(place: Place, rows: Pick) -> Place:
+    """The places of some `rows`, of which a slice is all."""
+    return place if isinstance(rows, slice) else lambda row: place(int(rows[row]))
+
+
+def in_turn(places: Sequence[Place], lengths: Sequence[int]) -> Place:
+    """The places of the rows of tables that are put end to end."""
+    starts = np.cumsum([0, *lengths])
+    return lambda row: places[part := bisect(starts, row) - 1](int(row - starts[part]))
 
 
 def quoted(value: object) -> str:

@@ -3,10 +3,12 @@
 import datetime
 import io
 import re
-from collections.abc import Sequence
+import zipfile
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import Any
-from xml.etree.ElementTree import ParseError
+from itertools import accumulate
+from typing import IO, Any
+from xml.etree import ElementTree
 
 import pyarrow as pa
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, CellError
@@ -16,30 +18,35 @@ from compoundrl.data.reading.options import ReadOptions
 from compoundrl.data.reading.tables.cells import is_number, mostly
 from compoundrl.data.reading.tables.delimited import read_delimited
 from compoundrl.data.reading.tables.dialect import SEPARATORS
-from compoundrl.data.reading.tables.extent import check_extent, check_packed
 from compoundrl.data.reading.tables.header import find_header
 from compoundrl.data.reading.tables.numbers import EITHER
 from compoundrl.data.reading.tables.sheet import SAMPLE, Column, Sheet, listed
-from compoundrl.data.reading.tables.unpack import DAMAGE, Bytes
+from compoundrl.data.reading.tables.unpack import DAMAGE, ZIP, Bytes
 from compoundrl.data.reading.vocabulary import role_of
+
+MOST_XML = 1 << 29
+MOST_CELLS = 20_000_000
+REMEDY = "Save the prices as CSV or Parquet."
+TABLE = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
+VALUE_TYPE = "{urn:oasis:names:tc:opendocument:xmlns:office:1.0}value-type"
 
 
 def read_workbook(data: Bytes, source: str, options: ReadOptions) -> Sheet:
     """The table on the sheet that `options` names, or else on the likeliest one."""
     try:
-        check_packed(data, source)
+        _check_packed(data, source)
         book = CalamineWorkbook.from_filelike(io.BytesIO(data))
         names = [name for name in book.sheet_names if options.sheet in (None, name)]
         pages = [book.get_sheet_by_name(name, load_merged_cells=False) for name in names]
     except InputError:
         raise
-    except (CalamineError, ParseError, *DAMAGE) as error:
+    except (CalamineError, ElementTree.ParseError, *DAMAGE) as error:
         raise InputError(f"{source} is no readable workbook: {error}. Save it again, or as CSV.") from error
     require(pages, f"{source} has no sheet {options.sheet!r}. Give --sheet one of: {listed(book.sheet_names)}.")
     tables, refusals = [], []
     for page in pages:
         last_row, last_column = page.end or (0, 0)
-        check_extent(source, last_row + 1, last_column + 1)
+        _check_extent(source, last_row + 1, last_column + 1)
         try:
             tables.append(_table(page, f"{source}, sheet {page.name!r}", options))
         except InputError as refusal:
@@ -66,10 +73,9 @@ def _table(page: CalamineSheet, source: str, options: ReadOptions) -> Sheet:
     return Sheet(
         source=source,
         columns=tuple(map(Column, header.names, cells, header.symbols)),
-        locate=lambda row: f"row {header.first_row + row + 1}",
-        has_header=any(header.names),
+        place=lambda row: f"{source}, row {header.first_row + row + 1}",
         continental=True,
-        titles=" ".join(cell for row in head[: max(header.first_row - 1, 0)] for cell in row),
+        titles=header.titles,
     )
 
 
@@ -93,3 +99,50 @@ def _text(value: Any) -> str:
         return str(value)
     # The number 1.234 is not in doubt, as that text would be.
     return str(int(value)) if value.is_integer() else str(value) + "0" * bool(re.match(EITHER, str(value)))
+
+
+def _check_extent(source: str, rows: int, columns: int) -> None:
+    """Refuse a sheet whose values lie far apart, since it is held as a full grid."""
+    require(
+        rows * columns <= MOST_CELLS,
+        f"{source} has values as far as row {rows:,} and column {columns:,}, and the limit is {MOST_CELLS:,} "
+        f"cells a sheet. {REMEDY}",
+    )
+
+
+def _check_packed(data: Bytes, source: str) -> None:
+    """Refuse an xlsx or ods workbook that is too large, before any grid is built."""
+    if data[:4] != ZIP:
+        return
+    archive = zipfile.ZipFile(io.BytesIO(data))
+    unpacked = sum(item.file_size for item in archive.infolist())
+    require(unpacked <= MOST_XML, f"{source} unpacks to more than the limit of {MOST_XML >> 20} MiB. {REMEDY}")
+    for name in archive.namelist():
+        if "worksheets/" in name:
+            _check_extent(source, *_xlsx_extent(archive.read(name)))
+        elif name == "content.xml":
+            for extent in _ods_extents(archive.open(name)):
+                _check_extent(source, *extent)
+
+
+def _xlsx_extent(xml: bytes) -> tuple[int, int]:
+    # A cell that closes itself has a style and no value.
+    rows = (int(cell[1]) for cell in re.finditer(rb' r="[A-Z]+(\d{1,9})"[^>/]*>', xml))
+    names = set(re.findall(rb' r="([A-Z]{1,4})\d+"[^>/]*>', xml))
+    columns = (sum(26**place * (letter - 64) for place, letter in enumerate(name[::-1])) for name in names)
+    return max(rows, default=0), max(columns, default=0)
+
+
+def _ods_extents(xml: IO[bytes]) -> Iterator[tuple[int, int]]:
+    """How far a sheet's values reach, after each row that has any."""
+    rows = columns = 0
+    for _, element in ElementTree.iterparse(xml):
+        if element.tag == f"{TABLE}table":
+            rows = columns = 0
+        elif element.tag == f"{TABLE}table-row":
+            rows += int(element.get(f"{TABLE}number-rows-repeated", 1))
+            ends = accumulate(int(cell.get(f"{TABLE}number-columns-repeated", 1)) for cell in element)
+            if filled := [end for end, cell in zip(ends, element, strict=True) if VALUE_TYPE in cell.attrib]:
+                columns = max(columns, filled[-1])
+                yield rows, columns
+            element.clear()
