@@ -196,5 +196,6 @@ def test_staggered_bars_neither_show_the_future_nor_absorb_the_delay(scripted, o
     ahead = np.roll(rises, -2)
     summary = crl.study(bars, agent=scripted(np.c_[0 * ahead, ahead]), fee_bps=0).summary
     assert summary["strategy"]["log_growth"] > 0.8 > 0.5 > summary["delayed"]["log_growth"]
-    with pytest.raises(crl.InputError, match="start at different times"):
-        crl.read_prices(bars, bar="1h")
+    # Resampled, the two share a row. A opens again before B has closed, so no order may fill there.
+    hourly = crl.read_prices(bars, bar="1h")
+    assert np.isnan(hourly.open[1:]).all(axis=0).tolist() == [True, False]

@@ -1,8 +1,9 @@
 """Ticks or short bars as longer bars."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
+from operator import getitem
 from typing import Any
 
 import numpy as np
@@ -15,9 +16,6 @@ from compoundrl.data.reading.times.clock import next_row
 from compoundrl.data.reading.vocabulary import by_word
 
 SECONDS, MONTHS = by_word("bar_seconds"), by_word("bar_months")
-GATHERED = {"high": "max", "low": "min", "volume": "sum", "rolls": "sum", "funding": "sum"}
-GATHERED |= dict.fromkeys(("open", "spread", "spread_points"), "first")
-"""How rows make a bar, where it is not by the last of them. Orders fill at the open, and pay its spread."""
 MONDAY = np.datetime64("1970-01-05")
 
 
@@ -34,19 +32,18 @@ def resampled(prices: Prices, bar: str) -> Prices:
     tables["high"] = np.fmax(tables.get("high", close), np.maximum(opens, close))
     tables["low"] = np.fmin(tables.get("low", close), np.minimum(opens, close))
     tables |= {} if prices.volume is None else {"volume": np.where(prices.volume >= 0, prices.volume, np.nan)}
-    bars = pd.Categorical.from_codes(*pd.factorize(starts))
+    first = np.flatnonzero(np.r_[True, starts[1:] != starts[:-1]])
 
-    def gathered(tables: Mapping[str, Table], how: Mapping[str, str]) -> dict[str, Any]:
-        groups = {name: pd.DataFrame(table, copy=False).groupby(bars) for name, table in tables.items()}
-        return {name: each.agg(how.get(name, "last"), min_count=1).to_numpy() for name, each in groups.items()}
+    def gathered(tables: Mapping[str, Table]) -> dict[str, Any]:
+        return {name: GATHERED.get(name, _last)(table, first) for name, table in tables.items()}
 
     return replace(
         prices.noted(f"Resampled to bars of {bar}, each stamped with its start. A span without a row has no bar."),
-        time=bars.categories.as_unit("us").tz_localize(prices.time.tz),
-        columns=gathered(prices.columns, {}),
-        vendor=gathered(prices.vendor, GATHERED),
+        time=pd.DatetimeIndex(starts[first].astype("M8[us]"), tz=prices.time.tz),
+        columns={name: _last(table, first) for name, table in prices.columns.items()},
+        vendor=gathered(prices.vendor),
         finished=prices.finished and bool(_bar_starts(np.array([next_row(prices.stamps)]), bar)[0] > starts[-1]),
-        **gathered(tables, GATHERED),
+        **gathered(tables),
     )
 
 
@@ -67,5 +64,22 @@ def _bar_starts(stamps: NDArray[np.datetime64], bar: str) -> NDArray[np.datetime
         "more apart. Give a longer bar, or a file with shorter ones.",
     )
     if months:
-        return (stamps.astype("datetime64[M]").astype(np.int64) // months * months).astype("M8[M]").astype("M8[s]")
+        return (stamps.astype("datetime64[M]").astype(np.int64) // months * months).astype("M8[M]")
     return stamps - (stamps - MONDAY) % np.timedelta64(round(seconds * 1000), "ms")
+
+
+def _last(table: Table, first: NDArray[np.intp]) -> Table:
+    """The last value that each bar has."""
+    latest = np.maximum.reduceat(np.where(np.isnan(table[:, 0]), -1, np.arange(len(table))), first)
+    return np.where(latest[:, None] < 0, np.nan, table[latest])
+
+
+def _sum(table: Table, first: NDArray[np.intp]) -> Table:
+    known = ~np.isnan(table)
+    return np.where(np.logical_or.reduceat(known, first), np.add.reduceat(np.where(known, table, 0), first), np.nan)
+
+
+GATHERED: dict[str, Callable[..., Table]] = {"high": np.fmax.reduceat, "low": np.fmin.reduceat}
+GATHERED |= dict.fromkeys(("volume", "rolls", "funding"), _sum)
+GATHERED |= dict.fromkeys(("open", "spread", "spread_points"), getitem)  # Orders fill at the open, and pay its spread.
+"""How rows make a bar, where it is not by the last of them. A groupby of pandas takes twice as long."""

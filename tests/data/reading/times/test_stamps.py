@@ -30,6 +30,8 @@ def table(cells, name="date"):
         ("13.1.2020 9.30.00", "13.1.2020 9.31.00", "2020-01-13T09:30:00"),
         ("2020-01", "2020-02", "2020-01-01T00:00:00"),
         ("Jan 2020", "Feb 2020", "2020-01-01T00:00:00"),
+        ("Dec-99", "Jan-00", "1999-12-01T00:00:00"),
+        ("2020Q2", "2020-Q3", "2020-04-01T00:00:00"),
         ("2020M01", "2020M02", "2020-01-01T00:00:00"),
         ("192607", "192608", "1926-07-01T00:00:00"),
         ("1871.09", "1871.1", "1871-09-01T00:00:00"),
@@ -191,3 +193,7 @@ def test_joins_columns_of_year_month_and_day_under_short_names(read, header):
 def test_one_name_may_span_date_and_time_of_day(read):
     prices = read("Date,Open,Close\n2006-01-02,09:01:00,1.25,1.5\n2006-01-02,09:02:00,1.5,1.75\n")
     assert (prices.time[1], prices.close[1, 0]) == (pd.Timestamp("2006-01-02 09:02"), 1.75)
+
+
+def test_days_without_a_year_are_not_taken_for_years(refusal):
+    assert "is not a time" in refusal(table([f"Jan-0{day}" for day in range(5, 10)]))

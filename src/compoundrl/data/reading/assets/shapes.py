@@ -81,12 +81,13 @@ def check_not_bars(numbers: Numbers, columns: list[int]) -> None:
         return  # returns
     hint = garbled("".join(values))
     likeness = {pair: _of_one_bar(values[pair[0]], values[pair[1]]) for pair in permutations(values, 2)}
-    pairs = [pair for pair in likeness if likeness[pair]]
+    alike = [name for name in values if any(likeness[pair] for pair in likeness if name in pair)]
     calmest = min(map(_steps, values.values()))
     counts = [name for name, each in values.items() if np.nanmax(each, initial=0) > 1000 and not np.nansum(each % 1)]
-    # Over a few rows, some of many assets keep together by chance.
-    if sum(likeness.values()) >= (2 if len(sheet) >= 100 or hint else max(len(likeness) / 3, 5 * (len(sheet) < 30))):
-        fault = f"{', '.join(name for name in values if any(name in pair for pair in pairs))} behave like one's prices"
+    # Over a few rows, or among many assets, some keep together by chance.
+    least = 2 if len(sheet) >= 100 or hint else max(len(likeness) / 3, 5 * (len(sheet) < 30))
+    if sum(likeness.values()) >= least and 4 * len(alike) > len(values):
+        fault = f"{', '.join(alike)} behave like one's prices"
     elif volumes := [name for name in counts if np.inf > _steps(values[name]) > 0.1 > 5 * calmest > 0]:
         fault = f"{volumes[0]} behaves like a volume"
     else:
@@ -104,5 +105,6 @@ def _of_one_bar(first: NDArray, second: NDArray) -> int:
     size, change, opening, step = (
         np.abs(each).sum() for each in (gap[known], np.diff(gap[known]), overnight[known], moves[known])
     )
-    is_close = known.sum() > 5 and 0 < size < 3 * step and (np.mean(gap < 0) <= 0.01 or opening < 0.8 * size)
+    is_near = known.sum() > np.clip(len(known) / 2, 5, 20) and 0 < size < 3 * step
+    is_close = is_near and (np.mean(gap < 0) <= 0.01 or opening < 0.8 * size)
     return int(is_close) * (1 + int(change > 0.5 * size))

@@ -130,7 +130,8 @@ class Numbers:
         self.sheet, self.columns, self.decimal, self.grouped = sheet, frozenset(columns), decimal, grouped
         self.assumed: set[int] = set()
         """The columns whose point was taken as decimal only because that is usual in such a file."""
-        self.parse, self._text = cache(self._parse), cache(lambda column: _Text(sheet.columns[column].cells))
+        self._text = cache(lambda column: _Text(sheet.columns[column].cells))
+        self._parsed: dict[int, Parsed] = {}
 
     def read(self, column: int, pick: Pick = slice(None), *, price: bool = False) -> NDArray[np.float64]:
         """The numbers in `column`, NaN where it is empty. Text or a `price` in percent is refused in rows to `pick`."""
@@ -141,8 +142,11 @@ class Numbers:
             raise self.sheet.refusal(row, column, f"{complaint}; --decimal sets the decimal mark.")
         return values
 
-    def _parse(self, column: int) -> Parsed:
+    def parse(self, column: int) -> Parsed:
         """The numbers in `column`, and its cells that hold text, if any can."""
+        return self._parsed.get(column) or self._parsed.setdefault(column, self._parse(column))
+
+    def _parse(self, column: int) -> Parsed:
         source = self.sheet.columns[column]
         if pa.types.is_timestamp(source.cells.type):
             raise self.sheet.refusal(0, column, "is a time, not a number. Name the columns with --columns.")
