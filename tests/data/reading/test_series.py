@@ -57,7 +57,7 @@ def test_a_feature_is_named_by_its_column_its_file_or_the_user(write, bars):
 def test_a_study_its_rerun_and_its_signal_use_the_feature_file(write, bars, tmp_path):
     noise = pd.Series(np.random.default_rng(1).normal(size=len(bars)), bars.index, name="mood")
     path = write(noise.to_csv(), "mood.csv")
-    first = crl.study(bars, agent="sma:window=20", folds=1, feature_file=path, out=tmp_path / "study")
+    first = crl.study(bars, folds=1, feature_file=path, out=tmp_path / "study")
     assert list(first.summary["settings"]["features"]) == ["mood"]
     assert crl.study(bars, config=tmp_path / "study").positions.equals(first.positions)
     path.unlink()
