@@ -26,6 +26,10 @@ if TYPE_CHECKING:
     from compoundrl.data.inspection import inspect as inspect
     from compoundrl.data.prices import Prices as Prices
     from compoundrl.data.reading.reader import read_prices as read_prices
+    from compoundrl.learning.evaluate import compare_runs as compare_runs
+    from compoundrl.learning.evaluate import evaluate as evaluate
+    from compoundrl.learning.learn import learn as learn
+    from compoundrl.learning.run import Run as Run
     from compoundrl.markets.mdp import ReturnMDP as ReturnMDP
 
 _HOMES = {
@@ -35,11 +39,15 @@ _HOMES = {
     "Prices": "data.prices",
     "Result": "api.result",
     "ReturnMDP": "markets.mdp",
+    "Run": "learning.run",
     "backtest": "api.backtest",
     "compare": "api.compare",
     "follow": "api.follow",
+    "compare_runs": "learning.evaluate",
+    "evaluate": "learning.evaluate",
     "inspect": "data.inspection",
     "kelly": "api.kelly",
+    "learn": "learning.learn",
     "load": "api.result",
     "q_learning": "agents.tabular.learning",
     "read_prices": "data.reading.reader",

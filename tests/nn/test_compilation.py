@@ -21,7 +21,7 @@ def test_a_users_64_bit_jax_changes_no_decision(tmp_path):
     path = tmp_path / "positions.npy"
     subprocess.run([sys.executable, "-c", SCRIPT, path], env=os.environ | {"JAX_ENABLE_X64": "1"}, check=True)
     result = crl.study(simulate("trend", 3000, strength=0.4, volatility=0.02).prices, folds=1, seeds=1)
-    assert result.summary["models"] == ["linear"]
+    assert result.positions["position"].nunique() > 10
     np.testing.assert_array_equal(np.load(path), result.positions["position"])
 
 

@@ -30,6 +30,8 @@ class Fit:
     """Anything else for the record, as JSON."""
     validation: NDArray[np.float64] | None = None
     """Net returns on bars that were held out of training. They size the bet under a drawdown limit."""
+    seed_curves: dict[str, list[list[float]]] = field(default_factory=dict)
+    """`curves` before they were averaged, a list for each seed; and as `step`, the updates made by each point."""
     lasts: int | None = None
     """The new bars after which an agent that has a `refit` is due for it."""
 

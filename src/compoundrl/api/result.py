@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Self
 import pandas as pd
 
 from compoundrl.agents import AGENTS
+from compoundrl.agents.agent import Fit
 from compoundrl.api.account import GivenAccount
 from compoundrl.api.migration import current_options, current_reading
 from compoundrl.api.saving import FORMAT_VERSION, POSITIONS, PRICES, REPORT, TRADES, Saved
@@ -132,10 +133,20 @@ class Result:
         """The metrics of the strategy and of each baseline."""
         return pd.DataFrame.from_dict({"strategy": self.summary["strategy"], **self.summary["baselines"]}, "index")
 
-    def plot(self) -> "Figure":
-        """Equity against the baselines, as a Plotly figure."""
+    @cached_property
+    def curves(self) -> pd.DataFrame:
+        """How training went, by `fold`, `seed` and `step`. A loaded study keeps only the saved policy's, `final`."""
+        folds = enumerate(self._study.policies if self._study else [], 1)
+        fits = {str(fold): policy.fit for fold, policy in folds} | {"final": self._saved.policy.fit}
+        return pd.concat({fold: _curves(fit) for fold, fit in fits.items()}, names=["fold"]).reset_index()
+
+    def plot(self, curve: str | None = None) -> "Figure":
+        """Equity against the baselines, or a column of `curves`, as a Plotly figure."""
+        from compoundrl.report.curves import curves_figure
         from compoundrl.report.study import equity_figure
 
+        if curve:
+            return curves_figure(self.curves, curve)
         if not self._study:
             raise InputError(f"A loaded study keeps no equity to plot. Open its {REPORT}.")
         return equity_figure(self._study)
@@ -218,6 +229,20 @@ def read_again(source: Any, first: Mapping[str, Any], features: Sequence[str], r
         name: value for name, value in reading.items() if name not in kept or value != getattr(ReadOptions, name)
     }
     return corrected(read_bars(source, 1, features=features, **kept | reading))
+
+
+def _curves(fit: Fit) -> pd.DataFrame:
+    """By seed and step. An agent that gives only means over its seeds has no seed, and its steps are counted."""
+    if fit.seed_curves:
+        by_seed = [
+            pd.DataFrame(dict(zip(fit.seed_curves, one, strict=True)))
+            for one in zip(*fit.seed_curves.values(), strict=True)
+        ]
+        return pd.concat(
+            {seed: one.set_index("step").astype(float) for seed, one in enumerate(by_seed)}, names=["seed"]
+        )
+    means = pd.DataFrame({name: pd.Series(values, dtype=float) for name, values in fit.curves.items()})
+    return means.set_axis(pd.MultiIndex.from_product([[None], range(1, len(means) + 1)], names=["seed", "step"]))
 
 
 def _positions(study: Study) -> pd.DataFrame:

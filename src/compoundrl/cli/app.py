@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from compoundrl.cli.endings import status_of, stop_at_once_on_ctrl_c
 from compoundrl.core.errors import InputError
+from compoundrl.devices import start_cpu_alone
 from compoundrl.settings.fields import flag, typed
 
 if TYPE_CHECKING:
@@ -64,6 +65,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command, by default the process's own. Bad input gives one message and the status 2."""
     if arguments is None:
         stop_at_once_on_ctrl_c()
+        start_cpu_alone()
         # Importing and tracing make millions of objects that last, and searching them for garbage is slow.
         gc.set_threshold(200_000)
         atexit.register(gc.freeze)

@@ -7,7 +7,6 @@ from typing import Self
 import numpy as np
 
 from compoundrl.evaluation.backtest import Backtest
-from compoundrl.evaluation.fitting import local_device
 from compoundrl.evaluation.judgement import Judgement
 from compoundrl.evaluation.policy import Policy
 from compoundrl.evaluation.ranking import Entry, Ranked, Ranking
@@ -96,5 +95,5 @@ class Choice:
             final=final,
             breakdown=final.explain(strategy.agent, history.observed(len(history)), strategy.settings, {}),
             seed_growth=[],
-            device=local_device(),
+            device="cpu",
         )

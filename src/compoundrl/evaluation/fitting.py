@@ -1,7 +1,6 @@
 """Running every fold's fit: on threads, or on a Dask cluster."""
 
 import os
-import sys
 from collections.abc import Callable, Generator, Mapping, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor, as_completed
 from contextlib import closing
@@ -9,6 +8,7 @@ from dataclasses import dataclass
 from threading import Event
 
 from compoundrl.core.errors import require
+from compoundrl.devices import may_use_gpu, start_gpu_too
 from compoundrl.evaluation.job import Job, Task
 from compoundrl.evaluation.policy import Policy, learn_in_turn
 from compoundrl.markets.history import History
@@ -42,6 +42,8 @@ def fit_all(
         if progress:
             progress(sum(shares.values()) / len(shares))
 
+    if any(may_use_gpu(job.settings.device, job.settings.seeds) for job in jobs):
+        start_gpu_too()
     if cluster and tasks:
         from compoundrl.evaluation.cluster import on_cluster
 
@@ -53,8 +55,8 @@ def fit_all(
             policies[job, bars] = learned
             job.keep_fit(bars[-1], learned[-1])
             advance((job, bars), 1.0)
-    device = "cluster" if cluster else local_device()
-    return [Fitted([policy for task in job.tasks for policy in policies[task]], device) for job in jobs]
+    by_job = [[policy for task in job.tasks for policy in policies[task]] for job in jobs]
+    return [Fitted(own, "cluster" if cluster else own[-1].device) for own in by_job]
 
 
 def _on_threads(
@@ -98,9 +100,3 @@ def cores(workers: int | None) -> int:
         require(1 <= workers <= 1024, f"--workers is {workers}. Give a whole number from 1 to 1024.")
         return workers
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
-def local_device() -> str:
-    """JAX's, if any fit has needed JAX."""
-    jax = sys.modules.get("jax")
-    return jax.devices()[0].device_kind if jax else "cpu"

@@ -12,6 +12,7 @@ from compoundrl.agents.constant import constant_kelly
 from compoundrl.core import books
 from compoundrl.core.errors import require
 from compoundrl.core.kelly import drawdown_scale, risk_aversion
+from compoundrl.devices import asking_for
 from compoundrl.markets.history import History, Observations
 from compoundrl.settings.study import Settings
 
@@ -27,13 +28,16 @@ class Policy:
     """The constant baseline's weights, from the same bars."""
     refits: tuple[tuple[int, "Policy"], ...] = ()
     """In a study: the policies that take over before the next fold, each after its first bar. They are not saved."""
+    device: str = "cpu"
+    """Where it was trained."""
 
     @classmethod
     def learn(cls, agent: Agent, history: History, bar: int, settings: Settings, earlier: Self | None = None) -> Self:
         """Fit `agent` on what the bars before `bar` show. An `earlier` policy may save time, and changes nothing."""
         past, refit = history.past(bar), getattr(agent, "refit", None)
-        fit = refit(earlier.fit, past, settings) if refit and earlier else agent.fit(past, settings, settings.seed)
-        policy = cls(replace(fit, validation=None), 1.0, constant_kelly(past, settings).tolist())
+        with asking_for(settings.device) as request:
+            fit = refit(earlier.fit, past, settings) if refit and earlier else agent.fit(past, settings, settings.seed)
+        policy = cls(replace(fit, validation=None), 1.0, constant_kelly(past, settings).tolist(), device=request.used)
         scale = settings.kelly_fraction
         if settings.drawdown_limit is not None:
             positions = policy.decide(agent, past.observed(len(past)), 0, np.zeros(past.assets), settings, {})

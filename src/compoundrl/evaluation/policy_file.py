@@ -11,7 +11,15 @@ def policy_bytes(policy: Policy) -> bytes:
     """The file's content."""
     fit = policy.fit
     described = {name: getattr(fit, name) for name in ("model", "curves", "findings", "details", "lasts")}
-    return packed(fit.tensors, policy={"fit": described, "scale": policy.scale, "constant": policy.constant})
+    return packed(
+        fit.tensors,
+        policy={
+            "fit": described | {"seed_curves": fit.seed_curves},
+            "scale": policy.scale,
+            "constant": policy.constant,
+            "device": policy.device,
+        },
+    )
 
 
 def read_policy(content: bytes) -> Policy:
@@ -20,4 +28,4 @@ def read_policy(content: bytes) -> Policy:
     policy = header["policy"]
     fit = policy["fit"]
     fit["curves"] = {name: np.array(curve, float).tolist() for name, curve in fit["curves"].items()}
-    return Policy(Fit(tensors=tensors, **fit), policy["scale"], policy["constant"])
+    return Policy(Fit(tensors=tensors, **fit), policy["scale"], policy["constant"], device=policy.get("device", "cpu"))

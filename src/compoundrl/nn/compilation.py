@@ -15,9 +15,10 @@ import jaxlib
 import numpy as np
 from jax.experimental import serialize_executable
 
-from compoundrl.storage.cache import cache_folder
+from compoundrl.storage.cache import cache_folder, keep, kept
 
 CACHE_BYTES = 128 * 2**20
+REPRODUCIBLE: Any = {"xla_gpu_deterministic_ops": True}
 _platform: ContextVar[str] = ContextVar("platform", default="cpu")
 
 
@@ -55,24 +56,25 @@ def compiled(function: Callable[..., Any], x64: bool = False) -> Callable[..., A
 
 
 def _load_or_compile(lowered: jax.stages.Lowered, device: Any) -> jax.stages.Compiled:
-    """An entry is a checksum and the program. One that fails its checksum is compiled and written again."""
+    """An entry that fails its checksum is compiled and written again."""
     settings, text = jax.config.values, lowered.as_text()
     ours = settings["jax_enable_compilation_cache"] and not settings["jax_compilation_cache_dir"]
+    options = None if device.platform == "cpu" else REPRODUCIBLE
     if not ours or "callback" in text or not (folder := cache_folder("compiled")):
-        return lowered.compile()
+        return lowered.compile(options)
     machine = device.client.platform_version, device.device_kind, np.show_config("dicts")["SIMD Extensions"]
     versions = jax.__version__, jaxlib.__version__, os.environ.get("XLA_FLAGS")
     entry = folder / hashlib.sha256(f"{machine}{versions}{text}".encode()).hexdigest()
-    with suppress(OSError):
-        kept = entry.read_bytes()
-        if kept[:32] == hashlib.sha256(kept[32:]).digest():
+    if code := kept(entry):
+        with suppress(OSError):
             entry.touch()
-            trees = lowered.in_tree, lowered.out_tree
-            return serialize_executable.deserialize_and_load(kept[32:], *trees, device.client, [device])
-    program = lowered.compile()
-    with suppress(OSError, ValueError, NotImplementedError):  # a full disk, or a program that JAX cannot serialise
-        code = serialize_executable.serialize(program)[0]
-        entry.write_bytes(hashlib.sha256(code).digest() + code)
+        trees = lowered.in_tree, lowered.out_tree
+        return serialize_executable.deserialize_and_load(code, *trees, device.client, [device])
+    program = lowered.compile(options)
+    with suppress(
+        OSError, ValueError, NotImplementedError
+    ):  # an entry that another process took, or a program that JAX cannot serialise
+        keep(entry, serialize_executable.serialize(program)[0])
         _evict(folder)
     return program
 

@@ -12,7 +12,8 @@ import numpy as np
 from jaxtyping import Array, PRNGKeyArray, PyTree
 from numpy.typing import NDArray
 
-from compoundrl.nn.compilation import compiled
+from compoundrl.devices import training_platform
+from compoundrl.nn.compilation import compiled, on_platform
 from compoundrl.nn.pytrees import stacked, unstacked
 from compoundrl.progress import checkpoint
 
@@ -36,19 +37,24 @@ def train(
     seeds: int,
     seed: int,
     together: bool = False,
+    suits_gpu: bool = False,
+    collect: Callable[[int, PyTree, PyTree], PyTree] = lambda index, state, drawn: drawn,
 ) -> Iterator[tuple[list[PyTree], dict[str, NDArray]]]:
     """After each round, every seed's state, and by seed the mean of the updates' statistics.
 
     `draw` gives one seed's batches for one round, stacked on a first axis of updates. With `together` the seeds
-    are one batch, which is quicker where one alone leaves the device idle.
+    are one batch, as they always are on a GPU, to which many go if their work `suits_gpu`. Where batches depend
+    on the policy, `collect` makes them from a seed's index, its state and what was drawn.
     """
+    platform = training_platform(seeds if suits_gpu else 1)
     generators = [np.random.default_rng([seed, index]) for index in range(seeds)]
-    states = [_start(learner, _key_data(generator)) for generator in generators]
+    states = jax.device_get([_start(learner, _key_data(generator)) for generator in generators])
     for done in range(rounds):
         checkpoint(done / rounds)
-        work = [(state, draw(rng), _key_data(rng)) for state, rng in zip(states, generators, strict=True)]
-        if together:
-            results = unstacked(jax.device_get(_rounds_together(learner, *stacked(work))))
+        work = [(states[i], collect(i, states[i], draw(rng)), _key_data(rng)) for i, rng in enumerate(generators)]
+        if together or platform == "gpu":
+            with on_platform(platform):
+                results = unstacked(jax.device_get(_rounds_together(learner, *stacked(work))))
         else:
             results = jax.device_get([_round(learner, *one) for one in work])
         states = [state for state, _ in results]
@@ -65,14 +71,19 @@ def _key_data(rng: np.random.Generator) -> NDArray[np.uint32]:
     return rng.integers(2**32, size=2, dtype=np.uint32)
 
 
+def as_key(key_data: Any) -> PRNGKeyArray:
+    """Inside compiled code, the keys of pairs of 32-bit numbers, whatever generator the host has chosen."""
+    return jax.random.wrap_key_data(key_data, impl="threefry2x32")
+
+
 @compiled
 def _start(learner: Learner, key_data: Any) -> PyTree:
-    return learner.start(jax.random.wrap_key_data(key_data, impl="threefry2x32"))
+    return learner.start(as_key(key_data))
 
 
 def _one_round(learner: Learner, state: PyTree, batches: PyTree, key_data: Any) -> tuple[PyTree, Statistics]:
     updates = len(jax.tree.leaves(batches)[0])
-    keys = jax.random.split(jax.random.wrap_key_data(key_data, impl="threefry2x32"), updates)
+    keys = jax.random.split(as_key(key_data), updates)
     return jax.lax.scan(lambda state, one: learner.update(state, *one), state, (batches, keys))
 
 

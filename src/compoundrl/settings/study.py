@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from compoundrl.core.errors import require
 from compoundrl.core.limits import Limits
 from compoundrl.core.objective import Objective
+from compoundrl.devices import Device
 from compoundrl.settings.costs import Costs
 from compoundrl.settings.fields import check, check_positive, check_ranges
 from compoundrl.settings.mix import mix_of
@@ -53,6 +54,8 @@ class Settings(Costs):
     """Number of policies trained in each fold, whose decisions are combined."""
     seed: int = 0
     """The random seed. The same seed gives the same study."""
+    device: Device = "auto"
+    """Where networks train: `auto` takes a GPU only where it is quicker. Decisions are always made on the CPU."""
 
     def __post_init__(self) -> None:
         Costs.__post_init__(self)

@@ -182,10 +182,24 @@ def test_settings_that_an_agent_cannot_serve_are_refused(agent, options, words):
         traded(agent, coin(), 4000, **options)
 
 
-@pytest.mark.parametrize("agent", ["reinforce", "ppo", "dqn"])
-def test_several_assets_are_refused(agent):
+def test_dqn_refuses_several_assets():
     with pytest.raises(InputError, match="trades one asset"):
-        traded(agent, History.of(simulate("noise", 200, assets=2).prices, Settings()), 100)
+        traded("dqn", History.of(simulate("noise", 200, assets=2).prices, Settings()), 100)
+
+
+@pytest.mark.parametrize("agent", ["reinforce", "ppo"])
+def test_a_portfolio_rotates_within_its_limit_and_a_cut_file_gives_the_same_orders(agent):
+    market = simulate("rotation", 12_000, seed=1, assets=3, strength=0.15)
+    history, strategy = History.of(market.prices, Settings()), Strategy.of({"agent": agent, "seeds": 1})
+    fit = strategy.agent.fit(history.past(9000), strategy.settings, 0)
+    positions = decide(fit, history.observed(len(history)), 9000, np.zeros(3), strategy)
+    assert market.gain_share(positions) > 0.7
+    assert positions.min() >= 0
+    assert positions.sum(axis=1).max() == pytest.approx(1)
+    for bar in range(9100, 12_000, 400):
+        value = positions[bar - 9001] * (1 + history.since_fill[bar])
+        holding = value / (value.sum() + 1 - positions[bar - 9001].sum())
+        assert decide(fit, history.observed(bar + 1), bar, holding, strategy)[0] == pytest.approx(positions[bar - 9000])
 
 
 def test_an_order_that_waits_for_a_price_leaves_the_holding_as_it_was():

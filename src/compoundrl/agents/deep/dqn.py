@@ -135,6 +135,11 @@ class DQNAgent(DeepOptions):
 
     def fit(self, past: History, settings: Settings, seed: int) -> Fit:
         """Learn from `past`."""
+        require(
+            past.assets == 1,
+            f"--agent dqn trades one asset, and these prices have {past.assets}. Choose one with --symbols, "
+            "or use --agent ppo or reinforce.",
+        )
         learner = partial(DQN, discount=self.discount, target_rate=self.target_rate)
         return fit_on_levels("dqn", self, learner, HEAD, past, settings, seed)
 
@@ -142,4 +147,4 @@ class DQNAgent(DeepOptions):
         self, fit: Fit, seen: Observations, start: int, holding: NDArray, settings: Settings, state: State
     ) -> NDArray:
         """Positions from bar `start` on."""
-        return LevelPolicy.restore(fit, HEAD, self, settings).positions(seen, start, float(holding[0]))
+        return LevelPolicy.restore(fit, HEAD, self, settings, seen.assets).positions(seen, start, holding)

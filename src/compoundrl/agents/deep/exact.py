@@ -100,4 +100,4 @@ class ExactAgent(PolicyOptions):
         self, fit: Fit, seen: Observations, start: int, holding: NDArray, settings: Settings, state: State
     ) -> NDArray:
         """Positions from bar `start` on."""
-        return LevelPolicy.restore(fit, POLICY, self, settings).positions(seen, start, float(holding[0]))
+        return LevelPolicy.restore(fit, POLICY, self, settings, seen.assets).positions(seen, start, holding)

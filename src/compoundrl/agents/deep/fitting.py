@@ -1,6 +1,5 @@
 """Fitting a learner on position levels: the split, the rounds, and the record of how they went."""
 
-from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import replace
 from typing import TypeAlias
@@ -25,11 +24,11 @@ from compoundrl.nn.optimiser import Adam
 from compoundrl.nn.training import Learner, train, windows
 from compoundrl.settings.study import Settings
 
-ROUND = 32
+ROUND = 8
 """The fewest updates in a compiled call."""
 LOOKS = 12
 """The most points on a training curve."""
-WATCHED = 2 * CHUNK
+WATCHED = CHUNK
 """The most bars, of training and of validation, on which a curve's growth is measured."""
 MOST_NUMBERS, NARROWEST = 2**28, 1024
 """The limit on a batch's widest table, and the width that a round of its features counts as."""
@@ -46,12 +45,9 @@ def fit_on_levels(
     seed: int,
 ) -> Fit:
     """Train the agent called `name` on all but the newest bars of `past`, and check it on those."""
-    require(
-        past.assets == 1,
-        f"--agent {name} with --network {options.network} trades one asset, and these prices have "
-        f"{past.assets}. Choose one with --symbols, or use --agent exact with --network auto.",
-    )
-    _require_room(options, settings)
+    parts = options.minibatches
+    options = replace(options, batch=min(options.batch, parts * -(-4 * options.batch // (past.assets * parts))))
+    _require_room(options, settings, past.assets)
     split = len(past) - max(1, round(options.validation_share * len(past)))
     require(split >= 2, f"{len(past)} bars are too few to train --agent {name} on. Give a longer file.")
     training = past.cut(slice(split))
@@ -61,7 +57,7 @@ def fit_on_levels(
     policy = LevelPolicy(
         [],
         head,
-        Levels.of(settings, options.levels, cost),
+        Levels.of(settings, options.levels, cost, past.assets),
         training.scaler(),
         np.float32(recipe.volatility),
         options.window,
@@ -72,24 +68,26 @@ def fit_on_levels(
         bars = windows(rng, split, size, options.window, options.batch)
         return Episodes.at(training, policy.scaler, bars, paid)
 
-    curves: dict[str, list[float]] = defaultdict(list)
-    learner = make(recipe, policy.levels)
-    for done, (states, statistics) in enumerate(train(learner, draw, rounds, settings.seeds, seed), 1):
+    points: list[list[dict[str, float]]] = []
+    rounds_done = train(make(recipe, policy.levels), draw, rounds, settings.seeds, seed, suits_gpu=True)
+    for done, (states, statistics) in enumerate(rounds_done, 1):
         policy = replace(policy, networks=[state.network for state in states])
         if (rounds - done) % -(-rounds // LOOKS) == 0:
-            for curve, value in (_look(policy, past, split, recipe) | statistics).items():
-                curves[curve].append(float(np.mean(value)))
-    return _record(name, policy, past, split, dict(curves), recipe.architecture.kind)
+            looks = (_look(replace(policy, networks=[one]), past, split, recipe) for one in policy.networks)
+            by_seed = ({name: values[index] for name, values in statistics.items()} for index in range(len(states)))
+            points.append([{"step": done * size} | look | rest for look, rest in zip(looks, by_seed, strict=True)])
+    curves = {name: np.array([[seed[name] for seed in point] for point in points]).T for name in points[0][0]}
+    return _record(name, policy, past, split, curves, recipe.architecture.kind)
 
 
-def _require_room(options: DeepOptions, settings: Settings) -> None:
+def _require_room(options: DeepOptions, settings: Settings, assets: int) -> None:
     """Refuse batches that would take many gigabytes, since the system would kill the process without a word."""
-    levels, bars = len(level_positions(settings, options.levels)), options.window * options.batch
+    levels, bars = len(level_positions(settings, options.levels)), options.window * options.batch * assets
     width = max(levels * options.tried(levels), 4 * sum(options.widths), NARROWEST)
     require(
         bars * width <= MOST_NUMBERS,
-        f"--batch times --window is {bars:,} bars, and with these --widths, --levels and --rollouts the limit is "
-        f"{MOST_NUMBERS // width:,}. Lower one of them.",
+        f"--batch times --window times the assets is {bars:,} bars, and with these --widths, --levels and "
+        f"--rollouts the limit is {MOST_NUMBERS // width:,}. Lower one of them.",
     )
 
 
@@ -131,37 +129,39 @@ def volatility_of(training: History, highest: float) -> np.float32:
 
 def _traded(policy: LevelPolicy, bars: History) -> tuple[NDArray, NDArray]:
     positions = policy.positions(bars, 0, 0.0)
-    return positions[:, 0], 1 + bars.net_returns(positions)
+    return positions, 1 + bars.net_returns(positions)
 
 
 def _look(policy: LevelPolicy, past: History, split: int, recipe: Recipe) -> dict[str, float]:
-    """Log growth a bar on each side of the split, and the share of dead units.
+    """One seed's log growth a bar on each side of the split, and the share of dead units.
 
     The mean reward and the entropy of the positions traded are for a learner that has no policy to sample.
     """
     first = max(split - WATCHED, 0)
     positions, factors = _traded(policy, past.cut(slice(first, split + WATCHED)))
     trained, held_out = np.split(factors, [split - first])
-    counts = np.unique(np.searchsorted(policy.borders, positions), return_counts=True)[1]
+    counts = np.unique(abs(positions[..., None] - policy.levels.positions).argmin(axis=-1), return_counts=True)[1]
     inputs = network_inputs(past.features, policy.scaler, np.linspace(0, split - 1, 512).astype(int)[:, None])
     return {
-        "mean_reward": float(reward(trained, "simple" if recipe.design == "simple" else "compound", np).mean()),
-        "entropy": float(np.sum(counts * np.log(counts.sum() / counts)) / counts.sum()),
-        "dead_units": float(np.mean([dead_share(network, inputs) for network in policy.networks])),
         "training_growth": float(reward(trained, "compound", np).mean()),
         "validation_growth": float(reward(held_out, "compound", np).mean()),
+        "mean_reward": float(reward(trained, "simple" if recipe.design == "simple" else "compound", np).mean()),
+        "entropy": float(np.sum(counts * np.log(counts.sum() / counts)) / counts.sum()),
+        "dead_units": float(dead_share(policy.networks[0], inputs)),
     }
 
 
-def _record(name: str, policy: LevelPolicy, past: History, split: int, curves: dict, network: str) -> Fit:
-    first = max(split - 4 * WATCHED, 0)
+def _record(name: str, policy: LevelPolicy, past: History, split: int, by_seed: dict, network: str) -> Fit:
+    first = max(split - 8 * WATCHED, 0)
     positions, factors = _traded(policy, past.cut(slice(first, None)))
+    curves = {name: values.mean(axis=0).tolist() for name, values in by_seed.items() if name != "step"}
     tensors = to_tensors(policy.networks) | policy.scaler.tensors()
     return Fit(
         model=f"{name} {network}",
         tensors=tensors | {"volatility": np.array([policy.volatility]), "band": np.array([policy.levels.band])},
         curves=curves,
-        findings=findings(curves, positions[: split - first]),
+        seed_curves={name: values.tolist() for name, values in by_seed.items()},
+        findings=findings(curves, positions[: split - first].ravel()),
         details={"levels": np.asarray(policy.levels.positions).tolist(), "training_bars": split},
         validation=factors[split - first :] - 1,
     )

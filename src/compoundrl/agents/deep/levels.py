@@ -18,24 +18,33 @@ from compoundrl.settings.study import Settings
 POLICY_OUTPUTS = 3
 FIRMNESS = 40
 """A new policy's precision: it strays from its aim by about a sixth of the range of positions."""
+CONCENTRATION = 5
+"""The highest level is at most so many equal shares of the gross limit, or the lowest would be too coarse."""
 
 
 class Levels(eqx.Module):
-    """The positions that an agent chooses from. The state is the number of the level that it holds."""
+    """The positions that an agent chooses from. The state is the number of the level that it holds.
+
+    In a portfolio one network chooses a level for each asset, and together they shrink to the gross limit.
+    """
 
     positions: books.Values
     prior: books.Values
     """Where a new policy aims, from 0 at the lowest level to 1 at the highest."""
     band: books.Values
     """Half the width of a new policy's no-trade band, on the same scale."""
+    gross: books.Values = np.inf
+    assets: int = eqx.field(static=True, default=1)
 
     @classmethod
-    def of(cls, settings: Settings, count: int | None = None, cost: float = 0.0) -> Self:
+    def of(cls, settings: Settings, count: int | None = None, cost: float = 0.0, assets: int = 1) -> Self:
         """`cost` is the fee over the deviation of a bar's return: the dearer a trade, the wider the band starts."""
         positions = level_positions(settings, count)
-        start = 0.0 if settings.short else min(settings.highest, 1.0) / 2
+        positions *= min(CONCENTRATION * settings.gross_limit / assets / settings.highest, 1.0)
+        start = 0.0 if settings.short else min(settings.highest, 1.0) / 2 / assets
         prior = np.interp(start, positions, np.linspace(0, 1, len(positions)))
-        return cls(positions, np.float32(prior), np.float32(np.clip(1.3 * cost**0.5, 0.02, 0.5)))
+        band = np.clip(1.3 * cost**0.5, 0.02, 0.5)
+        return cls(positions, np.float32(prior), np.float32(band), settings.gross_limit, assets)
 
     def __len__(self) -> int:
         return len(self.positions)
@@ -56,16 +65,30 @@ class Levels(eqx.Module):
         """Every level's number, on the first of `ndim` axes."""
         return jnp.arange(len(self), dtype=jnp.float32).reshape(-1, *[1] * (ndim - 1))
 
+    def total(self, values: Array) -> Array:
+        """For each asset on the last axis, the sum over its portfolio."""
+        if self.assets == 1:
+            return values
+        return values.reshape(*values.shape[:-1], -1, self.assets).sum(axis=-1).repeat(self.assets, axis=-1)
+
+    def limited(self, positions: Array) -> Array:
+        """Each portfolio shrunk to the gross limit."""
+        return positions / jnp.maximum(self.total(abs(positions)) / self.gross, 1) if self.assets > 1 else positions
+
+    def nearest(self, holdings: Array) -> Array:
+        """The number of the level that is nearest to each holding."""
+        return (holdings[..., None] > (self.positions[1:] + self.positions[:-1]) / 2).sum(axis=-1)
+
     def factors(self, episodes: Episodes, before: Array, position: Array) -> Array:
         """Equity's factor for moving to `position` from what the position `before` has drifted to.
 
         Both broadcast against (bars, episodes). Nothing has drifted before an episode's first bar.
         """
         previous = jax.tree.map(lambda bars: jnp.pad(bars[:-1], ((1, 0), (0, 0))), episodes._replace(features=None))
-        grown = books.growth(before, previous.returns, previous.earned(before), books.alone)
+        grown = books.growth(before, previous.returns, previous.earned(before, self.total), self.total)
         holding = books.drifted(before, previous.returns, grown)
-        earned = episodes.earned(position)
-        return books.step(holding, position, episodes.returns, episodes.fee, earned, books.alone)[0]
+        earned = episodes.earned(position, self.total)
+        return books.step(holding, position, episodes.returns, episodes.fee, earned, self.total)[0]
 
     def roll_out(self, outputs: Outputs, episodes: Episodes, key: PRNGKeyArray, rollouts: int) -> Rollouts:
         """Sample the policy `rollouts` times on each episode, from a random level that the rollouts share."""
@@ -73,11 +96,19 @@ class Levels(eqx.Module):
         chance = uniform(key, bars + 1, rollouts, count)
         first = jnp.broadcast_to(jnp.floor(chance[0, 0] * len(self)), (rollouts, count))
 
-        def move(held: Array, bar: tuple[Array, Array]) -> tuple[Array, Array]:
-            chosen = sample(self.scores(bar[0], held), bar[1])
-            return chosen, chosen
+        def position(levels: Array, live: Array | None) -> Array:
+            return self.limited(self.positions[levels.astype(int)] * (1 if live is None else live))
 
-        chosen = jax.lax.scan(move, first, (outputs.swapaxes(0, 1), chance[1:]))[1].swapaxes(0, 1)
-        held = jnp.concatenate([first[:, None], chosen[:, :-1]], axis=1)
-        before, position = (self.positions[levels.astype(int)] for levels in (held, chosen))
-        return Rollouts(held, chosen, self.factors(episodes, before, position))
+        def move(held: Array, bar: tuple[Array, Array, Array | None]) -> tuple[Array, tuple[Array, Array]]:
+            chosen = sample(self.scores(bar[0], held), bar[1])
+            after = chosen if self.assets == 1 else self.nearest(position(chosen, bar[2])).astype(held.dtype)
+            return after, (held, chosen)
+
+        bars = outputs.swapaxes(0, 1), chance[1:], episodes.live
+        held, chosen = (table.swapaxes(0, 1) for table in jax.lax.scan(move, first, bars)[1])
+        path = position(jnp.concatenate([first[:, None], chosen], axis=1), jax.tree.map(_with_first, episodes.live))
+        return Rollouts(held, chosen, self.factors(episodes, path[:, :-1], path[:, 1:]))
+
+
+def _with_first(bars: Array) -> Array:
+    return jnp.concatenate([bars[:1], bars])

@@ -19,11 +19,11 @@ class DeepOptions(NetworkOptions):
     levels: int | None = None
     """Number of positions to choose from, the limits and 0 among them. Default: 11, or 15 with --short."""
     updates: int | None = None
-    """Batches that each seed learns from, rounded up to a multiple of 32. Default: 96 to 384, by the data."""
+    """Batches that each seed learns from, rounded up to a multiple of 8. Default: 96 to 384, by the data."""
     window: int = 128
     """Consecutive bars in a training episode, and the most that an LSTM remembers."""
     batch: int = 16
-    """Episodes in a batch."""
+    """Episodes in a batch. A portfolio of more than four assets has fewer, in proportion."""
     sparsity: float = 2.25
     """Standard errors of evidence that a feature needs to keep its weights. 0 keeps every feature."""
     weight_decay: float = 0.3

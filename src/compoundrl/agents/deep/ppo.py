@@ -20,6 +20,7 @@ from compoundrl.agents.deep.rollouts import leave_one_out, likelihood
 from compoundrl.agents.deep.trading import POLICY, Head, LevelPolicy
 from compoundrl.core.rewards import discounted
 from compoundrl.markets.history import History, Observations
+from compoundrl.nn.losses import clipped_surrogate, td_error
 from compoundrl.nn.networks import Network, Outputs, uniform
 from compoundrl.nn.optimiser import TrainState
 from compoundrl.nn.training import Statistics
@@ -83,8 +84,12 @@ class PPO(eqx.Module):
         held, chosen, factors = self.levels.roll_out(outputs, episodes, key, self.options.rollouts)
         rewards, values = self.recipe.rewards(factors), self.value(outputs, held)
         # An episode is cut short, not ended, so its last bar stands in for the one after.
-        following = self.value(jnp.concatenate([outputs[:, 1:], outputs[:, -1:]], axis=1), chosen)
-        td_errors = rewards + self.options.discount * following - values
+        later = (
+            jnp.concatenate([table[:, 1:], last[:, -1:]], axis=1)
+            for table, last in ((outputs, outputs), (held, chosen))
+        )
+        following = self.value(*later)
+        td_errors = td_error(values, rewards, self.options.discount, following)
         advantages = discounted(td_errors, self.options.discount * self.options.gae_lambda, jnp)
         logs = likelihood(self.levels, outputs, held, chosen)[0]
         experience = Experience(held, chosen, logs, leave_one_out(advantages), advantages + values)
@@ -93,11 +98,9 @@ class PPO(eqx.Module):
     def _loss(self, network: Network, features: Array, old: Experience) -> tuple[Array, Statistics]:
         outputs = network(features)
         logs, entropy = likelihood(self.levels, outputs, old.held, old.chosen)
-        ratio = jnp.exp(jnp.minimum(logs - old.logs, 10))
-        clipped = jnp.clip(ratio, 1 - self.options.clip, 1 + self.options.clip)
-        gain = jnp.minimum(ratio * old.advantages, clipped * old.advantages).mean()
+        actor = clipped_surrogate(logs, old.logs, old.advantages, self.options.clip).mean()
         error = ((self.value(outputs, old.held) - old.returns) ** 2).mean()
-        return CRITIC_WEIGHT * error - gain - self.options.entropy_bonus * entropy, {"entropy": entropy}
+        return CRITIC_WEIGHT * error + actor - self.options.entropy_bonus * entropy, {"entropy": entropy}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -128,4 +131,4 @@ class PPOAgent(SamplingOptions):
         self, fit: Fit, seen: Observations, start: int, holding: NDArray, settings: Settings, state: State
     ) -> NDArray:
         """Positions from bar `start` on."""
-        return LevelPolicy.restore(fit, HEAD, self, settings).positions(seen, start, float(holding[0]))
+        return LevelPolicy.restore(fit, HEAD, self, settings, seen.assets).positions(seen, start, holding)

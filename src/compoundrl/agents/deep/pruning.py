@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from compoundrl.agents.deep.episodes import input_names
+from compoundrl.agents.deep.episodes import count_inputs
 from compoundrl.markets.history import History
 
 SIZING = 20
@@ -21,8 +21,7 @@ def thresholds(training: History, errors: float, batch_bars: int) -> NDArray[np.
     batch's noise is the whole sample's, times the root of the number of batches that the sample would fill.
     """
     in_batch = errors * (batch_bars / len(training)) ** 0.5
-    names = input_names(training.features)
-    needed = np.full(len(names), in_batch / (1 + in_batch**2) ** 0.5, np.float32)
+    needed = np.full(count_inputs(training), in_batch / (1 + in_batch**2) ** 0.5, np.float32)
     if errors:
         needed[np.flatnonzero(_slow(training))] = BARRED
     features = training.features
@@ -37,5 +36,6 @@ def _slow(training: History) -> NDArray[np.bool_]:
     standard error allows, and then wanders to values that training never saw.
     """
     bars = np.random.default_rng(0).integers(len(training), size=BLOCKS * 256)
-    rows = training.scaler()(training.features[np.sort(bars)])[:, 0]
-    return rows.reshape(BLOCKS, 256, -1).mean(axis=1).var(axis=0) > SLOW * rows.var(axis=0)
+    rows = training.scaler()(training.features[np.sort(bars)])
+    between = rows.reshape(BLOCKS, 256, *rows.shape[1:]).mean(axis=1).var(axis=0)
+    return between.sum(axis=0) > SLOW * rows.var(axis=0).sum(axis=0)

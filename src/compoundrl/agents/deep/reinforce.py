@@ -18,6 +18,7 @@ from compoundrl.agents.deep.rollouts import Actions, leave_one_out, likelihood
 from compoundrl.agents.deep.trading import POLICY, LevelPolicy
 from compoundrl.core.rewards import discounted
 from compoundrl.markets.history import History, Observations
+from compoundrl.nn.losses import policy_gradient
 from compoundrl.nn.networks import Network
 from compoundrl.nn.optimiser import TrainState
 from compoundrl.nn.training import Statistics
@@ -48,7 +49,7 @@ class Reinforce(eqx.Module):
         rewards = self.recipe.rewards(sampled.factors)
         returns = discounted(leave_one_out(rewards), self.discount, jnp)
         logs, entropy = likelihood(self.actions, outputs, sampled.held, sampled.chosen)
-        loss = -(logs * returns).mean() - self.entropy_bonus * entropy
+        loss = policy_gradient(logs, logs, returns).mean() - self.entropy_bonus * entropy
         return loss, {"mean_reward": rewards.mean() * self.recipe.volatility, "entropy": entropy}
 
 
@@ -65,4 +66,4 @@ class ReinforceAgent(SamplingOptions):
         self, fit: Fit, seen: Observations, start: int, holding: NDArray, settings: Settings, state: State
     ) -> NDArray:
         """Positions from bar `start` on."""
-        return LevelPolicy.restore(fit, POLICY, self, settings).positions(seen, start, float(holding[0]))
+        return LevelPolicy.restore(fit, POLICY, self, settings, seen.assets).positions(seen, start, holding)

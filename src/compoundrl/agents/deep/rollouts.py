@@ -1,13 +1,11 @@
 """Rollouts of a policy, and what the sampling learners compute from them."""
 
-from itertools import accumulate
 from typing import NamedTuple, Protocol
 
-import jax
-import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from compoundrl.agents.deep.episodes import Episodes
+from compoundrl.nn.distributions import Categorical
 from compoundrl.nn.networks import Outputs
 
 
@@ -32,20 +30,16 @@ class Actions(Protocol):
 
 
 def sample(scores: Array, chance: Array) -> Array:
-    """The action that each uniform number `chance` picks from the logits on the first axis."""
-    # Spelled out over the few actions, this compiles to one pass; a cumulative sum does not.
-    *below, total = accumulate(jnp.exp(scores - scores.max(axis=0)))
-    return jnp.asarray(sum(chance * total >= bound for bound in below), scores.dtype)
+    """The action that each uniform number `chance` picks, as a float, since states are levels' numbers."""
+    return Categorical(scores).sample(chance).astype(scores.dtype)
 
 
 def likelihood(actions: Actions, outputs: Outputs, held: Array, chosen: Array) -> tuple[Array, Array]:
     """The log probability of each `chosen` action from the state `held`, and the policy's mean entropy."""
     # With bars and episodes as one long axis, a CPU takes a third less time.
     outputs, held, picks = (table.reshape(len(table), -1) for table in (outputs, held, chosen))
-    logs = jax.nn.log_softmax(actions.scores(outputs, held), axis=0)
-    numbers = jnp.arange(len(logs), dtype=chosen.dtype)[:, None, None]
-    entropy = -(jnp.exp(logs) * logs).sum(axis=0).mean()
-    return jnp.where(numbers == picks, logs, 0).sum(axis=0).reshape(chosen.shape), entropy
+    policy = Categorical(actions.scores(outputs, held))
+    return policy.log_probability(picks).reshape(chosen.shape), policy.entropy()
 
 
 def leave_one_out(values: Array) -> Array:

@@ -20,5 +20,10 @@ def from_tensors(like: PyTree, tensors: Mapping[str, NDArray], prefix: str = BY_
     return unstacked(jax.tree.map_with_path(lambda path, _: tensors[_name(prefix, path)], like))
 
 
+def tensor_shapes(like: PyTree) -> dict[str, tuple[int, ...]]:
+    """One seed's part of each tensor that `from_tensors` would read."""
+    return {_name(BY_SEED, path): leaf.shape for path, leaf in jax.tree.leaves_with_path(like)}
+
+
 def _name(prefix: str, path: tuple) -> str:
     return prefix + jax.tree_util.keystr(path, simple=True, separator="/")

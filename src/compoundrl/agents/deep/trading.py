@@ -1,10 +1,12 @@
 """Trading networks on position levels: each takes its likeliest move from the account's holding."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Self
 
 import equinox as eqx
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
@@ -69,49 +71,37 @@ class LevelPolicy:
     window: int
 
     @classmethod
-    def restore(cls, fit: Fit, head: Head, options: DeepOptions, settings: Settings) -> Self:
+    def restore(cls, fit: Fit, head: Head, options: DeepOptions, settings: Settings, assets: int = 1) -> Self:
         """The policy that `fit` stored."""
         scaler = Scaler.restore(fit.tensors)
-        like = architecture_of(options, len(scaler.mean), head).skeleton
+        like = architecture_of(options, fit.tensors["seeds/layers/0/weight"].shape[1], head).skeleton
         volatility = np.float32(fit.tensors["volatility"][0])
-        levels = replace(Levels.of(settings, options.levels), band=np.float32(fit.tensors["band"][0]))
+        levels = replace(Levels.of(settings, options.levels, assets=assets), band=np.float32(fit.tensors["band"][0]))
         return cls(from_tensors(like, fit.tensors), head, levels, scaler, volatility, options.window)
 
-    @property
-    def borders(self) -> NDArray[np.float64]:
-        """The holdings at which the nearest level changes."""
-        levels = np.asarray(self.levels.positions)
-        return (levels[1:] + levels[:-1]) / 2
-
-    def positions(self, seen: Observations, start: int, holding: float) -> NDArray[np.float64]:
-        """The mean of the seeds' choices at each bar from `start` on, as a column."""
-        borders = self.borders
-        held, decided = int(np.searchsorted(borders, holding)), [np.empty(0)]
-        for first, moves in self._moves(seen, start):
-            following = slice(first + 1, first + 1 + len(moves))
-            drift, filled = (np.resize(table[following], (len(moves), 1)) for table in (seen.since_fill, seen.filled))
-            # The next bar's level from each of this bar's, so that the loop only looks numbers up.
-            drifted = borders.searchsorted(books.drift(moves, drift, books.alone))
-            path = []
-            for onward in np.where(filled, drifted, np.arange(len(self.levels))).tolist():
-                path.append(held)
-                held = onward[held]
-            decided.append(moves[np.arange(len(moves)), path])
-        return np.concatenate(decided)[:, None]
-
-    def _moves(self, seen: Observations, start: int) -> Iterator[tuple[int, NDArray[np.float64]]]:
-        """Chunk by chunk from `start`: the first bar, and the mean move from each level, (bars, levels)."""
-        # The last entry is for a network that has diverged, which stays in cash.
-        positions = np.append(self.levels.positions, 0.0)
+    def positions(self, seen: Observations, start: int, holding: Values) -> NDArray[np.float64]:
+        """The mean of the seeds' choices at each bar from `start` on, (bars, assets)."""
+        held, decided = np.zeros(seen.assets) + holding, [np.empty((0, seen.assets))]
         for first in range(start - start % CHUNK, len(seen), CHUNK):
-            bars = first + self._layout()
-            known = np.clip(bars, 0, len(seen) - 1)
-            inputs = network_inputs(seen.features, self.scaler, known) * (bars >= 0)[..., None]
-            fee = seen.quoted_fee[:, 0][known].astype(np.float32)
-            choices = [_choose(one, inputs, fee, self.head, self.levels, self.volatility) for one in self.networks]
-            wanted = slice(max(start - first, 0), len(seen) - first)
-            moves = np.clip(positions[np.stack(choices)[:, wanted]].mean(axis=0), positions[0], positions[-2])
-            yield first + wanted.start, moves * seen.live[first : first + CHUNK][wanted]
+            following = np.minimum(first + 1 + np.arange(CHUNK), len(seen) - 1)
+            filled = seen.filled[following] & (first + np.arange(CHUNK) >= start)[:, None]
+            held, positions = _walk(self.levels, held, self._moves(seen, first), seen.since_fill[following], filled)
+            decided.append(np.asarray(positions)[max(start - first, 0) : len(seen) - first])
+        return np.concatenate(decided)
+
+    def _moves(self, seen: Observations, first: int) -> NDArray[np.float64]:
+        """In the chunk from `first`: the seeds' mean move from each level, (bars, assets, levels)."""
+        # The last entry is for a network that has diverged, which stays in cash.
+        positions, bars = np.append(self.levels.positions, 0.0), first + self._layout()
+        known = np.clip(bars, 0, len(seen) - 1)
+        inputs = network_inputs(seen.features, self.scaler, known).reshape(*bars.shape, seen.assets, -1)
+        inputs *= (bars >= 0)[..., None, None]
+        fee = seen.quoted_fee[known].astype(np.float32)
+        choices = np.array(
+            [_choose(one, inputs, fee, self.head, self.levels, self.volatility) for one in self.networks]
+        )
+        live = seen.live[np.minimum(first + np.arange(CHUNK), len(seen) - 1)]
+        return np.clip(positions[choices].mean(axis=0), positions[0], positions[-2]) * live[..., None]
 
     def _layout(self) -> NDArray[np.intp]:
         """A chunk's bars as episodes, (bars, episodes), each of which decides its last bars.
@@ -127,9 +117,24 @@ class LevelPolicy:
 
 @compiled
 def _choose(network: Network, inputs: Values, fee: Values, head: Head, levels: Levels, volatility: Values) -> Array:
-    """The level chosen at each bar of a chunk from each level, (bars, levels)."""
-    decided = CHUNK // inputs.shape[1]
-    outputs = network(inputs)[:, -decided:]
-    chosen = _at_best(head.scores(levels, outputs, fee[-decided:], volatility), levels.every(4))
+    """The level chosen at each bar of a chunk from each level, (bars, assets, levels)."""
+    bars, episodes, assets, _ = inputs.shape
+    decided = CHUNK // episodes
+    outputs = network(inputs.reshape(bars, episodes * assets, -1))[:, -decided:]
+    chosen = _at_best(head.scores(levels, outputs, fee.reshape(bars, -1)[-decided:], volatility), levels.every(4))
     chosen = jnp.where(jnp.isfinite(outputs).all(axis=0), chosen, len(levels))
-    return chosen.T.reshape(CHUNK, -1).astype(jnp.int8)
+    return (
+        chosen.reshape(-1, decided, episodes, assets).transpose(2, 1, 3, 0).reshape(CHUNK, assets, -1).astype(jnp.int8)
+    )
+
+
+@partial(compiled, x64=True)
+def _walk(levels: Levels, holding: Array, moves: Array, drifts: Array, filled: Array) -> tuple[Array, Array]:
+    """The holding after a chunk, and each bar's positions. While an order waits, the holding stays."""
+
+    def trade(holding: Array, bar: tuple[Array, Array, Array]) -> tuple[Array, Array]:
+        moves, drift, filled = bar
+        position = levels.limited(jnp.take_along_axis(moves, levels.nearest(holding)[:, None], axis=1)[:, 0])
+        return jnp.where(filled, books.drift(position, drift), holding), position
+
+    return jax.lax.scan(trade, holding, (moves, drifts, filled))

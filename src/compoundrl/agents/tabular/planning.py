@@ -40,7 +40,7 @@ def solve(
         return _backward_induction(mdp, mdp.horizon, rewards, discount, policy)[slice(None) if by_step else 0]
     require(not by_step, "Without a horizon the values are the same at every step. Leave by_step out.")
     if policy is not None:
-        return _action_values(mdp, rewards, discount, _as_probabilities(mdp, policy))
+        return _action_values(mdp, rewards, discount, as_probabilities(mdp, policy))
     *_, q = improving(partial(_action_values, mdp, rewards, discount), np.full(rewards.shape, 1 / mdp.actions))
     require(discount < 1 or not _can_put_off_a_loss(mdp, q), ENDLESS)
     return q
@@ -57,7 +57,7 @@ def state_values(
 ) -> NDArray[np.float64]:
     """V*, (states,); with a `policy`, its Vπ (equation 9)."""
     q = solve(mdp, bet_fraction, discount, objective=objective, policy=policy, by_step=by_step or bool(mdp.horizon))
-    values = q.max(axis=-1) if policy is None else np.vecdot(_as_probabilities(mdp, policy), q)
+    values = q.max(axis=-1) if policy is None else np.vecdot(as_probabilities(mdp, policy), q)
     return values[0] if mdp.horizon and not by_step else values
 
 
@@ -66,7 +66,7 @@ def _backward_induction(
 ) -> NDArray:
     check_size(horizon, *rewards.shape)
     q, values = np.empty((horizon, *rewards.shape)), np.zeros(mdp.states)
-    choices = None if policy is None else np.broadcast_to(_as_probabilities(mdp, policy), q.shape)
+    choices = None if policy is None else np.broadcast_to(as_probabilities(mdp, policy), q.shape)
     for step in reversed(range(horizon)):
         q[step] = rewards + discount * np.vecdot(mdp.probabilities, values[mdp.next_states])
         values = q[step].max(axis=1) if choices is None else np.vecdot(choices[step], q[step])
@@ -102,7 +102,7 @@ def _can_put_off_a_loss(mdp: ReturnMDP, q: NDArray) -> bool:
         losing = still
 
 
-def _as_probabilities(mdp: ReturnMDP, policy: ArrayLike) -> NDArray[np.float64]:
+def as_probabilities(mdp: ReturnMDP, policy: ArrayLike) -> NDArray[np.float64]:
     given, shape = np.asarray(policy), (mdp.states, mdp.actions)
     names_actions = given.ndim == 1 or (given.shape == (mdp.horizon, mdp.states) and given.dtype.kind in "iu")
     choices = 1.0 * (given[..., None] == np.arange(mdp.actions) if names_actions else given)

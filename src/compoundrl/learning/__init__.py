@@ -1,0 +1,1 @@
+"""Learning on any problem, not only on prices: `learn` and `evaluate`."""

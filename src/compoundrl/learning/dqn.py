@@ -1,0 +1,109 @@
+"""Double DQN on an environment, with a duelling network and a replay buffer."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, PRNGKeyArray
+
+from compoundrl.core.books import Values
+from compoundrl.learning.environments import Seen, Terms
+from compoundrl.learning.options import DQNOptions
+from compoundrl.learning.policy import MakeNetwork, Moments, Policy, blank_scaler, magnitudes, masked, new_network
+from compoundrl.learning.rollouts import Transitions, described, flat
+from compoundrl.nn.distributions import Categorical
+from compoundrl.nn.losses import td_error
+from compoundrl.nn.networks import Network, uniform
+from compoundrl.nn.optimiser import Optimiser, TrainState
+from compoundrl.nn.training import Statistics
+
+MOST_NUMBERS = 2**26
+"""The replay buffer is shorter than asked if its observations would be more numbers than this."""
+
+
+class State(NamedTuple):
+    """One seed in training."""
+
+    train: TrainState
+    scaler: Moments
+    rewards: Moments
+    """Values are in units of their root mean square, so rewards may have any scale."""
+    replay: Transitions
+    """A ring of batches, on a first axis."""
+
+
+class DQN(eqx.Module):
+    """The network's last output is the state's value, and the others give each action's advantage.
+
+    The loss is the squared error: Huber's would discount rare disasters, which decide growth.
+    """
+
+    optimiser: Optimiser
+    updates: Values
+    terms: Terms = eqx.field(static=True)
+    options: DQNOptions = eqx.field(static=True)
+    utility: Callable[[Array], Array] = eqx.field(static=True)
+    loss: Callable[[Array], Array] = eqx.field(static=True)
+    network: MakeNetwork | None = eqx.field(static=True)
+
+    def start(self, key: PRNGKeyArray) -> State:
+        options, columns = self.options, len(self.terms.observations.counts)
+        network = new_network(options, self.network, self.terms, self.terms.actions.outputs + 1, key)
+        batch = options.rollout_steps * options.environments
+        batches = max(min(options.memory, MOST_NUMBERS // (columns + self.terms.actions.count)) // batch, 1)
+        replay = Transitions.blank(self.terms, batches, batch)
+        train = TrainState.of(network, self.optimiser)._replace(target=network)
+        return State(train, blank_scaler(self.terms.observations), Moments.blank(), replay)
+
+    def policy(self, state: State) -> Policy:
+        return Policy(self.terms, state.scaler, state.train.network)
+
+    def explorer(self, state: State) -> tuple[Policy, Array]:
+        return self.policy(state), state.scaler.batches
+
+    def explore(self, explorer: tuple[Policy, Array], seen: Seen, chance: Array) -> Array:
+        policy, done = explorer
+        epsilon, scores = jnp.maximum(1 - 3 * done / self.updates, self.options.epsilon), policy.scores(seen)
+        anyhow = Categorical(masked(jnp.zeros_like(scores), seen.mask)).sample(
+            jnp.minimum(chance[0] / epsilon, 1 - 1e-6)
+        )
+        return jnp.where(chance[0] < epsilon, anyhow, scores.argmax(axis=0))
+
+    def update(self, state: State, batch: Transitions, key: PRNGKeyArray) -> tuple[State, Statistics]:
+        options, rows, done = self.options, flat(batch), state.scaler.batches.astype(int)
+        batches, size = state.replay.chosen.shape
+        replay = jax.tree.map(lambda ring, new: ring.at[done % batches].set(new), state.replay, rows)
+        scaler = state.scaler.updated(magnitudes(rows.seen.rows, self.terms.observations))
+        state = State(state.train, scaler, state.rewards.updated(self.utility(rows.outcome.net_return)), replay)
+
+        def step(train: TrainState, chance: Array) -> tuple[TrainState, Statistics]:
+            drawn = (chance * jnp.minimum(done + 1, batches) * size).astype(int)
+            sample = jax.tree.map(lambda table: table[drawn], flat(replay))
+            train, statistics = train.step(self.optimiser, partial(self._loss, state, sample, train.target))
+            return train.tracked(options.target_rate), statistics
+
+        train, statistics = jax.lax.scan(step, state.train, uniform(key, options.gradient_steps, options.batch))
+        return state._replace(train=train), jax.tree.map(jnp.mean, statistics) | described(batch.outcome)
+
+    def _loss(self, state: State, sample: Transitions, target: Network, network: Network) -> tuple[Array, Statistics]:
+        outcome, unit = sample.outcome, jnp.hypot(state.rewards.mean, state.rewards.deviation)
+        best = masked(self._values(state, network, outcome.following), outcome.following.mask).argmax(axis=0)
+        value = _at(self._values(state, network, sample.seen), sample.chosen)
+        next_value = _at(self._values(state, target, outcome.following), best)
+        discount = self.options.discount * ~outcome.terminated
+        errors = td_error(value, self.utility(outcome.net_return) / unit, discount, next_value)
+        return self.loss(errors).mean(), {"value": value.mean() * unit}
+
+    def _values(self, state: State, network: Network, seen: Seen) -> Array:
+        policy = Policy(self.terms, state.scaler, network)
+        outputs = network(policy.inputs(seen.rows))
+        advantages = policy.read(outputs)
+        # A value sums many rewards, and would take a network long to reach in units of one.
+        return 10 * outputs[-1] + advantages - advantages.mean(axis=0)
+
+
+def _at(values: Array, chosen: Array) -> Array:
+    return jnp.where(jnp.arange(len(values))[:, None] == chosen, values, 0).sum(axis=0)

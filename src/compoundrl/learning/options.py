@@ -1,0 +1,127 @@
+"""The options of the neural learners on an environment. Each learner owns its own."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+from compoundrl.core.errors import require
+from compoundrl.nn.options import Activation, NetworkOptions
+from compoundrl.settings.fields import check, check_positive, check_ranges, typed
+
+UPDATES = 64
+"""A short run takes shorter rollouts, until it has this many updates."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class LearnerOptions(NetworkOptions):
+    """Of every learner."""
+
+    widths: tuple[int, ...] = (32, 32)
+    activation: Activation = "relu"
+    learning_rate: float = 0.003
+    """Adam's step size at the start. It falls to 0 by the last update."""
+    discount: float = 0.99
+    """What a reward one step later is worth, as a fraction."""
+    environments: int = 32
+    """Copies of the environment that each seed plays at once."""
+    rollout_steps: int = 64
+    """Steps of each copy between updates. In a short run it is less, so that there are updates enough."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_ranges(self, discount=(0, 1), environments=(2, 16_384), rollout_steps=(1, 4096))
+        check(self, "environments", self.environments % 2 == 0, "an even number, since they play in pairs")
+        check(self, "rollout_steps", self.batch_steps <= 2**20, "fewer, or fewer environments: a batch holds 1,048,576")
+
+    @property
+    def batch_steps(self) -> int:
+        """The steps between updates."""
+        return self.environments * self.rollout_steps
+
+    def within(self, steps: int) -> tuple[Self, int]:
+        """The options for a run of at most `steps`, and its number of updates."""
+        steps = typed("steps", int(steps) if isinstance(steps, float) and steps % 1 == 0 else steps, int)
+        options = self
+        while options.rollout_steps % 16 == 0 and steps < UPDATES * options.batch_steps:
+            options = replace(options, rollout_steps=options.rollout_steps // 2)
+        require(steps >= options.batch_steps, f"steps is {steps}. Give at least a batch, {options.batch_steps}.")
+        return options, steps // options.batch_steps
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReinforceOptions(LearnerOptions):
+    """REINFORCE with a learned baseline."""
+
+    learning_rate: float = 0.01
+    discount: float = 0.95
+    entropy_bonus: float | None = None
+    """Reward for each nat of entropy, in standard deviations of the advantage. It falls to 0 by the last update.
+    Default: 0.03 for discrete actions, and 0 for continuous ones."""
+    passes: int = 1
+    """Epochs on each batch."""
+    minibatches: int = 1
+    """Parts that a batch is split into, with one step on each."""
+    gae_lambda: float | None = 1.0
+    """How far sampled rewards (1) are trusted over the critic (0)."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_ranges(self, entropy_bonus=(0, 10), gae_lambda=(0, 1), passes=(1, 64), minibatches=(1, 1024))
+        pairs = self.batch_steps // 2
+        check(self, "minibatches", pairs % self.minibatches == 0, f"a number that divides a batch's {pairs} pairs")
+
+    @property
+    def gradient_steps(self) -> int:
+        """In an update."""
+        return self.passes * self.minibatches
+
+    def bonus(self, discrete: bool) -> float:
+        """The entropy bonus at the start."""
+        return 0.03 * discrete if self.entropy_bonus is None else self.entropy_bonus
+
+
+@dataclass(frozen=True, kw_only=True)
+class PPOOptions(ReinforceOptions):
+    """Proximal policy optimisation."""
+
+    learning_rate: float = 0.003
+    discount: float = 0.999
+    gae_lambda: float | None = None
+    """Default: from 0.4 to 0.95, lower the noisier the rewards are."""
+    passes: int = 2
+    minibatches: int = 8
+    clip: float = 0.3
+    """The fraction by which an action's probability may change on one batch."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_positive(self, clip=1)
+
+
+@dataclass(frozen=True, kw_only=True)
+class DQNOptions(LearnerOptions):
+    """Double DQN."""
+
+    learning_rate: float = 0.002
+    rollout_steps: int = 16
+    gradient_steps: int = 16
+    """In an update."""
+    batch: int = 256
+    """Transitions in a minibatch."""
+    memory: int = 2**17
+    """Transitions in the replay buffer."""
+    epsilon: float = 0.1
+    """The chance of a random action. It falls from 1 to this over the first third of training."""
+    target_rate: float = 0.05
+    """The share of the way that the target network moves to the learning one at each gradient step."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_ranges(self, gradient_steps=(1, 1024), batch=(1, 65_536), memory=(1, 10**8), epsilon=(0, 1))
+        check_positive(self, target_rate=1)
+
+
+AGENTS: dict[str, type[ReinforceOptions | DQNOptions]] = {
+    "ppo": PPOOptions,
+    "reinforce": ReinforceOptions,
+    "dqn": DQNOptions,
+}

@@ -1,0 +1,154 @@
+"""Whatever a user gives as an environment, as one kind of problem."""
+
+from collections.abc import Callable
+from copy import deepcopy
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Self
+
+import equinox as eqx
+import gymnasium
+import jax
+import jax.numpy as jnp
+import numpy as np
+from gymnasium import spaces
+from jaxtyping import Array, PRNGKeyArray
+
+from compoundrl.core.books import Values
+from compoundrl.core.compounding import check_bet_and_discount
+from compoundrl.core.errors import InputError, require
+from compoundrl.core.objective import Objective
+from compoundrl.gym.mdp import MDPEnv
+from compoundrl.gym.problems.env import ProblemEnv
+from compoundrl.gym.returns import terms
+from compoundrl.learning.environments import JaxEnv, Terms, mask_of
+from compoundrl.learning.spaces import Actions, Observations
+from compoundrl.markets.mdp import ReturnMDP, check_objective
+from compoundrl.nn.distributions import Categorical
+
+KINDS = "a Gymnasium environment, its id or a function that makes one, a ReturnMDP, or a pure JAX environment"
+
+
+@dataclass(frozen=True)
+class Problem:
+    """An environment, and the terms on which it is played."""
+
+    terms: Terms
+    objective: Objective
+    make: Callable[[], gymnasium.Env]
+    """Makes a copy of a Gymnasium environment."""
+    jax_env: JaxEnv | None
+    mdp: ReturnMDP | None
+
+    @classmethod
+    def of(cls, given: Any, bet_fraction: float | None, objective: Objective | None) -> Self:
+        """Without a bet fraction or an objective, the environment's own count."""
+        env, make = _made(given)
+        if isinstance(env, gymnasium.Env):
+            bet_fraction, objective = terms(env, bet_fraction, objective)
+            # Ours have compiled twins, which know nothing of a wrapper or a subclass.
+            env = env.mdp if type(env) is MDPEnv else env.jax_env if type(env) is ProblemEnv else env
+        bet_fraction, objective = 1.0 if bet_fraction is None else bet_fraction, objective or "compound"
+        check_bet_and_discount(bet_fraction, 1)
+        check_objective(objective)
+        mdp = env if isinstance(env, ReturnMDP) else None
+        env = _in_jax(env)
+        require(
+            all(hasattr(env, name) for name in ("reset", "step", "observation_space", "action_space")),
+            f"The environment is a {type(env).__name__}. Give {KINDS}.",
+        )
+        observations = Observations.of(env.observation_space).with_horizon(mdp.horizon if mdp else None)
+        is_gym = isinstance(env, gymnasium.Env)
+        masked = mask_of(env, *env.reset(seed=0)) is not None if is_gym else hasattr(env, "action_mask")
+        read = Terms(observations, Actions.of(env.action_space), float(bet_fraction), objective == "simple", masked)
+        return cls(read, objective, make, None if is_gym else env, mdp)
+
+
+def _made(given: Any) -> tuple[Any, Callable[[], gymnasium.Env]]:
+    """An environment, and the way to make another. One that the user holds is never stepped."""
+    if isinstance(given, str):
+        given = partial(_registered, given)
+    is_function = isinstance(given, type) or (callable(given) and not hasattr(given, "step"))
+    env = given() if is_function else given
+    require(
+        not isinstance(env, gymnasium.vector.VectorEnv),
+        "This is a vector environment. Give a single one, or a function that makes one: the copies are made for you.",
+    )
+    make = given if is_function else partial(_copied, env)
+    return make() if isinstance(env, gymnasium.Env) and not is_function else env, make
+
+
+def _in_jax(env: Any) -> Any:
+    """A `JaxEnv` in place of an MDP or of a gymnax environment."""
+    return CompiledMDP.of(env) if isinstance(env, ReturnMDP) else Gymnax(env) if hasattr(env, "step_env") else env
+
+
+def _registered(name: str) -> gymnasium.Env:
+    try:
+        return gymnasium.make(name)
+    except gymnasium.error.Error as error:
+        raise InputError(f"Cannot make the environment {name!r}: {error}") from None
+
+
+def _copied(env: gymnasium.Env) -> gymnasium.Env:
+    try:
+        return deepcopy(env)
+    except TypeError as error:
+        raise InputError(f"The environment cannot be copied: {error}. Give a function that makes one.") from None
+
+
+class CompiledMDP(eqx.Module):
+    """A `ReturnMDP` in JAX. With a finite horizon, the observation is the state and the steps left."""
+
+    logits: Values
+    next_states: Values
+    returns: Values
+    terminal: Values
+    starts: Values
+    horizon: int | None
+    finite: bool
+
+    @classmethod
+    def of(cls, mdp: ReturnMDP) -> Self:
+        with np.errstate(divide="ignore"):
+            logits = np.log(mdp.probabilities)
+        return cls(logits, mdp.next_states, mdp.returns, mdp.terminal, mdp.starts, mdp.time_limit, bool(mdp.horizon))
+
+    @property
+    def observation_space(self) -> spaces.Space:
+        return spaces.Discrete(len(self.terminal))
+
+    @property
+    def action_space(self) -> spaces.Discrete:
+        return spaces.Discrete(self.returns.shape[1])
+
+    def reset(self, key: PRNGKeyArray) -> tuple[Any, Any]:
+        state = jax.random.choice(key, self.starts), jnp.int32(self.horizon or 0)
+        return state[: 1 + self.finite], state
+
+    def step(self, key: PRNGKeyArray, state: Any, action: Array) -> tuple[Any, Any, Array, Array, dict]:
+        place = state[0], action, Categorical(self.logits[state[0], action]).sample(jax.random.uniform(key))
+        state, net_return = (self.next_states[place], state[1] - 1), self.returns[place]
+        terminated = self.terminal[state[0]] | (self.finite and state[1] == 0)
+        return state[: 1 + self.finite], state, net_return, terminated, {"return": net_return}
+
+
+class Gymnax:
+    """A gymnax environment with its default parameters. Its `done` at the time limit is a truncation."""
+
+    def __init__(self, env: Any) -> None:
+        self.env, self.params = env, env.default_params
+        self.horizon = int(self.params.max_steps_in_episode)
+        self.observation_space, self.action_space = (
+            spaces.Discrete(space.n)
+            if hasattr(space, "n")
+            else spaces.Box(np.full(space.shape, space.low, np.float32), np.full(space.shape, space.high, np.float32))
+            for space in (env.observation_space(self.params), env.action_space(self.params))
+        )
+
+    def reset(self, key: PRNGKeyArray) -> tuple[Any, Any]:
+        return self.env.reset_env(key, self.params)
+
+    def step(self, key: PRNGKeyArray, state: Any, action: Array) -> tuple[Any, Any, Array, Array, dict]:
+        observation, state, reward, done, info = self.env.step_env(key, state, action, self.params)
+        return observation, state, reward, done & (state.time < self.horizon), info

@@ -1,0 +1,70 @@
+import math
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import stats
+
+import compoundrl as crl
+from compoundrl.gym import MDPEnv
+from compoundrl.learning.estimates import difference, mean_of, share_of
+from compoundrl.markets.wheels import wheels
+
+WHEEL_B = np.log([0.5, 1, 1, 1.5, 1.5, 2]).mean()
+
+
+class Simulated(MDPEnv):
+    """A subclass is played, not computed."""
+
+
+def test_an_mdps_growth_and_ruin_are_exact():
+    b, a = (crl.evaluate(wheels(), policy, horizon=10, episodes=100) for policy in (lambda state: 1, [0]))
+    assert (b.exact, b.growth.low, b.growth.high, b.ruin) == (True, pytest.approx(WHEEL_B), pytest.approx(WHEEL_B), 0)
+    assert (a.growth, a.ruin) == (-math.inf, pytest.approx(1 - (5 / 6) ** 10))
+
+
+def test_a_random_function_is_not_taken_for_a_table():
+    rng = np.random.default_rng(0)
+    assert not crl.evaluate(wheels(), lambda state: int(rng.random() < 0.95), horizon=10, episodes=100).exact
+
+
+def test_the_intervals_of_played_episodes_hold_the_true_figures():
+    found = [
+        crl.evaluate(lambda: Simulated(wheels(), 0.5), lambda state: 1, horizon=10, episodes=30, seed=seed).growth
+        for seed in range(60)
+    ]
+    truth = np.log([0.75, 1, 1, 1.25, 1.25, 1.5]).mean()
+    assert 0.78 < np.mean([one.low < truth < one.high for one in found]) < 0.99
+
+
+def test_the_drawdown_is_the_deepest_fall_from_a_peak():
+    path = crl.ReturnMDP(
+        np.ones((5, 1, 1)), np.reshape([1, 2, 3, 4, 4], (5, 1, 1)), np.reshape([1, -0.5, -0.2, 3, 0], (5, 1, 1)),
+        terminal=[4], start=0,
+    )  # fmt: skip
+    found = crl.evaluate(path, [0] * 5, episodes=100)
+    assert (found.drawdown, found.growth) == pytest.approx((0.6, np.log(3.2) / 4))
+
+
+def test_runs_are_compared_over_their_seeds():
+    compound, simple = (
+        crl.learn(wheels(), "q", objective=objective, bet_fraction=0.9, seeds=2) for objective in ("compound", "simple")
+    )
+    a, b = (np.log1p(0.9 * (np.array(paid) - 1)).mean() for paid in ([0, 1, 1, 2, 2, 3], [0.5, 1, 1, 1.5, 1.5, 2]))
+    assert crl.compare_runs(wheels(), compound, simple, episodes=2) == pytest.approx(b - a)
+    with pytest.raises(crl.InputError, match="several seeds"):
+        crl.compare_runs(wheels(), compound.seeds[0], simple)
+
+
+@given(st.integers(0, 2**16), st.integers(2, 30), st.integers(2, 30))
+def test_the_intervals_are_scipys(seed, size, other_size):
+    first, second = (
+        np.random.default_rng([seed, part]).normal(0, 1 + part, n) for part, n in enumerate((size, other_size))
+    )
+    for ours, theirs in (
+        (mean_of(first), stats.ttest_1samp(first, 0).confidence_interval(0.9)),
+        (difference(first, second), stats.ttest_ind(first, second, equal_var=False).confidence_interval(0.9)),
+        (share_of(first > 0), stats.binomtest(int((first > 0).sum()), size).proportion_ci(0.9)),
+    ):
+        assert (ours.low, ours.high) == pytest.approx(tuple(theirs))
