@@ -21,6 +21,7 @@ from pathlib import Path
 COMMAND = Path(sysconfig.get_path("scripts")) / "compoundrl"
 FILES = {
     "5,000 daily bars": {"bars": 5_000, "every": "B", "volatility": 0.01, "trend": 0},
+    "20 assets by 5,000 days": {"bars": 5_000, "every": "B", "volatility": 0.01, "trend": 0, "assets": 20},
     "100,000 hourly bars": {"bars": 100_000, "every": "h", "volatility": 0.004},
 }
 SCALES = {
@@ -29,6 +30,7 @@ SCALES = {
         "2,000,000 one-minute bars": ("csv", {"bars": 2_000_000}),
         "100 assets by 5,000 days": ("csv", {"bars": 5_000, "every": "B", "volatility": 0.01, "assets": 100}),
         "500 assets by 5,000 days": ("csv", {"bars": 5_000, "every": "B", "volatility": 0.01, "assets": 500}),
+        "3,000 assets by 5,000 days": ("parquet", {"bars": 5_000, "every": "B", "volatility": 0.01, "assets": 3000}),
     },
     "huge": {"20,000,000 one-minute bars": ("parquet", {"bars": 20_000_000})},
 }
@@ -38,15 +40,16 @@ ON_FILES = {
     "study #.csv --out study#": "crl.study('#.csv', out='twin#')",
     "backtest #.csv --positions study#/positions.csv": "crl.backtest('#.csv', 'study#/positions.csv')",
     "signal study# #.csv": "crl.load('study#').signal('#.csv')",
-    "compare #.csv --agents exact,q": "crl.compare('#.csv', ['exact', 'q'])",
+    "follow study0 #.csv": "crl.follow('twin0', '#.csv')",
+    "compare #.csv --agents pool,sma:window=20..200..20": "crl.compare('#.csv', 'pool,sma:window=20..200..20')",
     "kelly #.csv": "crl.kelly('#.csv')",
 }
 ON_NOTHING = {
     "--help": None,
     "demo --out demo#": "list(demo(Path('twin#')))",
     **{
-        f"reproduce {name} --out {name}#": f"crl.reproduce('{name}', out='twin-{name}#')"
-        for name in ("wheels", "bonds", "risk")
+        f"reproduce {name} --out {name}#": f"crl.reproduce('{name}', out='twin-{name}#')" * (name != "blog")
+        for name in ("wheels", "bonds", "risk", "blog")
     },
 }
 IMPORTS = {
