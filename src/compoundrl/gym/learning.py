@@ -116,7 +116,8 @@ def _train(rows: _Rows, options: Options) -> Learned:
 
 def _evaluated(rows: _Rows, options: Options, learned: Learned) -> Evaluation:
     """By greedy episodes, for a fifth as many steps as were learned from."""
-    runs = zip(learned.history[-1], learned.bet_fractions, strict=True)
+    whole = learned.by_step or learned
+    runs = zip(whole.q, whole.bet_fractions, strict=True)
     options = replace(options, steps=int(learned.steps[-1]) // 5 + 1)
     return Evaluation(*np.transpose([_greedy_episodes(rows, options, *run) for run in runs]))
 

@@ -106,8 +106,22 @@ def test_with_a_horizon_the_policy_depends_on_the_step():
     # Take 10% now, or sow for nothing and reap 50% a step later, which the last step has no time for.
     mdp = ReturnMDP(np.ones((2, 2, 1)), [[[0], [1]], [[0], [0]]], [[[0.1], [0]], [[0.5], [0.5]]], horizon=2)
     learned = q_learning(mdp, discount=1, epsilon=1)
-    assert learned.policy[0, :, 0].tolist() == [1, 0]
-    assert learned.history[-1, 0] == pytest.approx(solve(mdp, discount=1, by_step=True))
+    assert learned.by_step.policy[0, :, 0].tolist() == [1, 0]
+    assert learned.by_step.q[0] == pytest.approx(solve(mdp, discount=1, by_step=True))
+
+
+@pytest.mark.parametrize("horizon", [4, 60])
+def test_with_a_horizon_the_tables_are_the_first_steps_in_every_state(horizon):
+    mdp = random_mdp(3, start=0, horizon=horizon)
+    learned = q_learning(mdp, 0.9, epsilon=0.5, runs=2, snapshots=3)
+    assert learned.history.shape == (3, *learned.bet_fractions.shape) == (3, *learned.policy.shape, mdp.actions)
+    assert learned.q[0] == pytest.approx(solve(mdp, 0.9), abs=0.15)  # an unvisited state would be 0, and off by 1
+
+
+def test_a_table_that_overestimates_a_harmless_policy_is_handed_over_with_a_warning():
+    coin = ReturnMDP([[[0.5, 0.5], [0.5, 0.5]]], [[[0, 0], [0, 0]]], [[[0, 0], [0.5, -0.4]]])
+    with pytest.warns(UserWarning, match="greedy policy earns 0"):
+        assert q_learning(coin, discount=0.999).policy.item() == 0
 
 
 def test_a_table_that_promises_more_than_its_policy_earns_is_not_handed_over_in_silence(monkeypatch):
@@ -119,14 +133,16 @@ def test_a_table_that_promises_more_than_its_policy_earns_is_not_handed_over_in_
         q_learning(mdp, discount=1, step_size=0.5)
     with pytest.warns(UserWarning, match="greedy policy earns") as caught:
         learned = q_learning(mdp, discount=1, steps=50_000)
-    assert f"{state_values(mdp, 1, 1, policy=learned.policy[0])[25]:.3g}" in str(caught[0].message)
+    assert f"{state_values(mdp, 1, 1, policy=learned.by_step.policy[0])[25]:.3g}" in str(caught[0].message)
 
 
 def test_by_default_learning_goes_on_until_the_table_is_true_to_its_policy():
     mdp = CappedCoin(chance=0.7, wealth=4, cap=10, horizon=6).mdp()
     learned = q_learning(mdp, discount=1)
     assert learned.steps[-1] > 100_000
-    assert learned.q[0, 4].max() == pytest.approx(state_values(mdp, 1, 1, policy=learned.policy[0])[4], abs=0.07)
+    assert learned.q[0, 4].max() == pytest.approx(
+        state_values(mdp, 1, 1, policy=learned.by_step.policy[0])[4], abs=0.07
+    )
 
 
 @pytest.mark.parametrize(("discount", "options"), [(0.999, {}), (0.9, {"start": 2}), (1, {"terminal": [4]})])

@@ -1,7 +1,7 @@
 """What the tabular learners give."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -14,7 +14,7 @@ from compoundrl.core.errors import require
 
 @dataclass(frozen=True, eq=False)
 class Learned:
-    """What the runs learned. With a finite horizon, an axis of steps stands before the states, except in `q`."""
+    """What the runs learned. With a finite horizon, these are the tables of an episode's first step."""
 
     history: NDArray[np.float64]
     """The tables at each snapshot, (snapshots, runs, states, actions)."""
@@ -24,6 +24,8 @@ class Learned:
     """f at the end, (runs, states, actions)."""
     average: NDArray[np.float64]
     """Each run's estimate of the mean reward, for the rules that keep one."""
+    by_step: "Learned | None" = None
+    """With a finite horizon, the same for every step: an axis of steps stands before the states."""
 
     @classmethod
     def of(cls, options: Options, history: NDArray, last: Sequence[TrainState]) -> Self:
@@ -35,17 +37,20 @@ class Learned:
         fractions = np.full(history.shape[1:], float(options.bet_fraction))
         if options.learn_fraction:
             fractions = np.array([run.fractions for run in last]).reshape(fractions.shape)
-        return cls(history, options.snapshot_steps(), fractions, np.array([run.average for run in last]))
+        whole = cls(history, options.snapshot_steps(), fractions, np.array([run.average for run in last]))
+        if history.ndim == 4:
+            return whole
+        return replace(whole, history=history[:, :, 0], bet_fractions=fractions[:, 0], by_step=whole)
 
     @property
     def q(self) -> NDArray[np.float64]:
-        """The final tables, (runs, states, actions). With a finite horizon, those of the first step."""
-        return self.history[-1, :, 0] if self.history.ndim == 5 else self.history[-1]
+        """The final tables, (runs, states, actions)."""
+        return self.history[-1]
 
     @property
     def policy(self) -> NDArray[np.intp]:
         """The greedy actions, (runs, states)."""
-        return self.history[-1].argmax(axis=-1)
+        return self.q.argmax(axis=-1)
 
     def __repr__(self) -> str:
         return f"Learned(q of the shape {self.q.shape}, after {self.steps[-1]:,} steps)"

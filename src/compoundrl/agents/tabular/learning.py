@@ -19,7 +19,7 @@ from compoundrl.progress import checkpoint
 CHUNK = 20_000_000
 """Steps, over all runs, between two chances to hear Ctrl-C."""
 BUDGET, TOTAL_BUDGET = 10**7, 2 * 10**8
-"""The most steps that are taken unasked, in a run and over all runs."""
+"""The most steps that are taken unasked, in a run and over all runs. A horizon's replays leave a tenth."""
 
 
 def q_learning(mdp: ReturnMDP, bet_fraction: float = 1.0, discount: float = 0.9, **options: Any) -> Learned:
@@ -33,7 +33,7 @@ def q_learning(mdp: ReturnMDP, bet_fraction: float = 1.0, discount: float = 0.9,
         from compoundrl.agents.tabular.planning import solve
 
         solve(mdp, chosen.first_fraction, 1, objective=chosen.objective)  # refuses values that do not exist
-    budget = None if "steps" in options else min(BUDGET, TOTAL_BUDGET // chosen.runs)
+    budget = None if "steps" in options else min(BUDGET, TOTAL_BUDGET // chosen.runs) // (10 if mdp.horizon else 1)
     return validated(chosen, partial(_train, mdp), partial(evaluated_in, mdp, chosen), budget)
 
 

@@ -16,6 +16,8 @@ from compoundrl.markets.mdp import ReturnMDP
 from compoundrl.nn.compilation import compiled
 
 LOW = 2**32 - 1
+REPLAYS = 16
+"""With a finite horizon, the most steps at which each transition is learned again."""
 in_float64 = partial(compiled, x64=True)  # small steps vanish in float32
 
 
@@ -116,11 +118,34 @@ def _step(plan: Plan, dynamics: Dynamics, run: Run) -> Run:
     terminated = False if dynamics.terminal is None else cell(dynamics.terminal, next_state)
     ended = terminated | (False if dynamics.time_limit is None else run.age + 1 >= dynamics.time_limit)
     if dynamics.stride is not None:
+        learner = _replayed(plan, run, dynamics, Transition(earned, net_return, next_state, terminated, True, 0))
         terminated, next_state = ended, first_row + stride + next_state
     resumed = jnp.where(ended, _start(dynamics, random), next_state)
     transition = Transition(earned, net_return, next_state, terminated, ended, resumed)
     learner = learn_from(plan, learner, transition, random.uniform)
     return Run(learner, _draw(random.counter), jnp.where(ended, 0, run.age + 1))
+
+
+def _replayed(plan: Plan, run: Run, dynamics: Dynamics, transition: Transition) -> TrainState:
+    """The tables after learning from `transition` as if it had come at other steps, whose dynamics are the same.
+
+    Without this, each step's table would see a small share of the experience, and the first only the start.
+    """
+    learner, stride, horizon = run.learner, dynamics.stride, dynamics.time_limit
+    uniform = (_mixed(run.random.bits) >> 32).astype(int) / (LOW + 1)
+    state, first = learner.state % stride, (uniform**4 * horizon).astype(int)  # early steps weigh most in the result
+
+    def replay(offset: Array, tables: TrainState) -> TrainState:
+        step = (first + offset) % horizon
+        row = step.astype(INDEX) * stride
+        moved = transition._replace(
+            next_state=row + stride + transition.next_state, terminated=transition.terminated | (step + 1 == horizon)
+        )
+        tables = tables._replace(state=row + state, action=learner.action, best=learner.best, steps=learner.steps)
+        return learn_from(plan, tables, moved, run.random.uniform)
+
+    tables = lax.fori_loop(0, jnp.minimum(horizon, REPLAYS), replay, learner._replace(traces=None))
+    return learner._replace(q=tables.q, visits=tables.visits, fractions=tables.fractions, curvature=tables.curvature)
 
 
 def _start(dynamics: Dynamics, random: RandomState) -> Array:

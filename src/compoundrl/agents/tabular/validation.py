@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from compoundrl.agents.tabular.learned import Learned
 from compoundrl.agents.tabular.options import Options
-from compoundrl.core.errors import InputError
+from compoundrl.core.errors import require
 from compoundrl.core.objective import reward
 from compoundrl.core.updates import QLearning, Sarsa
 from compoundrl.markets.mdp import ReturnMDP
@@ -44,6 +44,7 @@ def validated(
 ) -> Learned:
     """Tables that do not overestimate, from up to `budget` steps a run. Without a budget, the steps are the caller's.
 
+    Past the budget, a table that promises a gain from a losing policy is refused, and any other comes with a warning.
     More steps would not cure the noise of a step size that the caller set. Other rules' tables hold no such values.
     """
     while True:
@@ -58,21 +59,23 @@ def validated(
             f"After {options.steps:,} steps the table values the start at {estimated[run]:.3g}, but its greedy "
             f"policy earns {earned[run]:.3g}."
         )
-        if budget is None or options.step_size:
-            warnings.warn(f"{fault} {CAUSE} Give more steps, or a step size that decays.", stacklevel=3)
-            return learned
-        if 10 * options.steps > budget:
-            raise InputError(
-                f"{fault} {CAUSE} Use solve for an MDP's exact values, or learn with a network. To go "
-                "on with a table, give steps=."
+        if budget is not None and not options.step_size:
+            if 10 * options.steps <= budget:
+                options = replace(options, steps=10 * options.steps)
+                continue
+            require(
+                not ((estimated > 0) & (earned + error < 0) & (excess > 0)).any(),
+                f"{fault} {CAUSE} Use solve for exact values, or a network. To go on with a table, give steps=.",
             )
-        options = replace(options, steps=10 * options.steps)
+        warnings.warn(f"{fault} {CAUSE} Give more steps, or a step size that decays.", stacklevel=3)
+        return learned
 
 
 def evaluated_in(mdp: ReturnMDP, options: Options, learned: Learned) -> Evaluation:
     """By iterative policy evaluation, since a linear solve can take far longer than the learning on a large MDP."""
-    policies, discount = learned.policy, options.discount
-    fractions = np.take_along_axis(learned.bet_fractions, policies[..., None], -1)
+    whole = learned.by_step or learned
+    policies, discount = whole.policy, options.discount
+    fractions = np.take_along_axis(whole.bet_fractions, policies[..., None], -1)
     values, ahead = np.zeros((options.runs, mdp.states)), discount / max(1 - discount, 1 / FARTHEST)
     for back in range(mdp.horizon or FARTHEST):
         if mdp.horizon or not back:
