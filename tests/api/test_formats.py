@@ -4,6 +4,8 @@ Each folder in one is a study of simulated prices without its report, the last o
 that the release which saved it made on them.
 """
 
+import hashlib
+import json
 import zipfile
 from pathlib import Path
 
@@ -32,3 +34,15 @@ def test_a_foreign_summary_is_refused_in_format_1_too(tmp_path):
     (tmp_path / "linear/summary.json").replace(tmp_path / "q/summary.json")
     with pytest.raises(crl.InputError, match=r"summary\.json"):
         crl.load(tmp_path / "q")
+
+
+def test_a_folder_of_format_1_is_held_to_its_hidden_list_of_files(tmp_path):
+    with zipfile.ZipFile(Path(__file__).with_name("formats") / "1.zip") as archive:
+        archive.extractall(tmp_path)
+    folder = tmp_path / "linear"
+    written = {path.name: hashlib.sha256(path.read_bytes()).hexdigest() for path in folder.iterdir()}
+    (folder / ".compoundrl-written.json").write_text(json.dumps({"study": written}))  # the archive leaves it out
+    assert crl.load(folder).summary["policy"]["model"] == "linear"
+    (folder / "policy.json").write_text((folder / "policy.json").read_text().replace("3600", "3601"))
+    with pytest.raises(crl.InputError, match=r"policy\.json"):
+        crl.load(folder)

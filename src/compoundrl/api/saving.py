@@ -72,11 +72,13 @@ class Saved:
             return files[name]
 
         saved = cls(summary, training, read_policy(content(POLICY)), content)
-        records = {SUMMARY: (SUMMARY, summary), DESCRIPTION: ("training", description["training"])}
-        for name, (key, record) in records.items():
-            # Format 1 has no hash of these, but the folder's own list of what was written may.
-            expected = hashes.get(key, "" if saved.has_prices else written.get(name))
-            require(expected in (None, _json_hash(record)), _damaged(folder / name))
+        if saved.has_prices or SUMMARY in hashes:
+            records = {SUMMARY: summary, DESCRIPTION: description["training"]}
+            expected = {SUMMARY: hashes.get(SUMMARY), DESCRIPTION: hashes.get("training")}
+        else:  # format 1 has no hash of these, but the folder's own list of what was written may
+            records, expected = {SUMMARY: summary, DESCRIPTION: description}, dict(written)
+        for name, record in records.items():
+            require(name not in expected or expected[name] == _json_hash(record), _damaged(folder / name))
         require(saved._agrees(), _damaged(folder / SUMMARY))
         return saved
 
