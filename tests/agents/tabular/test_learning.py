@@ -137,12 +137,9 @@ def test_a_table_that_promises_more_than_its_policy_earns_is_not_handed_over_in_
 
 
 def test_by_default_learning_goes_on_until_the_table_is_true_to_its_policy():
-    mdp = CappedCoin(chance=0.7, wealth=4, cap=10, horizon=6).mdp()
-    learned = q_learning(mdp, discount=1)
+    learned = q_learning(bet([0.1], [1]), discount=0.993, initial=3000)  # an optimistic start fades slowly
     assert learned.steps[-1] > 100_000
-    assert learned.q[0, 4].max() == pytest.approx(
-        state_values(mdp, 1, 1, policy=learned.by_step.policy[0])[4], abs=0.07
-    )
+    assert learned.q.item() == pytest.approx(np.log(1.1) / 0.007, rel=0.1)
 
 
 @pytest.mark.parametrize(("discount", "options"), [(0.999, {}), (0.9, {"start": 2}), (1, {"terminal": [4]})])

@@ -118,7 +118,7 @@ def _step(plan: Plan, dynamics: Dynamics, run: Run) -> Run:
     terminated = False if dynamics.terminal is None else cell(dynamics.terminal, next_state)
     ended = terminated | (False if dynamics.time_limit is None else run.age + 1 >= dynamics.time_limit)
     if dynamics.stride is not None:
-        learner = _replayed(plan, run, dynamics, Transition(earned, net_return, next_state, terminated, True, 0))
+        learner = _replayed(plan, run, dynamics.stride, Transition(earned, net_return, next_state, terminated, True, 0))
         terminated, next_state = ended, first_row + stride + next_state
     resumed = jnp.where(ended, _start(dynamics, random), next_state)
     transition = Transition(earned, net_return, next_state, terminated, ended, resumed)
@@ -126,12 +126,12 @@ def _step(plan: Plan, dynamics: Dynamics, run: Run) -> Run:
     return Run(learner, _draw(random.counter), jnp.where(ended, 0, run.age + 1))
 
 
-def _replayed(plan: Plan, run: Run, dynamics: Dynamics, transition: Transition) -> TrainState:
+def _replayed(plan: Plan, run: Run, stride: Values, transition: Transition) -> TrainState:
     """The tables after learning from `transition` as if it had come at other steps, whose dynamics are the same.
 
     Without this, each step's table would see a small share of the experience, and the first only the start.
     """
-    learner, stride, horizon = run.learner, dynamics.stride, dynamics.time_limit
+    learner, horizon = run.learner, len(run.learner.q) // stride.astype(int)
     uniform = (_mixed(run.random.bits) >> 32).astype(int) / (LOW + 1)
     state, first = learner.state % stride, (uniform**4 * horizon).astype(int)  # early steps weigh most in the result
 
