@@ -128,3 +128,18 @@ def test_yearly_fractions_are_not_taken_for_percent(read):
 def test_returns_without_a_header_may_have_a_column_that_never_loses(read):
     frame = MONTHLY.assign(RF=0.25)[["A", "RF", "B"]]
     assert_grows_by(read(frame.to_csv(header=False)), frame / 100)
+
+
+def test_an_index_that_is_called_a_total_return_is_a_price():
+    index = 100 * (1 + DAILY.A).cumprod()
+    assert read_prices(index.rename("Total Return")).close[:, 0].tolist() == index.tolist()
+
+
+def test_returns_beside_their_running_total_are_one_asset():
+    assert_grows_by(read_prices(pd.DataFrame({"return": DAILY.A, "cum_return": DAILY.A.cumsum() + 0.5})), DAILY.A)
+
+
+def test_a_grid_may_have_an_empty_corner_and_totals_called_year(read):
+    grid = pd.DataFrame(MONTHLY.A.to_numpy().reshape(3, 12), range(1990, 1993), MONTHLY.index[:12].strftime("%b"))
+    for each in (grid.assign(Year=9.5), grid.T):
+        assert_grows_by(read(each.to_csv()), MONTHLY.A / 100)

@@ -24,6 +24,7 @@ DOCUMENTS = {
     },
     "by date": {"Meta Data": {"1. Symbol": "A"}, "Time Series": BY_DATE.astype(str).to_dict("index")},
     "by column": BY_DATE.to_dict(),
+    "a value for each date": {"bpi": BY_DATE.close.to_dict()},
     "split": BY_DATE.to_dict("split"),
     "pairs": {"prices": [[row[0], row[4]] for row in ROWS], "volumes": [[row[0], row[5]] for row in ROWS]},
 }

@@ -197,3 +197,14 @@ def test_one_name_may_span_date_and_time_of_day(read):
 
 def test_days_without_a_year_are_not_taken_for_years(refusal):
     assert "is not a time" in refusal(table([f"Jan-0{day}" for day in range(5, 10)]))
+
+
+@pytest.mark.parametrize("form", ["%b %y", "%Y-%b", "%Y:%m", "%Y.%m", "%Ym%m"])
+def test_a_column_called_month_holds_the_times(read, form):
+    months = pd.date_range("1999-06", periods=14, freq="MS")
+    assert read(table(months.strftime(form), "Month")).time.equals(months)
+
+
+def test_joins_columns_of_hours_minutes_and_seconds(read):
+    prices = read("Date Hour Minute Second Price\n20100608 9 5 5 10.6\n20100608 9 8 11 10.5\n")
+    assert prices.time[1] == pd.Timestamp("2010-06-08 09:08:11")

@@ -48,7 +48,8 @@ def find_assets(
             return _wide(numbers, free, features, checked=False)
         return [Asset("", fit_layout(numbers, numeric))]
     returns = [i for role in ("total_return", "returns") for i in sheet.named(role) if i in numbers.columns]
-    if returns and (long or options.returns or _are_signed(numbers, others)):
+    not_cumulated = [index for index in others if not key(sheet.columns[index].name).startswith("cum")]
+    if returns and (long or options.returns or _are_signed(numbers, not_cumulated)):
         return [Asset("", {"close": returns[0]}, {name: i for name, i in asset.own.items() if i != returns[0]})]
     if affixed := _affixed(numbers, free):
         return _grouped(sheet, affixed, chosen)

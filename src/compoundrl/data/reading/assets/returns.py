@@ -53,6 +53,7 @@ def returns_unit(sample: Sequence[tuple[Column, Values]], sheet: Sheet, bars_per
     signed = all(has_percent_signs(column) for column, _ in sample)
     size = max((np.abs(each).mean() for each in net), default=0)
     has_prices = any(each.min() > 0 and np.median(each) > max(5 * size, 0.2) for each in columns)
+    named = named and not all(_is_index(each) for each in columns)
     if not columns or not (named or signed or (2 * len(net) >= len(columns) and not has_prices)):
         return None
     percent = not signed and _in_percent(net or columns, bars_per_year, words, sheet.source)
@@ -86,6 +87,11 @@ def _kind(values: Values) -> str:
         return "net"
     is_gross = len(values) >= 30 and change > 1.1 * spread and 0.1 < np.mean(values < 1) < 0.9
     return "gross" if is_gross and abs(np.median(values) - 1) < 0.1 else ""
+
+
+def _is_index(values: Values) -> bool:
+    """Whether a column is what 1 or 100 has grown to, which is often called a total return."""
+    return bool(values.min() > 0 and values.max() > 0.9 and np.median(np.abs(np.diff(np.log(values)))) < 0.15)
 
 
 def _in_percent(columns: Sequence[Values], bars_per_year: float | None, words: str, source: str) -> bool:

@@ -13,7 +13,7 @@ from compoundrl.data.prices import counted
 from compoundrl.data.reading.options import ReadOptions
 from compoundrl.data.reading.tables.cells import is_clock, is_date, is_missing, is_number, is_value
 from compoundrl.data.reading.tables.sheet import NoRowsError, check_size, quoted
-from compoundrl.data.reading.vocabulary import is_word, role_of
+from compoundrl.data.reading.vocabulary import MONTH_OF, folded, is_word, role_of
 
 Row: TypeAlias = Sequence[str]
 SCANNED = 40
@@ -40,6 +40,8 @@ def find_header(rows: Sequence[Row], source: str, options: ReadOptions) -> Heade
 
 
 def _header(rows: Sequence[Row], source: str) -> tuple[int, list[str], list[str]]:
+    if rows[1:] and not _cell(rows[0], 0) and MONTH_OF.get(folded(_cell(rows[1], 0))) == 1:
+        rows = [["month", *rows[0][1:]], *rows[1:]]  # the empty corner of a grid
     anchor, first = _first_data(rows, source)
     body = [row for row in rows[first:] if any(map(is_value, row))]
     width = Counter(map(len, body)).most_common(1)[0][0]

@@ -44,7 +44,7 @@ def _tables(node: Any, name: str) -> Iterator[tuple[str, pd.DataFrame]]:
 
 
 def _keyed(node: dict[str, Any]) -> pd.DataFrame | None:
-    """The table in a mapping: names beside rows, a record for each time or column, or a list for each column."""
+    """The table in a mapping: names beside rows, a value or record for each time, or a list or record a column."""
     for key in ("columns", "column_names", "fields"):
         if "data" in node and isinstance(names := node.get(key), list) and all(isinstance(n, str) for n in names):
             return pd.DataFrame(node["data"], node.get("index"), names)
@@ -52,6 +52,8 @@ def _keyed(node: dict[str, Any]) -> pd.DataFrame | None:
     if children[1:] and all(isinstance(each, dict) and each.keys() == children[0].keys() for each in children):
         by_time = all(key[:1].isdigit() for key in node) and len(node) > len(children[0])
         return pd.DataFrame.from_dict(node, "index" if by_time else "columns")
+    if children[1:] and all(key[:1].isdigit() and not isinstance(each, list | dict) for key, each in node.items()):
+        return pd.DataFrame({"time": list(node), "value": children})
     columns = dict(_lists(node))
     return pd.DataFrame(columns) if len(columns) > 1 and len(set(map(len, columns.values()))) == 1 else None
 

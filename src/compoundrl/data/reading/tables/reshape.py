@@ -22,7 +22,9 @@ def ungridded(sheet: Sheet) -> Sheet:
     """A grid of years by months, or of months by years, as a row for each month. Any other sheet as it is."""
     if len(sheet) > 500 or len(sheet.columns) < 3:
         return sheet
-    down = sheet.columns[next(iter(sheet.named("year")), 0)].text.to_pylist()
+    # A column called Year may also be each year's total.
+    labels = (sheet.columns[index].text.to_pylist() for index in (0, *sheet.named("year")))
+    down = max(labels, key=lambda texts: len(_years(texts)))
     across = [column.name for column in sheet.columns[:500]]
     for rows, columns in ((_years(down), _months(across)), (_months(down), _years(across))):
         # Totals and averages are named for neither.

@@ -76,6 +76,8 @@ def _counting_column(sheet: Sheet, free: list[int], named: list[int]) -> int | N
     if named:
         return min(named)
     first = columns[0]
+    if 0 in free and key(first.name) == "month":
+        return 0
     if 0 in free and len(columns) > 1 and (is_counter(first) or (not first.name and is_numeric(first))):
         counts = is_counter(first) and first.sample[0] in ("0", "1")
         return 0 if sheet.has_header or counts or _is_large(first) or _runs_like_times(first) else None
@@ -123,6 +125,12 @@ def clock_column(sheet: Sheet, free: list[int], column: int, parts: list[int]) -
         if mostly(is_clock, cells) or packed or (cells and padded and intraday):
             return index if _has_no_clock(sheet.columns[column]) else None
     return None
+
+
+def clock_parts(sheet: Sheet, clock: int) -> list[int]:
+    """The column `clock`, and those of minutes and seconds if they follow it."""
+    names = [key(column.name) for column in sheet.columns[clock : clock + 3]]
+    return [clock + place for place, name in enumerate(names) if not place or name == ("minute", "second")[place - 1]]
 
 
 def _has_no_clock(column: Column) -> bool:

@@ -16,7 +16,7 @@ from compoundrl.data.reading.options import ReadOptions
 from compoundrl.data.reading.tables.cells import is_date
 from compoundrl.data.reading.tables.sheet import Sheet, quoted
 from compoundrl.data.reading.times.clock import as_dates
-from compoundrl.data.reading.times.columns import clock_column, date_parts, is_counter, time_column
+from compoundrl.data.reading.times.columns import clock_column, clock_parts, date_parts, is_counter, time_column
 from compoundrl.data.reading.times.stamps import read_times
 from compoundrl.data.reading.times.zones import in_zone, zone_in
 from compoundrl.data.reading.vocabulary import PRICES, role_of
@@ -65,14 +65,15 @@ def read_timeline(sheet: Sheet, chosen: Mapping[str, int | None], options: ReadO
     column = chosen["time"] if "time" in chosen else time_column(sheet, free)
     parts = [] if "time" in chosen else date_parts(sheet, free, column)
     if parts:
-        sheet, column = _with_date(sheet, parts), parts[0]
+        sheet, column = _in_one(sheet, parts, "-"), parts[0]
     if column is None:
         note = "There is no time column, so the rows were numbered and taken as oldest first."
         sheet = sheet.noted(note) if "time" not in chosen else sheet
         return Timeline(sheet, pd.RangeIndex(len(sheet)), ())
     clock = chosen["clock"] if "clock" in chosen else clock_column(sheet, free, column, parts)
-    times = read_times(sheet, column, clock, options)
-    columns = (column, *parts[1:], *(() if clock is None else (clock,)))
+    clocks = [] if clock is None else clock_parts(sheet, clock)
+    times = read_times(_in_one(sheet, clocks, ":") if clocks[1:] else sheet, column, clock, options)
+    columns = (column, *parts[1:], *clocks)
     line = Timeline(sheet.noted(*times.notes), times.index, columns)
     if not times.known.all():
         _check_repeated_headers(sheet, times.known)
@@ -85,10 +86,11 @@ def read_timeline(sheet: Sheet, chosen: Mapping[str, int | None], options: ReadO
     return line.in_own_zone(options.dates) if options.zone else line
 
 
-def _with_date(sheet: Sheet, parts: list[int]) -> Sheet:
-    texts = [sheet.columns[index].cells.cast(pa.string()) for index in parts]
+def _in_one(sheet: Sheet, parts: list[int], mark: str) -> Sheet:
+    """`sheet` with all `parts` of a date or a time of day in the first of their columns."""
+    texts = [pc.utf8_lpad(sheet.columns[index].cells.cast(pa.string()), 2, "0") for index in parts]
     columns = list(sheet.columns)
-    columns[parts[0]] = replace(columns[parts[0]], cells=pc.binary_join_element_wise(*texts, "-"))
+    columns[parts[0]] = replace(columns[parts[0]], cells=pc.binary_join_element_wise(*texts, mark))
     return replace(sheet, columns=tuple(columns))
 
 
