@@ -112,6 +112,14 @@ def test_training_trouble_and_the_ceiling_are_named(oddly_named):
         assert words in text
 
 
+def test_training_curves_have_a_legend_and_each_seed_by_its_step():
+    by_seed = {"step": [[10, 20]] * 2, "loss": [[4.0, 1.0], [2.0, 1.0]]}
+    fit = Fit("network", curves={"loss": [3.0, 1.0]}, seed_curves=by_seed)
+    lines = figure_of(render(studied(walk(), Rule(lambda _: 1.0, fit))), "Loss")["data"]
+    assert [line["name"] for line in lines if line["showlegend"]] == ["Saved policy", "Fold 1", "Fold 2"]
+    assert [(line["x"], line["y"][0]) for line in lines[:3]] == [([10, 20], 3), ([10, 20], 4), ([10, 20], 2)]
+
+
 def test_the_features_that_drive_the_position_rank_first(oddly_named):
     first, second, third, *_ = responses(oddly_named)
     assert (first.feature, second.feature) == (SCRIPT, FORMULA)

@@ -1,7 +1,7 @@
 """How training went."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,7 @@ from compoundrl.report.page import Block, Bullets, Chart, Columns, Folded
 from compoundrl.report.thinning import bars_to_draw
 from compoundrl.report.wording import SAVED, clipped, findings, first_of, percent
 
-MOST_FOLDS, MOST_CHARTS, MOST_FINDINGS = 5, 12, 20
+MOST_FOLDS, MOST_POINTS, MOST_CHARTS, MOST_FINDINGS = 5, 60, 12, 20
 TITLES = {
     "training_growth": "Log growth a bar, in training",
     "validation_growth": "Log growth a bar, in validation",
@@ -48,30 +48,32 @@ def _saved_policy(study: Study) -> str:
 
 
 def _charts(fits: Mapping[str, Fit]) -> list[Block]:
-    """A chart for each curve, with a line for each fit that has it."""
+    """A chart for each curve, with a colour for each fit that has it."""
     traces: dict[str, list[dict[str, Any]]] = defaultdict(list)
     for (place, fit), colour in zip(fits.items(), COLOURS, strict=False):
-        for curve, values in fit.curves.items():
-            traces[curve] += [_trace(np.asarray(values, float), place, colour)] if len(values) else []
-    axes = {"xaxis": {"title": {"text": "Share of training"}, "tickformat": ".0%"}, "yaxis": {"tickformat": ".3~g"}}
+        for curve in (curve for curve, values in fit.curves.items() if len(values)):
+            traces[curve] += _lines(fit, curve, place, colour)
+    along = "Updates" if any(fit.seed_curves for fit in fits.values()) else "Round of training"
+    layout = {"xaxis": {"title": {"text": along}}, "yaxis": {"tickformat": ".3~g"}, "showlegend": True}
     return [
-        Chart({"data": traces[curve], "layout": axes | {"showlegend": True}}, _title(curve), height=260)
+        Chart(
+            {"data": traces[curve], "layout": layout},
+            TITLES.get(curve) or clipped(curve.replace("_", " ").capitalize()),
+            "Dotted lines are the saved policy's seeds." * any(not trace["showlegend"] for trace in traces[curve]),
+            height=300,
+        )
         for curve in sorted(traces, key=lambda curve: "growth" not in curve)[:MOST_CHARTS]
-        if traces[curve]
     ]
 
 
-def _title(curve: str) -> str:
-    return TITLES.get(curve) or clipped(curve.replace("_", " ").capitalize())
-
-
-def _trace(values: np.ndarray, place: str, colour: str) -> dict[str, Any]:
-    rounds = bars_to_draw([values], 200)
-    return {
-        "type": "scatter",
-        "mode": "lines" if len(values) > 1 else "markers",
-        "x": (rounds + 1) / len(values),
-        "y": values[rounds],
-        "name": place.removeprefix("the ").capitalize(),
-        "line": {"color": colour, "width": 1.6},
-    }
+def _lines(fit: Fit, curve: str, place: str, colour: str) -> Iterator[dict[str, Any]]:
+    """The mean over the seeds, and each of the saved policy's if it has several."""
+    name = place.removeprefix("the ").capitalize()
+    mean, seeds = np.asarray(fit.curves[curve], float), fit.seed_curves.get(curve, [])
+    steps = np.asarray(fit.seed_curves["step"][0]) if seeds else np.arange(1, len(mean) + 1)
+    kept = bars_to_draw([mean], MOST_POINTS)
+    trace = {"type": "scatter", "mode": "lines" if len(mean) > 1 else "markers", "x": steps[kept]}
+    yield trace | {"y": mean[kept], "name": name, "showlegend": True, "line": {"color": colour, "width": 2}}
+    for seed, values in enumerate(seeds if len(seeds) > 1 and place == SAVED else ()):
+        look = {"showlegend": False, "line": {"color": colour, "width": 1, "dash": "dot"}}
+        yield trace | {"y": np.asarray(values, float)[kept], "name": f"{name}, seed {seed}"} | look
