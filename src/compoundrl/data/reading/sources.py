@@ -17,6 +17,7 @@ from compoundrl.data.reading.tables.load import is_path
 from compoundrl.data.reading.tables.sheet import listed
 from compoundrl.data.reading.tables.unpack import zip_members
 from compoundrl.data.reading.vocabulary import PATTERNS
+from compoundrl.storage.paths import path_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,11 +75,11 @@ def _unfolded(source: Any) -> list[Any]:
         return [table for each in source for table in _unfolded(each)]
     if not is_path(source):
         return [source]
-    if not os.path.isdir(source):  # noqa: PTH112 (a Path raises on a name that is too long)
-        tables = _tables(zip_members(source)) if str(source).lower().endswith(".zip") else []
+    if not os.path.isdir(path := path_of(source)):  # noqa: PTH112 (a Path raises on a name that is too long)
+        tables = _tables(zip_members(path)) if path.suffix.lower() == ".zip" else []
         return tables if len(tables) > 1 else [source]
-    files = [file for file in sorted(Path(source).rglob("*")) if file.is_file()]
-    tables = _tables({file.relative_to(source).as_posix(): file for file in files})
+    files = [file for file in sorted(path.rglob("*")) if file.is_file()]
+    tables = _tables({file.relative_to(path).as_posix(): file for file in files})
     require(tables, f"The folder {source} holds no CSV, JSON, Parquet, Feather or Excel file. Give one that does.")
     return _unfolded(tables)
 

@@ -143,3 +143,7 @@ def test_a_grid_may_have_an_empty_corner_and_totals_called_year(read):
     grid = pd.DataFrame(MONTHLY.A.to_numpy().reshape(3, 12), range(1990, 1993), MONTHLY.index[:12].strftime("%b"))
     for each in (grid.assign(Year=9.5), grid.T):
         assert_grows_by(read(each.to_csv()), MONTHLY.A / 100)
+
+
+def test_a_calm_column_that_is_chosen_keeps_the_unit_of_its_table():
+    assert_grows_by(read_prices(MONTHLY.assign(C=MONTHLY.A / 100), symbols="C"), MONTHLY.A / 1e4)

@@ -140,6 +140,6 @@ def _wide(numbers: Numbers, free: list[int], features: Sequence[str], *, checked
         require(
             first.setdefault(names[index], index) == index,
             f"{sheet.source}: columns {first[names[index]] + 1} and {index + 1} are both called "
-            f"{names[index]!r}. Give each asset its own name.",
+            f"{names[index]!r}. Give each asset its own name, or read one with --columns close={index + 1}.",
         )
     return [Asset(names[index], {"close": index}, own) for index in closes]

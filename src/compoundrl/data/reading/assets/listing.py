@@ -2,19 +2,19 @@
 
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from functools import partial
 
 from compoundrl.core.errors import require
+from compoundrl.data.prices import YEAR
 from compoundrl.data.reading.assets.layouts import find_assets
 from compoundrl.data.reading.assets.parsing import Parser
-from compoundrl.data.reading.assets.returns import UNITS
+from compoundrl.data.reading.assets.returns import Values, is_stray, returns_unit, stated, unit_of
 from compoundrl.data.reading.assets.roles import Asset, Chosen, chosen_columns, is_wanted
 from compoundrl.data.reading.assets.rows import Rows
 from compoundrl.data.reading.assets.symbols import ordinary_shares, rows_by_symbol, symbol_column
 from compoundrl.data.reading.options import ReadOptions
 from compoundrl.data.reading.tables.numbers import Numbers, is_numeric
-from compoundrl.data.reading.tables.sheet import Pick, Sheet, garbled, listed
+from compoundrl.data.reading.tables.sheet import Column, Pick, Sheet, garbled, listed
 from compoundrl.data.reading.times.columns import is_counter, is_dated
 from compoundrl.data.reading.times.timeline import Timeline
 from compoundrl.data.reading.vocabulary import PATTERNS, folded, role_of
@@ -34,13 +34,40 @@ def list_assets(line: Timeline, options: ReadOptions, features: Sequence[str]) -
         _check_side_by_side(line, len(groups))
     elif groups:
         found = {symbol: (assets[0], rows if len(groups) > 1 else slice(None)) for symbol, rows in groups.items()}
-    parser = Parser(line, numbers, features, _layout_notes(sheet, free, assets), len(assets) > 1)
-    unit, strays = parser.sorted_out(found, options)
+    unit, strays = _unit_and_strays(line, numbers, found, options, side_by_side=len(assets) > 1)
+    notes = _layout_notes(sheet, free, assets)
     if strays:
-        kind = "no returns of one bar" if unit in UNITS else "returns beside prices"
-        note = f"Columns that look like {kind} were left out: {listed(strays)}. --symbols reads them."
-        parser = replace(parser, notes=(*parser.notes, note))
-    return {symbol: partial(parser.rows, *each, unit) for symbol, each in found.items() if symbol not in strays}
+        kind = "returns beside prices" if unit == "no" else "no returns of one bar"
+        notes += (f"Columns that look like {kind} were left out: {listed(strays)}. --symbols reads them.",)
+    parser = Parser(line, numbers, features, notes, len(assets) > 1, unit)
+    return {symbol: partial(parser.rows, *each) for symbol, each in found.items() if symbol not in strays}
+
+
+def _unit_and_strays(
+    line: Timeline, numbers: Numbers, assets: dict[str, tuple[Asset, Pick]], options: ReadOptions, *, side_by_side: bool
+) -> tuple[str, list[str]]:
+    """The unit of the returns that the assets show, or no for prices, and the symbols that are of another kind."""
+    first, pick = next(iter(assets.values()))
+    if "close" not in first.fields or first.fields.keys() & {"high", "bid", "adj_close"}:
+        return options.returns or "no", []
+    time = line.time[pick][-5000:]
+    year = len(time) / years if line.dated and (years := (time.max() - time.min()) / YEAR) else None
+
+    def latest(symbol: str) -> tuple[Column, Values]:
+        asset, rows = assets[symbol]
+        index = asset.fields.get("close", first.fields["close"])
+        return line.sheet.columns[index], stated(numbers.lenient(index)[rows][-5000:])
+
+    def unit_in(symbols: list[str]) -> str:
+        return options.returns or returns_unit(list(map(latest, symbols[:: len(symbols) // 20 + 1])), line.sheet, year)
+
+    unit, asked = unit_in(list(assets)), [symbol for symbol in assets if is_wanted(symbol, options.symbols)]
+    if asked or not side_by_side:
+        return unit_in(asked) if asked and side_by_side and unit == "no" else unit, []
+    columns = zip(assets, map(latest, assets), strict=True)
+    strays = [symbol for symbol, (column, values) in columns if is_stray(values, unit_of(column, unit), year)]
+    # Where most columns are returns, one that is not may be an index or a rate, and is not what was meant.
+    return unit, strays if len(strays) <= (len(assets) / 2 if unit == "no" else len(assets) - 1) else []
 
 
 def _free_columns(line: Timeline, symbols: int | None, chosen: Chosen, features: Sequence[str]) -> list[int]:

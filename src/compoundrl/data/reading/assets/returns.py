@@ -34,8 +34,8 @@ def stated(values: Values) -> Values:
     return np.where(np.isin(values, NO_RETURN), np.nan, values) if (values <= max(NO_RETURN)).any() else values
 
 
-def returns_unit(sample: Sequence[tuple[Column, Values]], sheet: Sheet, bars_per_year: float | None) -> str | None:
-    """The unit of the returns in a `sample` of the columns of `sheet`, or None if they are prices."""
+def returns_unit(sample: Sequence[tuple[Column, Values]], sheet: Sheet, bars_per_year: float | None) -> str:
+    """The unit of the returns in a `sample` of the columns of `sheet`, or no if they are prices."""
     columns = [each for _, values in sample if len(each := values[np.isfinite(values)]) > 1]
     net, gross = ([each for each in columns if _kind(each) == kind] for kind in ("net", "gross"))
     first = sample[0][0].name
@@ -49,13 +49,13 @@ def returns_unit(sample: Sequence[tuple[Column, Values]], sheet: Sheet, bars_per
             f"{sheet.source}: the numbers scatter round 1, as gross returns do and a pegged price may. Give "
             "--returns gross, or --returns no for prices.",
         )
-        return None if role == "close" else "gross"
-    signed = all(has_percent_signs(column) for column, _ in sample)
+        return "no" if role == "close" else "gross"
+    signed = all(_has_percent_signs(column) for column, _ in sample)
     size = max((np.abs(each).mean() for each in net), default=0)
     has_prices = any(each.min() > 0 and np.median(each) > max(5 * size, 0.2) for each in columns)
     named = named and not all(_is_index(each) for each in columns)
     if not columns or not (named or signed or (2 * len(net) >= len(columns) and not has_prices)):
-        return None
+        return "no"
     percent = not signed and _in_percent(net or columns, bars_per_year, words, sheet.source)
     if re.search(PATTERNS["log_returns"], words) or all(
         re.search(PATTERNS["log_name"], column.name) for column, _ in sample
@@ -64,14 +64,20 @@ def returns_unit(sample: Sequence[tuple[Column, Values]], sheet: Sheet, bars_per
     return "percent" if percent else "fraction"
 
 
-def has_percent_signs(column: Column) -> bool:
+def _has_percent_signs(column: Column) -> bool:
     """Whether the cells are written as 1.5%, which is read as a fraction whatever the unit of the other columns."""
     return column.is_text and mostly(lambda cell: cell.endswith("%"), column.sample)
 
 
-def is_stray(values: Values, unit: str | None, bars_per_year: float | None) -> bool:
+def unit_of(column: Column, unit: str) -> str:
+    """The unit of one column's numbers in a table of this `unit`."""
+    without_percent = {"percent": "fraction", "log-percent": "log"}
+    return without_percent[unit] if unit in without_percent and _has_percent_signs(column) else unit
+
+
+def is_stray(values: Values, unit: str, bars_per_year: float | None) -> bool:
     """Whether a column is returns among prices, or a count or a yearly rate among returns."""
-    if unit not in UNITS:
+    if unit == "no":
         return bool((values < 0).any()) and _kind(values[np.isfinite(values)]) == "net"
     values = values[np.isfinite(values)]
     returns = UNITS[unit](values.clip(max=500))

@@ -13,6 +13,7 @@ import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 from typing import IO, Any, TypeAlias
 
 import numpy as np
@@ -69,13 +70,13 @@ class Member:
     __str__ = __fspath__
 
 
-def zip_members(path: Any) -> dict[str, Member]:
+def zip_members(path: Path) -> dict[str, Member]:
     """The files in the archive at `path`, if it is one."""
     if not zipfile.is_zipfile(path):
         return {}
     with _unpacking(str(path)):
         archive = zipfile.ZipFile(path)
-    check_unpacked(sum(item.file_size for item in archive.infolist()), str(path), path_of(path).stat().st_size)
+    check_unpacked(sum(item.file_size for item in archive.infolist()), str(path), path.stat().st_size)
     return {name: Member(archive, name) for name in sorted(archive.namelist())}
 
 

@@ -136,5 +136,5 @@ def _not_a_time(sheet: Sheet, row: int, column: int, clock: int | None) -> Input
         row,
         column,
         f"{beside}is not a time in the form of the other rows. Write it as 2020-01-31 or 2020-01-31 09:30, "
-        "remove the row, or see --date-order and --columns time=NAME.",
+        "remove the row, or see --date-order, --separator and --columns time=NAME.",
     )
