@@ -13,7 +13,8 @@ Part = TypeVar("Part")
 
 def under(prefix: str, tensors: Tensors) -> dict[str, NDArray]:
     """The tensors whose names start with `prefix` and a slash, by the rest of their names."""
-    return {name[len(prefix) + 1 :]: tensor for name, tensor in tensors.items() if name.startswith(prefix + "/")}
+    start, length = prefix + "/", len(prefix) + 1
+    return {name[length:]: tensor for name, tensor in tensors.items() if name[:length] == start}
 
 
 def prefixed(prefix: str, tensors: Tensors) -> dict[str, NDArray]:

@@ -74,8 +74,7 @@ def _binning(old: Tensors, own: int) -> dict[str, NDArray]:
     products[~np.eye(paired, dtype=bool)] = weights[1 + width :]
     market = np.r_[weights[1 : 1 + width], products.ravel()]
     linear = Linear(market, 0 * market, np.tile(old["forecast/by_slot"], WEEKDAYS))
-    volatility = Volatility(np.zeros((2, width), np.float32), np.zeros((), np.float32), np.ones(2, np.float32))
-    forecaster = Forecaster(scaler, volatility, linear, weights[:1], 0.0, 1.0)
+    forecaster = Forecaster(scaler, Volatility.constant(width), linear, weights[:1], 0.0, 1.0)
     return forecaster.tensors() | {"edges": old["edges"], "q": old["q"], "sizes": old["forecast/size_weights"]}
 
 

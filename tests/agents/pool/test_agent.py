@@ -101,6 +101,11 @@ print(len(result._study.policies[0].refits), result.summary["policy"]["refit_aft
     assert subprocess.check_output([sys.executable, "-c", code], text=True).split() == ["6", "True", "False"]
 
 
+def test_assets_that_take_turns_at_having_prices_are_waited_for(closes):
+    sparse = closes.iloc[-400:].ffill().where(np.arange(400)[:, None] % 4 == np.arange(4))
+    assert crl.study(sparse, folds=1, **TERMS).positions.iloc[-1, 1:].abs().sum() > 0
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [

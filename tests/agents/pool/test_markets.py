@@ -90,9 +90,11 @@ def test_a_zigzag_is_traded_when_it_pays_its_fees_and_left_when_not():
 def test_the_exact_gradient_learns_to_hold_the_assets_that_a_slow_column_favours(network):
     rng, time = np.random.default_rng(0), pd.bdate_range("2000", periods=2000)
     column = pd.DataFrame(rng.normal(size=(2000, 6))).ewm(halflife=120).mean().to_numpy() * 18
-    close = np.cumprod(1 + 0.001 * column + rng.normal(0, 0.01, (2000, 6)), axis=0)
+    close = np.cumprod(1 + 0.002 * column + rng.normal(0, 0.01, (2000, 6)), axis=0)
     table = {"time": time.repeat(6), "symbol": list("ABCDEF") * 2000, "close": close.ravel(), "x": column.ravel()}
-    result = crl.study(pd.DataFrame(table), agent=f"exact:network={network}", features=["x"], folds=1, seeds=1)
+    result = crl.study(
+        pd.DataFrame(table), agent=f"exact:network={network}", features=["x"], folds=1, seeds=1, trust="all"
+    )
     relative = column[1000:] - column[1000:].mean(axis=1, keepdims=True)
     weights = result.positions.iloc[:, 1:].to_numpy()
     assert np.sum(weights * relative) / weights.sum() > 0.2

@@ -1,5 +1,7 @@
 """Each part of the pool alone, against a plain or a general way of getting the same."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -11,7 +13,7 @@ from compoundrl.agents.pool.band import banded, worth_trading
 from compoundrl.agents.pool.correlation import Correlation
 from compoundrl.agents.pool.member import Terms
 from compoundrl.agents.pool.members.exact_training import Reviews, gradients, net_returns, weights_of
-from compoundrl.agents.pool.stakes import DAY, Record
+from compoundrl.agents.pool.stakes import DAY, Record, traded
 from compoundrl.core.limits import Limits
 
 SEEDS = st.integers(0, 10**6)
@@ -81,22 +83,19 @@ def test_the_linear_policy_climbs_the_gradient_of_growth_through_the_books(limit
 
 
 def staked(returns, conviction):
-    record = Record.blank(np.full(returns.shape[1], 1 / returns.shape[1]))
-    for week in returns.reshape(-1, 5, returns.shape[1]):
-        record.score(week, conviction, 1.0)
-        record.review(DAY, conviction)
-    return record
+    blank, daily = Record.blank(np.full(returns.shape[1], 1 / returns.shape[1])), replace(FREE, bar=DAY)
+    return blank.after(returns, np.arange(4, len(returns), 5), conviction, daily)[0]
 
 
 def test_the_stake_goes_to_what_compounds_and_not_to_the_higher_mean_return():
     swings = np.tile([1, -1], 2500)[:, None]
     record = staked(np.array([0.002, 0.003]) + swings * [0.01, 0.1], np.ones(2))
-    assert record.traded(np.ones(2)).tolist() == [1, 0]
+    assert traded(record.stakes, np.ones(2)).tolist() == [1, 0]
     assert record.growth == pytest.approx(2500 * np.log([1.012 * 0.992, 1.103 * 0.903]))
 
 
 def test_a_member_that_abstains_neither_trades_nor_loses_its_stake():
     conviction = np.array([1, 1, 0.0])
     record = staked(np.random.default_rng(0).normal(0, 0.01, (1000, 3)) - [0, 0, 0.01], conviction)
-    assert record.traded(conviction)[2] == 0
+    assert traded(record.stakes, conviction)[2] == 0
     assert record.stakes[2] > 0.2

@@ -92,7 +92,7 @@ def test_a_discount_that_the_user_sets_is_the_one_learned_with():
 def test_a_ruin_in_training_does_not_make_the_held_out_bars_look_riskless():
     returns = np.full(600, 0.02)
     returns[100] = -0.3
-    fit, _ = traded(prices_of(returns), 590, objective="simple", max_leverage=5, fee_bps=0, levels=2)
+    fit, _ = traded(prices_of(returns), 590, objective="simple", max_leverage=5, fee_bps=0, levels=2, borrow_rate=0)
     assert fit.validation.max() == pytest.approx(5 * 0.02)
 
 

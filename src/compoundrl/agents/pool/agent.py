@@ -92,7 +92,7 @@ class Pool(NetworkOptions):
         """Of the decision at the last bar of `seen`, which left `state`."""
         names, clock = list(fit.details["stakes"]), in_months(seen.time, settings)
         stakes = Walk(self._members(names), under("learned", fit.tensors)).stakes(state)
-        years = state["record/bars"].sum() * fit.tensors["learned/terms/bar"] / 12
+        years = (state["record/bars"] + state["record/pending"][-1, 0]) * fit.tensors["learned/terms/bar"] / 12
         history = fit.tensors["stakes"]
         history = history[(clock[0] <= history[:, 0]) & (history[:, 0] < clock[-1])]
         return Breakdown(

@@ -39,6 +39,9 @@ def worth_trading(cycle: NDArray, lengths: NDArray, fee: float) -> NDArray:
     Kelly's bet on the result is the best bet after fees. It is total-variation denoising, by Nesterov's ascent on
     its dual: what one more unit, held from each step of the cycle on, is worth.
     """
+    mean = np.average(cycle, weights=lengths)
+    if np.ptp(np.cumsum((cycle - mean) * lengths)) <= 2 * fee:  # no stretch pays a round trip
+        return np.full(len(cycle), mean)
     after = np.roll(np.arange(len(cycle)), -1)
     before, step = np.argsort(after), 0.5 / (1 / lengths + 1 / np.roll(lengths, 1))
     worth = ahead = np.zeros(len(cycle))

@@ -25,15 +25,19 @@ MEMORY = 15 * 12
 """The half-life of a bar's weight in a fit."""
 SMOOTHING = 3 * WEEK
 """The half-life with which a slow member follows its signals."""
-LEVERED_VOLATILITY = 0.15
-"""A slow member borrows only as far as keeps its volatility a year within this."""
+USUAL_SHARPE, LEVERED_VOLATILITY = 0.5, 0.15
+"""A slow member borrows up to the yearly volatility that Kelly gives this Sharpe ratio, or else up to this one."""
+CAUTION = 25_000
+"""Full Kelly on an estimate overbets. So an account that can borrow bets half Kelly on so many bars, less on fewer."""
+RISK_NEUTRAL = 0.02
+"""The aversion to risk under the simple objective. With none at all, equal assets would have no best mix."""
 CONVICTION = "conviction"
 """A member may learn a share by this name. It abstains for the rest, which then neither trades nor counts."""
 
 
 @dataclass(frozen=True)
 class Terms:
-    """The pace of the bars and the mean interest on one, as the last refit measured them."""
+    """The pace of the bars, the mean interest on one and the aversion to risk, as the last refit measured them."""
 
     period: float
     """From one review to the next, or less where bars are longer than that."""
@@ -43,15 +47,19 @@ class Terms:
     borrowing: float
     shorting: NDArray
     """By asset."""
+    aversion: float = 1.0
+    """To risk, in sizing Kelly's bets and in scoring: 1 is log growth's, 2 half Kelly's, and nearly 0 a return's."""
 
     @classmethod
-    def of(cls, past: History, clock: NDArray) -> Self:
+    def of(cls, past: History, clock: NDArray, settings: Settings) -> Self:
         """The terms of `past`, whose bars are at the times `clock`."""
         bar = max(float(clock[-1] - clock[0]) / (len(clock) - 1), 1e-12)
         # A power of two, so that the reviews keep their times from one refit to the next.
         period = WEEK * min(1.0, 2.0 ** round(np.log2(REVIEW_BARS * bar / WEEK)))
         year = slice(-max(round(12 / bar), 1), None)
-        return cls(period, bar, past.cash[year].mean(), past.borrowing[year].mean(), past.shorting[year].mean(axis=0))
+        rates = past.cash[year].mean(), past.borrowing[year].mean(), past.shorting[year].mean(axis=0)
+        caution = CAUTION / (len(past) + 1000) if settings.gross_limit > 1 else 0.0
+        return cls(period, bar, *rates, 1 + caution if settings.objective == "compound" else RISK_NEUTRAL)
 
     @property
     def has_interest(self) -> bool:
@@ -147,7 +155,8 @@ class Span(Generic[Seen]):
             self.correlation.deviation(weights * self.seen.features.volatility(self.reviews, bars))
             for bars in (20, 1000)
         )
-        most = np.minimum(limit * usual, LEVERED_VOLATILITY * np.sqrt(self.terms.bar / 12))
+        yearly = max(USUAL_SHARPE / self.terms.aversion, LEVERED_VOLATILITY)
+        most = np.minimum(limit * usual, yearly * np.sqrt(self.terms.bar / 12))
         return within(weights * np.clip(most / (recent + 1e-12), 1, limit), self.settings.limits)
 
     def held(self, weights: NDArray, state: State) -> NDArray:

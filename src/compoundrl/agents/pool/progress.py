@@ -78,7 +78,7 @@ class Progress:
                 self.stakes = self.stakes[np.unique(self.stakes[:, 0].searchsorted(times))]
 
     def _learn(self, members: Mapping[str, Member], past: History, clock: NDArray, settings: Settings) -> None:
-        terms, bars = Terms.of(past, clock), slice(0, len(past))
+        terms, bars = Terms.of(past, clock, settings), slice(0, len(past))
         correlation = Correlation.of(past, review_bars(clock, bars, terms.period, opening=True))
         span = Span(past, clock, bars, settings, terms, correlation, opening=True)
         learned = prefixed("terms", vars(terms)) | prefixed("correlation", vars(correlation))

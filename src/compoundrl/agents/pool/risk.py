@@ -33,6 +33,8 @@ class Volatility:
         """By Gaussian quasi-likelihood. Fisher scoring has constant weights here, so one inverse serves."""
         bars, names = sample(len(past), past.assets, ROWS), past.features.names
         live = past.live[bars]
+        if not live.any():
+            return cls.constant(len(names))
         scores, squares = scaler(past.features[bars][live]), past.returns[bars][live] ** 2
         typical = np.sqrt(squares.mean()) + 1e-9
         # Long sums of returns wander, and would be fitted as a calendar of the training years.
@@ -57,6 +59,11 @@ class Volatility:
         low, high = np.exp(np.quantile(design @ weights, [0.02, 1.0]).clip(-25, 5))
         bounds = np.array([max(low / 2, typical / 30), max(4 * high, typical)], np.float32)
         return cls(prior.astype(np.float32), np.asarray(weights[-1], np.float32), bounds)
+
+    @classmethod
+    def constant(cls, features: int) -> Self:
+        """A volatility of 1, whatever the features."""
+        return cls(np.zeros((2, features), np.float32), np.zeros((), np.float32), np.ones(2, np.float32))
 
     def __call__(self, scores: NDArray) -> NDArray:
         """The standard deviation of the next return, for standard scores of shape (..., features)."""

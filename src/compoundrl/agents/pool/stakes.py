@@ -10,82 +10,83 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from compoundrl.settings.study import Settings
+from compoundrl.agents.pool.member import Terms
 
-EDGE = 0.015
-"""The learning rate suits an excess return with this Sharpe ratio a bar, or a day where bars are longer."""
-HASTE = 2.0
-"""On a short record it is higher, so that a standard error moves a stake's logarithm by at least this."""
+EDGE, HASTE = 0.015, 2.0
+"""The learning rate suits an excess return with a Sharpe ratio of `EDGE` a bar, or a day where bars are longer.
+
+On a short record it is higher, so that one standard error moves a stake's logarithm by at least `HASTE`.
+"""
+HURDLE = 0.02
+"""The Sharpe ratio a day that a member owes for straying from the prior's mix as far as the average member does."""
 FORGETTING = 0.15
 """The share of the stakes that is dealt out anew while the record grows by a factor of e."""
-CAUTION = 25_000
-"""With leverage, members are scored at half Kelly on a record of so many bars, and more warily on a shorter one."""
 DUST = 0.01
 """So much comes off each stake that is traded, so that a member with next to none places no orders."""
 DAY = 12 / 252
 """In months."""
 
 
-@dataclass
+@dataclass(frozen=True)
 class Record:
-    """What the members have done. Its arrays are replaced as bars arrive, and never changed in place."""
+    """What the members have done."""
 
     prior: NDArray
     stakes: NDArray
     """They sum to 1, as the prior does."""
-    rewards: NDArray
-    """Since the last review: each member's sum of rewards."""
-    straying: NDArray
-    """Since the last review: each member's sum of squared returns above those of the prior's mix."""
-    spread: NDArray
-    """The members' mean straying over the whole record, which is the scale of a reward."""
+    pending: NDArray
+    """(3, members), since the last review: the sums of rewards, of squared returns above the prior's mix, and of 1."""
     growth: NDArray
-    """Each member's log growth over the whole record."""
+    """Each member's log growth, up to the last bar."""
     bars: NDArray
-    """Those scored up to the last review, and since."""
+    """Up to the last review, as are the following."""
+    spread: NDArray
+    """The average member's sum of squared returns above the prior's mix, which is the scale of a reward."""
     rate: NDArray
-    """The learning rate at the last review."""
+    """The learning rate."""
 
     @classmethod
     def blank(cls, prior: NDArray) -> Self:
         """Before any bar."""
-        return cls(prior, prior, 0 * prior, 0 * prior, np.zeros(()), 0 * prior, np.zeros(2), np.ones(()))
+        return cls(prior, prior, np.zeros((3, len(prior))), 0 * prior, np.zeros(()), np.array(1e-30), np.ones(()))
 
-    def traded(self, conviction: NDArray) -> NDArray:
-        """The stakes, with what some members abstain from shared among the others, and the dust left out."""
-        stakes = np.maximum(self.stakes * conviction / (self.stakes @ conviction) - DUST, 0)
-        return stakes / stakes.sum()
+    def after(self, returns: NDArray, reviews: NDArray, conviction: NDArray, terms: Terms) -> tuple["Record", NDArray]:
+        """The record after the members' net `returns`, (bars, members); and its stakes before and after each review.
 
-    def score(self, returns: NDArray, conviction: NDArray, aversion: float) -> None:
-        """Add the members' net `returns`, (bars, members), of bars with no review before their last."""
-        growth, prior = np.log1p(np.maximum(returns, -0.99)).sum(axis=0), self.prior * conviction
-        straying = np.square(returns - (returns @ prior / prior.sum())[:, None]).sum(axis=0)
-        self.rewards = self.rewards + aversion * growth + (1 - aversion) * returns.sum(axis=0)
-        self.straying = self.straying + straying
-        self.spread = self.spread + straying @ conviction / conviction.sum()
-        self.growth, self.bars = self.growth + growth, self.bars + np.array([0, len(returns)])
-
-    def review(self, bar: float, conviction: NDArray) -> None:
-        """Move the stakes by the rewards since the last review. A bar lasts `bar` months.
-
-        A stake compounds as if it had been bet, levered by the learning rate, on the member's return above the
-        prior's mix. So one that strays far must earn more: a hurdle that is set by the day, not by the bar.
+        `reviews` are rows of `returns`. A member counts only as far as its `conviction`.
         """
-        days, bars = bar / DAY, self.bars.sum()
-        rate = np.sqrt((EDGE**2 * max(days, 1) * bars + HASTE**2) / (self.spread + 1e-30))
-        gains = rate * self.rewards - min(days, 1) * rate**2 * self.straying / 2
+        growth, prior = np.log1p(np.maximum(returns, -0.99)), self.prior * conviction
+        rewards = terms.aversion * growth + (1 - terms.aversion) * returns
+        straying = np.square(returns - (returns @ prior / prior.sum())[:, None])
+        by_bar = np.concatenate([np.stack([rewards, straying, np.ones_like(returns)], axis=1), 0 * self.pending[None]])
+        sums = np.add.reduceat(by_bar, np.r_[0, reviews + 1])
+        sums[0] += self.pending
+        rewards, straying, lengths = sums[:-1, 0], sums[:-1, 1], sums[:-1, 2, 0]
+        bars = np.cumsum(np.r_[self.bars, lengths])
+        spread = np.cumsum(np.r_[self.spread, straying @ conviction / conviction.sum()])
+        days = terms.bar / DAY
+        rates = np.r_[self.rate, np.sqrt((EDGE**2 * max(days, 1) * bars + HASTE**2) / spread)[1:]]
+        owed = straying * (HURDLE * min(days, np.sqrt(days)) * np.sqrt(bars / spread)[1:, None])
         # As the rate falls, what was learned at a higher one is scaled down to it.
-        logs = np.log(self.stakes / self.prior) * min(rate / self.rate, 1)
-        logs += (gains - gains @ self.traded(conviction)) * conviction
-        grown, dealt = self.prior * np.exp(logs - logs.max()), FORGETTING * self.bars[1] / max(bars, 1)
-        self.stakes = (1 - dealt) * grown / grown.sum() + dealt * self.prior
-        self.rewards = self.straying = np.zeros(len(grown))
-        self.bars, self.rate = np.array([bars, 0]), rate
+        fadings = np.minimum(rates[1:] / rates[:-1], 1)
+        stakes = self._moved(rates[1:, None] * (rewards - owed), fadings, FORGETTING * lengths / bars[1:], conviction)
+        total = self.growth + growth.sum(axis=0)
+        return Record(self.prior, stakes[-1], sums[-1], total, bars[-1], spread[-1], rates[-1]), stakes
 
-    def aversion(self, settings: Settings) -> float:
-        """To risk, in a reward: 0 makes it the return, and 1 log growth.
+    def _moved(self, gains: NDArray, fadings: NDArray, dealt: NDArray, conviction: NDArray) -> NDArray:
+        """Each review multiplies the stakes by e to its `gains` above the pool's, and deals a share out anew."""
+        stakes = [self.stakes]
+        for gain, fading, share in zip(gains, fadings.tolist(), dealt.tolist(), strict=True):
+            active = stakes[-1] * conviction
+            logs = (
+                np.log(stakes[-1] / self.prior) * fading + (gain - gain.dot(active) / sum(active.tolist())) * conviction
+            )
+            grown = self.prior * np.exp(logs - max(logs.tolist()))
+            stakes.append(grown * ((1 - share) / sum(grown.tolist())) + share * self.prior)
+        return np.array(stakes)
 
-        Full Kelly on an estimate overbets, which an account that can borrow is free to do. There it starts higher.
-        """
-        caution = CAUTION / (self.bars[0] + 1000) if settings.gross_limit > 1 else 0.0
-        return 1 + caution if settings.objective == "compound" else 0.0
+
+def traded(stakes: NDArray, conviction: NDArray) -> NDArray:
+    """`stakes`, (..., members), with what some members abstain from shared among the others, and the dust left out."""
+    stakes = np.maximum(stakes * conviction / (stakes @ conviction)[..., None] - DUST, 0)
+    return stakes / stakes.sum(axis=-1, keepdims=True)

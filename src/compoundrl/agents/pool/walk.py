@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from itertools import pairwise
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from compoundrl.agents.agent import State
 from compoundrl.agents.pool.bars import chunks
 from compoundrl.agents.pool.member import CONVICTION, Member, Span
-from compoundrl.agents.pool.stakes import Record
+from compoundrl.agents.pool.stakes import Record, traded
 from compoundrl.agents.tensors import Tensors, prefixed, restored, under
 from compoundrl.core import books
 from compoundrl.markets.calendars import latest
@@ -49,9 +49,9 @@ class Walk:
 
     def stakes(self, state: Tensors) -> NDArray:
         """Those that are traded now."""
-        return restored(Record, "record", state).traded(self._conviction)
+        return traded(state["record/stakes"], self._conviction)
 
-    @property
+    @cached_property
     def _conviction(self) -> NDArray:
         return np.array([self.learned.get(f"{name}/{CONVICTION}", 1.0) for name in self.members]).clip(min=1e-9)
 
@@ -61,23 +61,15 @@ class Walk:
             own = under(name, state)
             np.multiply(member.positions(under(name, self.learned), span, own), span.live, out=orders[place])
             state |= {key: value.copy() for key, value in prefixed(name, own).items()}
-        stakes, returns = np.tile(self.stakes(state), (len(span) + 1, 1)), np.zeros((len(span), len(orders)))
+        record, reviews = restored(Record, "record", state), span.reviews - span.bars.start
+        returns, stakes = np.zeros((len(span), len(orders))), np.tile(record.stakes, (len(reviews) + 1, 1))
         if self.scoring:
             returns = paper_returns(orders, span, state)
-            self._score(returns, stakes, span, state)
-        state["orders"] = orders[:, -1].copy()
+            record, stakes = record.after(returns, reviews, self._conviction, span.terms)
+        state |= prefixed("record", vars(record)) | {"orders": orders[:, -1].copy()}
+        # Those that were held into each bar, and after the last.
+        stakes = traded(stakes, self._conviction)[reviews.searchsorted(np.arange(len(span) + 1))]
         return Walked(np.einsum("bm,mba->ba", stakes[1:], orders), stakes[1:], np.vecdot(stakes[:-1], returns))
-
-    def _score(self, returns: NDArray, stakes: NDArray, span: Span, state: State) -> None:
-        """Add `returns` to the record, and write in `stakes` those that were held into each bar, and after the last."""
-        record, conviction = restored(Record, "record", state), self._conviction
-        reviews = [0, *(span.reviews - span.bars.start + 1).tolist()]
-        for (first, stop), following in zip(pairwise(reviews), [*reviews, None][2:], strict=True):
-            record.score(returns[first:stop], conviction, record.aversion(span.settings))
-            record.review(span.terms.bar, conviction)
-            stakes[stop:following] = record.traded(conviction)
-        record.score(returns[reviews[-1] :], conviction, record.aversion(span.settings))
-        state |= prefixed("record", vars(record))
 
 
 def paper_returns(orders: NDArray, span: Span, state: State) -> NDArray:

@@ -48,8 +48,10 @@ SEATS = {
         "follows each asset's trend over 1, 3 and 12 months",
         is_cautious=True,
     ),
-    # Smoothing already delays it by the month that the rule skips.
-    "momentum": Seat(Textbook([Momentum(skip=0)], spreads_risk=False), 1, SEVERAL, "holds the last year's best third"),
+    # A half-life of a month lags as much as the rule does, which skips a month and then holds for one.
+    "momentum": Seat(
+        Textbook([Momentum(skip=0)], spreads_risk=False, smoothing=1.0), 1, SEVERAL, "holds the last year's best third"
+    ),
     "exact": Seat(Exact(), 1, ANY, "tilts by past returns and your columns, as training on growth taught it"),
     "forecast": Seat(Forecast(signals=True), 0.5, ANY, "bets on a forecast of the next bar where that pays its fees"),
     "pairs": Seat(pairs.Pairs(), 0.5, range(2, pairs.MOST_ASSETS + 1), "trades spreads, and assets that follow others"),

@@ -15,8 +15,6 @@ from compoundrl.agents.pool.member import CONVICTION, Span
 from compoundrl.agents.tensors import Tensors
 from compoundrl.markets.history import History
 
-RISK_NEUTRAL = 0.02
-"""The aversion to risk under the simple objective. With none at all, equal assets would have no best mix."""
 WATCHED = 65_536
 """The forecasts are watched on the newest quarter of the bars, up to so many bars times assets."""
 
@@ -60,6 +58,5 @@ class Forecast:
         # The variance's part in the worth of an equal share of the account, which has its own hurdle.
         cost = volatility**2 * span.settings.gross_limit / live.sum(axis=1, keepdims=True).clip(min=1)
         width = np.minimum(hurdle(fee, variance_churn * cost) / cost, 1) * live
-        risk = np.exp(banded(2 * np.log(volatility), width, state, "variance"))
-        aversion = 1.0 if span.settings.objective == "compound" else RISK_NEUTRAL
-        return allocate(value, aversion * risk, forecaster.correlation, live, span.settings.limits, span.terms)
+        risk = span.terms.aversion * np.exp(banded(2 * np.log(volatility), width, state, "variance"))
+        return allocate(value, risk, forecaster.correlation, live, span.settings.limits, span.terms)

@@ -33,53 +33,41 @@ class Pairs:
         """The trades' `legs`, and the `weights` that forecast each from all assets' signals."""
         features, assets = past.seen.features, past.seen.assets
         bars = np.arange(len(past))[-(ROWS // assets) :]
-        live, own = past.live[bars], features.own[bars]
-        scaler = Scaler.fit(own.reshape(len(bars), -1))
-        signals = _signals(features, bars, scaler) * live[..., None]
-        centre = signals.sum(axis=0) / live.sum(axis=0).clip(min=1)[:, None].astype(np.float32)
-        roots = (np.sqrt(past.recency[bars, None]) * live).astype(np.float32)
-        signals = (signals - centre) * roots[..., None]
+        roots = (np.sqrt(past.recency[bars, None]) * past.live[bars]).astype(np.float32)
+        scaler = Scaler.fit(features.own[bars].reshape(len(bars), -1))
+        signals, centre = _centred(_signals(features, bars, scaler), roots[..., None])
         half_lives = np.r_[np.zeros(LAGS), features.half_lives[features.of_kind("return")]]
         # Prices seem to revert to any average that is slow beside the sample.
         is_timely = half_lives <= len(bars) / 16
         legs = np.vstack([np.eye(assets), _spreads(signals[..., LAGS], signals[..., is_timely.sum() - 1])])
-        held = (~live @ (legs != 0).T.astype(np.float32) == 0) * roots.max(axis=1, keepdims=True)
-        gains = (past.seen.returns[bars] - past.seen.cash[bars]) @ legs.T
-        rows = np.square(held).sum(axis=0) + 1e-9
-        gains = (gains - np.sum(gains * held**2, axis=0) / rows) * held
+        held = _are_live(past.live[bars], legs) * roots.max(axis=1, keepdims=True)
+        gains, _ = _centred(((past.seen.returns[bars] - past.seen.cash[bars]) @ legs.T).astype(np.float32), held)
         mixed = np.concatenate([signals, legs[assets:].astype(np.float32) @ signals], axis=1)
-        evidence, slopes = _regressions(
-            mixed, gains.astype(np.float32), held > 0, _prior(legs, half_lives, is_timely, own)
-        )
+        evidence, slopes = _regressions(mixed, gains, held > 0, _prior(legs, half_lives, is_timely, features.own))
         trades, chances, posteriors = _best_trades(evidence, legs)
         weights = np.einsum("tms,ma->tas", posteriors * np.moveaxis(slopes[..., trades], -1, 0), legs)
-        forecasts = signals.reshape(len(bars), -1) @ weights.reshape(len(trades), -1).T.astype(np.float32)
+        forecasts, gains, rows = _forecasts(signals, weights), gains[:, trades], np.square(held[:, trades]).sum(axis=0)
         newest = slice(-len(bars) // 4, None)
-        chances *= [
-            still_holds(forecasts[newest, [place]].astype(float), gains[newest, [trade]])
-            for place, trade in enumerate(trades)
-        ]
+        chances *= [still_holds(forecasts[newest, [one]], gains[newest, [one]]) for one in range(len(trades))]
         return scaler.tensors() | {
             "legs": legs[trades],
-            "weights": weights * (chances / max(chances.max(), 1e-300))[:, None, None],
+            "weights": weights * chances[:, None, None],
             "centre": centre,
-            "variance": np.square(gains[:, trades]).sum(axis=0) / rows[trades] + 1e-18,
-            "churn": np.sqrt(np.square(np.diff(forecasts, axis=0)).sum(axis=0) / rows[trades]),
+            "variance": np.square(gains).sum(axis=0) / rows.clip(min=1) + 1e-18,
+            "churn": np.sqrt(np.square(np.diff(forecasts, axis=0)).sum(axis=0) / rows.clip(min=1)),
             CONVICTION: chances.max(),
         }
 
     def positions(self, learned: Tensors, span: Span, state: State) -> NDArray:
         """See `Member`. Without shorts, a spread is left with its long leg."""
         bars, legs, settings = np.arange(span.bars.start, span.bars.stop), learned["legs"], span.settings
-        signals = (_signals(span.seen.features, bars, Scaler.restore(learned)) - learned["centre"]) * span.live[
-            ..., None
-        ]
-        means = signals.reshape(len(bars), -1).astype(np.float64) @ learned["weights"].reshape(len(legs), -1).T
-        if not np.array_equal(state.get("legs", legs), legs):
+        signals = _signals(span.seen.features, bars, Scaler.restore(learned)) - learned["centre"]
+        means = _forecasts(signals * span.live[..., None], learned["weights"])
+        if not np.array_equal(state.get("legs", legs), legs):  # after a refit, each trade stays on the side it held
             state["value"] = np.sign(state["value"] @ state["legs"] @ legs.T) * abs(means[0])
         state["legs"] = legs
         values = banded(means, hurdle(span.seen.quoted_fee[bars] @ abs(legs).T, learned["churn"]), state, "value")
-        wanted = (values / learned["variance"] * (~span.live @ abs(legs).T == 0)) @ legs
+        wanted = (values / (span.terms.aversion * learned["variance"]) * _are_live(span.live, legs)) @ legs
         wanted = wanted if settings.short else wanted.clip(min=0)
         sizes = abs(wanted)  # all legs shrink alike, so that a hedge stays one
         excess = np.maximum(sizes.sum(axis=1) / settings.gross_limit, sizes.max(axis=1) / settings.highest)
@@ -94,12 +82,29 @@ def _signals(features: Features, bars: NDArray[np.intp], scaler: Scaler) -> NDAr
     return np.dstack([*lagged, returns[bars[0] - first :], scaler(own.reshape(len(bars), -1)).reshape(own.shape)])
 
 
+def _centred(values: NDArray, roots: NDArray) -> tuple[NDArray, NDArray]:
+    """`values` less their weighted mean over the bars, times the `roots` of the weights; and that mean."""
+    mean = np.sum(values * roots**2, axis=0) / np.square(roots).sum(axis=0).clip(min=1e-9)
+    return (values - mean) * roots, mean
+
+
+def _are_live(live: NDArray[np.bool_], legs: NDArray) -> NDArray[np.bool_]:
+    """(bars, trades): whether every leg may be held."""
+    return ~live @ abs(legs).T == 0
+
+
+def _forecasts(signals: NDArray, weights: NDArray) -> NDArray[np.float64]:
+    """(bars, trades)."""
+    return signals.reshape(len(signals), -1) @ weights.reshape(len(weights), -1).T
+
+
 def _spreads(*returns: NDArray) -> NDArray:
     """The most correlated pairs, each hedged both ways by regression on each of the quick and slow `returns`."""
     covariances = [(one.T @ one).astype(np.float64) + 1e-30 * np.eye(one.shape[1]) for one in returns]
     alike = sum(abs(one) / np.sqrt(np.outer(one.diagonal(), one.diagonal())) for one in covariances)
     first, second = np.triu_indices(returns[0].shape[1], 1)
-    best = np.argsort(-np.asarray(alike)[first, second])[:PAIRS]
+    alike = np.asarray(alike)[first, second]
+    best = np.argsort(-alike)[: min(PAIRS, np.count_nonzero(alike))]
     long, hedge = np.r_[first[best], second[best]], np.r_[second[best], first[best]]
     assets = np.eye(returns[0].shape[1])
     legs = np.vstack(
@@ -118,7 +123,7 @@ def _prior(legs: NDArray, half_lives: NDArray, is_timely: NDArray, own: NDArray)
         (np.outer(is_single, is_single) & ~same, np.r_[half_lives <= QUICK, none]),
         (same | (is_single[:, None] & (abs(legs) @ abs(legs).T > 0)), np.r_[np.zeros(len(half_lives), bool), ~none]),
     ]
-    masks = [whose[:, None] & which[:, None] for whose, which in families if which.any()]
+    masks = [whose[:, None] & which[:, None] for whose, which in families if whose.any() and which.any()]
     return np.mean([mask / mask.sum() for mask in masks], axis=0)
 
 

@@ -22,6 +22,7 @@ class Textbook:
     rules: Sequence[MonthlyRule]
     spreads_risk: bool
     """Whether assets that move alike share one bet."""
+    smoothing: float = SMOOTHING
 
     def learn(self, past: Span[History], earlier: Tensors) -> Tensors:
         """A rule learns nothing."""
@@ -36,7 +37,7 @@ class Textbook:
             weights = span.correlation.spread(weights * np.nan_to_num(volatility, posinf=0.0)) / volatility
         weights = np.where(np.any(weights, axis=1, keepdims=True), shares(weights), span.equal)
         weights = weights if span.settings.short else weights.clip(min=0)
-        weights = moving_average(weights, span.rate(SMOOTHING), state.get("smoothed"))
+        weights = moving_average(weights, span.rate(self.smoothing), state.get("smoothed"))
         if len(weights):
             state["smoothed"] = weights[-1]
         return span.held(span.levered(weights), state)
