@@ -20,7 +20,8 @@ STUDIES = {
     "fractions": {"agent": "ons", "folds": 10},
     "whole shares": {"agent": "eg", "folds": 2, **ACCOUNT},
     "a schedule": {"agent": "risk-parity", "folds": 2, "rebalance": "1w", "target_volatility": 0.1, **ACCOUNT},
-    "default": {"folds": 10, "seeds": 1},
+    "a monthly rule": {"agent": "risk-parity"},
+    "default": {"folds": 2, "seeds": 1, "start": "2022-03-08"},
 }
 
 
@@ -61,21 +62,25 @@ def dump(folder):
 def test_day_by_day_on_recent_bars_is_one_catch_up_and_the_backtest_of_its_positions(name, market, tmp_path):
     daily = studied(market, tmp_path / "daily", **STUDIES[name])
     at_once = crl.follow(shutil.copytree(daily, tmp_path / "once"), market)
-    for day in range(STUDIED, len(market) + 1):
-        followed = crl.follow(daily, market[day - (1 if day % 3 and day != 311 else 8) : day])
+    signal = crl.load(daily).signal(market[:STUDIED], cash=STUDIES[name].get("equity", 100_000)).summary
+    first = crl.follow(daily, market[STUDIED - 8 : STUDIED])
+    assert (first["position"], first["orders"]) == (signal["position"], signal["orders"])
+    assert any(order["units"] for order in first["orders"].values())
+    # Stops with a first order waiting, around a month's start, a holiday and a refit, on one bar and on several.
+    for bars in ((300, 301), (295, 302), (302, 303), (300, 311), (311, 312), (305, 315), (315, 316), (310, 330)):
+        followed = crl.follow(daily, market[slice(*bars)])
     assert without_notes(followed) == without_notes(at_once)
     assert followed.positions.equals(at_once.positions)
+    assert bool(followed["refits"]) or name not in ("fractions", "default")
     costs = {key: value for key, value in STUDIES[name].items() if key in ACCOUNT}
     tested = crl.backtest(market, daily / "journal-positions.csv", **costs)
     assert followed["equity"] == pytest.approx(followed["start"]["equity"] * tested["final_equity"], rel=1e-12)
     assert len(followed.fills)
 
 
-def test_the_first_day_is_the_signal_and_a_refit_comes_when_the_study_would_have_made_one(market, tmp_path):
+def test_a_refit_comes_when_the_study_would_have_made_one(market, tmp_path):
     studied(market, tmp_path, **STUDIES["fractions"])
-    signal = crl.load(tmp_path).signal(market[:STUDIED], holding=0, equity=5000).summary
-    first = crl.follow(tmp_path, market[:STUDIED], equity=5000)
-    assert (first["position"], first["orders"], first["equity"]) == (signal["position"], signal["orders"], 5000)
+    assert crl.follow(tmp_path, market[:STUDIED], equity=5000)["equity"] == 5000
     assert crl.follow(tmp_path, market)["refits"] == [market.index[STUDIED + 15].isoformat()]
 
 
@@ -95,6 +100,51 @@ def test_a_dividend_or_a_split_readjusts_history_and_costs_nothing(market, folde
     assert "AAA were readjusted" in after["notes"][-1]
     assert after["equity"] == pytest.approx(plain["equity"], rel=5e-4)
     assert after["units"]["AAA"] == pytest.approx(before["units"]["AAA"] * (2 if factor == 0.5 else 1), rel=0.03)
+
+
+def test_a_split_that_no_overlap_shows_is_refused_or_adjusted_and_is_never_a_loss(market, folder):
+    plain = crl.follow(shutil.copytree(folder, folder.with_name("plain")), market[:322])
+    crl.follow(folder, market[:320])
+    raw = market.copy()
+    raw.iloc[320:] *= [0.25, 1, 0.25, 1]
+    with pytest.raises(crl.InputError, match="a split of 4 for 1"):
+        crl.follow(folder, raw[320:321])
+    crl.follow(folder, raw[320:321], splits="adjust")
+    assert crl.follow(folder, raw[319:322], splits="adjust")["equity"] == pytest.approx(plain["equity"], rel=5e-4)
+
+
+def test_a_fill_from_before_a_split_is_restated_and_one_at_no_such_price_is_refused(market, folder):
+    price, split = market.open.AAA.iloc[300], market * [0.25, 1, 0.25, 1]
+    fills = pd.DataFrame({"time": market.index[[300]], "symbol": "AAA", "units": 100, "price": price})
+    with pytest.raises(crl.InputError, match="far from the close"):
+        crl.follow(folder, split, fills=fills.assign(price=100 * price))
+    real = crl.follow(folder, split, fills=fills)
+    assert (real["units"]["AAA"], real.fills.units.tolist()) == (400, [100])
+    assert real["cash"] == pytest.approx(20_000 - 100 * price, rel=5e-3)  # and interest
+
+
+def test_a_roll_that_adds_one_amount_to_a_future_s_history_is_no_change_and_no_profit(market, tmp_path):
+    future = market.xs("AAA", axis=1, level=1).round(2)
+    terms = {"instruments": pd.DataFrame({"symbol": ["AAA"], "kind": "future"}), "equity": 10_000, "fee_bps": 0}
+    crl.study(future.assign(symbol="AAA")[:STUDIED], agent="fixed", rebalance="1y", out=tmp_path, **terms)
+    before = crl.follow(tmp_path, future[:310])
+    after = crl.follow(tmp_path, future[300:311] + 3)
+    points = future.close.iloc[310] - future.close.iloc[309]
+    assert after["equity"] - before["equity"] == pytest.approx(before["units"]["AAA"] * points, rel=0.06)
+
+
+def test_weekly_bars_are_never_made_of_a_part_of_a_week(tmp_path):
+    days = pd.bdate_range("2020-01-06", periods=610, name="time")
+    prices = pd.DataFrame({"close": 50 * np.random.default_rng(0).lognormal(0, 0.01, 610).cumprod()}, days)
+    crl.study(prices[:600], agent="sma:window=4", bar="1w", out=tmp_path)
+    for rows in (slice(600, 602), slice(602, 607)):
+        with pytest.raises(crl.InputError, match="reaches back"):
+            crl.follow(tmp_path, prices[rows])
+    assert crl.follow(tmp_path, prices[597:607])["time"] == days[600].isoformat()
+
+
+def test_an_asset_without_a_last_price_is_named(market, folder):
+    assert "BBB has had no price since" in crl.follow(folder, market[:311])["notes"][-1]
 
 
 def test_another_change_to_history_or_a_gap_is_named_and_loses_nothing(market, folder):
@@ -176,7 +226,7 @@ def test_a_full_disk_loses_nothing(market, folder, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(journal.sqlite3, "connect", cramped)
         with pytest.raises(crl.InputError, match="disk is full"):
-            crl.follow(folder, market)
+            crl.follow(folder, market, fills=pd.DataFrame({"time": market.index[305], "deposit": range(1, 500)}))
     assert dump(folder) == before
 
 

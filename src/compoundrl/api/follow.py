@@ -1,38 +1,34 @@
 """`compoundrl.follow`: the daily job."""
 
-import math
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
-from compoundrl.api.journal import Record, Terms, add_fills, kept_fills, on_bars
-from compoundrl.api.migration import current_reading
 from compoundrl.api.result import Result, code_notes, load, read_again, saved_strategy
 from compoundrl.api.saving import SUMMARY
-from compoundrl.core.errors import InputError, require
-from compoundrl.data.broker import read_fills
-from compoundrl.data.checks.trading import corrected
+from compoundrl.core.errors import require
+from compoundrl.data.broker import LARGEST, read_fills
 from compoundrl.data.overlap import Overlap
 from compoundrl.data.positions import positions_frame
-from compoundrl.data.prices import Prices, counted, spoken, stamp
+from compoundrl.data.prices import Prices, spoken, stamp
 from compoundrl.data.writing import csv_bytes
 from compoundrl.evaluation.backtest import backtest
+from compoundrl.evaluation.fills import keep_fills, kept_fills
 from compoundrl.evaluation.follower import Follower
-from compoundrl.evaluation.latest import Latest, finished, refuse_swapped
-from compoundrl.evaluation.live import Live, placed
+from compoundrl.evaluation.latest import Latest, continued, finished
+from compoundrl.evaluation.live import Live
 from compoundrl.evaluation.orders import by_symbol, shown
+from compoundrl.evaluation.record import Record, Terms
 from compoundrl.evaluation.signal import Decisions
 from compoundrl.evaluation.status import status_of
 from compoundrl.evaluation.strategy import Strategy
-from compoundrl.markets.history import History
 from compoundrl.markets.ledger import Ledger
 from compoundrl.report.journal import JournalPage, render
+from compoundrl.settings.study import Settings
 from compoundrl.stats.sequential import Expectation
 from compoundrl.storage.folder import check_writable, write_files
 from compoundrl.storage.journal import Journal, opened
@@ -106,23 +102,31 @@ def follow(
         record = Record.read(journal)
         summary = record.terms.study if record else load(folder).summary
         strategy = saved_strategy(summary, agent)
-        given = finished(read_again(prices, current_reading(summary), strategy.settings.features, reading))
-        record = record or _begun(load(folder), strategy, given, equity)
-        start = record.terms.equity
+        settings = strategy.settings
+        given, options = read_again(prices, summary, settings.features, reading)
+        record = record or _begun(load(folder), strategy, finished(given), equity)
+        known, start = record.prices, record.terms.equity
         require(
             equity in (None, start), f"This journal began with {start:,.2f}. Give a deposit or withdrawal in --fills."
         )
-        notes = _advance(journal, record, strategy, given, accept_changes, progress)
+        overlap = Overlap(known, record.terms.training.matched(finished(given), known))
+        latest = continued(overlap, settings.features, options, accept_changes)
+        decided = int(latest.stamps.searchsorted(known.stamps[-1], "right")) if accept_changes else len(known)
+        notes, undecided = list(latest.notes), decided - (not len(record.targets))
+        if undecided < len(latest) or accept_changes:
+            history = record.advance(journal, strategy, latest, undecided, progress or (lambda share: None))
+            notes += record.terms.training.oddities(latest, history.features)
+        if undecided == len(latest):
+            notes.append(f"The file has not advanced: it has no finished bar after {spoken(known.time[-1])}.")
+        ledger = Ledger.of(record.prices, settings)
         if fills is not None:
-            notes += _take_fills(journal, record, fills)
+            require(known.dated, "--fills are matched to bars by time, but the study's times are row numbers.")
+            notes += keep_fills(journal, read_fills(fills, known.symbols, known.named), ledger, record.first_bar)
         notes += _other_study(folder, summary) + code_notes(summary, strategy)
-        followed, page = _followed(journal, record, strategy, notes)
-    files = {
-        PAGE: render(page).encode(),
-        ORDERS: csv_bytes(followed.to_frame()),
-        POSITIONS: csv_bytes(followed.positions),
-    }
-    write_files(folder, files, OWNER)
+        followed, page = _followed(journal, record, ledger, settings, notes)
+        # While the journal is locked, so that a slower job cannot put older orders in their place.
+        tables = {ORDERS: csv_bytes(followed.to_frame()), POSITIONS: csv_bytes(followed.positions)}
+        write_files(folder, {PAGE: render(page), **tables}, OWNER)
     return followed
 
 
@@ -130,7 +134,7 @@ def _begun(study: Result, strategy: Strategy, given: Prices, equity: float | Non
     """A journal that starts, in cash, at the study's last bar."""
     settings, training = strategy.settings, study.training
     require(
-        equity is None or (0 < equity < math.inf and settings.equity in (None, equity)),
+        equity is None or (0 < equity <= LARGEST and settings.equity in (None, equity)),
         f"--equity is {equity}. Give a positive amount, and only if the study has none: its costs depend on it.",
     )
     if (known := study.prices) is None:
@@ -148,78 +152,6 @@ def _begun(study: Result, strategy: Strategy, given: Prices, equity: float | Non
     return Record(terms, known, follower, positions[:0], positions[:0])
 
 
-def _advance(
-    journal: Journal,
-    record: Record,
-    strategy: Strategy,
-    given: Prices,
-    accept_changes: bool,
-    progress: Callable[[float], None] | None,
-) -> list[str]:
-    """Decide the bars of `given` that are new, and write them. Gives the notes on the prices."""
-    settings, known, terms = strategy.settings, record.prices, record.terms
-    overlap = Overlap(known, terms.training.matched(given, known))
-    prices, notes = _continued(overlap, settings.features, accept_changes)
-    decided = int(prices.stamps.searchsorted(known.stamps[-1], "right")) if accept_changes else len(known)
-    if len(record.targets):
-        times = known.stamps[-len(record.targets) :]
-        record.targets, record.positions = (
-            on_bars(t, times, prices[:decided]) for t in (record.targets, record.positions)
-        )
-        if len(prices) == decided:
-            notes.append(f"The file has not advanced: it has no finished bar after {spoken(known.time[-1])}.")
-    else:
-        decided -= 1
-    record.prices, refits, targets = prices, [], list[NDArray]()
-    history_of = partial(History.of, costs=settings, own=settings.features, wanted=terms.training.features)
-    for target in record.follower.targets(strategy, history_of, prices, decided, terms.study["folds"][-1]["bars"]):
-        if record.follower.fitted == decided + len(targets) > terms.training.rows:
-            refits.append(record.follower.fitted)
-        targets.append(target)
-        if progress:
-            progress(len(targets) / (len(prices) - decided))
-    ledger, start = Ledger.of(prices, settings), decided - len(record.positions)
-    record.positions = np.vstack([record.positions, *placed(ledger, record.positions, targets, start, terms.equity)])
-    record.targets = np.vstack([record.targets, *targets])
-    if targets or accept_changes:
-        record.write(journal, len(targets), refits)
-    return notes
-
-
-def _continued(overlap: Overlap, features: tuple[str, ...], accept_changes: bool) -> tuple[Prices, list[str]]:
-    known, new, notes = overlap.known, overlap.new, list(overlap.new.notes)
-    require(known.dated == new.dated, "One has dates and the other row numbers. Give times like the study's.")
-    refuse_swapped(overlap)
-    if not overlap.continues and new.stamps[-1] > known.stamps[-1]:
-        raise InputError(
-            f"The journal ends at {spoken(known.time[-1])} and this file begins at {spoken(new.time[0])}, so bars may "
-            "be missing. Give a file that reaches back to the journal's last bar."
-        )
-    if change := next(overlap.changes(features), None):
-        require(
-            accept_changes,
-            f"This file changes history: {change}. The journal is as it was. Correct the file, or give "
-            "--accept-changes to take its word; no decision is rewritten either way.",
-        )
-        notes.append(f"Changes to history were accepted: {change}.")
-    elif readjusted := overlap.readjusted:
-        notes.append(f"Earlier prices of {', '.join(readjusted)} were readjusted, as for a dividend or a split.")
-    return corrected(overlap.joined(revised=bool(change))), notes
-
-
-def _take_fills(journal: Journal, record: Record, source: Any) -> list[str]:
-    prices, first = record.prices, -len(record.targets)
-    require(prices.dated, "--fills are matched to bars by time, but the study's times are row numbers.")
-    fills, notes = read_fills(source, prices.symbols, prices.named), []
-    is_other, is_early = ~fills["symbol"].isin(["", *prices.symbols]), fills["time"] < prices.stamps[first]
-    if is_other.any():
-        notes.append(f"Fills outside the study were left out: {', '.join(fills['symbol'][is_other].unique())}.")
-    if is_early.any():
-        notes.append(f"{counted(is_early.sum(), 'row')} of fills before {spoken(prices.time[first])} left out.")
-    add_fills(journal, fills[~is_other & ~is_early])
-    return notes
-
-
 def _other_study(folder: Path, followed: dict[str, Any]) -> list[str]:
     if not (folder / SUMMARY).is_file() or (folder / SUMMARY).read_text("utf-8", "replace") == to_json(followed):
         return []
@@ -229,21 +161,18 @@ def _other_study(folder: Path, followed: dict[str, Any]) -> list[str]:
     ]
 
 
-def _followed(journal: Journal, record: Record, strategy: Strategy, notes: list[str]) -> tuple[Followed, JournalPage]:
-    prices, terms, symbols = record.prices, record.terms, record.prices.symbols
-    ledger, fills = Ledger.of(prices, strategy.settings), kept_fills(journal, prices)
-    paper = Live.on_paper(ledger, strategy.settings, record.positions, terms.equity)
+def _followed(
+    journal: Journal, record: Record, ledger: Ledger, settings: Settings, notes: list[str]
+) -> tuple[Followed, JournalPage]:
+    prices, terms, symbols, first = record.prices, record.terms, record.prices.symbols, record.first_bar
+    fills = kept_fills(journal, prices)
+    paper = Live.on_paper(ledger, settings, record.positions, record.targets[-1], terms.equity)
     live = paper if fills is None else Live.of_fills(ledger, fills, record.targets, terms.equity)
-    orders, first = live.orders, len(prices) - len(record.positions)
-    wanted = (
-        np.where(np.isnan(orders.targets), record.targets[-1], orders.targets)
-        if fills is not None
-        else record.targets[-1]
-    )
+    orders = live.orders
     summary = {
         "time": stamp(prices.time[-1]),
         "equity": orders.equity,
-        "position": shown(np.where(np.isnan(wanted), orders.holding, wanted), symbols),
+        "position": shown(np.where(np.isnan(live.target), orders.holding, live.target), symbols),
         "holding": shown(orders.holding, symbols),
         "orders": by_symbol(orders, symbols),
         "status": asdict(status_of(terms.expectation, live.returns, live.slippage)),

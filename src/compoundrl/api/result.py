@@ -118,8 +118,8 @@ class Result:
         """
         given_account = GivenAccount(holding, equity, units, cash, account, lot)
         strategy, training = self._strategy, self._saved.training
-        given = read_again(prices, current_reading(self.summary), strategy.settings.features, reading)
-        latest = Latest.of(given, self.prices, training, strategy.settings.features)
+        given, options = read_again(prices, self.summary, strategy.settings.features, reading)
+        latest = Latest.of(given, self.prices, training, strategy.settings.features, options.splits)
         decisions = Decisions(strategy.agent, self.policy, strategy.settings, training, latest)
         signal = Signal.of(decisions, self.summary, given_account, now)
         signal.summary["notes"] += code_notes(self.summary, strategy)
@@ -221,14 +221,18 @@ def code_notes(summary: Mapping[str, Any], strategy: Strategy) -> list[str]:
     ]
 
 
-def read_again(source: Any, first: Mapping[str, Any], features: Sequence[str], reading: Mapping[str, Any]) -> Prices:
-    """Later prices of what a study read with the options `first`."""
-    (reading,) = sort_keywords(reading, ReadOptions)
+def read_again(
+    source: Any, summary: Mapping[str, Any], features: Sequence[str], reading: Mapping[str, Any]
+) -> tuple[Prices, ReadOptions]:
+    """Later prices, read as the study with this `summary` read its own, and the options that this came to."""
+    (reading,), first = sort_keywords(reading, ReadOptions), current_reading(summary)
     kept = {name: value for name, value in first.items() if name in KEPT_READING}
-    reading = {
+    if first.get("splits") == "adjust":  # whereas accepting one gap as a real return says nothing of the next
+        kept["splits"] = "adjust"
+    options = kept | {
         name: value for name, value in reading.items() if name not in kept or value != getattr(ReadOptions, name)
     }
-    return corrected(read_bars(source, 1, features=features, **kept | reading))
+    return corrected(read_bars(source, 1, features=features, **options)), ReadOptions(**options)
 
 
 def _curves(fit: Fit) -> pd.DataFrame:

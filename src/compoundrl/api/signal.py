@@ -38,10 +38,10 @@ class Signal:
         # An account that holds nothing yet starts at once, as the study's did.
         now = now or bool(settings.rebalance and holding is not None and not holding.any())
         position, held = decisions.last(holding, now)
-        if settings.rebalance and not now and np.isnan(decisions.positions[-1]).all():
-            notes.append(
-                f"With --rebalance {settings.rebalance}, this is no bar to trade on. --now trades all the same."
-            )
+        could_trade = not now and (settings.rebalance or holding is not None)
+        if could_trade and (position == held).all() and np.isnan(decisions.positions[-1]).all():
+            trader = f"With --rebalance {settings.rebalance}" if settings.rebalance else f"For {settings.agent}"
+            notes.append(f"{trader}, this is no bar to trade on. --now trades to the latest target all the same.")
         if not ticket and account.equity is not None:
             ticket = Ticket.of_weights(decisions.latest.quoted, settings, held, account.equity)
         orders = ticket and ticket.orders(np.where(abs(position - held) > UNCHANGED, position, np.nan))

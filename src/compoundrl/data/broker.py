@@ -26,6 +26,8 @@ NAMES = {
     "deposit": "deposit cash amount",
     "withdrawal": "withdrawal",
 }
+LARGEST = 1e15
+"""Of any number of units or amount of money."""
 CASH = re.compile(r"(cash|core|bargeld)\b.*|usd|eur|gbp|chf|jpy|cad|aud|.*\*\*|pending activity", re.IGNORECASE)
 """A row of money. Stars mark the money market fund that Fidelity sweeps cash into."""
 SALE = re.compile(r"s$|sld|.*\b(sell|sold|sale|short|verkauf)", re.IGNORECASE)
@@ -57,7 +59,7 @@ def typed_positions(given: Any, symbols: Sequence[str], named: bool) -> Position
         held = [(str(symbol), float(units)) for symbol, units in pairs]
     except (TypeError, ValueError):
         raise InputError(refusal) from None
-    require(all(symbol.strip() and np.isfinite(units) for symbol, units in held), refusal)
+    require(all(symbol.strip() and abs(units) <= LARGEST for symbol, units in held), refusal)
     return _positions(held, None, symbols, named)
 
 
@@ -72,7 +74,7 @@ def read_account(source: Any, symbols: Sequence[str], named: bool) -> Positions:
     about, known = _text(table, "about"), names.map(_finder(symbols)).notna()
     is_cash = ~known & (names.str.fullmatch(CASH) | ((names == "") & about.str.fullmatch(CASH)))
     money = _numbers(table, "value").fillna(units).where(is_cash)
-    blank = known & units.isna()
+    blank = known & ~(abs(units) <= LARGEST)
     require(not blank.any(), f"{where} has no number of units for {', '.join(names[blank])}. Fill it in.")
     held = ~is_cash & (names != "") & (units.fillna(0) != 0)
     cash = float(money.sum()) if money.notna().any() else None
@@ -97,13 +99,14 @@ def read_fills(source: Any, symbols: Sequence[str], named: bool) -> pd.DataFrame
     is_transfer = places.isna() & names.str.match(TRANSFER)
     money = _numbers(table, "deposit").fillna(-_numbers(table, "withdrawal").abs()).fillna(units * price.fillna(1))
     money = money.mask((names + side).str.contains("withdraw", case=False), -money.abs())
-    is_sound = np.where(is_transfer, np.isfinite(money), places.isna() | (np.isfinite(units * price) & (price > 0)))
+    costs = table[_titles(table, "cost")].select_dtypes(float).abs().sum(axis=1)
+    is_fill = places.isna() | ((abs(units * price) <= LARGEST) & (price > 0))
+    is_sound = np.where(is_transfer, abs(money) <= LARGEST, is_fill) & (costs <= LARGEST).to_numpy()
     if not is_sound.all():
         raise InputError(
             f"{where}: the row of {spoken(time[is_sound.argmin()])} is neither a fill nor a transfer. A fill has a "
             "symbol, units and a price; a deposit or a withdrawal has an amount and no symbol."
         )
-    costs = table[_titles(table, "cost")].select_dtypes(float).abs().sum(axis=1)
     fills = {
         "time": time,
         "symbol": places.map(dict(enumerate(symbols))).fillna(names).mask(is_transfer, ""),

@@ -1,7 +1,8 @@
 """A newer file laid over a known history: what it has readjusted, what it has changed, and what it adds.
 
 After a dividend or a split, vendors scale all earlier prices. The ratio of new closes to known ones is then a
-staircase whose lowest stair reaches back to the first bar. Any other difference is a change to history.
+staircase whose lowest stair reaches back to the first bar. After a future's roll they may add one amount to all.
+Any other difference is a change to history.
 """
 
 from collections.abc import Iterator, Sequence
@@ -118,10 +119,26 @@ class Overlap:
 
     @cached_property
     def _shifts(self) -> Table:
-        """The logarithm of each new close over the known one; NaN where either is no price."""
+        """The logarithm of each new close over the known one, or with an offset the last's. NaN for no price."""
+        shifts = np.log(np.divide(*self._closes))
+        return np.where(self._offsets != 0, _last(shifts) + 0 * shifts, shifts)
+
+    @cached_property
+    def _closes(self) -> tuple[Table, Table]:
+        """The new and the known, NaN where either is no price."""
         ours, theirs = self.rows
         both = self.known.fillable[ours] & self.new.fillable[theirs]
-        return np.where(both, np.log(self.new.close[theirs] / self.known.close[ours]), np.nan)
+        return np.where(both, self.new.close[theirs], np.nan), self.known.close[ours]
+
+    @cached_property
+    def _offsets(self) -> NDArray[np.float64]:
+        """The one amount that was added to all of an asset's closes; 0 if there is none, or a factor does as well."""
+        now, then = self._closes
+        offsets = _last(now - then)
+        is_sum, is_product = (
+            ~(abs(now - rebuilt) > 1e-7 * then).any(axis=0) for rebuilt in (then + offsets, then * _last(now / then))
+        )
+        return np.where(is_sum & ~is_product, offsets, 0.0)
 
     @cached_property
     def _rounding(self) -> Table:
@@ -152,9 +169,16 @@ class Overlap:
         for name in (name for name in before if name in after):
             then, now = before[name][ours], after[name][theirs]
             if name in RANGE:
-                yield name, whole & (abs(np.log(now / then) - self._shifts) > 2 * self._rounding)
+                expected = (then + self._offsets) * np.exp(self._shifts * (self._offsets == 0))
+                yield name, whole & (abs(now / expected - 1) > 2 * self._rounding)
             elif name.startswith("columns/") and name.removeprefix("columns/").casefold() in features:
                 yield name, whole & (abs(now - then) > 1e-6 * abs(then) + 1e-12)
+
+
+def _last(table: Table) -> NDArray[np.float64]:
+    """Each column's last number, or else 0."""
+    padded = np.vstack([np.zeros(table.shape[1]), table])[::-1]
+    return padded[np.isnan(padded).argmin(axis=0), np.arange(table.shape[1])]
 
 
 def _half_digit(close: Table) -> Table:

@@ -10,7 +10,6 @@ from threadpoolctl import threadpool_limits
 
 from compoundrl.agents.agent import State
 from compoundrl.core import books
-from compoundrl.data.prices import Prices
 from compoundrl.evaluation.pacing import paced
 from compoundrl.evaluation.policy import Policy
 from compoundrl.evaluation.signal import Decisions
@@ -35,8 +34,9 @@ class Follower:
 
     @classmethod
     def of(cls, decisions: Decisions) -> Self:
-        """Ready for the last bar of `decisions`, which it decides as `signal` does."""
-        return cls(decisions.policy, decisions.training.rows, decisions.earlier[1], decisions.held, decisions.held)
+        """Ready for the last bar of `decisions`, which it decides as `signal` does for an account in cash."""
+        cash = np.zeros(len(decisions.prices.symbols))
+        return cls(decisions.policy, decisions.training.rows, decisions.earlier[1], cash, cash)
 
     def memory(self) -> bytes:
         """All but the policy, as a file."""
@@ -55,18 +55,18 @@ class Follower:
         return cls(policy, header["fitted"], groups["state"], pacing=groups["pacing"], **groups["own"])
 
     def targets(
-        self, strategy: Strategy, history_of: Callable[[Prices], History], prices: Prices, first: int, fold: int
+        self, strategy: Strategy, history: History, before: Callable[[int], History], first: int, fold: int
     ) -> Iterator[NDArray]:
-        """Each bar's target from `first` on, NaN for no order.
+        """Each bar's target from `first` on, NaN for no order. A refit sees only the history `before` its bar.
 
-        A policy with no schedule of its own is fitted again after a `fold` of bars. One call for each bar makes a
-        catch-up do the very sums that a daily job does.
+        A policy with no schedule of its own is fitted again after a `fold` of bars, unless it is a rule. One call for
+        each bar makes a catch-up do the very sums that a daily job does.
         """
-        agent, settings, history = strategy.agent, strategy.settings, history_of(prices)
+        agent, settings = strategy.agent, strategy.settings
         with threadpool_limits(1, "blas"):
-            for bar in range(first, len(prices)):
-                if bar - self.fitted >= (self.policy.fit.lasts or fold):
-                    self.policy = Policy.learn(agent, history_of(prices[:bar]), bar, settings, self.policy)
+            for bar in range(first, len(history)):
+                if strategy.learns and bar - self.fitted >= (self.policy.fit.lasts or fold):
+                    self.policy = Policy.learn(agent, before(bar), bar, settings, self.policy)
                     self.fitted = bar
                 seen = history.observed(bar + 1)
                 fills = seen.filled[bar] & ~np.isnan(self.due)

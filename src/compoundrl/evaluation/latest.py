@@ -4,10 +4,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
-from compoundrl.core.errors import InputError
+import numpy as np
+
+from compoundrl.core.errors import InputError, require
+from compoundrl.data.checks.series import Bars
+from compoundrl.data.checks.splits import adjusted_for, found_splits, unadjusted
 from compoundrl.data.checks.trading import corrected
 from compoundrl.data.overlap import Overlap
-from compoundrl.data.prices import Prices, spoken
+from compoundrl.data.prices import Jump, Prices, spoken
+from compoundrl.data.reading.options import ReadOptions
 from compoundrl.evaluation.familiarity import Training
 
 
@@ -22,20 +27,22 @@ class Latest:
     """`prices` with any unfinished bar, whose close is the one that orders are sized at."""
 
     @classmethod
-    def of(cls, given: Prices, known: Prices | None, training: Training, features: Sequence[str]) -> Self:
+    def of(
+        cls, given: Prices, known: Prices | None, training: Training, features: Sequence[str], splits: str = "stop"
+    ) -> Self:
         """A file of recent bars goes on from the `known` ones. One that differs from them stands alone, with a note."""
         given = training.matched(given, known)
         prices, first = finished(given), 0
         if known is None or known.dated != given.dated:
             return cls(training.compared(prices), first, given)
         overlap = Overlap(finished(known, noted=False), prices)
-        refuse_swapped(overlap)
+        _refuse_swapped(overlap)
         if change := next(overlap.changes(features), None):
             prices = prices.noted(
                 f"This history differs from the study's: {change}. Is this another asset, or a revised file?"
             )
         elif overlap.continues and prices.stamps[0] > known.stamps[0]:
-            whole = corrected(overlap.joined())
+            whole = _joined(overlap, splits)
             whole = whole[: int(whole.stamps.searchsorted(prices.stamps[-1], "right"))]
             prices, first = whole, int(whole.stamps.searchsorted(prices.stamps[0]))
         return cls(prices, first, prices if given.finished else given)
@@ -45,11 +52,57 @@ def finished(prices: Prices, *, noted: bool = True) -> Prices:
     """`prices` without a last bar that may still get rows."""
     if prices.finished:
         return prices
+    require(len(prices) > 1, "This file holds only a part of one bar. Give one that reaches back to the bar before.")
     note = f"The bar that began at {spoken(prices.time[-1])} is not finished, so the decision is at the one before."
     return replace(prices[:-1], notes=(*prices.notes, *[note] * noted))
 
 
-def refuse_swapped(overlap: Overlap) -> None:
+def continued(overlap: Overlap, features: Sequence[str], reading: ReadOptions, accept_changes: bool) -> Prices:
+    """A journal's prices and then the new file's, which must leave no gap, and by default change no history."""
+    known, new, splits = overlap.known, overlap.new, reading.splits
+    require(known.dated == new.dated, "One has dates and the other row numbers. Give times like the study's.")
+    _refuse_swapped(overlap)
+    # The first bar that --bar makes of a file may lack its first rows.
+    continues = len(overlap.rows[0]) if reading.bar else overlap.continues
+    require(
+        continues or new.stamps[-1] <= known.stamps[-1],
+        f"The journal ends at {spoken(known.time[-1])} and this file begins at {spoken(new.time[0])}, so bars may "
+        "be missing. Give a file that reaches back to the journal's last bar.",
+    )
+    if change := next(overlap.changes(features), None):
+        require(
+            accept_changes,
+            f"This file changes history: {change}. The journal is as it was. Correct the file, or give "
+            "--accept-changes to take its word; no decision is rewritten either way.",
+        )
+        return _joined(overlap, splits, revised=True).noted(f"Changes to history were accepted: {change}.")
+    prices, readjusted = _joined(overlap, splits), ", ".join(overlap.readjusted)
+    note = f"Earlier prices of {readjusted} were readjusted, as for a dividend, a split or a roll."
+    return prices.noted(note) if readjusted else prices
+
+
+def _joined(overlap: Overlap, splits: str, revised: bool = False) -> Prices:
+    """A few recent bars cannot show that one of them follows a split. Beside the known ones they can."""
+    prices = overlap.joined(revised=revised)
+    found = [
+        split
+        for bars in Bars.each(prices, splits != "accept")
+        for split in found_splits(bars, lenient=splits == "adjust")[0]
+        if not _has_move(overlap.known, split, bars.asset)
+    ]
+    if found and splits == "stop":
+        raise InputError(f"{unadjusted(found[0])} That file must begin before the split.")
+    return corrected(adjusted_for(found, prices) if found else prices)
+
+
+def _has_move(prices: Prices, jump: Jump, asset: int) -> bool:
+    """Whether `prices` move as `jump` does at its time, so that it has been accepted before."""
+    close = prices.close[: prices.time.searchsorted(jump.time, "right"), asset]
+    before, after = np.r_[1, 1, close[~np.isnan(close)]][-2:]
+    return bool(jump.time <= prices.time[-1] and abs(after / before / jump.ratio - 1) < 0.1)
+
+
+def _refuse_swapped(overlap: Overlap) -> None:
     """Orders for one asset on another's prices are never what is meant."""
     if swap := overlap.swapped():
         raise InputError(

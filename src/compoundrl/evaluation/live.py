@@ -1,30 +1,22 @@
 """A followed account, worked out afresh from its record: on paper from the positions, or from the broker's fills."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
-from typing import Self
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
 from compoundrl.core.ledger import terms
-from compoundrl.data.prices import Table, stamps_of
+from compoundrl.data.prices import Table
 from compoundrl.evaluation.backtest import backtest
+from compoundrl.evaluation.fills import Slippage, booked
 from compoundrl.evaluation.orders import Ticket
 from compoundrl.markets.ledger import Holdings, Ledger, Orders, Statement
 from compoundrl.settings.study import Settings
 
 FILL = ["time", "symbol", "units", "price", "cost"]
-
-
-@dataclass(frozen=True)
-class Slippage:
-    """What real fills cost over the books' fill prices, fees included, and what the books assume. In basis points."""
-
-    fills: int = 0
-    slippage_bps: float | None = None
-    assumed_bps: float | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,9 +26,11 @@ class Live:
     equity: NDArray[np.float64]
     """At each close, as if nothing had been deposited or withdrawn."""
     holdings: Holdings
+    target: NDArray[np.float64]
+    """The positions that `orders` are for; NaN for none."""
     orders: Orders
     fills: pd.DataFrame
-    slippage: Slippage = Slippage()
+    slippage: Slippage = field(default_factory=Slippage)
 
     @property
     def returns(self) -> NDArray[np.float64]:
@@ -45,8 +39,8 @@ class Live:
         return self.equity[1:][before > 0] / before[before > 0] - 1
 
     @classmethod
-    def on_paper(cls, ledger: Ledger, settings: Settings, positions: Table, size: float) -> Self:
-        """The account that began with `size` in cash, and ordered `positions` on the last bars."""
+    def on_paper(cls, ledger: Ledger, settings: Settings, positions: Table, target: NDArray, size: float) -> Self:
+        """The account that began with `size` in cash and ordered `positions`, the last of them for `target`."""
         statement = _before_last_order(ledger, positions, size)
         equity, holdings = statement.equity, statement.closing
         if settings.equity is None and equity[-1] > 0 and len(positions) > 1:
@@ -54,7 +48,8 @@ class Live:
             ratio = size * backtest(ledger.prices, positions, settings).account.equity[-1] / equity[-1]
             equity = np.append(equity[:-1], equity[-1] * ratio)
             holdings = replace(holdings, cash=holdings.cash * ratio, units=holdings.units * ratio)
-        return cls(equity, holdings, _orders(ledger, holdings, positions[-1], False), statement.fills[FILL])
+        orders = _orders(ledger, holdings, positions[-1], False)
+        return cls(equity, holdings, target, orders, statement.fills[FILL])
 
     @classmethod
     def of_fills(cls, ledger: Ledger, fills: pd.DataFrame, targets: Table, size: float) -> Self:
@@ -62,26 +57,15 @@ class Live:
 
         The books still pay its interest, its dividends and its funding. A target stands until its asset is traded.
         """
-        prices, market = ledger.prices, ledger.market
-        start, last = len(prices) - len(targets), len(prices) - 1
-        # A broker pays dividends in cash, which the ledger does where there are lots; and reports its own margin calls.
-        none = 0 * market.lot
-        idle = Ledger(prices, market._replace(lot=np.fmax(market.lot, 1e-9), margin_share=none, margin_money=none))
-        fills = _placed(fills, ledger)
-        holdings, bar, equity, worth = Holdings.opening(size, none), start, [size], size
-        for until in sorted({*fills["bar"].clip(upper=last), last}):
-            run = idle.run(np.full((until - bar + 1, len(none)), np.nan), bar, holdings)
-            today = fills[fills["bar"].clip(upper=last) == until]
-            holdings = _filled(run.closing, today, market, until)
-            values = np.append(run.equity[:-1], _worth(holdings, market, until) - today["deposit"].sum())
-            equity[-1:] = (equity[-1] * values.clip(min=0) / worth if worth > 0 else equity[-1] + 0 * values).tolist()
-            bar, worth = until, _worth(holdings, market, until)
+        start, last, given = len(ledger.prices) - len(targets), len(ledger.prices) - 1, fills
+        fills = booked(given, ledger)
+        equity, holdings = _through(fills, ledger, start, size)
         trades = fills[fills["asset"] >= 0]
         ordered = pd.DataFrame(np.where(np.isnan(targets), np.nan, np.arange(start, last + 1)[:, None])).max()
         traded = trades.groupby("asset")["bar"].max().reindex(ordered.index)
         standing = np.where(traded > ordered, np.nan, pd.DataFrame(targets).ffill().to_numpy()[-1])
-        orders = _orders(ledger, holdings, standing, True)
-        return cls(np.array(equity), holdings, orders, trades[FILL], _slippage(trades[trades["bar"] <= last], ledger))
+        orders, slippage = _orders(ledger, holdings, standing, True), Slippage.of(trades[trades["bar"] <= last], ledger)
+        return cls(equity, holdings, standing, orders, given.loc[trades.index, FILL], slippage)
 
 
 def placed(ledger: Ledger, positions: Table, targets: Iterable[NDArray], start: int, size: float) -> Iterator[NDArray]:
@@ -116,29 +100,31 @@ def _worth(holdings: Holdings, market: terms.Market, bar: int) -> float:
     return holdings.cash + float((holdings.units * market.close[bar] * market.multiplier) @ market.paid_for)
 
 
-def _placed(fills: pd.DataFrame, ledger: Ledger) -> pd.DataFrame:
-    """`fills` with their assets, −1 for a transfer, and their bars. The one after the last is for later fills."""
-    stamps, times = ledger.prices.stamps, stamps_of(pd.Index(fills["time"]))
-    ends = np.append(stamps, stamps[-1] + np.diff(stamps[-50:]).min())
-    bars = ends.searchsorted(times.astype(ends.dtype), "right") - 1
-    return fills.assign(bar=bars, asset=pd.Index(ledger.prices.symbols).get_indexer(fills["symbol"]))
+def _through(fills: pd.DataFrame, ledger: Ledger, start: int, size: float) -> tuple[NDArray[np.float64], Holdings]:
+    """The equity at each close from `start` on, net of transfers, and the last holdings."""
+    market, last, none = ledger.market, len(ledger.prices) - 1, 0 * ledger.market.lot
+    # A broker pays dividends in cash, which the ledger does where there are lots; and reports its own margin calls.
+    idle = replace(ledger, market=market._replace(lot=np.fmax(market.lot, 1e-9), margin_share=none, margin_money=none))
+    by_bar: dict[int, list[Any]] = {}
+    for fill in fills.itertuples():
+        by_bar.setdefault(min(fill.bar, last), []).append(fill)
+    holdings, bar, equity, worth = Holdings.opening(size, none), start, [size], size
+    for until in sorted({*by_bar, last}):
+        run, today = idle.run(np.full((until - bar + 1, len(none)), np.nan), bar, holdings), by_bar.get(until, [])
+        holdings = _filled(run.closing, today, market, until)
+        values = np.append(run.equity[:-1], _worth(holdings, market, until) - sum(fill.deposit for fill in today))
+        equity[-1:] = (equity[-1] * values.clip(min=0) / worth if worth > 0 else equity[-1] + 0 * values).tolist()
+        bar, worth = until, _worth(holdings, market, until)
+    return np.array(equity), holdings
 
 
-def _filled(holdings: Holdings, fills: pd.DataFrame, market: terms.Market, bar: int) -> Holdings:
-    cash, units = holdings.cash + fills["deposit"].sum() - fills["cost"].sum(), holdings.units.copy()
-    for asset, count, price in fills.loc[fills["asset"] >= 0, ["asset", "units", "price"]].itertuples(index=False):
-        units[asset] += count
-        # A future is not paid for, but settled at the close.
-        cash -= count * market.multiplier[asset] * (price - market.close[bar, asset] * (not market.paid_for[asset]))
+def _filled(holdings: Holdings, fills: Iterable[Any], market: terms.Market, bar: int) -> Holdings:
+    cash, units = holdings.cash, holdings.units.copy()
+    for fill in fills:
+        cash += fill.deposit - fill.cost
+        if (asset := fill.asset) >= 0:
+            units[asset] += fill.units
+            # A future is not paid for, but settled at the close.
+            each = fill.price - market.close[bar, asset] * (not market.paid_for[asset])
+            cash -= fill.units * market.multiplier[asset] * each
     return replace(holdings, cash=float(cash), units=units)
-
-
-def _slippage(trades: pd.DataFrame, ledger: Ledger) -> Slippage:
-    if not (trades["units"] != 0).any():
-        return Slippage()
-    market, bars, assets = ledger.market, trades["bar"].to_numpy(), trades["asset"].to_numpy()
-    amounts, assumed = trades["units"] * market.multiplier[assets], market.open[bars, assets]
-    paid = (amounts * (trades["price"] - assumed) + trades["cost"]).sum()
-    costs = sum(map(ledger.cost_at_fill, bars, assets, trades["units"]))
-    value = (abs(amounts) * assumed).sum()
-    return Slippage(len(trades), float(1e4 * paid / value), float(1e4 * costs / value))

@@ -1,6 +1,5 @@
 """From a position to the orders that an account types in."""
 
-import math
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -9,6 +8,7 @@ from numpy.typing import NDArray
 
 from compoundrl.core import books
 from compoundrl.core.errors import require
+from compoundrl.data.broker import LARGEST
 from compoundrl.data.prices import Prices
 from compoundrl.markets.ledger import Holdings, Ledger, Orders
 from compoundrl.settings.study import Settings
@@ -27,13 +27,13 @@ class Ticket:
     @classmethod
     def of_units(cls, prices: Prices, settings: Settings, units: NDArray, cash: float) -> Self:
         """The account that holds these `units` and this `cash`."""
-        require(math.isfinite(cash), f"--cash is {cash}. Give the account's cash, in money.")
+        require(abs(cash) <= LARGEST, f"--cash is {cash}. Give the account's cash, in money.")
         return cls(Ledger.of(prices, settings), Holdings.opening(cash, units))
 
     @classmethod
     def of_weights(cls, prices: Prices, settings: Settings, holding: NDArray, equity: float) -> Self:
         """The account of this size that holds these fractions of it, to the nearest lot."""
-        require(0 < equity < math.inf, f"--equity is {equity}. Give the account's value, a positive number.")
+        require(0 < equity <= LARGEST, f"--equity is {equity}. Give the account's value, a positive number.")
         ledger = Ledger.of(prices, settings)
         each, lot = ledger.market.close[-1] * ledger.market.multiplier, ledger.market.lot
         units = holding * equity / each
@@ -51,9 +51,8 @@ class Ticket:
         unsized = np.isnan(holdings.waiting)
         position = np.where(np.isnan(position) & unsized, holdings.targets, position)
         holdings = replace(holdings, waiting=np.where(unsized, 0.0, holdings.waiting))
-        if (
-            market.sized_at_fill and not np.isnan(position).all()
-        ):  # the books of fractions meet a position after its fee
+        if market.sized_at_fill and not np.isnan(position).all():
+            # The books of fractions meet a position after its fee.
             held = self.ledger.orders(np.nan * position, holdings).holding
             position = position * books.after_fees(np.nan_to_num(abs(position - held)), market.fee[-1])
         return self.ledger.orders(position, holdings, skip)

@@ -71,9 +71,10 @@ class Decisions:
         Between the days of `--rebalance` the two are the same, unless it is to trade `now`.
         """
         since_fill, held = self.history.since_fill[-1], self.held
+        is_paced = self.settings.rebalance or self.settings.target_volatility  # which the agent knows nothing of
         if holding is None:
             holding = books.drift(self._held_after(self.positions[:-1]), since_fill)
-        elif not (self.settings.rebalance or self.settings.target_volatility):  # which the agent knows nothing of
+        elif not (holding.any() and is_paced):
             held = books.drift(holding, 1 / (1 + since_fill) - 1)
         position = self._paced(self._last(held), now)[-1]
         return np.where(np.isnan(position), holding, position), holding

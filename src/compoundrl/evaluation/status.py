@@ -6,7 +6,7 @@ from typing import Literal
 from numpy.typing import NDArray
 
 from compoundrl.data.prices import counted
-from compoundrl.evaluation.live import Slippage
+from compoundrl.evaluation.fills import Slippage
 from compoundrl.evaluation.verdict import odds
 from compoundrl.stats.sequential import LEVEL, Expectation
 

@@ -4,8 +4,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from compoundrl.report.terminal import say, table
-from compoundrl.report.wording import ORDER_HEADER, VERDICTS, day_or_time, number, order_rows
+from compoundrl.report.results import show_orders
+from compoundrl.report.terminal import say
+from compoundrl.report.wording import VERDICTS, day_or_time, number
 
 
 def show_follow(summary: Mapping[str, Any], orders: Path, page: Path) -> None:
@@ -13,10 +14,7 @@ def show_follow(summary: Mapping[str, Any], orders: Path, page: Path) -> None:
     account = "Real account" if summary["account"] == "real" else "Paper account"
     equity = f"{number(summary['equity'])}, of which cash {number(summary['cash'])}"
     say(f"{account} at the close of {day_or_time(summary['time'])}: {equity}", "bold")
-    if rows := order_rows(summary["orders"]):
-        table(["Next orders", *ORDER_HEADER[1:]], rows)
-    else:
-        say("No orders. Keep what is held.")
+    show_orders(summary["orders"])
     say(summary["status"]["sentence"], "bold red" if summary["status"]["name"] == "behind" else "")
     say(f"The study's verdict: {VERDICTS[summary['verdict']].lower()}")
     say(f"Orders:  {orders}")

@@ -8,9 +8,9 @@ from typing import Any
 from compoundrl.report.terminal import note, say, table
 from compoundrl.report.wording import (
     OPTIMISTIC,
+    ORDER_HEADER,
     RUNS,
     UNDEFINED,
-    amount,
     change,
     day_or_time,
     findings,
@@ -18,6 +18,7 @@ from compoundrl.report.wording import (
     log_growth,
     multiple,
     number,
+    order_rows,
     pace,
     percent,
 )
@@ -63,13 +64,22 @@ def show_signal(summary: Mapping[str, Any]) -> None:
             summary[key][symbol] if len(summary["symbols"]) > 1 else summary[key]
             for key in ("holding", "position", "trade")
         ]
-        order = [number(orders[symbol]["value"], "+,.2f"), amount(orders[symbol]["units"], sign="+")] if orders else []
-        rows.append([symbol, percent(weights[0]), percent(weights[1]), percent(weights[2], "+"), *order])
-    table(["", "Holding", "Position", "Trade", *(["Order", "Units"] if orders else [])], rows)
+        rows.append([symbol, percent(weights[0]), percent(weights[1]), percent(weights[2], "+")])
+    table(["", "Holding", "Position", "Trade"], rows)
+    if orders:
+        show_orders(orders)
     _members(summary)
     if summary["holding_assumed"]:
-        say("The holding is what the policy would hold by now. Give yours with --holding.")
+        say("The holding is what the policy would hold by now. Give yours with --units and --cash, or --holding.")
     show_verdict(summary)
+
+
+def show_orders(orders: Mapping[str, Mapping[str, float]]) -> None:
+    """In the order in which to type them."""
+    if rows := order_rows(orders):
+        table(["Next orders", *ORDER_HEADER[1:]], rows)
+    else:
+        say("No orders. Keep what is held.")
 
 
 def show_notes(summary: Mapping[str, Any]) -> None:

@@ -1,5 +1,6 @@
 """Splits and changes of unit that the prices were not adjusted for."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -24,25 +25,38 @@ def without_splits(prices: Prices, choice: str, source: str) -> Prices:
 
     Where opens show a split, reading stops. Closes alone are less sure, and stop only what would trade on them.
     """
-    close = prices.close[:, 0]
-    at = far_apart(close[1:], close[:-1], LARGE - 0.1) + 1
-    if choice == "accept" or not len(at):
-        return replace(prices, jumps=()) if prices.jumps else prices
-    prices = replace(prices, jumps=())
-    at, ratios, gapped = _splits(Bars(prices, 0, slice(None)), at, lenient=choice == "adjust")
-    splits = tuple(
-        Jump(prices.time[bar], prices.symbols[0], float(close[bar] / close[bar - 1]), float(ratio))
-        for bar, ratio in zip(at, ratios, strict=True)
-    )
+    prices = replace(prices, jumps=()) if prices.jumps else prices
+    if choice == "accept":
+        return prices
+    splits, gapped = found_splits(Bars(prices, 0, slice(None)), lenient=choice == "adjust")
+    if not splits:
+        return prices
     if choice == "stop":
         if gapped.any():
             raise InputError(f"{source}: {unadjusted(splits[gapped.argmax()])}")
         return replace(prices, jumps=splits)
+    return adjusted_for(splits, prices)
+
+
+@np.errstate(all="ignore")
+def found_splits(bars: Bars, lenient: bool) -> tuple[tuple[Jump, ...], Flags]:
+    """The moves of `bars` that look like splits, and whether an open shows each."""
+    close = bars.close
+    at = far_apart(close[1:], close[:-1], LARGE - 0.1) + 1
+    if not len(at):
+        return (), np.zeros(0, bool)
+    at, ratios, gapped = _splits(bars, at, lenient)
+    found = zip(bars.prices.time[bars.row(at)], close[at] / close[at - 1], ratios, strict=True)
+    return tuple(Jump(time, bars.symbol, float(move), float(ratio)) for time, move, ratio in found), gapped
+
+
+def adjusted_for(splits: Sequence[Jump], prices: Prices) -> Prices:
+    """`prices` with those before each split scaled, and a note."""
+    changes = np.zeros(prices.close.shape)
     for split in splits:
         prices = prices.noted(f"Prices before {spoken(split.time)} were adjusted for {_terms(split)}.")
-    changes = np.zeros(len(prices))
-    changes[at] = np.log(ratios)
-    return rescaled(prices, changes, volume=True) if splits else prices
+        changes[prices.time.searchsorted(split.time), prices.symbols.index(split.symbol)] = np.log(split.split or 1.0)
+    return rescaled(prices, changes, volume=True)
 
 
 def unadjusted(split: Jump) -> str:
@@ -52,6 +66,13 @@ def unadjusted(split: Jump) -> str:
         f"{_terms(split)} that it was not adjusted for. Give --splits adjust to scale the earlier prices, --splits "
         "accept to trade the gap as a real return, or a file with adjusted closes."
     )
+
+
+def usual_ratio(ratio: float) -> float:
+    """The new shares for an old one of the likeliest split, if prices have moved by about 1 / `ratio`."""
+    size = max(ratio, 1 / ratio)
+    usual = float(_usual(np.array(size)))
+    return ratio if abs(np.log(size / usual)) > TOLERANCE else usual if ratio > 1 else 1 / usual
 
 
 def _terms(jump: Jump) -> str:
