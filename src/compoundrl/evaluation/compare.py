@@ -13,12 +13,12 @@ from compoundrl.evaluation.batches import Runner, Work
 from compoundrl.evaluation.candidates import Candidate
 from compoundrl.evaluation.fitting import fit_all
 from compoundrl.evaluation.job import Job
-from compoundrl.evaluation.ranking import Entry, Ranking, may_pass, plain_p_values
+from compoundrl.evaluation.ranking import Entry, Ranking
 from compoundrl.evaluation.trials import Batch, Market
 from compoundrl.markets.history import History
 
 FEW = 20
-"""Candidates up to which each is stress tested at once. More are only if one of them could be an edge."""
+"""Candidates up to which each is stress tested. Of more, only those are that could be an edge."""
 BUILT_IN_BATCH, OWN_BATCH = 256, 16
 """Rules that share a testbed. A user's takes longer, being run again on cut copies."""
 
@@ -47,10 +47,7 @@ class Contest:
         if not entries:
             symbol, reason = next(iter({**refused, **skipped}.items()))
             raise InputError(f"No symbol can be studied. {symbol}: {reason}")
-        p_values = plain_p_values(entries)
-        if may_pass(entries, p_values) and not all(batch.thorough for _, batch in work):
-            entries, _ = self._entries([(market, replace(batch, thorough=True)) for market, batch in work], 0.0)
-        return Ranking.of(entries, p_values, {**skipped, **refused})
+        return Ranking.of(entries, {**skipped, **refused})
 
     def forget(self) -> None:
         """Remove what was kept for resuming."""

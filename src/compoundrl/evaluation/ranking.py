@@ -3,7 +3,8 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Self, TypeAlias
+from itertools import groupby
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,12 +13,9 @@ from compoundrl.evaluation.candidates import Candidate
 from compoundrl.evaluation.stress import STRESS_TESTS
 from compoundrl.evaluation.trials import PLAIN, Batch, Market, Outcome, Trial
 from compoundrl.evaluation.verdict import LEVEL, NAMES, Name, chance, named, passed
-from compoundrl.stats.bootstrap import FEWEST_BLOCKS, ROUNDING, standard_error
+from compoundrl.stats.bootstrap import FEWEST_BLOCKS, t_of
 from compoundrl.stats.selection import overfitting, step_down, tied_with
 from compoundrl.stats.sharpe import deflated_sharpe
-
-PValues: TypeAlias = tuple[NDArray[np.float64], NDArray[np.float64]]
-"""Of each entry against its hardest baseline: alone, and corrected."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,9 +39,10 @@ class Entry:
         return -math.inf if self.trial.ruined[:1] == [PLAIN] else self.trial.metrics["log_growth"]
 
     def excess(self, baseline: str, terms: str = PLAIN) -> NDArray[np.float64]:
-        """Log growth over a baseline by block, on the user's terms or a stress test's."""
+        """Log growth over a baseline by block, on the user's terms, or on a stress test's if it met that."""
         own, others = self.trial.sums, self.outcome.sums
-        return np.subtract(own.get(terms, own[PLAIN]), others.get(terms, others[PLAIN])[baseline])
+        terms = terms if terms in own else PLAIN
+        return own[terms] - others.get(terms, others[PLAIN])[baseline]
 
     @property
     def against(self) -> list[str]:
@@ -77,11 +76,11 @@ class Ranking:
     """In a screen, why each symbol that was left out was."""
 
     @classmethod
-    def of(cls, entries: Sequence[Entry], p_values: PValues, skipped: Mapping[str, str]) -> Self:
-        """The ranking of `entries`, whose `plain_p_values` are given. One with an objection comes last."""
-        alone, corrected = p_values
-        tests = STRESS_TESTS if may_pass(entries, p_values) else {}  # or else no verdict depends on them
-        stressed = {key: _p_values(entries, key)[1] for key in tests if any(key in one.trial.sums for one in entries)}
+    def of(cls, entries: Sequence[Entry], skipped: Mapping[str, str]) -> Self:
+        """The ranking of `entries`. One with an objection comes last."""
+        alone, corrected = _p_values(entries, PLAIN, entries[0].against)
+        passing = [one for one, p in zip(entries, corrected, strict=True) if p <= LEVEL]
+        stressed = {key: _p_values(entries, key, _gaining(passing, key))[1] for key in STRESS_TESTS if passing}
         is_screen = entries[0].market.symbol is not None
         merits = [(-p, _score(one)) if is_screen else one.growth for one, p in zip(entries, corrected, strict=True)]
         order = sorted(range(len(entries)), key=lambda at: (not entries[at].trial.objection, merits[at]), reverse=True)
@@ -126,27 +125,33 @@ class Ranking:
         return f"{sentence} Others that show an edge: {', '.join(edges[:5])}{more}."
 
 
-def plain_p_values(entries: Sequence[Entry]) -> PValues:
-    """On the user's own terms."""
-    return _p_values(entries, PLAIN)
+def _p_values(entries: Sequence[Entry], terms: str, baselines: Sequence[str]) -> NDArray[np.float64]:
+    """(2, entries): alone, and corrected. As in a study, a run is only as good as against its hardest baseline."""
+    found, tested = np.zeros((2, len(entries))), set()
+    for name in baselines:
+        excess = [one.excess(name, terms) for one in entries]
+        # On one asset the constant position is often buy-and-hold.
+        if (sums := np.concatenate(excess).round(12).tobytes()) not in tested:
+            found = np.maximum(found, step_down(excess))
+            tested.add(sums)
+    found[:, [terms in one.trial.ruined or PLAIN in one.trial.ruined for one in entries]] = 1
+    return found
 
 
-def may_pass(entries: Sequence[Entry], p_values: PValues) -> bool:
-    """Whether any of `entries` is an edge if it survives the stress tests."""
-    return any(p <= LEVEL and not one.trial.objection for one, p in zip(entries, p_values[1], strict=True))
+def _gaining(entries: Sequence[Entry], terms: str) -> list[str]:
+    """The baselines that a stress test brings nearer to any of `entries`. Against the others it is no stress."""
+    tested = [one for one in entries if terms in one.trial.sums]
 
+    def scores(name: str, key: str) -> NDArray[np.float64]:
+        by_length = groupby((one.excess(name, key) for one in tested), len)
+        return np.concatenate([t_of(np.array(list(alike))) for _, alike in by_length])
 
-def _p_values(entries: Sequence[Entry], terms: str) -> PValues:
-    """As in a study, a run is only as good as its showing against its hardest baseline."""
-    found = np.max([step_down([one.excess(name, terms) for one in entries]) for name in entries[0].against], axis=0)
-    found[:, [bool({terms, PLAIN} & set(one.trial.ruined)) for one in entries]] = 1
-    return found[0], found[1]
+    return [name for name in entries[0].against if tested and (scores(name, terms) < scores(name, PLAIN)).any()]
 
 
 def _score(entry: Entry) -> float:
     """The t-statistic against the hardest baseline."""
-    excess = np.array([entry.excess(name) for name in entry.against])
-    return float((excess.sum(axis=1) / (standard_error(excess) + ROUNDING)).min())
+    return min(float(t_of(entry.excess(name))) for name in entry.against)
 
 
 def _deflated(entries: Sequence[Entry]) -> list[float | None]:

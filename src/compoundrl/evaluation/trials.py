@@ -1,8 +1,9 @@
 """Candidates tried on a market, each boiled down to the few kilobytes that ranking and correcting need."""
 
 import json
+from base64 import b64decode, b64encode
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -25,10 +26,12 @@ from compoundrl.evaluation.study import walk
 from compoundrl.evaluation.testbed import Testbed
 from compoundrl.evaluation.verdict import block_growth, deciding, stressed_growth
 from compoundrl.markets.history import History
+from compoundrl.stats.bootstrap import may_pass
 from compoundrl.stats.sharpe import moments
 
 PLAIN = ""
 """Stands beside the keys of the stress tests for the run on the user's own terms."""
+ARRAY = "float64"
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,7 +59,7 @@ class Trial:
     """One candidate's run."""
 
     metrics: dict[str, Any]
-    sums: dict[str, Any]
+    sums: dict[str, NDArray[np.float64]]
     """Log growth by block, `PLAIN` and under each stress test that was run and changed it."""
     ruined: list[str]
     """The keys of `sums` under which equity reached zero."""
@@ -76,20 +79,25 @@ class Outcome:
     trials: list[Trial] = field(default_factory=list)
     baselines: dict[str, dict[str, Any]] = field(default_factory=dict)
     """Their metrics."""
-    sums: dict[str, dict[str, Any]] = field(default_factory=dict)
+    sums: dict[str, dict[str, NDArray[np.float64]]] = field(default_factory=dict)
     """As in a trial, and then by each baseline that decides a verdict."""
     refusal: str = ""
     """Why there are no trials, in a screen."""
 
     def to_json(self) -> str:
         """For a run that resumes."""
-        return json.dumps(asdict(self), default=lambda array: array.tolist())
+        return json.dumps(self, default=_to_json)
 
     @classmethod
     def from_json(cls, text: str | bytes) -> Self:
-        """What `to_json` wrote. Sums stay lists."""
-        found = json.loads(text)
+        """What `to_json` wrote."""
+        found = json.loads(text, object_hook=lambda one: np.frombuffer(b64decode(one[ARRAY])) if ARRAY in one else one)
         return cls(**found | {"trials": [Trial(**trial) for trial in found["trials"]]})
+
+
+def _to_json(value: Any) -> Any:
+    """Writing each float as text would take longer than the trial did."""
+    return {ARRAY: b64encode(value.tobytes()).decode()} if isinstance(value, np.ndarray) else vars(value)
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,7 +106,7 @@ class Batch:
 
     candidates: list[Candidate]
     thorough: bool
-    """Whether to run the stress tests and to gather notes, which cost more than a rule's run does."""
+    """Whether each is stress tested and gets its notes. Else only those that could be an edge do."""
     policies: list[Policy] | None = None
     """Of the one that learns, if it is fitted already: one a fold, and then the final one."""
 
@@ -111,13 +119,14 @@ class Batch:
         """The trials. In a screen, what is wrong with one symbol's data stops no other."""
         try:
             bed, policies = self.prepared(market)
-            trials = [self._trial(one, bed, policies) for one in self.candidates]
             runs = {name: bed.baselines[name] for name in deciding(bed.baselines)}
+            sums = {PLAIN: {name: block_growth(run) for name, run in runs.items()}}
+            to_beat = np.array(list(sums[PLAIN].values()))
+            trials = [self._trial(one, bed, policies, to_beat) for one in self.candidates]
         except InputError as error:
             if market.symbol is None or isinstance(error, LookAheadError):
                 raise
             return Outcome(refusal=str(error))
-        sums = {PLAIN: {name: block_growth(run) for name, run in runs.items()}}
         for key in {key for trial in trials for key in trial.sums if key and STRESS_TESTS[key].on_baselines}:
             sums[key] = stressed_growth(key, runs)
         return Outcome(trials, {name: run.metrics for name, run in bed.baselines.items()}, sums)
@@ -136,19 +145,19 @@ class Batch:
         constants = [policy.constant for policy in policies[:-1]]
         return Testbed(market.prices, settings, market.folds, history, market.benchmark, constants), policies
 
-    def _trial(self, candidate: Candidate, bed: Testbed, policies: Sequence[Policy]) -> Trial:
+    def _trial(self, candidate: Candidate, bed: Testbed, policies: Sequence[Policy], to_beat: NDArray) -> Trial:
         run, policies = run_of(candidate, bed, policies)
-        runs = {PLAIN: run} | (stress(run) if self.thorough else {})
-        notes = list(policies[-1].fit.findings) if policies else []
-        if self.thorough:
+        sums, stressed, notes = block_growth(run), {}, list(policies[-1].fit.findings) if policies else []
+        if self.thorough or may_pass(sums - to_beat):
+            stressed = stress(run)
             notes += [*run.notes(), *(doubt for test in STRESS_TESTS.values() for doubt in test.doubts(run))]
         cash, models = bed.baselines["cash"], [policy.fit.model for policy in policies]
         # A decision's outcome shows two bars later.
         known = [max(bars.start - run.first_bar - 3, 0) for bars in bed.folds[1:]]
         return Trial(
             metrics=run.metrics,
-            sums={key: block_growth(one) for key, one in runs.items()},
-            ruined=[key for key, one in runs.items() if one.account.ruined],
+            sums={PLAIN: sums} | {key: block_growth(one) for key, one in stressed.items()},
+            ruined=[key for key, one in ({PLAIN: run} | stressed).items() if one.account.ruined],
             record=run.account.log_equity[known].tolist(),
             moments=None if run.account.ruined else moments(run.account.factors - cash.account.factors),
             models=models[:-1] or models * len(bed.folds),

@@ -57,8 +57,12 @@ def standard_error(sums: NDArray) -> NDArray[np.float64]:
 
 def t_statistic(series: NDArray) -> float:
     """The mean of `series` in standard errors, from its blocks; 0 if it never varies from 0."""
-    sums = block_sums(series)
-    return float(sums.sum() / (standard_error(sums) + ROUNDING))
+    return float(t_of(block_sums(series)))
+
+
+def t_of(sums: NDArray) -> NDArray[np.float64]:
+    """The same from block sums."""
+    return sums.sum(axis=-1) / (standard_error(sums) + ROUNDING)
 
 
 def resampled_totals(scaled: NDArray) -> NDArray[np.float32]:
@@ -100,6 +104,11 @@ def p_values(sums: NDArray, null: NDArray) -> NDArray[np.float64]:
     return np.where(
         (errors < ROUNDING) | (abs(totals) + errors < 1e-9), certain, np.maximum(share_as_high(null, scores), normal)
     )
+
+
+def may_pass(sums: NDArray) -> bool:
+    """False if the p-value of some series of block `sums` is sure to be above 5%. It takes no resamples."""
+    return bool(sums.sum(axis=-1).min() > 0 and t_of(sums).min() >= 1.64)
 
 
 def bootstrap_total(series: NDArray) -> Total:
