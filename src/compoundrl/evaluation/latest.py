@@ -41,6 +41,9 @@ class Latest:
             prices = prices.noted(
                 f"This history differs from the study's: {change}. Is this another asset, or a revised file?"
             )
+        elif prices.stamps[0] < known.stamps[0] and prices.stamps[-1] >= overlap.known.stamps[-1]:
+            # Bars that the study left out would move its averages, and so the position that its report gave.
+            prices = prices[int(prices.stamps.searchsorted(known.stamps[0])) :]
         elif overlap.continues and prices.stamps[0] > known.stamps[0]:
             whole = _joined(overlap, splits)
             whole = whole[: int(whole.stamps.searchsorted(prices.stamps[-1], "right"))]

@@ -120,7 +120,7 @@ class Venue:
         """The last `orders` as they fill, or each one fill `late`. An ended asset is sold."""
         tradable, listed = self.tradable[-len(orders) :], self.listed[-len(orders) :]
         if tradable.all() and listed.all():
-            return np.pad(orders[:-1], ((1, 0), (0, 0))) if late else orders
+            return np.concatenate([np.zeros_like(orders[:1]), orders[:-1]]) if late else orders
         orders = calendars.waiting_for_prices(np.where(listed, orders, 0.0), tradable | ~listed)
         if late:
             orders = calendars.one_fill_later(orders, tradable)
