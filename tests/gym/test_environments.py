@@ -93,6 +93,13 @@ def test_a_lost_stake_is_ruin_in_a_game_that_also_pays_gains():
     assert [env.step(0)[2] for _ in range(2)] == [False, True]
 
 
+def test_a_loss_beyond_the_stake_after_a_gain_is_ruin_with_a_warning():
+    env = CompoundReward(Scripted(0.5, -2.5), bet_fraction=0.5)
+    env.step(0)
+    with pytest.warns(UserWarning, match="points"):
+        assert env.step(0)[2]
+
+
 def test_the_environments_bet_fraction_and_objective_hold_unless_the_caller_names_others():
     sure = ReturnMDP([[[1]]], [[[0]]], [[[0.5]]])
     env = gymnasium.make("compoundrl/ReturnMDP-v0", mdp=sure, bet_fraction=0.25, objective="simple")

@@ -1,6 +1,7 @@
 """Reading rates of return from any environment, single or vector."""
 
 import math
+import warnings
 from typing import Any
 
 import gymnasium
@@ -8,7 +9,7 @@ import numpy as np
 from gymnasium.vector import VectorEnv
 from numpy.typing import NDArray
 
-from compoundrl.core.errors import InputError
+from compoundrl.core.errors import InputError, require
 from compoundrl.core.objective import Objective
 
 
@@ -27,7 +28,7 @@ class ReturnReader:
 
     Preferring `info` keeps a logarithm from being taken twice. A reward that nobody has called a return may be
     points, as MountainCar's −1 a step is. So it counts as ruin only where the environment ends the episode
-    too, or where it is the loss of the stake, −1, in an environment that has also paid a gain.
+    too, or has also paid a gain. There, a loss of more than the stake comes with a warning.
     """
 
     def __init__(self, bet_fraction: float, key: str | None = None) -> None:
@@ -55,8 +56,11 @@ class ReturnReader:
         self._has_gained = self._has_gained or net_return > 0
         if self.bet_fraction * net_return > -1 or declared or terminated or (net_return == -1 and self._has_gained):
             return net_return
-        raise InputError(
+        doubt = (
             f"The environment paid {net_return:g} and went on, though as a rate of return that loses all wealth. "
             "If its rewards are points, learn from them as they are, with objective='simple' and no "
             "CompoundReward. If they are rates of return, say so with CompoundReward(env, key='reward')."
         )
+        require(self._has_gained, doubt)
+        warnings.warn(doubt, stacklevel=4)
+        return net_return
