@@ -111,3 +111,13 @@ def test_an_online_rule_and_q_need_no_jax(study):
     script = "import sys; from compoundrl.cli.app import main; sys.exit(main(sys.argv[1:]) or 'jax' in sys.modules)"
     for options in (["--agent", "eg"], ["--agent", "q", "--symbols", "BRK.B"]):
         assert subprocess.run([sys.executable, "-c", script, "study", "three.csv", *options]).returncode == 0
+
+
+def test_fees_by_asset_take_commas(study, cli_json):
+    summary = cli_json(*study, "--asset-fee-bps", "BRK.B=1,EURUSD=X=2")
+    assert summary["settings"]["asset_fee_bps"] == {"BRK.B": 1, "EURUSD=X": 2}
+
+
+def test_help_lists_the_options_of_a_users_agent(help_of, tmp_path):
+    (tmp_path / "mine.py").write_text("def rule(prices, slow_window=20): ...")
+    assert "--slow-window 20" in help_of(f"study --agent {tmp_path}/mine.py:rule")

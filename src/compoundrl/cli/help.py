@@ -9,13 +9,14 @@ from cyclopts import App, Parameter
 from cyclopts.help import DefaultFormatter, HelpEntry, HelpPanel
 
 from compoundrl.settings.costs import Costs
+from compoundrl.settings.fields import flag
 
 if TYPE_CHECKING:
     from rich.console import Console, ConsoleOptions
 
 STUDY = "Study"
 FIRST = ("agent", "fee_bps", "short", "max_leverage", "benchmark", "features", "folds", "seeds", "seed")
-"""The options that lead a study's help. Any other stands under the title of the class that declares it."""
+"""The options that come first in a study's help. Any other stands under the title of the class that declares it."""
 TITLES = {Costs: "Other costs, the account, and fills"}
 REST = "Objective and size of the bet"
 
@@ -31,12 +32,13 @@ class Layout(DefaultFormatter):
 
 def show_agent_options(arguments: Sequence[str]) -> None:
     """Print the options of the agent that `arguments` name, if they name one."""
-    if named := re.search(r"--agents?[= ]([\w-]+)(?=[:, ]|$)", " ".join(arguments)):
-        from compoundrl.evaluation.strategy import agent_named, own_options
+    if named := re.search(r"--agents?[= ](\S+\.py:\w+|[\w-]+)(?=[:, ]|$)", " ".join(arguments)):
+        from compoundrl.evaluation.strategy import Strategy
 
-        agent = agent_named(named[1])
-        if not own_options(agent):
-            print(f"The agent {named[1]} has no options of its own.")
+        strategy = Strategy.resolved(named[1])
+        agent, listed = strategy.given, [f"{flag(name)} {value}" for name, value in strategy.own_options.items()]
+        if not (listed and strategy.is_built_in):
+            print(f"Options of {named[1]}, with their defaults: {'; '.join(listed) or 'none'}.")
             return
 
         def options(*, own: Any = None) -> None: ...

@@ -4,6 +4,7 @@ import json
 import re
 from collections import defaultdict
 from collections.abc import Container, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Any
@@ -29,23 +30,29 @@ Cluster = Annotated[
 
 
 def with_fees_gathered(arguments: Iterable[str]) -> list[str]:
-    """`arguments` with every `--asset-fee-bps.SYMBOL FEE` gathered into one JSON value.
+    """`arguments` with every `--asset-fee-bps A=FEE,B=FEE` and `--asset-fee-bps.SYMBOL FEE` as one JSON value.
 
     Cyclopts' own dotted keys would split a symbol such as BRK.B.
     """
-    option, words, others, fees = "--asset-fee-bps", iter(arguments), [], {}
+    option, words, others, pairs = "--asset-fee-bps", iter(arguments), [], []
     for word in words:
-        if not word.startswith(f"{option}."):
+        if word.startswith(f"{option}."):
+            symbol = word.removeprefix(f"{option}.")
+            # EURUSD=X is a symbol, and AAA=10 a symbol with its fee.
+            pairs.append(symbol if re.search(r"=[-\d.]+$", symbol) else f"{symbol}={next(words, '')}")
+        elif word.partition("=")[0] == option:
+            pairs += (word.partition("=")[2] or next(words, "")).split(",")
+        else:
             others.append(word)
-            continue
-        symbol = word.removeprefix(f"{option}.")
-        # EURUSD=X is a symbol, and AAA=10 a symbol with its fee.
-        symbol, fee = symbol.rsplit("=", 1) if re.search(r"=[-\d.]+$", symbol) else (symbol, next(words, ""))
-        try:
-            fees[symbol] = float(fee)
-        except ValueError:
-            raise InputError(f"{option}.{symbol} is {fee!r}. Give basis points, such as 10.") from None
-    return [*others, option, json.dumps(fees)] if fees else others
+    return [*others, option, json.dumps(dict(map(_fee, pairs)))] if pairs else others
+
+
+def _fee(pair: str) -> tuple[str, float]:
+    symbol, has_symbol, fee = pair.strip().rpartition("=")
+    with suppress(ValueError):
+        if has_symbol:
+            return symbol, float(fee)
+    raise InputError(f"--asset-fee-bps has {pair!r}. Give basis points by symbol, such as AAA=10,BBB=2.")
 
 
 def with_agent_options_gathered(arguments: Sequence[str], known: Container[str]) -> list[str]:

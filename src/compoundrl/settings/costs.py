@@ -20,7 +20,7 @@ class Costs:
     fee_bps: float | None = None
     """Basis points of each amount traded, beside half a spread. Default: 5, or half a wide tick or bid-ask bounce."""
     asset_fee_bps: Mapping[str, float] | None = None
-    """Fees that differ by asset, in basis points, as --asset-fee-bps.SYMBOL 10. Default: none."""
+    """Fees that differ by asset, in basis points, as AAA=10,BBB=2. Default: none."""
     equity: float | None = None
     """The account's size at the start. With it the books are in money and units. Default: fractions of equity."""
     lot: float | None = None
