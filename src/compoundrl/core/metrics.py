@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from typing import Any
+from typing import TypedDict
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +13,21 @@ ROUNDING = 1e-12
 """A deviation or a trade smaller than this is floating-point noise."""
 LARGEST_LOG = 709.0
 """The exponential of more than this is beyond float64."""
+
+
+class Metrics(TypedDict):
+    """A run's figures, under their names in JSON."""
+
+    final_equity: float | None
+    log_growth: float | None
+    cagr: float | None
+    sharpe: float | None
+    volatility: float | None
+    max_drawdown: float
+    turnover: float
+    trades: int
+    ruined: bool
+    years: float | None
 
 
 def drawdowns(log_equity: NDArray) -> NDArray[np.float64]:
@@ -34,9 +49,7 @@ def sharpe(returns: NDArray, periods_per_year: float | None = 1.0) -> float | No
     return _sharpe(returns, volatility(returns, periods_per_year), periods_per_year)
 
 
-def metrics(
-    account: Account, excess_returns: NDArray, years: float | None, bars_per_year: float | None
-) -> dict[str, Any]:
+def metrics(account: Account, excess_returns: NDArray, years: float | None, bars_per_year: float | None) -> Metrics:
     """The metrics of `account`, which ran for `years` and earned `excess_returns` over cash, bar by bar."""
     log_growth = float(account.log_equity[-1])
     risk = volatility(excess_returns, bars_per_year)

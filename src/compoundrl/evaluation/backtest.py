@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,7 +9,7 @@ from numpy.typing import NDArray
 
 from compoundrl.core.account import Account, keep_books, may_borrow
 from compoundrl.core.errors import require
-from compoundrl.core.metrics import metrics
+from compoundrl.core.metrics import Metrics, metrics
 from compoundrl.data.prices import YEAR, Prices, counted, spoken, stamp
 from compoundrl.markets.calendars import last_bars
 from compoundrl.markets.contracts import market_of
@@ -65,7 +64,7 @@ class Backtest:
         return self.costs.bars_per_year or self.prices.bars_per_year
 
     @cached_property
-    def metrics(self) -> dict[str, Any]:
+    def metrics(self) -> Metrics:
         """Final equity, yearly growth, Sharpe ratio, drawdown, turnover and ruin."""
         time, years = self.prices.time, None
         if self.costs.bars_per_year:

@@ -36,7 +36,8 @@ class Entry:
     @property
     def growth(self) -> float:
         """In logs."""
-        return -math.inf if self.trial.ruined[:1] == [PLAIN] else self.trial.metrics["log_growth"]
+        growth = self.trial.metrics["log_growth"]
+        return -math.inf if growth is None else growth
 
     def excess(self, baseline: str, terms: str = PLAIN) -> NDArray[np.float64]:
         """Log growth over a baseline by block, on the user's terms, or on a stress test's if it met that."""

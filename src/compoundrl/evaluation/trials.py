@@ -12,6 +12,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from compoundrl.core.errors import InputError
+from compoundrl.core.metrics import Metrics
 from compoundrl.data.prices import Prices
 from compoundrl.evaluation.backtest import Backtest, backtest
 from compoundrl.evaluation.benchmark import Benchmark
@@ -58,7 +59,7 @@ class Market:
 class Trial:
     """One candidate's run."""
 
-    metrics: dict[str, Any]
+    metrics: Metrics
     sums: dict[str, NDArray[np.float64]]
     """Log growth by block, `PLAIN` and under each stress test that was run and changed it."""
     ruined: list[str]
@@ -77,8 +78,7 @@ class Outcome:
     """The trials of a batch, and the baselines that they share."""
 
     trials: list[Trial] = field(default_factory=list)
-    baselines: dict[str, dict[str, Any]] = field(default_factory=dict)
-    """Their metrics."""
+    baselines: dict[str, Metrics] = field(default_factory=dict)
     sums: dict[str, dict[str, NDArray[np.float64]]] = field(default_factory=dict)
     """As in a trial, and then by each baseline that decides a verdict."""
     refusal: str = ""

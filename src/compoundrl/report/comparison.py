@@ -1,11 +1,11 @@
 """A comparison in the terminal, in a notebook and as a page."""
 
 import shlex
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
+from compoundrl.core.metrics import Metrics
 from compoundrl.data.prices import counted
 from compoundrl.evaluation.choice import Choice
 from compoundrl.evaluation.comparison import Compared
@@ -133,5 +133,5 @@ def _row(row: Ranked) -> list[str]:
     return [clipped(row.entry.name, 80), *_cells(row.entry.trial.metrics), *tests]
 
 
-def _cells(metrics: Mapping[str, Any]) -> list[str]:
+def _cells(metrics: Metrics) -> list[str]:
     return [multiple(log_growth(metrics)), number(metrics["sharpe"]), percent(metrics["max_drawdown"])]
