@@ -13,6 +13,7 @@ import pandas as pd
 import pytest
 
 import compoundrl as crl
+from compoundrl.markets import simulate
 
 
 @pytest.mark.parametrize("name", ["constant", "linear", "network", "portfolio", "q", "dqn", "lstm"])
@@ -46,3 +47,10 @@ def test_a_folder_of_format_1_is_held_to_its_hidden_list_of_files(tmp_path):
     (folder / "policy.json").write_text((folder / "policy.json").read_text().replace("3600", "3601"))
     with pytest.raises(crl.InputError, match=r"policy\.json"):
         crl.load(folder)
+
+
+def test_a_study_of_format_1_is_not_run_again_with_free_borrowing(tmp_path):
+    with zipfile.ZipFile(Path(__file__).with_name("formats") / "1.zip") as archive:
+        archive.extractall(tmp_path)
+    again = crl.study(simulate("noise", 600).prices, config=tmp_path / "constant", agent="eg")
+    assert again.summary["settings"]["borrow_rate"] == 0.05

@@ -53,3 +53,15 @@ def test_a_built_in_agents_study_is_not_traded_by_another(prices, tmp_path):
     crl.study(prices, agent="eg", folds=1, out=tmp_path)
     with pytest.raises(crl.InputError, match="built-in agent eg"):
         crl.load(tmp_path, agent=agent())
+
+
+def test_an_agent_and_the_record_see_default_costs_as_numbers_which_stay_defaults(prices, tmp_path):
+    mine = agent()
+    mine.fit = lambda past, settings, seed: crl.Fit(
+        "mine", details={"fee": settings.fee_bps / 1e4 + settings.cash_rate}
+    )
+    first = crl.study(prices, agent=mine, out=tmp_path / "first").summary
+    assert first["policy"]["details"] == {"fee": 0.0005}
+    assert (first["settings"]["fee_bps"], first["settings"]["borrow_rate"]) == (5, 0.05)
+    again = crl.study(prices, agent=mine, config=tmp_path / "first", cash_rate=0.02).summary
+    assert again["settings"]["borrow_rate"] == pytest.approx(0.035)

@@ -9,6 +9,7 @@ import pandas as pd
 
 from compoundrl.api.config import read_config
 from compoundrl.api.market import read_market
+from compoundrl.api.migration import current_options
 from compoundrl.api.saving import POSITIONS, REPORT, SUMMARY, TRADES, read_summary
 from compoundrl.core.errors import InputError
 from compoundrl.data.folds import folds_from
@@ -76,7 +77,7 @@ class BacktestResult:
         return pd.DataFrame([self._run.metrics])
 
     def __getitem__(self, key: str) -> Any:
-        return (self._run.metrics if key in self._run.metrics else self.summary)[key]
+        return (dict(self._run.metrics) if key in self._run.metrics else self.summary)[key]
 
     def __repr__(self) -> str:
         return f"BacktestResult({', '.join(f'{key}={value}' for key, value in self._run.metrics.items())})"
@@ -138,7 +139,7 @@ def _other_costs(positions: Any, run: books.Backtest) -> str:
         return ""
     try:
         summary = read_summary(path.parent / SUMMARY)
-        own, growth = Costs(**split_keywords(summary["settings"], Costs)[0]), summary["strategy"]["log_growth"]
+        own, growth = Costs(**split_keywords(current_options(summary), Costs)[0]), summary["strategy"]["log_growth"]
     except (InputError, KeyError):
         return ""
     others = [flag(name) for name in field_names(Costs) if getattr(own, name) != getattr(run.costs, name)]

@@ -36,6 +36,8 @@ def read_config(path: str | Path) -> dict[str, Any]:
         summary = Saved.read(path).summary if path.is_dir() else read_summary(path)
         # A new study waives only the checks that the user did.
         found = current_options(summary) | current_reading(summary) | {"trust": summary["reading"].get("trust")}
+        if summary["format_version"] == 1:  # whose rates of 0 were defaults, and made borrowing free
+            found |= {name: found.get(name) or None for name in ("cash_rate", "borrow_rate")}
     else:
         try:
             found = tomllib.loads(path.read_text(encoding="utf-8-sig"))

@@ -24,7 +24,7 @@ SELECTED_MODELS = ("constant", "volatility", "linear", "network")
 
 def current_options(summary: Mapping[str, Any]) -> dict[str, Any]:
     """The options that a saved study ran with. Format 1 lists every agent's, whichever ran."""
-    options = dict(summary["settings"])
+    options = summary["settings"] | dict.fromkeys(summary.get("default_costs", ()))
     if summary["format_version"] == 1 and options.get("agent") == "q" and options.get("discount") == 0.95:
         options["discount"] = 0.999  # which that value stood for
     return options | {"agent": "pool"} if _is_pool(summary) else options

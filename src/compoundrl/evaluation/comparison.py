@@ -10,6 +10,7 @@ from compoundrl.data.prices import stamp
 from compoundrl.evaluation.choice import Choice, Rerun
 from compoundrl.evaluation.ranking import Ranked, Ranking
 from compoundrl.evaluation.result import data_record, versions
+from compoundrl.markets.rates import default_costs
 from compoundrl.storage.record import strict
 
 MOST_NOTES = 30
@@ -91,7 +92,8 @@ class Compared:
         for row in self.ranking.rows:
             entry, strategy = row.entry, row.entry.candidate.strategy
             if id(entry.outcome) not in shared:
-                shared[id(entry.outcome)] = strict(entry.outcome.baselines), strict(vars(strategy.settings))
+                settings = vars(strategy.settings) | default_costs(strategy.settings)
+                shared[id(entry.outcome)] = strict(entry.outcome.baselines), strict(settings)
             baselines, settings = shared[id(entry.outcome)]
             tests = ("verdict", "p_value", "uncorrected_p_value", "deflated_sharpe", "tied_with_best")
             entries.append(

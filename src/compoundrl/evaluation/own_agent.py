@@ -1,7 +1,7 @@
 """The user's own agent, held to the rules that the built-in ones are tested for."""
 
 from copy import deepcopy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from inspect import signature
 from typing import Any
 
@@ -14,6 +14,7 @@ from compoundrl.data.prices import spoken
 from compoundrl.evaluation.policy import Policy
 from compoundrl.evaluation.policy_file import policy_bytes
 from compoundrl.markets.history import History, Observations
+from compoundrl.markets.rates import default_costs
 from compoundrl.settings.study import Settings
 
 TOLERANCE = 1e-3
@@ -47,7 +48,7 @@ class OwnAgent:
 
     def fit(self, past: History, settings: Settings, seed: int) -> Fit:
         """The agent's fit, once it is known that a study could be saved with it."""
-        fit: Any = self.agent.fit(past, settings, seed)
+        fit: Any = self.agent.fit(past, replace(settings, **default_costs(settings)), seed)
         require(
             isinstance(fit, Fit),
             f"{self.name}.fit returned {type(fit).__name__}. Return compoundrl.Fit(model, tensors).",
@@ -65,7 +66,7 @@ class OwnAgent:
         self, fit: Fit, seen: Observations, start: int, holding: NDArray, settings: Settings, state: State
     ) -> NDArray:
         """The agent's positions. It sees a whole fold, so some are decided again without the later bars."""
-        before = deepcopy(state)
+        before, settings = deepcopy(state), replace(settings, **default_costs(settings))
         takes_state = "state" in signature(self.agent.decide).parameters
 
         def decided(seen: Observations, state: State) -> NDArray:

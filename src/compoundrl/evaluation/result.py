@@ -14,6 +14,7 @@ from compoundrl.evaluation.members import members_record, stakes_record
 from compoundrl.evaluation.policy import Policy
 from compoundrl.evaluation.user_code import Code
 from compoundrl.markets.history import History
+from compoundrl.markets.rates import default_costs
 
 LIBRARIES = ("compoundrl", "jax", "equinox", "optax", "numpy", "pandas")
 
@@ -62,7 +63,8 @@ class Study(Judgement):
             "members": members_record(self.breakdown),
             "stakes": stakes_record(self.breakdown, time),
             "data": data_record(self, self.data_hash, self.history.features),
-            "settings": self.options,
+            "settings": self.options | default_costs(self.settings),
+            "default_costs": list(default_costs(self.settings)),
             "code": self.code and asdict(self.code),
             "versions": versions(),
             "device": self.device,

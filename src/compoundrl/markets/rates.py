@@ -4,6 +4,7 @@ import io
 import re
 from collections.abc import Sequence
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -31,6 +32,15 @@ def yearly_rates(costs: Costs, cash: Values) -> tuple[Values, Values, float]:
     borrowing = PRUDENT_RATE if costs.cash_rate is None else np.maximum(cash, 0) + MARKUP
     shorting = next(rate for rate in (costs.short_fee, costs.borrow_rate, SHORT_FEE) if rate is not None)
     return cash, borrowing if costs.borrow_rate is None else costs.borrow_rate, shorting
+
+
+def default_costs(costs: Costs) -> dict[str, Any]:
+    """The fee and the rates that nobody named, as numbers, for records and for users' agents to compute with."""
+    found = {"fee_bps": costs.flat_fee_bps}
+    if not isinstance(costs.cash_rate, str):
+        rates = map(float, yearly_rates(costs, costs.cash_rate or 0.0))
+        found |= zip(("cash_rate", "borrow_rate", "short_fee"), rates, strict=True)
+    return {name: value for name, value in found.items() if getattr(costs, name) is None}
 
 
 def described(costs: Costs) -> str:
