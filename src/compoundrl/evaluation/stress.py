@@ -4,8 +4,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
+import numpy as np
+
 from compoundrl.data.checks.corrections import without_jumps
-from compoundrl.evaluation.backtest import Backtest
+from compoundrl.data.checks.smoothing import smoothing_span
+from compoundrl.evaluation.backtest import Backtest, backtest
 from compoundrl.evaluation.cash_rates import at_another_cash_rate
 from compoundrl.evaluation.costs import in_a_large_account
 from compoundrl.evaluation.tick_size import at_half_a_tick, tick_notes
@@ -33,6 +36,13 @@ def _without_jumps(run: Backtest) -> Backtest | None:
     return run.again(prices=without_jumps(run.prices)) if any(jump.time > start for jump in run.prices.jumps) else None
 
 
+def _after_the_smoothing(run: Backtest) -> Backtest | None:
+    if not (span := smoothing_span(run.prices)):
+        return None
+    late = np.pad(run.orders, ((span, 0), (0, 0)))[:-span]
+    return backtest(run.prices, late, run.costs, run.venue)
+
+
 STRESS_TESTS = {
     "delayed": StressTest(
         "Delay",
@@ -50,6 +60,13 @@ STRESS_TESTS = {
         "Jumps",
         "without the jumps that may be splits or bad prints",
         _without_jumps,
+        on_baselines=True,
+    ),
+    "after_smoothing": StressTest(
+        "Smoothing",
+        "when orders wait until the prices' strong autocorrelation has died away",
+        _after_the_smoothing,
+        "Averaged and appraised prices look like this. If these were traded, give --trust synthetic.",
         on_baselines=True,
     ),
     "low_cash_rate": StressTest(

@@ -30,7 +30,8 @@ def synthetic(bars: Bars) -> str:
     high, low = bars.field("high"), bars.field("low")
     if high is not None and low is not None and (locked := high[at + 1] == low[at + 1]).mean() < 0.5:
         moves = np.where(locked, np.nan, moves)  # A locked limit foretells the next bar, but takes no order
-    cause = _bricks(bars, moves) or _foretold(bars, at, moves) or _interpolated(bars, at, moves) or _zigzag(moves)
+    cause = _interleaved(bars) or _bricks(bars, moves) or _foretold(bars, at, moves)
+    cause = cause or _interpolated(bars, at, moves) or _zigzag(moves)
     return cause and (
         f"{bars.symbol} is no price that anyone traded at: {cause}. Give the traded prices, leave it out with "
         "--symbols, name it in --features, or give --trust synthetic to trade it as it is."
@@ -129,4 +130,13 @@ def _zigzag(moves: Values) -> str:
     sizes = np.abs(moves)
     if moves.size < 50 or (moves[:, 1:] * moves[:, :-1] < 0).mean() < 0.95 or sizes.std() < 0.3 * sizes.mean():
         return ""
-    return "it turns on every bar, as the peaks and troughs of a Kagi or zigzag chart do, or rows of two assets"
+    return "it turns on every bar, as the peaks and troughs of a Kagi or zigzag chart do"
+
+
+def _interleaved(bars: Bars) -> str:
+    """No walk has steps as wide as its whole range. A few prices in turn were written by hand."""
+    levels = np.log(bars.close[:WINDOW])
+    steps = np.abs(np.diff(levels))
+    if len(steps) < 100 or not np.quantile(steps, 0.75) > max(0.1, levels.std()) or len(np.unique(levels)) < 30:
+        return ""
+    return "it leaps to and fro, as rows of several assets do that --columns symbol=NAME would tell apart"

@@ -150,10 +150,9 @@ def test_an_adjusted_close_is_known_by_its_brackets_or_else_pointed_out(read):
     assert "adj_close=NAME" in read(table("date,Close,my_adj_px", "tca")).notes[0]
 
 
-def test_assets_that_take_turns_are_told_apart_or_pointed_out(read):
+def test_assets_that_take_turns_are_told_apart(read):
     rows = "".join(f"{row},{'AB'[row % 2]},{(10.5, 99.5)[row % 2]}\n" for row in range(60))
     assert read(f"time,name,close\n{rows}").symbols == ("A", "B")
-    assert "symbol=NAME" in read(f"time,which,close\n{rows}").notes[0]
 
 
 def test_an_unknown_feature_is_refused_with_the_choices(refusal):
