@@ -70,6 +70,28 @@ def test_a_future_that_was_adjusted_by_sums_earns_its_differences(market):
     assert_returns(frame, (1 + market["close"].diff() / plain.shift()).fillna(1).cumprod())
 
 
+@pytest.mark.parametrize("offset", [55, -100, -300])
+@pytest.mark.parametrize("plain_name", ["close", "Unadjusted Close"])
+def test_a_future_that_was_adjusted_by_sums_may_lie_below_zero_and_opens_as_traded(market, offset, plain_name):
+    traded, adjusted = market.add(5 * (BARS // 50), axis=0), market + offset
+    frame = adjusted.add_prefix("adj_" * (plain_name == "close")).assign(**{plain_name: traded["close"]})
+    prices = crl.read_prices(frame)
+    returns = prices.close[1:, 0] / prices.close[:-1, 0] - 1
+    np.testing.assert_allclose(returns, (market["close"].diff() / traded["close"].shift())[1:], atol=1e-12)
+    np.testing.assert_allclose((prices.open * prices.traded_close / prices.close)[:, 0], traded["open"])
+
+
+def test_closes_that_a_factor_took_below_zero_are_refused(market):
+    with pytest.raises(crl.InputError, match="below zero"):
+        crl.read_prices(market.assign(adj_close=market["close"] * np.where(BARS < 100, -0.5, 1)))
+
+
+def test_nothing_fills_at_plain_opens_beside_adjusted_closes(market, held):
+    frame = market.assign(high=market.max(axis=1), low=market.min(axis=1))
+    frame["close"] *= np.where(BARS < 300, 0.95, 1)
+    assert held(frame) == pytest.approx(frame["close"].iloc[-1] / frame["close"].iloc[1])
+
+
 @pytest.mark.parametrize("spread", [30, 0.03])
 def test_half_of_a_spread_in_points_is_paid(market, held, spread):
     frame = market.round(3)

@@ -17,6 +17,24 @@ PRIOR = 3.0
 """The log odds that a column means what its name says, before the prices are looked at."""
 
 
+def with_sums_settled(fields: Series) -> Series:
+    """`fields`, where a future that was back-adjusted by sums lies above 0 and has the rest of its bars as traded."""
+    if not {"close", "adj_close"} <= fields.keys():
+        return fields
+    close, adjusted = fields["close"], fields["adj_close"]
+    lacking = [role for role in RANGE if f"adj_{role}" in fields and role not in fields]
+    if not (below := (adjusted < 0).any()) and not lacking:
+        return fields
+    offset = adjusted - close
+    steady = (np.abs(np.diff(offset)) < 1e-7 * close[1:])[(offset[1:] != 0) & (np.diff(close) != 0)]
+    if steady.sum() <= 0.6 * len(steady):
+        return fields
+    # Only the differences count, so a constant may be added.
+    raised = adjusted + below * (np.nanmax(close) - np.nanmin(adjusted))
+    kept = {role: values for role, values in fields.items() if role not in [f"adj_{each}" for each in RANGE]}
+    return kept | {role: fields[f"adj_{role}"] - offset for role in lacking} | {"adj_close": raised}
+
+
 def with_adjusted_close(fields: Series) -> tuple[Series, str]:
     """`fields` with the adjusted close as the close, and the rest of each bar to match."""
     adjusted = fields["adj_close"]

@@ -1,7 +1,10 @@
-"""Oddities of one asset's bars that are read as they are, but bear on a result."""
+"""Oddities of one asset's bars that bear on a result."""
+
+from dataclasses import replace
 
 import numpy as np
 
+from compoundrl.data.checks.series import Indices
 from compoundrl.data.prices import Prices, counted, spoken
 
 SLACK = 1e-3
@@ -10,7 +13,7 @@ SLACK = 1e-3
 
 def quality_notes(prices: Prices) -> tuple[str, ...]:
     """A sentence for each oddity."""
-    checks = (_outside_range, _missing_opens, _interleaved, _long_gap)
+    checks = (_outside_range, _missing_opens, _long_gap)
     return tuple(note for check in checks if (note := check(prices)))
 
 
@@ -33,27 +36,34 @@ def _long_gap(prices: Prices) -> str:
     )
 
 
-def _outside_range(prices: Prices) -> str:
+def without_foreign_range(prices: Prices) -> Prices:
+    """`prices` without open, high and low if the close keeps to one side of them, as when it alone was adjusted."""
+    above, below = map(len, _outside(prices))
+    if max(above, below) < max(0.2 * len(prices), 20, 20 * min(above, below)):
+        return prices
+    return replace(prices, open=None, high=None, low=None).noted(
+        f"Open, high and low were left out: the close lies {'above' if above > below else 'below'} them on "
+        f"{counted(max(above, below), 'bar')}, as if only one of them was adjusted. Orders fill at the next close."
+    )
+
+
+def _outside(prices: Prices) -> tuple[Indices, Indices]:
+    """The bars that close above their high, and those that close below their low."""
     if prices.high is None or prices.low is None:
-        return ""
+        return np.empty(0, np.intp), np.empty(0, np.intp)
     high, low, close = prices.high[:, 0], prices.low[:, 0], prices.close[:, 0]
-    bars = np.flatnonzero((close > high) | (close < low))
-    bars = bars[(close[bars] > high[bars] * (1 + SLACK)) | (close[bars] < low[bars] * (1 - SLACK))]
+    above, below = np.flatnonzero(close > high), np.flatnonzero(close < low)
+    return above[close[above] > high[above] * (1 + SLACK)], below[close[below] < low[below] * (1 - SLACK)]
+
+
+def _outside_range(prices: Prices) -> str:
+    bars = np.union1d(*_outside(prices))
     if not len(bars):
         return ""
     return (
         f"The close lies outside the low and the high on {counted(len(bars), 'bar')}, the first at "
         f"{spoken(prices.time[bars[0]])}. Check those prices, and which column is which."
     )
-
-
-def _interleaved(prices: Prices) -> str:
-    """Rows of several assets, taken for one, leap to and fro between their levels, which is easy to trade."""
-    levels = np.log(prices.close[:1000, 0])
-    steps = np.abs(np.diff(levels))
-    if len(steps) < 50 or steps.max() <= 0.1 or not np.quantile(steps, 0.75) > max(0.1, levels.std()):
-        return ""
-    return "The close leaps to and fro, as if the rows were of several assets. See --columns symbol=NAME."
 
 
 def _missing_opens(prices: Prices) -> str:

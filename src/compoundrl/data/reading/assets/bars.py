@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from compoundrl.data.checks.adjustments import RANGE, with_adjusted_close
+from compoundrl.data.checks.adjustments import RANGE, with_adjusted_close, with_sums_settled
 from compoundrl.data.prices import FIELDS, Prices, counted, spoken
 from compoundrl.data.reading.assets.returns import compounded
 from compoundrl.data.reading.assets.rows import CLOSES, Rows, are_ticks, in_order
@@ -16,6 +16,7 @@ from compoundrl.data.reading.vocabulary import PRICES, VENDOR
 
 def to_bars(rows: Rows, ticks: bool | None) -> Prices:
     """The prices in `rows`. `ticks` says whether they may share a time stamp."""
+    rows = replace(rows, values=with_sums_settled(rows.values))
     doubtful = [role for role, values in rows.values.items() if not _is_sound(role, values)]
     rows = in_order(_with_prices(_without_zeros(rows, doubtful)) if doubtful else rows, ticks)
     if {"bid", "ask"} & set(doubtful) & rows.values.keys() and (are_ticks(rows) if ticks is None else ticks):

@@ -68,6 +68,8 @@ def named_asset(sheet: Sheet, symbol: str, names: Mapping[int, str], chosen: Cho
     fields |= {role: index for role, index in chosen.items() if role in NUMERIC and index is not None}
     if chosen.get("close") is not None and "adj_close" not in chosen:
         fields.pop("adj_close", None)
+    elif not chosen.keys() & {"close", "adj_close"}:
+        fields = _with_unadjusted(fields, names)
     unused = {index for role, found in ranked.items() if chosen.get(role, 0) is None for _, index in found}
     own: dict[str, int] = {}
     for index, name in names.items():
@@ -80,6 +82,15 @@ def named_asset(sheet: Sheet, symbol: str, names: Mapping[int, str], chosen: Cho
             places = [at for at, each in enumerate(sheet.columns[:30]) if key(each.name) in WORDS[role]]
             fields |= {role: places[0]} if places and role not in (*fields, *chosen) else {}
     return Asset(symbol, fields, own)
+
+
+def _with_unadjusted(fields: dict[str, int], names: Mapping[int, str]) -> dict[str, int]:
+    """Beside a close that is named as unadjusted, the bars that are named plainly are the adjusted ones."""
+    plain = next((index for index, name in names.items() if key(name) in WORDS["unadjusted"]), None)
+    if plain is None or len(fields.keys() & {"close", "adj_close"}) != 1:
+        return fields
+    renamed = {f"adj_{role}" if f"adj_{role}" in PRICES else role: index for role, index in fields.items()}
+    return (renamed if "close" in fields else fields) | {"close": plain}
 
 
 def _role(name: str) -> tuple[str, int]:
