@@ -224,7 +224,7 @@ def summer_time(random, count):
 
 def split(random, count):
     frame = candles(random, count).drop(columns="volume")[["open", "close"] if random.random() < 0.5 else ["close"]]
-    frame.iloc[: random.integers(30, count - 30)] *= random.choice([2, 3, 4, 10, 0.1, 0.2, 100, 0.01])
+    frame.iloc[: random.integers(30, count - 30)] *= random.choice([5, 3, 4, 10, 0.1, 0.2, 100, 0.01])
     return frame
 
 

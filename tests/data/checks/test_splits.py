@@ -30,9 +30,10 @@ def test_a_split_stops_until_it_is_adjusted_or_accepted(ratio, terms):
     assert [jump.time for jump in read_prices(frame, splits="accept").jumps] == [frame.index[200]]
 
 
-def test_closes_alone_name_the_jump_and_go_on():
+def test_a_fall_to_a_half_in_closes_alone_is_a_jump_until_it_is_adjusted():
     close = split(market(), 2)["close"]
-    (jump,) = read_prices(close).jumps
+    np.testing.assert_allclose(read_tradable(close, splits="adjust").close[:, 0], market()["close"])
+    (jump,) = read_tradable(close).jumps
     assert (jump.time, jump.ratio) == (close.index[200], close.iloc[200] / close.iloc[199])
 
 
@@ -57,7 +58,7 @@ def test_adjusted_closes_that_are_not_adjusted_hide_no_split():
         read_prices(frame.assign(adj_close=frame["close"]))
 
 
-@pytest.mark.parametrize("ratio", [2, 4, 0.1, 100, 0.01])
+@pytest.mark.parametrize("ratio", [3, 4, 0.5, 0.1, 100, 0.01])
 @pytest.mark.parametrize("bar", [None, "1w"])
 def test_a_split_in_closes_stops_trading_until_it_is_adjusted(ratio, bar):
     close = split(market(), ratio)["close"]

@@ -30,6 +30,16 @@ def test_half_the_bounce_shows(level, random):
     assert np.median(fees(level * (1 + 0.008 * random.choice([-1, 1], 3000)))) == pytest.approx(0.008, rel=0.12)
 
 
+def test_a_slight_bounce_is_charged_where_orders_would_fill_at_it(random):
+    close = np.exp(random.normal(0, 0.01, 8000).cumsum()) * (1 + 0.004 * random.choice([-1, 1], 8000))
+    found = implied_fees(crl.read_prices(pd.DataFrame({"open": np.r_[1, close[:-1]], "close": close})))
+    assert np.quantile(found[4000:], [0.05, 0.95]) == pytest.approx(0.004, rel=0.25)
+
+
+def test_the_rounding_of_steady_growth_is_no_bounce():
+    assert not fees((100 * 1.01 ** np.arange(500)).round(4)).any()
+
+
 def test_holidays_fine_ticks_and_reversion_show_no_cost(level, random):
     assert not fees(pd.Series(level).mask(np.arange(3000) % 7 > 4).ffill()).any()
     assert not fees(level.round(2)).any()

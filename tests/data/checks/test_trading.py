@@ -9,6 +9,7 @@ from compoundrl.data.checks.screen import Suspects
 from compoundrl.data.checks.trading import corrected, examined
 from compoundrl.data.reading.reader import read_tradable
 from compoundrl.gym.tape import Tape
+from compoundrl.markets.simulated import simulate
 
 
 def read(frame, **options):
@@ -20,6 +21,15 @@ def test_honest_prices_pass_and_fill_on_every_bar(forms, seed):
     for name, form in forms.HONEST.items():
         prices = read(form(np.random.default_rng(seed), 1500))
         assert prices.fillable.all() or name.startswith("coarse"), name
+
+
+def test_a_simulated_market_that_reverts_wildly_is_read_back():
+    market = simulate("reversion", 4000, 11, strength=0.15)
+    assert read(market.prices.to_frame().copy()).fillable.all()
+
+
+def test_a_wild_price_that_reverts_slowly_is_no_level(forms, random):
+    assert len(read(pd.DataFrame({"close": np.exp(forms.echo(random.normal(0, 0.05, 40_000), 0.998))}))) == 40_000
 
 
 @pytest.mark.parametrize("seed", range(2))

@@ -10,6 +10,8 @@ WILD = 0.028
 """The volatility a bar from which a level that always comes back would make its holder rich."""
 SURE, LIKELY = 4.3, 3.0
 """The t-statistics of a pull to the mean that a random walk shows once in 2,000 times, and once in 30."""
+SLOWEST = 0.005
+"""The share of its distance from the mean that such a level makes up in a bar, at the least."""
 
 VOLATILITY = (
     r"\b(v?vix(cls|9d|[136]m)?|v[xj][ndov](cls)?|[ro]vx|gvz|v[12]x|v2tx|vstoxx|vdax|indiavix|dvol|volatility)\b"
@@ -44,12 +46,14 @@ def level(bars: Bars) -> str:
     name, close, each_bar = _words(bars.symbol), bars.close, volatility(bars.close)
     if not np.isfinite(each_bar):
         return ""
-    yearly, wild = each_bar * np.sqrt(bars.per_year), False
+    yearly = each_bar * np.sqrt(bars.per_year)
+    # An indicator has no opens, and a volatility index is not this wild within a day.
+    wild = each_bar > WILD and yearly > 0.4 and (bars.per_year < 400 or bars.field("open") is None)
     if re.search(VOLATILITY, name) and yearly > 0.4 and close.min() > 3 and close.max() < 400 and is_rounded(close, 2):
         cause = "it is named and quoted as a volatility index"
     elif re.search(YIELD + f"|{RATE}" * (len(bars.prices.symbols) > 1), name) and close.max() < 25 and yearly > 0.08:
         cause = "it is named and quoted as a yield or a rate of interest"
-    elif (wild := each_bar > WILD and yearly > 0.4) or re.search(INDICATOR, name):
+    elif wild or re.search(INDICATOR, name):
         pull = _pull(bars)
         if pull < (LIKELY if re.search(f"{INDICATOR}|{VOLATILITY}", name) else SURE if wild else np.inf):
             return ""
@@ -73,4 +77,5 @@ def _pull(bars: Bars) -> float:
         return 0.0
     moves = np.diff(levels)[1:]
     products = distance * (moves - moves.mean())
-    return float(-products.sum() / np.sqrt(products @ products))
+    is_slow = -products.sum() < SLOWEST * (distance @ distance)
+    return 0.0 if is_slow else float(-products.sum() / np.sqrt(products @ products))

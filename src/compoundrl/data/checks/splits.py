@@ -96,8 +96,8 @@ def _splits(bars: Bars, at: Indices, lenient: bool) -> tuple[Indices, Values, Fl
     after = close.take(at[:, None] + np.arange(6), mode="clip")
     calm = np.abs(np.diff(np.log(after))).mean(axis=1) < 2 * volatility_near(close, at, -65, -1)
     near = error <= np.where(gapped, TOLERANCE, np.minimum(3 * scale, 0.06 if lenient else TOLERANCE))
-    # Closes alone cannot tell a split from a crash by a third, but a crash leaves no calm behind it.
-    likely = near & (gapped | (np.isnan(gap) & (lenient | (calm & (usual > 1.5)))))
+    # Closes alone cannot tell a split from a crash by up to a half. A deeper one leaves no calm behind it.
+    likely = near & (gapped | (np.isnan(gap) & (lenient | (calm & (usual > np.where(move < 0, 2, 1.5))))))
     likely |= calm & ((move > RISE) | (move < -FALL))
     likely &= np.log(size) > np.where(gapped | lenient, FAR, VERY_FAR) * scale
     ratio = np.where(error < np.maximum(TOLERANCE, 3 * scale), usual, size) ** -np.sign(move)

@@ -16,8 +16,8 @@ REPEATS = 0.1
 """The share of closes that must repeat for a tick to show."""
 NIL = 0.05
 """A move of this share of the mean move is a repeat, in prices that were since rescaled bar by bar."""
-BOUNCE = 0.1
-"""Real daily indices reverse this share of a move, with no spread to speak of."""
+BOUNCE, WITHIN_REACH = 0.1, 0.04
+"""The share of a move that real markets reverse with no spread to speak of; less if an order could catch it."""
 MEMORY = 32
 """Stretches over which bounce is measured."""
 FAR_ABOVE = 2e-4 * DEFAULT_FEE_BPS
@@ -27,28 +27,30 @@ FAR_ABOVE = 2e-4 * DEFAULT_FEE_BPS
 @once_for_each
 def half_ticks(prices: Prices) -> Table | None:
     """Half of the tick size that each bar's past shows, as a share of the price; 0 for none; None if never any."""
-    return _table(prices, lambda moves: _ticks(np.abs(moves)) / 2)
+    return _table(prices, lambda bars, moves: _ticks(np.abs(moves)) / 2)
 
 
 @once_for_each
 def implied_fees(prices: Prices) -> Table | None:
     """The same for the tick or the bounce, whichever is wider, and only where it is far above the default fee."""
 
-    def estimate(moves: Values) -> Values:
-        halves = np.maximum(_ticks(np.abs(moves)) / 2, _bounces(moves))
+    def estimate(bars: Bars, moves: Values) -> Values:
+        halves = np.maximum(
+            _ticks(np.abs(moves)) / 2, _bounces(moves, WITHIN_REACH if _opens_at_the_close(bars) else BOUNCE)
+        )
         return halves * (halves > FAR_ABOVE)
 
     return None if prices.trusts("all") else _table(prices, estimate, 0.7 * FAR_ABOVE)
 
 
-def _table(prices: Prices, estimate: Callable[[Values], Values], least_volatility: float = 0.0) -> Table | None:
+def _table(prices: Prices, estimate: Callable[[Bars, Values], Values], least_volatility: float = 0.0) -> Table | None:
     """An asset with a quoted spread needs no estimate."""
     table = None
     for bars in Bars.each(prices):
         if len(bars) < STRETCH // 2 or bars.field("spread") is not None or volatility(bars.close) < least_volatility:
             continue
         length = min(STRETCH, len(bars.moves))
-        halves = estimate(bars.moves[: len(bars.moves) // length * length].reshape(-1, length))
+        halves = estimate(bars, bars.moves[: len(bars.moves) // length * length].reshape(-1, length))
         if halves.any():
             table = np.zeros(prices.close.shape) if table is None else table
             # Each stretch prices the next. The first has only itself.
@@ -71,11 +73,18 @@ def _ticks(sizes: Values) -> Values:
     return np.where(repeating & (evenness > 0.7), tick, 0.0)
 
 
-def _bounces(moves: Values) -> Values:
+def _opens_at_the_close(bars: Bars) -> bool:
+    """Whether the first bars open at the close before, so that an order would fill at the bid that it saw."""
+    opens = bars.field("open")
+    return opens is not None and np.isclose(opens[1:STRETCH], bars.close[:STRETCH][:-1], 1e-7, 0).mean() > 0.5
+
+
+def _bounces(moves: Values, least: float) -> Values:
     """Roll's (1984) estimate. Bounce undoes part of the last move only, and reversion part of the earlier ones too."""
-    scores = standardised(moves)
+    varies = moves.std(axis=1) > np.abs(moves.mean(axis=1))  # In steady growth, all that varies is the rounding
+    scores = standardised(moves) * varies[:, None]
     first, second = (trailing_mean((scores[:, lag:] * scores[:, :-lag]).mean(axis=1), MEMORY) for lag in (1, 2))
     error = 1 / np.sqrt(moves.shape[1] * np.arange(1, len(moves) + 1).clip(max=MEMORY))
-    bouncing = -first + 2 * np.minimum(second + error, 0) > BOUNCE + 3 * error
+    bouncing = -first + 2 * np.minimum(second + error, 0) > least + 3 * error
     deviation = 1.25 * trailing_mean(np.abs(moves).mean(axis=1), 2)
     return np.where(bouncing, deviation * np.sqrt((-first).clip(0, 0.5)), 0.0)
