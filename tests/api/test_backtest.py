@@ -13,7 +13,7 @@ def always(prices, position=1.0, **options):
     return crl.backtest(prices, pd.Series(position, prices.index), **{"fee_bps": 0} | options)
 
 
-def test_an_order_fills_at_the_next_open():  # L1
+def test_an_order_fills_at_the_next_open():
     prices = daily(open=[100, 110, 121], close=[100, 120, 121])
     assert always(prices)["final_equity"] == pytest.approx(1.1)
     optimistic = always(prices, fill="same-close")
@@ -22,30 +22,30 @@ def test_an_order_fills_at_the_next_open():  # L1
     assert "Optimistic" in optimistic["notes"][-1]
 
 
-def test_without_opens_an_order_fills_at_the_next_close():  # L2
+def test_without_opens_an_order_fills_at_the_next_close():
     assert always(daily(close=[100, 200, 220]))["final_equity"] == pytest.approx(1.1)
 
 
-def test_a_rule_cannot_earn_the_bar_that_it_saw():  # L3
+def test_a_rule_cannot_earn_the_bar_that_it_saw():
     prices = daily(open=[100, 100, 110], close=[100, 110, 110])
     assert crl.backtest(prices, (prices.close > prices.open) * 1.0, fee_bps=0)["final_equity"] == pytest.approx(1)
 
 
-def test_rows_that_come_newest_first_are_traded_oldest_first():  # D1
+def test_rows_that_come_newest_first_are_traded_oldest_first():
     assert always(daily(close=[100, 110, 121])[::-1])["final_equity"] == pytest.approx(1.1)
 
 
-def test_opens_are_adjusted_with_the_closes():  # D3
+def test_opens_are_adjusted_with_the_closes():
     prices = daily(open=[100, 100, 50], close=[100, 100, 55], adj_close=[50, 50, 55])
     assert always(prices)["final_equity"] == pytest.approx(1.1)
 
 
-def test_drawdown_counts_an_opening_loss():  # M1
+def test_drawdown_counts_an_opening_loss():
     assert always(daily(close=[1, 100, 80, 60, 90]))["max_drawdown"] == pytest.approx(0.4)
 
 
 @pytest.mark.parametrize("with_opens", [False, True])
-def test_sharpe_uses_the_sample_deviation_and_the_files_own_year(with_opens):  # M2, M3
+def test_sharpe_uses_the_sample_deviation_and_the_files_own_year(with_opens):
     columns = (
         {"open": [100, 100, 110, 99], "close": [100, 110, 99, 118.8]}
         if with_opens
@@ -57,7 +57,7 @@ def test_sharpe_uses_the_sample_deviation_and_the_files_own_year(with_opens):  #
     assert always(prices, bars_per_year=1)["sharpe"] == pytest.approx(0.436436, abs=1e-6)
 
 
-def test_yearly_growth_follows_the_calendar():  # M4
+def test_yearly_growth_follows_the_calendar():
     time = pd.bdate_range("2020-01-01", "2024-01-01")
     prices = pd.DataFrame({"close": np.r_[100, np.geomspace(100, 200, len(time) - 1)]}, time)
     assert crl.read_prices(prices).bars_per_year == pytest.approx(260.75)
@@ -65,17 +65,17 @@ def test_yearly_growth_follows_the_calendar():  # M4
 
 
 @pytest.mark.parametrize("closes", [[100, 100, 110, 121, 133.1], [100, 100, 110]])
-def test_rounding_noise_is_no_sharpe_ratio(closes):  # M5
+def test_rounding_noise_is_no_sharpe_ratio(closes):
     assert always(daily(close=closes))["sharpe"] is None
 
 
-def test_ruin_is_final_and_has_no_flattering_figures():  # R1
+def test_ruin_is_final_and_has_no_flattering_figures():
     found = always(daily(close=[100, 100, 50, 100, 200]), 2.0).summary
     assert (found["final_equity"], found["max_drawdown"], found["cagr"], found["turnover"]) == (0, 1, -1, 2)
     assert (found["ruined"], found["log_growth"], found["sharpe"]) == (True, None, None)
 
 
-def test_cash_never_trades():  # A1
+def test_cash_never_trades():
     found = always(daily(close=[100, 100, 110, 121]), 0.0, fee_bps=100).summary
     assert (found["final_equity"], found["trades"], found["max_drawdown"], found["sharpe"]) == (1, 0, 0, None)
 
@@ -101,7 +101,7 @@ def test_cash_earns_and_borrowing_costs_by_the_calendar():
     assert always(prices, -1.0, cash_rate=0.02, borrow_rate=0.02)["final_equity"] == pytest.approx(1)
 
 
-def test_an_asset_is_not_traded_on_a_bar_where_it_has_no_price():  # D5
+def test_an_asset_is_not_traded_on_a_bar_where_it_has_no_price():
     prices = daily(A=[10, 10, 10, 10, 10], B=[np.nan, np.nan, 100, np.nan, 120])
     orders = pd.DataFrame({"A": 0.0, "B": [1, 1, 0, 1, 1]}, prices.index)
     found = crl.backtest(prices, orders, fee_bps=0)

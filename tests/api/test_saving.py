@@ -34,7 +34,7 @@ def assert_whole(folder, result, prices):
     assert loaded.signal(prices).positions.equals(result.signal(prices).positions)
 
 
-def test_a_loaded_study_is_whole_and_can_be_saved_again(folder, studies, prices, tmp_path):  # S2
+def test_a_loaded_study_is_whole_and_can_be_saved_again(folder, studies, prices, tmp_path):
     crl.load(folder).save(tmp_path / "copy")
     assert_whole(tmp_path / "copy", studies[0], prices)
     assert {path.suffix for path in folder.glob("[!.]*")} == {".json", ".safetensors", ".csv", ".html"}

@@ -65,7 +65,7 @@ def test_bad_input_exits_2_with_one_message(file, cli, arguments, named):
     assert named in err
 
 
-def test_fresh_processes_agree_whatever_the_hash_seed_and_workers(file):  # S1
+def test_fresh_processes_agree_whatever_the_hash_seed_and_workers(file):
     for count in ("1", "2"):
         options = [
             "--features",

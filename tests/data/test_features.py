@@ -43,7 +43,7 @@ def test_features_do_not_depend_on_the_unit_of_price_or_volume():
     assert features(frame * [1e-9, 1e-9, 1e-9, 1e-9, 1e6, 1]) == pytest.approx(features(frame), abs=1e-4, nan_ok=True)
 
 
-def test_flat_prices_without_volume_have_finite_features():  # R5
+def test_flat_prices_without_volume_have_finite_features():
     flat = read_prices(bars(0, 50).assign(open=100, high=100, low=100, close=100, volume=0))
     assert np.isfinite(compute_features(flat)[:]).all()
 
@@ -54,7 +54,7 @@ def test_a_policy_refuses_prices_without_the_columns_that_it_learned_from():
         compute_features(read_prices(bars(0).drop(columns="volume")), wanted=wanted)
 
 
-def test_the_scaler_knows_only_the_training_values():  # L4, S2
+def test_the_scaler_knows_only_the_training_values():
     scaler = Scaler.fit(np.array([[1.0, 7], [2, 7], [3, 7], [np.nan, 7]]))
     assert Scaler.restore(scaler.tensors())(np.array([[10.0, 9], [np.nan, 7], [2.5, 7]])).tolist() == [
         [8, 0],

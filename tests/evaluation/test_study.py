@@ -27,7 +27,7 @@ def result(prices):
 
 
 @pytest.mark.parametrize("bar", [1500, 1999, 2000, 2600])
-def test_changing_the_future_changes_no_earlier_decision(prices, result, bar):  # L5
+def test_changing_the_future_changes_no_earlier_decision(prices, result, bar):
     shocks = np.exp(np.random.default_rng(bar).normal(0, 0.1, (BARS, 1)) * (np.arange(BARS) > bar)[:, None])
     other = crl.study(replace(prices, open=prices.open * shocks, close=prices.close / shocks), folds=3, seeds=2)
     known = bar + 1 - BARS // 2
@@ -46,14 +46,14 @@ def test_a_backtest_of_the_studys_positions_gives_its_metrics(prices, result):
 
 @settings(max_examples=15)
 @given(st.integers(20, BARS - 1))
-def test_a_signal_on_a_cut_file_is_the_batch_decision(prices, result, bar):  # S3
+def test_a_signal_on_a_cut_file_is_the_batch_decision(prices, result, bar):
     batch = result.signal(prices).positions.set_index("time").position[prices.time[bar]]
     cut = result.signal(prices[: bar + 1])
     assert cut.position == pytest.approx(batch, abs=1e-9)
     assert result.signal(prices[: bar + 1], holding=cut.summary["holding"]).position == pytest.approx(batch, abs=1e-6)
 
 
-def test_the_holding_carries_over_from_fold_to_fold(scripted):  # P1, S4
+def test_the_holding_carries_over_from_fold_to_fold(scripted):
     close = np.r_[np.full(150, 100.0), np.full(50, 120.0)]
     frame = pd.DataFrame({"open": np.r_[100, close[:-1]], "close": close})
     half, whole = scripted(np.full(200, 0.5)), scripted(np.ones(200))
@@ -102,7 +102,7 @@ def test_limits_bind_any_agent(prices, scripted):
 
 
 @pytest.mark.parametrize("price", [100.0, 1e-9])
-def test_flat_prices_without_volume_give_strict_json_and_a_report(price, tmp_path):  # R5
+def test_flat_prices_without_volume_give_strict_json_and_a_report(price, tmp_path):
     frame = pd.DataFrame(
         {"open": price, "high": price, "low": price, "close": price, "volume": 0},
         pd.bdate_range("2020", periods=300),
@@ -172,7 +172,7 @@ def test_a_weekend_gap_is_neither_learned_as_a_signal_nor_bridged_with_borrowed_
     assert held.max() == pytest.approx(1)
 
 
-def test_whether_a_halted_asset_comes_back_changes_no_decision_before_then(scripted):  # L5
+def test_whether_a_halted_asset_comes_back_changes_no_decision_before_then(scripted):
     halted = simulate("noise", 400, assets=2, volatility=0.01).prices.to_frame()["close"]
     halted.iloc[300:340, 0] = np.nan
     ended = halted.assign(asset_1=halted.asset_1[:300])

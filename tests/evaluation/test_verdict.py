@@ -70,7 +70,7 @@ def test_a_ruined_strategy_is_never_an_edge(scripted):
     assert "ruined" in summary["sentence"]
 
 
-def test_a_strategy_in_cash_is_said_never_to_have_traded(trend, scripted):  # A1
+def test_a_strategy_in_cash_is_said_never_to_have_traded(trend, scripted):
     assert "never traded" in crl.study(trend.prices, agent=scripted(np.zeros(12_000))).summary["sentence"]
 
 

@@ -1,4 +1,4 @@
-"""The best constant position for the bars so far: a baseline, and the first rung of the default agent."""
+"""The best constant position for the bars so far: a baseline, and a member of the default agent."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,8 +13,8 @@ from compoundrl.stats.bootstrap import t_statistic
 def constant_kelly(past: History, settings: Settings) -> NDArray[np.float64]:
     """Kelly's weights for `past`, within the limits.
 
-    With several assets, most of the difference between their past returns is luck. So the weights are shrunk
-    towards equal ones by the James-Stein factor, which only a significant lead over equal weights lowers.
+    With several assets, most of the difference between their past returns is noise. So the weights are shrunk
+    towards equal ones by the James-Stein factor, which only significant excess growth over them lowers.
     """
     weights, live = np.zeros(past.assets), past.live[-1]
     if not live.any():
@@ -30,8 +30,8 @@ def constant_kelly(past: History, settings: Settings) -> NDArray[np.float64]:
             kelly_weights(basket, None, Limits(-most * settings.short, most, most), *rates, shorting.mean()) / count,
             count,
         )
-        lead = t_statistic(np.log1p(returns @ best) - np.log1p(returns @ equal))
-        shrinkage = min(1.0, (count - 1) / lead**2) if lead > 0 else 1.0
+        evidence = t_statistic(np.log1p(returns @ best) - np.log1p(returns @ equal))
+        shrinkage = min(1.0, (count - 1) / evidence**2) if evidence > 0 else 1.0
         weights[live] = best + shrinkage * (equal - best)
     return weights
 

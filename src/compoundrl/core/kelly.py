@@ -99,11 +99,11 @@ def _ascend(
         return float(chances @ np.log1p(gains)), np.dot(pull, returns), float(pull.sum())
 
     weights = np.zeros(returns.shape[1])
-    value, slope, mass = evaluate(weights)
+    value, gradient, mass = evaluate(weights)
     step = 1 / max(float(np.einsum("n,na,na->", chances, returns, returns)), 1e-300)
     values = [value]
     for _ in range(5000):
-        moved = weights + step * slope
+        moved = weights + step * gradient
         # Each weight goes long or short, after that side's interest. Only a negative rate lets it want both.
         long, short = moved - step * mass * rate, (moved + step * mass * short_rate) * (limits.lowest < 0)
         move = _project(np.where(long > -short, long.clip(min=0), short.clip(max=0)), limits, longs) - weights
@@ -111,9 +111,9 @@ def _ascend(
             move /= 2
         if abs(move).max() <= 1e-10:
             break
-        curvature = move @ (slope - tried[1])
+        curvature = move @ (gradient - tried[1])
         step = (move @ move) / curvature if curvature > 0 else step
-        weights, (value, slope, mass) = weights + move, tried
+        weights, (value, gradient, mass) = weights + move, tried
         values.append(value)
     return _project(weights, limits, longs)
 

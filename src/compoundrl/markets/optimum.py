@@ -39,7 +39,7 @@ def best_positions(state: NDArray, mean: NDArray, variance: NDArray, fee: float,
 
 
 def best_switching(mean: NDArray, fee: float) -> NDArray:
-    """The best rule that holds the asset with the highest true `mean` once its lead passes a threshold.
+    """The best rule that holds the asset with the highest true `mean` once its excess passes a threshold.
 
     Long only and fully invested in one asset or in cash, which is best where Kelly's bet is far above 1.
     """

@@ -14,7 +14,7 @@ class Draw:
 
     law: np.random.Generator
     """Draws the parameters."""
-    luck: np.random.Generator
+    rng: np.random.Generator
     """Draws the path."""
     bars: int
     assets: int
@@ -27,7 +27,7 @@ class Draw:
 
     def shocks(self, correlation: float = 0.0) -> NDArray:
         """Standard normal noise, (bars, assets)."""
-        own, shared = (self.luck.standard_normal((self.bars, width)) for width in (self.assets, 1))
+        own, shared = (self.rng.standard_normal((self.bars, width)) for width in (self.assets, 1))
         return np.sqrt(1 - correlation) * own + np.sqrt(correlation) * shared
 
 
@@ -92,7 +92,7 @@ def regimes(draw: Draw) -> Process:
     wild = float(np.clip(draw.volatility, 0.04, 0.06))
     calm, switch = wild / draw.law.uniform(2, 4), 1 / draw.between(100, 1000)
     drift = min(draw.strength * calm, 0.5 * wild**2)
-    is_wild = np.cumsum(draw.luck.random(draw.bars) < switch) % 2 == 1
+    is_wild = np.cumsum(draw.rng.random(draw.bars) < switch) % 2 == 1
     noise = np.where(is_wild, wild, calm)[:, None] * draw.shocks()
     odds = calm / wild * np.exp(np.minimum(noise[:, 0] ** 2 * (calm**-2 - wild**-2) / 2, 50))
     chance, chances = 0.5, []
@@ -108,16 +108,16 @@ def regimes(draw: Draw) -> Process:
 def rotation(draw: Draw) -> Process:
     """Correlated assets take hidden turns, 200 to 1,000 bars long, at having all of the drift."""
     volatility, correlation = min(draw.volatility, 0.015), draw.law.uniform(0, 0.5)
-    switch, lead = 1 / draw.between(200, 1000), 2 * draw.strength * volatility
-    turns = np.cumsum(draw.luck.random(draw.bars) < switch)
-    leader = draw.luck.integers(draw.assets, size=turns[-1] + 1)[turns]
-    returns = lead * (np.eye(draw.assets)[leader] - 1 / draw.assets) + volatility * draw.shocks(correlation)
-    likelihoods = np.exp(lead * (returns - returns.mean(axis=1, keepdims=True)) / ((1 - correlation) * volatility**2))
+    switch, excess = 1 / draw.between(200, 1000), 2 * draw.strength * volatility
+    turns = np.cumsum(draw.rng.random(draw.bars) < switch)
+    leader = draw.rng.integers(draw.assets, size=turns[-1] + 1)[turns]
+    returns = excess * (np.eye(draw.assets)[leader] - 1 / draw.assets) + volatility * draw.shocks(correlation)
+    likelihoods = np.exp(excess * (returns - returns.mean(axis=1, keepdims=True)) / ((1 - correlation) * volatility**2))
     chances = np.full_like(returns, 1 / draw.assets)
     for bar in range(draw.bars - 1):
         belief = chances[bar] * likelihoods[bar]
         chances[bar + 1] = (1 - switch) / belief.sum() * belief + switch / draw.assets
-    mean = lead * (chances - 1 / draw.assets)
+    mean = excess * (chances - 1 / draw.assets)
     return Process(returns, mean, np.full_like(mean, volatility**2), mean[:, 0], correlation=correlation)
 
 
@@ -126,7 +126,7 @@ def noise(draw: Draw) -> Process:
     freedom, correlation = draw.law.uniform(3.5, 8), draw.law.uniform(0.2, 0.7) * (draw.assets > 1)
     swing = draw.law.uniform(0.2, 0.6)
     volatility = draw.volatility * np.exp(swing * _echo(draw.shocks(0.5), draw.between(20, 300)) - swing**2)
-    tails = np.sqrt((freedom - 2) / draw.luck.chisquare(freedom, (draw.bars, 1)))
+    tails = np.sqrt((freedom - 2) / draw.rng.chisquare(freedom, (draw.bars, 1)))
     returns = np.clip(volatility * tails * draw.shocks(correlation), -0.6, 0.6)
     return Process(returns, np.zeros_like(returns), volatility**2, volatility[:, 0], correlation=correlation)
 
@@ -134,7 +134,7 @@ def noise(draw: Draw) -> Process:
 def bounce(draw: Draw) -> Process:
     """Trades that land on the bid or the ask of a driftless price. The reversals are real, and untradable."""
     half_spread = draw.volatility * draw.law.uniform(0.1, 0.6)
-    quoted = 1 + half_spread * draw.luck.choice([-1, 1], (draw.bars + 1, 1))
+    quoted = 1 + half_spread * draw.rng.choice([-1, 1], (draw.bars + 1, 1))
     returns = (1 + draw.volatility * draw.shocks()) * quoted[1:] / quoted[:-1] - 1
     return Process(returns, np.zeros_like(returns), np.full_like(returns, returns.var()), np.zeros(draw.bars))
 

@@ -64,7 +64,7 @@ class SimulatedMarket:
         return float(gain.mean() / np.sqrt(risk.mean())) if risk.any() else 0.0
 
     def growth(self, positions: ArrayLike | pd.DataFrame) -> float:
-        """The expected log growth a bar, after fees, of `positions` on the last bars. Luck plays no part."""
+        """The expected log growth a bar, after fees, of `positions` on the last bars. It is free of sampling noise."""
         gain, risk = self._moments(positions)
         return float(np.mean(gain - risk / 2))
 
@@ -125,10 +125,10 @@ def simulate(
     require(assets > 1 or kind != "rotation", "The rotation market needs several assets, such as assets=4.")
     require(bars >= 2 and min(seed, path, assets - 1) >= 0, "Give bars from 2, assets from 1, seed and path from 0.")
     identity = list(PROCESSES).index(kind)
-    law, luck = np.random.default_rng([seed, identity]), np.random.default_rng([seed, identity, path + 1])
+    law, rng = np.random.default_rng([seed, identity]), np.random.default_rng([seed, identity, path + 1])
     drawn = np.exp(law.uniform(np.log([0.03, 0.003]), np.log([0.15, 0.06])))
     chosen = drawn[0] if strength is None else strength, drawn[1] if volatility is None else volatility
-    process = PROCESSES[kind](Draw(law, luck, bars, assets, *chosen))
+    process = PROCESSES[kind](Draw(law, rng, bars, assets, *chosen))
 
     # Row t of the process is the return after bar t's close.
     with np.errstate(over="ignore"):

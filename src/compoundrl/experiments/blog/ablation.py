@@ -30,7 +30,7 @@ def run(prices: Prices | None, settings: BlogSettings, tell: Callable[[str], Non
     variants = variants_of(settings)
     costs = Costs(fee_bps=fee_bps, borrow_rate=0.0)
     market = simulate("trend", BARS, seed, strength=STRENGTH, volatility=VOLATILITY, fee_bps=fee_bps)
-    # The simulated market knows each bar's true mean, so its growth is free of the luck of the path.
+    # The simulated market knows each bar's true mean, so its growth is free of the noise of the path.
     datasets = {"simulated": replace(Dataset.of(market.prices, costs), growth=market.growth)}
     if prices is not None:
         _require_usable(prices)

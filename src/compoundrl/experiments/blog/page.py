@@ -62,7 +62,7 @@ def _procedure(summary: Mapping[str, Any]) -> str:
         "Each variant trains {seeds} seeds for {episodes:,} episodes on the first half of the bars, and takes "
         "its likeliest actions on the second half. Orders fill at the next bar. Each » marks one change to the "
         "nearest variant above it with one » fewer. On the simulated market, growth is the expected one, which the "
-        "luck of the path does not move."
+        "noise of the path does not move."
     ).format(**summary["settings"])
 
 

@@ -46,11 +46,11 @@ def blocks(study: Study) -> list[Block]:
     found = [response for response in responses(study) if response.explained >= WEAKEST]
     if not found:
         return []
-    lead = (
+    preface = (
         "The position moved most closely with the features below. Features overlap, so this "
         "shows what the position goes with, and not that the feature predicts anything."
     )
-    return [Folded("What the position follows", [lead, Columns([_chart(response) for response in found[:SHOWN]])])]
+    return [Folded("What the position follows", [preface, Columns([_chart(response) for response in found[:SHOWN]])])]
 
 
 def responses(study: Study) -> list[Response]:
