@@ -57,6 +57,17 @@ def test_the_luckiest_of_many_guessers_passes_alone_but_not_once_corrected():
     assert best.deflated_sharpe < 0.9
 
 
+def test_the_stress_tests_are_corrected_too():
+    rng = np.random.default_rng(0)
+    signs, others = rng.permutation(np.tile([1, -1], BARS // 2)), guessers(15, rng)
+    # The signs foretell their own bar's return plainly, and the next one's by about two standard errors.
+    noise = rng.normal(0, 0.01, BARS)
+    prices = closes(noise - noise[BARS // 2 :].mean() + 0.0015 * signs + 0.0005 * np.roll(signs, 1))
+    agents = {"mine": Given(1.0 * (signs > 0))}
+    assert crl.compare(prices, agents, fee_bps=0, folds=1, cash_rate=0).verdict == "edge"
+    assert crl.compare(prices, agents | others, fee_bps=0, folds=1, cash_rate=0).verdict == "fragile"
+
+
 def test_one_candidate_is_its_own_study_and_its_sharpe_ratio_is_not_deflated():
     returns = np.random.default_rng(1).normal(0.0003, 0.01, BARS)
     prices, agent = closes(returns), Given(np.ones(BARS))

@@ -177,6 +177,38 @@ def test_real_fills_and_deposits_replace_the_simulated_ones(market, tmp_path):
         crl.follow(tmp_path, market[:302], fills=fills.assign(price=[price + 1, 1]))
 
 
+def test_real_futures_are_settled_and_pay_their_commission_and_no_more_can_be_withdrawn_than_is_there(market, tmp_path):
+    table = pd.DataFrame({"symbol": ["AAA"], "kind": "future", "multiplier": 10})
+    studied(market, tmp_path, agent="fixed", equity=20_000, instruments=table)
+    fills = pd.DataFrame({"time": market.index[[300]], "symbol": "AAA", "units": -3, "price": 52.0, "cost": 7})
+    with pytest.raises(crl.InputError, match="more than the account's 20,000"):
+        crl.follow(tmp_path, market[:305], fills=pd.DataFrame({"time": market.index[[301]], "deposit": -30_000}))
+    real = crl.follow(tmp_path, market[:305], fills=fills)
+    assert real["equity"] == real["cash"] == pytest.approx(20_000 - 7 - 30 * (market.close.AAA.iloc[304] - 52))
+
+
+def test_steady_losses_are_behind_the_backtest_and_ruin_holds_nothing(market, tmp_path):
+    studied(market, tmp_path, agent="fixed", max_leverage=4)
+    falling = market.mul(0.97 ** np.arange(-299, 31).clip(min=0), axis=0)
+    assert crl.follow(tmp_path, falling[:320])["status"]["name"] == "behind"
+    falling.iloc[320:] *= 0.72
+    ruined = crl.follow(tmp_path, falling)
+    assert (ruined["equity"], ruined["position"]) == (0, {"AAA": 0, "BBB": 0})
+
+
+def test_a_refit_sees_no_bar_from_its_own_on(market, tmp_path):
+    class Counter:
+        def fit(self, past, settings, seed):
+            return crl.Fit("count", details={"bars": len(past.prices)})
+
+        def decide(self, fit, seen, start, holding, settings):
+            return np.full((len(seen) - start, 2), fit.details["bars"] / 1000)
+
+    studied(market, tmp_path, agent=Counter(), folds=10)
+    fitted_on = 1000 * crl.follow(tmp_path, market, agent=Counter()).positions.AAA.to_numpy()
+    assert fitted_on - fitted_on[0] == pytest.approx([0] * 16 + [15] * 15)
+
+
 def test_an_order_that_the_broker_did_not_fill_stands_between_the_days_of_a_schedule(market, tmp_path):
     studied(market, tmp_path, agent="fixed:weights=AAA=0.5,BBB=0.3", rebalance="1q", equity=20_000, lot=1)
     fills = pd.DataFrame({"time": market.index[[300]], "symbol": "AAA", "units": 10.0, "price": 70.0})

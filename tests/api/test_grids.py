@@ -80,6 +80,23 @@ def test_each_fold_trades_what_had_grown_most_before_it():
         assert traded[pick["first_time"] :][:400].tolist() == held[pick["name"]][pick["first_time"] :][:400].tolist()
 
 
+def test_a_pick_knows_nothing_of_the_bar_after_it_is_made():
+    prices, agents = (
+        100 * 0.9999 ** np.arange(600.0) * walk(0, bars=600).to_frame() ** 0.01,
+        ["fixed", "sma:window=999"],
+    )
+    first = crl.compare(prices, agents, folds=2, trust="all").summary["walk_forward"]["picks"][0]
+    prices[prices.index > first["first_time"]] *= 1.2
+    found = crl.compare(prices, agents, folds=2, trust="all").summary
+    assert (first["name"], found["walk_forward"]["picks"][0], found["best"]) == ("sma:window=999", first, "fixed")
+
+
+def test_the_saved_choice_has_the_corrected_p_value():
+    found = crl.compare(walk(0, 0.001).to_frame(), "sma:window=10..200..10")
+    best = found.summary["ranking"][0]
+    assert found.choice.summary["p_value"] == best["p_value"] > best["uncorrected_p_value"]
+
+
 def test_a_bounce_that_a_large_grid_finds_is_fragile():
     prices = (walk(0) * np.exp(np.random.default_rng(1).choice([-0.01, 0.01], 2500))).to_frame()
     prices["open"] = prices.close.shift().bfill()

@@ -1,7 +1,6 @@
 """The books in money and units, against a broker's statement that is kept here from the fills alone."""
 
 import itertools
-import json
 import math
 from dataclasses import replace
 
@@ -170,7 +169,7 @@ def test_the_orders_that_were_placed_give_the_same_run_and_so_does_one_bar_at_a_
     ledger = Ledger.of(prices, costs)
     day = ledger.run(targets[:1], 0, Holdings.opening(costs.equity, np.zeros(3)), skip=True)
     for bar in range(1, BARS):
-        holdings = Holdings.of_record(json.loads(json.dumps(day.closing.record(), allow_nan=False)))
+        holdings = day.closing
         day = ledger.run(np.vstack([np.full(3, np.nan), targets[bar]]), bar - 1, holdings, skip=True)
         assert day.equity[-1] == whole.equity[bar]
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.signal import lfilter
 
-from compoundrl.stats.bootstrap import bootstrap_total
+from compoundrl.stats.bootstrap import bootstrap_total, may_pass, total_of
 
 
 def test_dependent_fat_tailed_noise_passes_about_one_time_in_twenty():
@@ -22,3 +22,13 @@ def test_a_few_lucky_bars_prove_nothing(lucky_bars):
     series = np.zeros(10_000)
     series[[10, 5000][:lucky_bars]] = 1
     assert bootstrap_total(series).p_value > 0.05
+
+
+def test_no_series_that_passes_is_ruled_out_beforehand_and_most_that_fail_are():
+    rng = np.random.default_rng(0)
+    sums = rng.normal(0.15, 1, (200, 100))
+    passes = np.array([total_of(one).p_value <= 0.05 for one in sums])
+    kept = np.array([may_pass(one) for one in sums])
+    assert passes.sum() > 50
+    assert kept[passes].all()
+    assert kept[~passes].mean() < 0.1

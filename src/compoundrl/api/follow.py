@@ -11,15 +11,14 @@ import pandas as pd
 from compoundrl.api.result import Result, code_notes, load, read_again, saved_strategy
 from compoundrl.api.saving import SUMMARY
 from compoundrl.core.errors import require
-from compoundrl.data.broker import LARGEST, read_fills
-from compoundrl.data.overlap import Overlap
+from compoundrl.data.broker import LARGEST
 from compoundrl.data.positions import positions_frame
-from compoundrl.data.prices import Prices, spoken, stamp
+from compoundrl.data.prices import Prices, stamp
 from compoundrl.data.writing import csv_bytes
 from compoundrl.evaluation.backtest import backtest
 from compoundrl.evaluation.fills import keep_fills, kept_fills
 from compoundrl.evaluation.follower import Follower
-from compoundrl.evaluation.latest import Latest, continued, finished
+from compoundrl.evaluation.latest import Latest, finished
 from compoundrl.evaluation.live import Live
 from compoundrl.evaluation.orders import by_symbol, shown
 from compoundrl.evaluation.record import Record, Terms
@@ -102,28 +101,18 @@ def follow(
         record = Record.read(journal)
         summary = record.terms.study if record else load(folder).summary
         strategy = saved_strategy(summary, agent)
-        settings = strategy.settings
-        given, options = read_again(prices, summary, settings.features, reading)
+        given, options = read_again(prices, summary, strategy.settings.features, reading)
         record = record or _begun(load(folder), strategy, finished(given), equity)
-        known, start = record.prices, record.terms.equity
+        start = record.terms.equity
         require(
             equity in (None, start), f"This journal began with {start:,.2f}. Give a deposit or withdrawal in --fills."
         )
-        overlap = Overlap(known, record.terms.training.matched(finished(given), known))
-        latest = continued(overlap, settings.features, options, accept_changes)
-        decided = int(latest.stamps.searchsorted(known.stamps[-1], "right")) if accept_changes else len(known)
-        notes, undecided = list(latest.notes), decided - (not len(record.targets))
-        if undecided < len(latest) or accept_changes:
-            history = record.advance(journal, strategy, latest, undecided, progress or (lambda share: None))
-            notes += record.terms.training.oddities(latest, history.features)
-        if undecided == len(latest):
-            notes.append(f"The file has not advanced: it has no finished bar after {spoken(known.time[-1])}.")
-        ledger = Ledger.of(record.prices, settings)
+        notes = record.take(journal, strategy, finished(given), options, accept_changes, progress)
+        ledger = Ledger.of(record.prices, strategy.settings)
         if fills is not None:
-            require(known.dated, "--fills are matched to bars by time, but the study's times are row numbers.")
-            notes += keep_fills(journal, read_fills(fills, known.symbols, known.named), ledger, record.first_bar)
+            notes += keep_fills(journal, fills, ledger, record.first_bar)
         notes += _other_study(folder, summary) + code_notes(summary, strategy)
-        followed, page = _followed(journal, record, ledger, settings, notes)
+        followed, page = _followed(journal, record, ledger, strategy.settings, notes)
         # While the journal is locked, so that a slower job cannot put older orders in their place.
         tables = {ORDERS: csv_bytes(followed.to_frame()), POSITIONS: csv_bytes(followed.positions)}
         write_files(folder, {PAGE: render(page), **tables}, OWNER)
@@ -172,7 +161,7 @@ def _followed(
     summary = {
         "time": stamp(prices.time[-1]),
         "equity": orders.equity,
-        "position": shown(np.where(np.isnan(live.target), orders.holding, live.target), symbols),
+        "position": shown(live.position, symbols),
         "holding": shown(orders.holding, symbols),
         "orders": by_symbol(orders, symbols),
         "status": asdict(status_of(terms.expectation, live.returns, live.slippage)),

@@ -9,6 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from compoundrl.core.errors import InputError, require
+from compoundrl.data.broker import read_fills
 from compoundrl.data.checks.splits import usual_ratio
 from compoundrl.data.overlap import DIVIDEND
 from compoundrl.data.prices import Prices, counted, spoken, stamp, stamps_of
@@ -41,14 +42,19 @@ class Slippage:
         return cls(len(trades), float(1e4 * paid / value), float(1e4 * costs / value))
 
 
-def keep_fills(journal: Journal, fills: pd.DataFrame, ledger: Ledger, first: int) -> list[str]:
-    """Add those of `fills` that are the study's, from bar `first` on, and not kept yet. Gives notes on the others."""
+def keep_fills(journal: Journal, source: Any, ledger: Ledger, first: int) -> list[str]:
+    """Add the new fills of `source` in the study's assets from bar `first` on. Gives notes on the others."""
     prices, notes = ledger.prices, []
+    require(prices.dated, "--fills are matched to bars by time, but the study's times are row numbers.")
+    fills = read_fills(source, prices.symbols, prices.named)
     is_other, is_early = ~fills["symbol"].isin(["", *prices.symbols]), fills["time"] < prices.stamps[first]
     if is_other.any():
         notes.append(f"Fills outside the study were left out: {', '.join(fills['symbol'][is_other].unique())}.")
     if is_early.any():
-        notes.append(f"{counted(is_early.sum(), 'row')} of fills before {spoken(prices.time[first])} left out.")
+        notes.append(
+            f"{counted(is_early.sum(), 'row')} of fills before {spoken(prices.time[first])} left out. "
+            "Give what you held then as purchases on that day."
+        )
     fills = fills.loc[~is_other & ~is_early, COLUMNS]
     given = Counter((stamp(time), *rest) for time, *rest in fills.itertuples(index=False))
     kept = Counter(journal.rows("fills"))

@@ -8,8 +8,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from compoundrl.core.errors import require
 from compoundrl.core.ledger import terms
-from compoundrl.data.prices import Table
+from compoundrl.data.prices import Table, spoken
 from compoundrl.evaluation.backtest import backtest
 from compoundrl.evaluation.fills import Slippage, booked
 from compoundrl.evaluation.orders import Ticket
@@ -37,6 +38,11 @@ class Live:
         """From each close to the next, until any ruin."""
         before = self.equity[:-1]
         return self.equity[1:][before > 0] / before[before > 0] - 1
+
+    @property
+    def position(self) -> NDArray[np.float64]:
+        """The `target`, and what is held where there is none. A ruined account holds nothing."""
+        return np.where(np.isnan(self.target) | (self.orders.equity <= 0), self.orders.holding, self.target)
 
     @classmethod
     def on_paper(cls, ledger: Ledger, settings: Settings, positions: Table, target: NDArray, size: float) -> Self:
@@ -115,6 +121,11 @@ def _through(fills: pd.DataFrame, ledger: Ledger, start: int, size: float) -> tu
         values = np.append(run.equity[:-1], _worth(holdings, market, until) - sum(fill.deposit for fill in today))
         equity[-1:] = (equity[-1] * values.clip(min=0) / worth if worth > 0 else equity[-1] + 0 * values).tolist()
         bar, worth = until, _worth(holdings, market, until)
+        require(
+            worth >= -0.01 * values[-1] or values[-1] <= 0,
+            f"A withdrawal at {spoken(ledger.prices.time[bar])} is more than the account's {values[-1]:,.2f}. "
+            "Correct it, or add the deposits that are missing.",
+        )
     return np.array(equity), holdings
 
 

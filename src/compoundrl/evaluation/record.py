@@ -11,10 +11,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from compoundrl.data.archive import prices_bytes, prices_from
-from compoundrl.data.prices import Prices, Table, stamp
+from compoundrl.data.overlap import Overlap
+from compoundrl.data.prices import Prices, Table, spoken, stamp
+from compoundrl.data.reading.options import ReadOptions
 from compoundrl.evaluation.familiarity import Training
 from compoundrl.evaluation.fills import times_of
 from compoundrl.evaluation.follower import Follower
+from compoundrl.evaluation.latest import continued
 from compoundrl.evaluation.live import placed
 from compoundrl.evaluation.policy_file import policy_bytes, read_policy
 from compoundrl.evaluation.strategy import Strategy
@@ -68,7 +71,29 @@ class Record:
         """The first that was decided."""
         return len(self.prices) - len(self.targets)
 
-    def advance(
+    def take(
+        self,
+        journal: Journal,
+        strategy: Strategy,
+        given: Prices,
+        reading: ReadOptions,
+        accept_changes: bool,
+        progress: Callable[[float], None] | None,
+    ) -> list[str]:
+        """Decide the bars of `given` that are new, and write them to `journal`. Gives the notes on the prices."""
+        known, training = self.prices, self.terms.training
+        overlap = Overlap(known, training.matched(given, known))
+        prices = continued(overlap, strategy.settings.features, reading, accept_changes)
+        first = int(prices.stamps.searchsorted(known.stamps[-1], "right")) if accept_changes else len(known)
+        first, notes = first - (not len(self.targets)), list(prices.notes)  # a new journal decides the last known bar
+        if first < len(prices) or accept_changes:
+            history = self._advance(journal, strategy, prices, first, progress or (lambda share: None))
+            notes += training.oddities(prices, history.features)
+        if first == len(prices):
+            notes.append(f"The file has not advanced: it has no finished bar after {spoken(known.time[-1])}.")
+        return notes
+
+    def _advance(
         self, journal: Journal, strategy: Strategy, prices: Prices, first: int, progress: Callable[[float], None]
     ) -> History:
         """Decide the bars of `prices` from `first` on, and write them to `journal`. Gives what the policy saw."""

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -37,17 +37,6 @@ class Holdings:
         """A new account with no orders."""
         held = np.array(units, float)
         return cls(float(cash), held, np.zeros(len(held)), np.full(len(held), np.nan), new=True)
-
-    def record(self) -> dict[str, Any]:
-        """The account as JSON."""
-        arrays = {name: getattr(self, name).tolist() for name in ("units", "waiting", "targets")}
-        return {"cash": self.cash, "new": self.new} | {n: [None if x != x else x for x in a] for n, a in arrays.items()}
-
-    @classmethod
-    def of_record(cls, record: dict[str, Any]) -> Self:
-        """The account that `record` wrote."""
-        units, waiting, targets = (np.array(record[name], float) for name in ("units", "waiting", "targets"))
-        return cls(float(record["cash"]), units, waiting, targets, bool(record["new"]))
 
 
 class Orders(NamedTuple):

@@ -39,7 +39,7 @@ def write_files(folder: Path, contents: Mapping[str, str | bytes], owner: str) -
         except OSError as error:
             raise InputError(
                 f"Cannot write to {folder}: {error.strerror}. What it held is unchanged. "
-                "Make room, or give --out another folder."
+                "Make room, or use another folder."
             ) from error
         finally:
             shutil.rmtree(folder / WRITING, ignore_errors=True)
@@ -73,7 +73,7 @@ def check_writable(folder: Path, names: Iterable[str], owner: str) -> None:
             require(
                 not path.is_symlink()
                 and (not path.exists() or (path.is_file() and sha256(path.read_bytes()) == ours.get(path.name))),
-                f"{path} exists, and is not as `{owner}` left it. Move it away, or give --out another folder.",
+                f"{path} exists, and is not as `{owner}` left it. Move it away, or use another folder.",
             )
 
 
