@@ -81,10 +81,8 @@ def test_each_fold_trades_what_had_grown_most_before_it():
 
 
 def test_a_pick_knows_nothing_of_the_bar_after_it_is_made():
-    prices, agents = (
-        100 * 0.9999 ** np.arange(600.0) * walk(0, bars=600).to_frame() ** 0.01,
-        ["fixed", "sma:window=999"],
-    )
+    prices = (100 * 0.9999 ** np.arange(600) * walk(0, bars=600) ** 0.01).to_frame()
+    agents = ["fixed", "sma:window=999"]
     first = crl.compare(prices, agents, folds=2, trust="all").summary["walk_forward"]["picks"][0]
     prices[prices.index > first["first_time"]] *= 1.2
     found = crl.compare(prices, agents, folds=2, trust="all").summary
