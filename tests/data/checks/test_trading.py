@@ -28,6 +28,14 @@ def test_a_simulated_market_that_reverts_wildly_is_read_back():
     assert read(market.prices.to_frame().copy()).fillable.all()
 
 
+def test_a_range_is_refused_only_for_what_its_close_does_not_show(forms, random):
+    close = np.resize([100.0, 101.0], 600)
+    assert len(read(pd.DataFrame({"open": np.roll(close, 1), "high": 101.2, "low": 99.8, "close": close}))) == 600
+    candles = forms.candles(random, 600)
+    with pytest.raises(crl.InputError, match="high and low foretell"):
+        read(candles.assign(high=candles["high"].shift(-1), low=candles["low"].shift(-1)).dropna())
+
+
 def test_a_wild_price_that_reverts_slowly_is_no_level(forms, random):
     assert len(read(pd.DataFrame({"close": np.exp(forms.echo(random.normal(0, 0.05, 40_000), 0.998))}))) == 40_000
 

@@ -61,6 +61,7 @@ def _pairs(bars: Bars, at: Indices, moves: Values) -> Iterator[tuple[Values, Val
         yield body[:, :-2], held[:, 2:], OF_OPENS, f"each bar foretells the move from the next open ({{}}), {charted}"
         if (high := bars.field("high")) is not None and (low := bars.field("low")) is not None:
             middle = standardised(np.log((high[at + 1] + low[at + 1]) / 2 / closed) + blank)
+            middle -= body * np.mean(middle * body)  # or else a mere reversal would be blamed on the range
             yield middle[:, :-2], held[:, 2:], OF_OPENS, "each high and low foretell a later move ({})"
         gap = standardised(np.round(np.log(opened / bars.close[at]), 7) + blank)
         yield gap, body, OF_OPENS, f"each open foretells its own bar's close ({{}}), {charted}"
