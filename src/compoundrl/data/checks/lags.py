@@ -10,12 +10,12 @@ from numpy.typing import NDArray
 
 from compoundrl.data.checks.foresight import is_beyond
 from compoundrl.data.checks.leaks import foretold
-from compoundrl.data.checks.series import SAMPLE, Bars, Indices, windows
+from compoundrl.data.checks.series import SAMPLE, WINDOW, Bars, Indices, windows
 from compoundrl.data.prices import Prices, Table, counted, spoken
 
-WINDOW, LEAST = 256, 100
-"""Bars that are also judged alone, since summer time can put two clocks apart for only some weeks; and the fewest."""
+LEAST = 100
 CEILING, WINDOW_CEILING = 0.4, 0.6
+"""Each window is also judged alone, since summer time can put two clocks apart for only some weeks."""
 OVERLAPPING, FROM_THE_OPEN = 0.75, 0.5
 """Tokyo's close shows New York's last move a day later, but most of it is over when Tokyo opens."""
 SURE = 4.5
@@ -42,7 +42,7 @@ def lag(prices: Prices) -> str:
     assets = len(prices.symbols)
     if assets < 2 or len(prices) < LEAST:
         return ""
-    at = windows(len(prices) - 1, WINDOW, max(4 * WINDOW, 4 * SAMPLE // assets)) + 1
+    at = windows(len(prices) - 1, max(4 * WINDOW, 4 * SAMPLE // assets)) + 1
     some = np.unique(np.linspace(0, assets - 1, LEADERS).astype(int))
     close = latest = prices.close
     if not (fillable := prices.fillable).all():

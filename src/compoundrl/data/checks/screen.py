@@ -6,10 +6,8 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from compoundrl.data.checks.series import SAMPLE, Flags, Values
+from compoundrl.data.checks.series import SAMPLE, WINDOW, Flags, Values
 from compoundrl.data.prices import Prices
-
-WINDOW = 256
 
 
 @dataclass(frozen=True)

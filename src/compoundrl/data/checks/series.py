@@ -22,6 +22,8 @@ ENOUGH = 8
 """Fewer moves than this show no volatility."""
 SAMPLE = 16_384
 """Bars that are enough for a statistic, however long the file."""
+WINDOW = 256
+"""Bars that are judged together, so that wild times do not drown the calm ones, nor a long file a short fault."""
 CHUNK = 1 << 16
 
 
@@ -77,7 +79,7 @@ class Bars:
     @property
     def is_cash_like(self) -> bool:
         """Whether its falls, or its rises, add up to next to nothing. Interest is easy to foretell, and not to time."""
-        at = windows(len(self) - 1, 256)
+        at = windows(len(self) - 1)
         moves = np.log(self.close[at + 1] / self.close[at])
         return min(moves.clip(min=0).mean(), -moves.clip(max=0).mean()) * self.per_year < 0.02
 
@@ -103,9 +105,9 @@ def once_for_each(measure: Callable[[Prices], Found]) -> Callable[[Prices], Foun
     return remembered
 
 
-def windows(count: int, length: int, most: int = SAMPLE) -> Indices:
-    """(windows, length): runs of indices below `count`, evenly spread, that cover all of them or `most`."""
-    length = min(length, count)
+def windows(count: int, most: int = SAMPLE) -> Indices:
+    """(windows, WINDOW): runs of indices below `count`, evenly spread, that cover all of them or `most`."""
+    length = min(WINDOW, count)
     starts = np.linspace(0, count - length, min(-(-count // length), max(most // length, 1)))
     return starts.astype(np.intp)[:, None] + np.arange(length)
 

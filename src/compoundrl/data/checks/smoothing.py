@@ -3,8 +3,7 @@
 import numpy as np
 
 from compoundrl.data.checks.foresight import standardised
-from compoundrl.data.checks.series import Bars, once_for_each, windows
-from compoundrl.data.checks.synthetic import WINDOW
+from compoundrl.data.checks.series import WINDOW, Bars, once_for_each, windows
 from compoundrl.data.prices import Prices
 
 CEILINGS = {(1, 2): 0.25, (2, 3, 4): 0.2}
@@ -23,7 +22,7 @@ def smoothing_span(prices: Prices) -> int:
 def _span(bars: Bars) -> int:
     if len(bars) <= WINDOW or bars.is_cash_like:
         return 0
-    scores = standardised(bars.moves[windows(len(bars) - 1, WINDOW)])
+    scores = standardised(bars.moves[windows(len(bars) - 1)])
 
     def autocorrelation(lag: int) -> float:
         return float(np.mean(scores[:, lag:] * scores[:, :-lag]))

@@ -8,10 +8,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from compoundrl.data.checks.foresight import CEILING, SURE, is_beyond, standardised
-from compoundrl.data.checks.series import Bars, Indices, Values, windows
+from compoundrl.data.checks.series import WINDOW, Bars, Indices, Values, windows
 
-WINDOW = 256
-"""Bars that are scaled together, so that wild times do not drown the calm ones."""
 OF_OPENS, OF_CLOSES, WINDOW_CEILING = (CEILING, SURE), (0.4, 6.5), 0.6
 """Ceilings, with their margins in standard errors. The closes of old daily indices reach 0.53 for five years."""
 BRICKS = 4096
@@ -23,7 +21,7 @@ LEAST_TURNS = 6
 @np.errstate(all="ignore")
 def synthetic(bars: Bars) -> str:
     """Why nobody can have traded at these prices, or nothing."""
-    at = windows(len(bars) - 1, WINDOW)
+    at = windows(len(bars) - 1)
     moves = np.log(bars.close[at + 1] / bars.close[at])
     if np.count_nonzero(np.diff(moves[moves != 0] > 0)) < LEAST_TURNS or bars.is_cash_like:
         return ""
