@@ -13,6 +13,7 @@ import pandas as pd
 import pytest
 
 import compoundrl as crl
+from compoundrl.api.result import saved_strategy
 from compoundrl.markets import simulate
 
 
@@ -54,3 +55,8 @@ def test_a_study_of_format_1_is_not_run_again_with_free_borrowing(tmp_path):
         archive.extractall(tmp_path)
     again = crl.study(simulate("noise", 600).prices, config=tmp_path / "constant", agent="eg")
     assert again.summary["settings"]["borrow_rate"] == 0.05
+
+
+def test_a_rule_of_format_1_keeps_the_features_that_it_ignores():
+    summary = {"format_version": 1, "settings": {"agent": "eg", "features": ["x1"], "clip": 0.2}}
+    assert saved_strategy(summary).settings.features == ("x1",)

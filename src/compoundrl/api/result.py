@@ -2,7 +2,7 @@
 
 import io
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -205,7 +205,8 @@ def saved_strategy(summary: Mapping[str, Any], agent: Any = None) -> Strategy:
     require(agent is None or used not in AGENTS, f"The study used the built-in agent {used}. Leave out --agent.")
     strategy = Strategy.of({} if agent is None else {"agent": agent}, options)
     require(agent is None or strategy.code, f"The study used the agent {used}. Give its code, as FILE.py:NAME.")
-    return strategy
+    # In format 1 an agent that ignores the user's features could have them, and its saved policy lists them.
+    return replace(strategy, settings=replace(strategy.settings, features=options.get("features", ())))
 
 
 def code_notes(summary: Mapping[str, Any], strategy: Strategy) -> list[str]:
