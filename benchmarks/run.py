@@ -1,6 +1,6 @@
 """Our speed beside each peer's, on the same work and the same core, as one Markdown table.
 
-    python benchmarks/run.py [tabular|environments|backtest|account|deep|optimum|study ...]
+    python benchmarks/run.py [tabular|environments|backtest|account|deep ...]
 
 Each peer is installed in an environment of its own under .peers/, unless it is there. A ratio above 1 is in
 our favour. Compiling is shown apart: it is what a first run takes on top, with an empty cache.
@@ -13,17 +13,16 @@ import shutil
 import subprocess
 import sys
 import tempfile
-from pathlib import Path
 
-import deep_speed
-from commands import show, show_header, twice
-from deep_speed import HERE, PEERS
+import learn
+from commands import show, show_header
+from learn import HERE, PEERS
 
 REQUIREMENTS = {
     "numba": "numba==0.68.1 numpy==2.4.6",
     "gym-trading": "gym-anytrading==2.0.0 gym-trading-env==0.3.5 gymnasium==1.4.0 numpy==2.4.6 pandas==3.1.2",
     "rejax": "rejax==0.1.3 gymnax==0.0.9 jax==0.10.2 flax==0.12.8 distrax==0.1.9 numpy==2.4.6",
-    "sb3": "stable-baselines3==2.9.2 sb3-contrib==2.9.2 torch==2.13.0 gymnasium==1.4.0 numpy==2.4.6",
+    "sb3": "stable-baselines3==2.9.2 torch==2.13.0 gymnasium==1.4.0 numpy==2.4.6",
     "bt": "bt==1.4.1 pandas==3.1.2",
     "skfolio": "skfolio==1.12.2 scikit-learn==1.9.1 numpy==2.4.6 pandas==3.1.2",
     "vectorbt": "vectorbt==1.2.2 numba==0.68.1 numpy==2.4.6 pandas==3.1.2 plotly==7.3.0",
@@ -97,47 +96,17 @@ def account():
 
 
 def deep():
-    labels = {"ppo": "PPO steps/s", "dqn": "DQN steps/s (ours: 16 an update)", "lstm": "LSTM PPO steps/s"}
-    special = {("dqn", "rejax"): "rejax, sampler mended", ("lstm", "sb3"): "sb3-contrib"}
-    with tempfile.TemporaryDirectory() as folder:
-        deep_speed.write_market(market := Path(folder, "market.npz"))
-        for work, peers in deep_speed.WORK.items():
-            ours = deep_speed.measure("compoundrl", work, market)
-            for peer in peers:
-                theirs, name = deep_speed.measure(peer, work, market), special.get((work, peer), NAMES[peer])
-                compiling = ours["compile"], theirs["compile"]
-                yield rates(labels[work], ours["rate"], name, theirs["rate"], compiling)
-
-
-def optimum():
-    from time_to_optimum import CAP_SECONDS, OURS, contest
-
-    found = contest()
-
-    def misses(one, limit=""):
-        return f" (missed{limit} on {one['missed']} of 3 seeds)" if one["missed"] else ""
-
-    for way in OURS:
-        for peer, name in NAMES.items():
-            ours, theirs = found[way], found[peer]
-            work = f"Time to 90% of the optimum, {way}{misses(ours)}"
-            label = f"{name} PPO, tuned{misses(theirs, f' in {CAP_SECONDS} s')}"
-            yield times(work, ours["seconds"], label, theirs["seconds"], (ours["compile"], theirs["compile"]))
-
-
-def study():
-    from time_to_optimum import Trend, default_pass
-
-    trend = Trend(0)
-    with tempfile.TemporaryDirectory() as folder:
-        # The second file is the whole. The first is shorter, so that no finished fit can be used again.
-        frame = trend.prices.to_frame()
-        frame[7:].to_csv(Path(folder, "0.csv"))
-        frame.to_csv(Path(folder, "1.csv"))
-        first, second = (run[0] for run in twice("study #.csv --out study#", folder))
-    work = "A whole study of 100,000 bars, start to exit"
-    peer = "one pass of default Stable-Baselines3 PPO, scaled up from a fifth"
-    yield times(work, second, peer, default_pass(trend), (max(first - second, 0), None))
+    for work in ("race", "ppo", "dqn"):
+        for way, ours, peer, theirs in learn.contests(work):
+            where = "compiled" if learn.RIVALS[peer]["compiled"] else "Gymnasium"
+            compiling = ours["compile"], theirs["compile"]
+            if work == "race":
+                label = f"PPO to 90% of the optimum, {where}, {way} (missed on {ours['missed']} of 10 seeds)"
+                name = f"{NAMES[peer]}, tuned (missed on {theirs['missed']})"
+                yield times(label, ours["seconds"], name, theirs["seconds"], compiling)
+            else:
+                name = NAMES[peer] + ", sampler mended" * ((work, peer) == ("dqn", "rejax"))
+                yield rates(f"{work.upper()} steps/s, {where}", ours["rate"], name, theirs["rate"], compiling)
 
 
 SECTIONS = {
@@ -146,8 +115,6 @@ SECTIONS = {
     "backtest": (backtest, ["vectorbt"]),
     "account": (account, ["vectorbt", "bt"]),
     "deep": (deep, ["rejax", "sb3"]),
-    "optimum": (optimum, ["rejax", "sb3"]),
-    "study": (study, ["sb3"]),
 }
 
 
@@ -157,7 +124,7 @@ def main(names):
     for name in names:
         for peer in SECTIONS[name][1]:
             install(peer)
-    deep_speed.use_one_core()
+    learn.use_one_core()
     rows = []
     try:
         for name in names:

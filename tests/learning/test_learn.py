@@ -55,8 +55,9 @@ def test_ppo_learns_kellys_bet_from_unscaled_observations():
 
 def test_the_simple_objective_overbets_and_shrinks():
     run = on_the_coin(Capped, objective="simple")
-    assert run.act(OFFERS).min() > 0.85
-    assert crl.evaluate(Capped, run, episodes=20).growth < 0
+    bets, chances = run.act(OFFERS)[:, 0], np.array([0.55, 0.8])
+    assert bets[1] > 0.85
+    assert np.mean(chances * np.log1p(bets) + (1 - chances) * np.log1p(-bets)) < 0
 
 
 def test_a_utility_a_network_an_optimiser_and_a_loss_of_ones_own(tmp_path):

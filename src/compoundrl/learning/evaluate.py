@@ -11,9 +11,11 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from compoundrl.core.errors import require
-from compoundrl.learning.environments import NEVER, GymCopies, Seen, SteppedJaxCopies
+from compoundrl.learning.environments import NEVER, Seen
 from compoundrl.learning.estimates import Estimate, difference, mean_of, share_of
 from compoundrl.learning.exact import Tabulated
+from compoundrl.learning.gym_copies import GymCopies
+from compoundrl.learning.jax_copies import SteppedJaxCopies
 from compoundrl.learning.problems import Problem
 from compoundrl.learning.run import Run
 from compoundrl.markets.mdp import check_steps

@@ -8,7 +8,6 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-import pandas as pd
 from jaxtyping import Array, PyTree
 from numpy.typing import NDArray
 
@@ -17,7 +16,8 @@ from compoundrl.core.objective import RUIN, Objective
 from compoundrl.devices import Device, asking_for
 from compoundrl.learning.actor_critic import ActorCritic
 from compoundrl.learning.dqn import DQN
-from compoundrl.learning.environments import GymCopies, JaxCopies
+from compoundrl.learning.gym_copies import GymCopies
+from compoundrl.learning.jax_copies import JaxCopies
 from compoundrl.learning.options import AGENTS, DQNOptions, LearnerOptions, PPOOptions
 from compoundrl.learning.policy import MakeNetwork
 from compoundrl.learning.problems import Problem
@@ -29,7 +29,9 @@ from compoundrl.nn.training import train
 from compoundrl.settings.fields import sort_keywords
 from compoundrl.settings.study import Settings
 
-STEPS, POINTS = 500_000, 50
+STEPS = 500_000
+EARLY, POINTS = 20, 50
+"""A curve has a point for each of the first updates, where most changes, and then evenly spaced ones."""
 
 
 def learn(
@@ -101,7 +103,7 @@ def learn(
         loss or _loss(chosen),
         network,
     )
-    points: list[pd.DataFrame] = []
+    points: list[dict[str, NDArray]] = []
     with asking_for(device), closing(_training(learner, problem, chosen, updates, terms)) as training:
         for done, states, statistics in training:
             policies = [learner.policy(state) for state in states]
@@ -110,10 +112,11 @@ def learn(
                 "Training diverged: the weights are no longer numbers. Check that the environment, and any utility "
                 "or loss of yours, give finite numbers, or lower learning_rate.",
             )
-            points.append(pd.DataFrame({"seed": range(seeds), "step": done * chosen.batch_steps} | statistics))
-            if callback and callback(Run(agent, problem.objective, chosen, policies, _curves(points))):
+            points.append({"seed": np.arange(seeds), "step": np.full(seeds, done * chosen.batch_steps)} | statistics)
+            run = Run(agent, problem.objective, chosen, policies, _columns(points))
+            if callback and callback(run):
                 break
-    return Run(agent, problem.objective, chosen, policies, _curves(points))
+    return run
 
 
 def _training(
@@ -137,16 +140,16 @@ def _training(
         recent = []
         for done, (states, statistics) in enumerate(rounds, 1):
             recent.append(statistics)
-            if (updates - done) % -(-updates // POINTS) == 0:
+            if done <= EARLY or (updates - done) % -(-updates // POINTS) == 0:
                 yield done, states, {name: np.mean([one[name] for one in recent], axis=0) for name in statistics}
                 recent = []
 
 
-def _curves(points: list[pd.DataFrame]) -> pd.DataFrame:
-    curves = pd.concat(points).sort_values(["seed", "step"], ignore_index=True)
-    ends = curves.pop("episode_ends")
-    first = ["seed", "step", "growth", "mean_return"]
-    return curves[first].assign(episode_steps=1 / ends.where(ends > 0)).join(curves.drop(columns=first))
+def _columns(points: list[dict[str, NDArray]]) -> dict[str, NDArray]:
+    columns = {name: np.array([point[name] for point in points]).T.ravel() for name in points[0]}
+    ends = columns.pop("episode_ends")
+    first = {name: columns[name] for name in ("seed", "step", "growth", "mean_return")}
+    return first | {"episode_steps": 1 / np.where(ends > 0, ends, np.nan)} | columns
 
 
 def _reward(objective: Objective, utility: Callable[[Array], Array] | None) -> Callable[[Array], Array]:

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 from compoundrl.core.errors import require
-from compoundrl.nn.options import Activation, NetworkOptions
+from compoundrl.nn.options import NetworkOptions
 from compoundrl.settings.fields import check, check_positive, check_ranges, typed
 
 UPDATES = 64
@@ -16,7 +16,6 @@ class LearnerOptions(NetworkOptions):
     """Of every learner."""
 
     widths: tuple[int, ...] = (32, 32)
-    activation: Activation = "relu"
     learning_rate: float = 0.003
     """Adam's step size at the start. It falls to 0 by the last update."""
     discount: float = 0.99

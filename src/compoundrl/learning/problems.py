@@ -21,7 +21,9 @@ from compoundrl.core.objective import Objective
 from compoundrl.gym.mdp import MDPEnv
 from compoundrl.gym.problems.env import ProblemEnv
 from compoundrl.gym.returns import terms
-from compoundrl.learning.environments import JaxEnv, Terms, mask_of
+from compoundrl.learning.environments import Terms
+from compoundrl.learning.gym_copies import mask_of
+from compoundrl.learning.jax_copies import JaxEnv
 from compoundrl.learning.spaces import Actions, Observations
 from compoundrl.markets.mdp import ReturnMDP, check_objective
 from compoundrl.nn.distributions import Categorical

@@ -16,9 +16,11 @@ from numpy.typing import NDArray
 
 from compoundrl.core.books import Values
 from compoundrl.core.objective import RUIN
-from compoundrl.learning.environments import Episodes, GymCopies, JaxCopies, Outcome, Seen, Terms
+from compoundrl.learning.environments import Outcome, Seen, Terms
+from compoundrl.learning.gym_copies import GymCopies
+from compoundrl.learning.jax_copies import Episodes, JaxCopies
 from compoundrl.learning.policy import Policy
-from compoundrl.nn.compilation import compiled
+from compoundrl.nn.compilation import bound
 from compoundrl.nn.training import Learner, Statistics
 
 STAGGER = 256
@@ -116,13 +118,13 @@ class Compiled(eqx.Module):
 def collector(learner: Explorer, envs: GymCopies) -> Callable[[PyTree, NDArray], Transitions]:
     """From a state and one update's chances: its batch, played in Python."""
     copies = len(envs.envs)
-    seen, explore = envs.reset(_leaders(copies), _first_cuts(copies)), compiled(lambda *given: learner.explore(*given))
+    seen = envs.reset(_leaders(copies), _first_cuts(copies))
 
     def collect(state: PyTree, drawn: NDArray) -> Transitions:
         nonlocal seen
-        explorer, steps = jax.device_put(learner.explorer(state), jax.devices("cpu")[0]), []
+        explore, steps = bound(type(learner).explore, learner, learner.explorer(state)), []
         for chance in drawn[0]:
-            chosen = np.asarray(explore(explorer, seen, chance))
+            chosen = np.asarray(explore(seen, chance))
             after, outcome = envs.step(envs.terms.actions.as_given(envs.terms.actions.taken(chosen, np)))
             steps.append(Transitions(seen, chosen.T, outcome))
             seen = after

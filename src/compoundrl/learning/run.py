@@ -1,7 +1,8 @@
 """What `learn` gives."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
@@ -15,10 +16,11 @@ from safetensors import SafetensorError
 from compoundrl.agents.deep.tensors import from_tensors, tensor_shapes, to_tensors
 from compoundrl.core.errors import InputError, require
 from compoundrl.core.objective import Objective
-from compoundrl.learning.environments import Seen, Terms, mask_in
+from compoundrl.learning.environments import Seen, Terms
+from compoundrl.learning.gym_copies import mask_in
 from compoundrl.learning.options import AGENTS, LearnerOptions
 from compoundrl.learning.policy import MakeNetwork, OwnNetwork, Policy, Table, blank_scaler, new_network
-from compoundrl.nn.compilation import compiled
+from compoundrl.nn.compilation import bound
 from compoundrl.storage.folder import sha256, steady, write_files, written_hashes
 from compoundrl.storage.paths import path_of
 from compoundrl.storage.tensors import packed, unpacked
@@ -37,8 +39,12 @@ class Run:
     objective: Objective
     options: LearnerOptions | None
     policies: Sequence[Policy | Table]
-    curves: pd.DataFrame
-    """A row for each `seed` and `step`."""
+    _columns: dict[str, NDArray]
+
+    @cached_property
+    def curves(self) -> pd.DataFrame:
+        """A row for each `seed` and `step`."""
+        return pd.DataFrame(self._columns)
 
     @property
     def terms(self) -> Terms:
@@ -49,7 +55,10 @@ class Run:
     def seeds(self) -> list[Self]:
         """Each seed as a run of its own."""
         by_seed = zip(self.policies, self.curves.groupby("seed"), strict=True)
-        return [replace(self, policies=[policy], curves=rows) for policy, (_, rows) in by_seed]
+        return [
+            replace(self, policies=[policy], _columns={name: rows[name].to_numpy() for name in rows})
+            for policy, (_, rows) in by_seed
+        ]
 
     def act(self, observation: Any, mask: Any = None, step: int = 0) -> Any:
         """The action without exploration, or for observations on a first axis the actions.
@@ -65,7 +74,11 @@ class Run:
     def greedy(self, seen: Seen, step: int) -> NDArray:
         """The actions for flattened observations."""
         rows = self.terms.observations.timed(seen.rows, step)
-        return np.array(_greedy(list(self.policies), Seen(rows, seen.mask)))
+        return np.array(self._decide(Seen(rows, seen.mask)))
+
+    @cached_property
+    def _decide(self) -> Callable[[Seen], jax.Array]:
+        return bound(_greedy, list(self.policies))
 
     def plot(self, curve: str | None = None) -> "Figure":
         """A curve, by default the first, with a line for each seed."""
@@ -75,7 +88,7 @@ class Run:
 
     def save(self, folder: str | Path) -> None:
         """Write the policies and the curves as arrays and JSON, which run nothing when they are read."""
-        curves = {f"curves/{name}": column.to_numpy() for name, column in self.curves.items()}
+        curves = {f"curves/{name}": column for name, column in self._columns.items()}
         described = {
             "format": FORMAT,
             "agent": self.agent,
@@ -110,14 +123,13 @@ class Run:
         like = jax.eval_shape(blank) if options else Table(terms, tensors["seeds/values"][0])
         shapes = {name: tensor.shape[1:] for name, tensor in tensors.items() if name.startswith("seeds/")}
         require(shapes == tensor_shapes(like), "This network is not the one that was learned with. Give that one.")
-        curves = pd.DataFrame({name: tensors[f"curves/{name}"] for name in saved["curves"]})
+        curves = {name: tensors[f"curves/{name}"] for name in saved["curves"]}
         return cls(saved["agent"], saved["objective"], options, from_tensors(like, tensors), curves)
 
     def __repr__(self) -> str:
         return f"Run({self.agent}, {self.objective}, seeds={len(self.policies)}, steps={self.curves['step'].max():,})"
 
 
-@compiled
 def _greedy(policies: list[Policy | Table], seen: Seen) -> jax.Array:
     scores, actions = (
         jnp.mean(jnp.stack([policy.scores(seen) for policy in policies]), axis=0),

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -122,14 +123,14 @@ class Actions:
         """Of a policy's network: see `Policy.read`."""
         return self.count + 2 * (self.discrete and self.count > 3)
 
-    @property
+    @cached_property
     def _counts(self) -> tuple[int, ...]:
         return tuple(int(high - low) + 1 for low, high in zip(self.low, self.high, strict=True))
 
     @property
     def scaled_bounds(self) -> tuple[NDArray, NDArray]:
         """As columns. A part that lacks a bound is not scaled."""
-        centre, reach = self._scale()
+        centre, reach = self._scale
         low, high = ((np.array(end, np.float32) - centre) / reach for end in (self.low, self.high))
         return low[:, None], high[:, None]
 
@@ -138,7 +139,7 @@ class Actions:
         if self.discrete:
             parts = xp.stack(xp.unravel_index(chosen, self._counts), axis=-1) + np.array(self.low, np.int32)
         else:
-            centre, reach = self._scale()
+            centre, reach = self._scale
             parts = xp.clip(centre + reach * chosen.T, *np.array([self.low, self.high], np.float32))
         return parts.reshape(len(parts), *self.shape)
 
@@ -153,6 +154,7 @@ class Actions:
             raise InputError(f"An action mask is one True or False for each discrete action, and this is {masks}.")
         return masks.reshape(copies, -1)
 
+    @cached_property
     def _scale(self) -> tuple[NDArray, NDArray]:
         low, high = np.array([self.low, self.high])
         bounded = (low > -1e30) & (high < 1e30) & (high > low)  # some write float32's largest number for none

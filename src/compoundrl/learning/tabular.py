@@ -3,7 +3,6 @@
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from compoundrl.agents.tabular.learning import q_learning
 from compoundrl.core.errors import require
@@ -20,13 +19,13 @@ def learn_table(problem: Problem, options: dict[str, Any]) -> Run:
     require(not options.get("learn_fraction"), "A run has one bet fraction. For learn_fraction, call q_learning.")
     options = {"snapshots": 20, "bet_fraction": terms.bet_fraction, "objective": problem.objective} | options
     learned = q_learning(problem.mdp, **options) if problem.mdp else learn(problem.make(), **options)
-    tables, counts = learned.history[-1], [count for count in terms.observations.counts if count]
+    tables, counts = (learned.by_step or learned).history[-1], [count for count in terms.observations.counts if count]
     if tables.ndim == 4:  # by step: as a last column, the steps left count down to 1
         terms = terms._replace(observations=terms.observations.with_horizon(tables.shape[1]))
         tables, counts = np.moveaxis(tables[:, ::-1], 1, 2), [*counts, tables.shape[1]]
     # Less each state's best, so that float32 keeps the differences between large values.
     advantages = (tables - tables.max(axis=-1, keepdims=True)).reshape(len(tables), *counts, -1).astype(np.float32)
     values = learned.history.max(axis=-1).reshape(len(learned.steps), len(tables), -1).mean(axis=-1)
-    index = pd.MultiIndex.from_product([range(len(tables)), learned.steps], names=["seed", "step"])
-    curves = pd.DataFrame({"value": values.T.ravel()}, index).reset_index()
+    seeds, steps = np.meshgrid(range(len(tables)), learned.steps, indexing="ij")
+    curves = {"seed": seeds.ravel(), "step": steps.ravel(), "value": values.T.ravel()}
     return Run("q", problem.objective, None, [Table(terms, one) for one in advantages], curves)

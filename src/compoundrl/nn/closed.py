@@ -1,25 +1,41 @@
 """A user's network or environment, in the form that compiled code takes."""
 
-from collections.abc import Callable
-from functools import partial
-from typing import Self
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any, Self
 
 import equinox as eqx
+import jax
 from jaxtyping import PyTree
+
+
+@dataclass(frozen=True)
+class Rest:
+    """All of an object but its arrays. Two are equal, and share a compiled program, only if neither can change."""
+
+    tree: PyTree = field(compare=False)
+    identity: Any
 
 
 class Closed(eqx.Module):
     """A user's object as a tree of arrays alone. Its functions, numbers and the like are static."""
 
     arrays: PyTree
-    combine: Callable[[PyTree], PyTree] = eqx.field(static=True)
-    """A new function each time, so that no program compiled before the user changed the object is used again."""
+    rest: Rest = eqx.field(static=True)
 
     @classmethod
     def of(cls, tree: PyTree) -> Self:
         arrays, rest = eqx.partition(tree, eqx.is_array)
-        return cls(arrays, partial(eqx.combine, rest))
+        leaves, structure = jax.tree.flatten(rest)
+        return cls(arrays, Rest(rest, (structure, leaves) if all(map(_is_value, leaves)) else object()))
 
     def opened(self) -> PyTree:
         """The object again."""
-        return self.combine(self.arrays)
+        return eqx.combine(self.arrays, self.rest.tree)
+
+
+def _is_value(leaf: Any) -> bool:
+    """Whether it is hashed by its content, as a number or a frozen dataclass is, which promises no change."""
+    with suppress(TypeError):
+        return hash(leaf) != object.__hash__(leaf)
+    return False

@@ -5,7 +5,8 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
-from functools import lru_cache, wraps
+from dataclasses import dataclass
+from functools import lru_cache, partial, wraps
 from pathlib import Path
 from threading import Lock
 from typing import Any
@@ -53,6 +54,32 @@ def compiled(function: Callable[..., Any], x64: bool = False) -> Callable[..., A
             return ready(*arguments)
 
     return run
+
+
+def bound(function: Callable[..., Any], *fixed: Any) -> Callable[..., Any]:
+    """`compiled(function)` with its first arguments fixed, for very many calls on little data.
+
+    Their arrays travel as one float32 vector, since passing each would cost more than the arithmetic.
+    """
+    leaves, structure = jax.tree.flatten(fixed)
+    with jax.enable_x64(False):
+        layout = _Layout(function, structure, tuple(map(jax.typeof, leaves)))
+    return partial(_call_bound, layout, np.concatenate([np.ravel(leaf) for leaf in leaves], dtype=np.float32))
+
+
+@jax.tree_util.register_static
+@dataclass(frozen=True)
+class _Layout:
+    function: Callable[..., Any]
+    structure: Any
+    types: tuple
+
+
+@compiled
+def _call_bound(layout: _Layout, vector: jax.Array, *rest: Any) -> Any:
+    parts = jax.numpy.split(vector, np.cumsum([kind.size for kind in layout.types])[:-1])
+    leaves = (part.reshape(kind.shape).astype(kind.dtype) for part, kind in zip(parts, layout.types, strict=True))
+    return layout.function(*layout.structure.unflatten(leaves), *rest)
 
 
 def _load_or_compile(lowered: jax.stages.Lowered, device: Any) -> jax.stages.Compiled:

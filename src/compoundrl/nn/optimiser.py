@@ -39,7 +39,7 @@ class TrainState(NamedTuple):
         (value, statistics), gradient = jax.value_and_grad(loss, has_aux=True)(self.network)
         updates, moments = optimiser.update(gradient, self.optimiser, self.network)
         stepped = self._replace(network=eqx.apply_updates(self.network, updates), optimiser=moments, gradient=gradient)
-        return stepped, statistics | {"loss": value, "gradient_variance": gradient_variance(gradient, self.gradient)}
+        return stepped, statistics | {"loss": value, "gradient_variance": _variance(gradient, self.gradient)}
 
     def tracked(self, rate: float) -> Self:
         """With the target moved the share `rate` of the way to the network."""
@@ -67,7 +67,7 @@ class Adam(eqx.Module):
             count = state[-1][0].count
             pull = self._rate(count) * jnp.minimum(count / self.steps / RAMP, 1) * self.thresholds
             weight, groups = network.layers[0].weight, 1 if network.recurrent is None else GATES
-            change = pruned(weight + updates.layers[0].weight, groups, pull[:, None, None]) - weight
+            change = _pruned(weight + updates.layers[0].weight, groups, pull[:, None, None]) - weight
             updates = eqx.tree_at(lambda one: one.layers[0].weight, updates, change)
         return updates, following
 
@@ -84,12 +84,12 @@ class Adam(eqx.Module):
         return optax.chain(clip, optax.adamw(self._rate, b2=0.99, weight_decay=self.decay, mask=matrices))
 
 
-def gradient_variance(gradient: PyTree, previous: PyTree) -> Values:
+def _variance(gradient: PyTree, previous: PyTree) -> Values:
     """Summed over the weights. Two batches are independent draws, so half their squared difference estimates it."""
     return sum(jax.tree.leaves(jax.tree.map(lambda new, old: ((new - old) ** 2).sum() / 2, gradient, previous)))
 
 
-def pruned(weight: Array, groups: int, pull: Values) -> Array:
+def _pruned(weight: Array, groups: int, pull: Values) -> Array:
     """The group lasso's step: an input's weights to each of `groups` shrink as one by `pull`, and stop at 0."""
     grouped = weight.reshape(len(weight), groups, -1)
     size = jnp.sqrt((grouped**2).mean(axis=-1, keepdims=True))

@@ -1,0 +1,110 @@
+"""rejax's side of learn.py."""
+
+import warnings
+
+import jax
+import jax.numpy as jnp
+import rejax
+from flax import struct
+from gymnax.environments import environment, spaces
+from learn_task import OFFERS, WIDTHS, Race, rate, serve
+from rejax.buffers import ReplayBuffer
+
+from compoundrl.gym import Bets, CappedCoin
+
+
+@struct.dataclass
+class State(environment.EnvState):
+    inner: tuple
+
+
+def stake(action):
+    """Actions span −1 to 1, as the peer's first exploration assumes."""
+    return (jnp.clip(action, -1, 1) + 1) / 2 * Bets.action_space.high
+
+
+class Gymnax(environment.Environment):
+    """One of our problems, which pays the logarithm."""
+
+    def __init__(self, problem):
+        self.problem, self.is_bets = problem, isinstance(problem, Bets)
+
+    def step_env(self, key, state, action, params):
+        observation, inner, net_return, *_ = self.problem.step(
+            key, state.inner, stake(action) if self.is_bets else action
+        )
+        return (
+            observation,
+            State(state.time + 1, inner),
+            jnp.log1p(net_return),
+            state.time + 1 >= self.problem.horizon,
+            {},
+        )
+
+    def reset_env(self, key, params):
+        observation, inner = self.problem.reset(key)
+        return observation, State(0, inner)
+
+    def action_space(self, params=None):
+        return spaces.Box(-1.0, 1.0, (1,)) if self.is_bets else spaces.Discrete(int(self.problem.action_space.n))
+
+    def observation_space(self, params=None):
+        return spaces.Box(0, 3, (2,), jnp.float32)
+
+
+def sample(self, num, rng):
+    """rejax's own sampler scans the whole buffer at each update."""
+    rows = jax.random.randint(rng, (num,), 0, self.num_entries)
+    return jax.tree.map(lambda table: table[rows], self.data)
+
+
+def speed(work, steps=2**18):
+    ReplayBuffer.sample = sample
+    learner, problem, options = {
+        "ppo": (rejax.PPO, Bets(), {"num_envs": 64, "num_steps": 64, "num_epochs": 4, "num_minibatches": 8}),
+        "dqn": (rejax.DQN, CappedCoin(), {"num_envs": 16, "batch_size": 64, "fill_buffer": 64, "buffer_size": 2**14}),
+    }[work]
+    algorithm = learner.create(
+        env=Gymnax(problem), total_timesteps=steps, eval_freq=steps, agent_kwargs={"activation": "elu"}, **options
+    ).replace(eval_callback=lambda *_: (), skip_initial_evaluation=True)
+    train = jax.jit(algorithm.train)
+    return rate(lambda: jax.block_until_ready(train(jax.random.PRNGKey(0))), steps)
+
+
+def racer(rollout_steps, passes, discount, learning_rate):
+    algorithm = rejax.PPO.create(
+        env=Gymnax(Bets()),
+        agent_kwargs={"activation": "elu", "hidden_layer_sizes": WIDTHS},
+        normalize_observations=True,
+        num_envs=32,
+        num_steps=rollout_steps,
+        num_epochs=passes,
+        num_minibatches=4,
+        gamma=discount,
+        learning_rate=learning_rate,
+        ent_coef=0.0,
+    )
+    # Weak types would change in the first update, and the second would compile again.
+    start = jax.jit(
+        lambda key: jax.tree.map(lambda leaf: jnp.asarray(leaf, jnp.result_type(leaf)), algorithm.init_state(key))
+    )
+    iterate = jax.jit(algorithm.train_iteration)
+
+    @jax.jit
+    def bets(state):
+        seen = algorithm.normalize_obs(state.obs_rms_state, OFFERS)
+        return stake(algorithm.actor.apply(state.actor_ts.params, seen, method="_action_dist").mode())
+
+    def run(seed):
+        race, state = Race(), start(jax.random.PRNGKey(seed))
+        while True:
+            state = jax.block_until_ready(iterate(state))
+            if race.is_over(state.global_step.item, lambda state=state: bets(state)):
+                return race
+
+    return run
+
+
+if __name__ == "__main__":
+    warnings.filterwarnings("ignore", "Explicitly requested dtype")  # gymnax asks for int64 actions
+    serve(speed, racer)
