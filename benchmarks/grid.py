@@ -1,6 +1,7 @@
 """A grid of moving-average rules on 5,000 bars: python benchmarks/grid.py [speed|memory|screen ...]
 
-speed   1,000 variants with their corrections, beside vectorbt's bare backtests, both warm
+speed   1,000 variants with their corrections, beside vectorbt's bare backtests, both warm. On noise, and
+        on a trend so strong that most variants are edges, and must pass the stress tests
 memory  the command's peak memory for 10,000 variants, with --out
 screen  the command's time for 500 daily symbols, each alone
 """
@@ -26,6 +27,14 @@ def closes(symbols=1, bars=BARS):
     return pd.DataFrame(100 * np.exp(returns.cumsum(axis=0)), time, [f"S{place}" for place in range(symbols)])
 
 
+def trending():
+    signs = np.where(np.random.default_rng(1).random(BARS) < 0.004, -1, 1).cumprod()
+    return closes().S0 * np.exp(0.003 * signs.cumsum())
+
+
+MARKETS = {"noise": lambda: closes().S0, "trend": trending}
+
+
 def ours(close):
     import compoundrl as crl
 
@@ -48,8 +57,8 @@ def peer(close):
     return run
 
 
-def measure(prepare):
-    run, cpu, wall = prepare(closes().S0), [], []
+def measure(prepare, market):
+    run, cpu, wall = prepare(MARKETS[market]()), [], []
     for _ in range(5):
         began = time.process_time(), time.perf_counter()
         equity = run()
@@ -60,9 +69,12 @@ def measure(prepare):
 
 
 def speed():
-    theirs, mine = json.loads(subprocess.check_output([PEER, __file__, "--peer"])), measure(ours)
-    ratios = {f"ratio_{key}": theirs[key] / mine[key] for key in ("cpu_seconds", "seconds")}
-    return {"compoundrl": mine, "vectorbt": theirs, **ratios}
+    found = {}
+    for market, theirs in json.loads(subprocess.check_output([PEER, __file__, "--peer"])).items():
+        mine = measure(ours, market)
+        ratios = {f"ratio_{key}": theirs[key] / mine[key] for key in ("cpu_seconds", "seconds")}
+        found[market] = {"compoundrl": mine, "vectorbt": theirs, **ratios}
+    return found
 
 
 def command(prices, *options):
@@ -87,7 +99,7 @@ def screen():
 
 if __name__ == "__main__":
     if sys.argv[1:] == ["--peer"]:
-        print(json.dumps(measure(peer)))
+        print(json.dumps({market: measure(peer, market) for market in MARKETS}))
     else:
         sections = {"speed": speed, "memory": memory, "screen": screen}
         print(json.dumps({name: sections[name]() for name in sys.argv[1:] or sections}, indent=2))

@@ -17,8 +17,8 @@ from compoundrl.stats.bootstrap import (
     standard_error,
 )
 
-BATCH = 256
-"""Series whose resamples are held at once."""
+BATCH = 128
+"""Series whose resamples are held at once. More would not fit the processor's cache."""
 PARTS = 12
 """Of the span, for the probability of overfitting. They make 924 halves."""
 
