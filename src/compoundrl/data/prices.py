@@ -30,6 +30,15 @@ class Jump:
     """If it looks like a split that awaits the user's word: the new shares for an old one."""
 
 
+@dataclass(frozen=True)
+class Refusal:
+    """A reason not to trade some `symbols` together, unless that `check` is waived."""
+
+    check: str
+    symbols: frozenset[str]
+    reason: str
+
+
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Prices:
     """Positive, adjusted prices on one time axis, oldest first. Nothing is filled in."""
@@ -64,6 +73,8 @@ class Prices:
     notes: tuple[str, ...] = ()
     """What the reader found or decided that affects a result, as sentences."""
     jumps: tuple[Jump, ...] = ()
+    refusals: tuple[Refusal, ...] = ()
+    """What the source's own bars showed, and resampling has since blurred."""
     read_from: Mapping[str, str] = field(default_factory=dict)
     """The source's column for the time and for each field of the first symbol."""
     counts: Mapping[str, int] = field(default_factory=dict)

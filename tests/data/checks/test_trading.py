@@ -36,6 +36,17 @@ def test_a_range_is_refused_only_for_what_its_close_does_not_show(forms, random)
         read(candles.assign(high=candles["high"].shift(-1), low=candles["low"].shift(-1)).dropna())
 
 
+def test_longer_bars_hide_neither_averaged_candles_nor_a_wrong_clock(forms, random):
+    hours = pd.date_range("2020-01-01", periods=4000, freq="h")
+    averaged = forms.heikin_ashi(random, 4000).set_axis(hours)
+    for frame, check in ((averaged, "synthetic"), (forms.pair(random, 4000, lag=5).set_axis(hours), "lag")):
+        days = crl.read_prices(frame, bar="1d")
+        with pytest.raises(crl.InputError, match=f"--trust {check}"):
+            read_tradable(days, start="2020-01-02")
+        assert len(read_tradable(days, trust=check)) == 167
+    assert read_tradable(days, symbols="AAA").symbols == ("AAA",)
+
+
 def test_a_wild_price_that_reverts_slowly_is_no_level(forms, random):
     assert len(read(pd.DataFrame({"close": np.exp(forms.echo(random.normal(0, 0.05, 40_000), 0.998))}))) == 40_000
 

@@ -69,8 +69,8 @@ def _later_bars(news: Values, moves: Values) -> str:
     best = int((explained - SURE * error).argmax())
     if explained[best] - SURE * error[best] < CEILING**2:
         return ""
-    correlation = np.sqrt(min(explained[best], 1))
-    return f"the returns of {{}} up to {leads[best]} bars ahead with a correlation of {correlation:.2f}"
+    correlation, reach = np.sqrt(min(explained[best], 1)), leads[(explained > 0.9 * explained[best]).argmax()]
+    return f"the returns of {{}} up to {reach} bars ahead with a correlation of {correlation:.2f}"
 
 
 def _period(feature: Values, news: Values, close: Values) -> str:

@@ -15,7 +15,7 @@ from compoundrl.data.checks.screen import Suspects
 from compoundrl.data.checks.series import Bars
 from compoundrl.data.checks.splits import unadjusted
 from compoundrl.data.checks.synthetic import synthetic
-from compoundrl.data.prices import Prices
+from compoundrl.data.prices import Prices, Refusal
 
 
 def corrected(prices: Prices) -> Prices:
@@ -27,6 +27,16 @@ def real_bars(prices: Prices) -> Prices:
     """One asset's bars that take a fill. Once they are resampled, nothing shows which those were."""
     prices = corrected(prices)
     return prices if prices.stale is None else replace(prices.taken(prices.fillable[:, 0]), stale=None)
+
+
+def before_resampling(assets: Sequence[Prices], together: Prices | None) -> Iterator[Refusal]:
+    """What is wrong with the bars of single `assets`, and with their clocks. Ticks and quotes have their own ways."""
+    for asset in assets:
+        for bars in Bars.each(asset, asset.open is not None):
+            if reason := synthetic(bars):
+                yield Refusal("synthetic", frozenset(asset.symbols), reason)
+    if together and (reason := lag(together)):
+        yield Refusal("lag", frozenset(together.symbols), reason)
 
 
 def tradable(prices: Prices, features: Sequence[str] = ()) -> Prices:
@@ -47,7 +57,10 @@ def examined(prices: Prices, features: Sequence[str]) -> tuple[Prices, Iterator[
     final = without_copied_opens(mended)
     # Opens that were copied still tell how the bars were made.
     made = _of_each_asset(mended, suspects if mended is prices else Suspects.of(mended))
-    return final, filter(None, chain(splits, made, _of_timing(final, features)))
+    earlier = (
+        one.reason for one in prices.refusals if not prices.trusts(one.check) and one.symbols <= set(prices.symbols)
+    )
+    return final, filter(None, chain(splits, earlier, made, _of_timing(final, features)))
 
 
 def _of_each_asset(prices: Prices, suspects: Suspects) -> Iterator[str]:

@@ -7,7 +7,10 @@ import numpy as np
 import pandas as pd
 
 from compoundrl.core.errors import require
+from compoundrl.data.checks.lags import LEADERS
+from compoundrl.data.checks.series import SAMPLE
 from compoundrl.data.prices import Prices, counted
+from compoundrl.data.reading.join import joined
 from compoundrl.data.reading.resample import resampled
 from compoundrl.data.reading.times.clock import DAY, HOUR, INSTANT, SECOND, Stamps, are_dates, bar_length, spans
 
@@ -46,6 +49,14 @@ def on_one_clock(assets: Sequence[Clocked], bar: str | None, *, several_sources:
     decided = (closed[np.searchsorted(stamps, each.stamps)] for each in prices)
     earliest = (each - EARLY_CLOSE * zoned for each in ends)
     return [_after(*each, longest) for each in zip(prices, starts, earliest, decided, strict=True)]
+
+
+def intraday_sample(assets: Sequence[Clocked]) -> Prices | None:
+    """The latest bars of the first `assets` side by side, if all are of one length from a minute to under a day."""
+    bars = [_stamped_at_start(replace(each, prices=each.prices[-SAMPLE:])).prices for each in assets[:LEADERS]]
+    if len(bars) < 2 or len({(each.bar_seconds, getattr(each.time, "tz", None)) for each in bars}) > 1:
+        return None
+    return joined(bars) if 60 <= (bars[0].bar_seconds or 0) < DAY / SECOND else None
 
 
 def _stamped_at_start(asset: Clocked) -> Clocked:

@@ -11,12 +11,12 @@ from compoundrl.core.errors import InputError, require
 from compoundrl.data.checks.asset import checked_asset
 from compoundrl.data.checks.jumps import with_jumps
 from compoundrl.data.checks.splits import without_splits
-from compoundrl.data.checks.trading import real_bars, tradable
+from compoundrl.data.checks.trading import before_resampling, real_bars, tradable
 from compoundrl.data.prices import Prices, counted
 from compoundrl.data.reading.assets.bars import to_bars
 from compoundrl.data.reading.assets.roles import is_wanted
 from compoundrl.data.reading.assets.rows import Rows
-from compoundrl.data.reading.clocks import Clocked, on_one_clock
+from compoundrl.data.reading.clocks import Clocked, intraday_sample, on_one_clock
 from compoundrl.data.reading.join import joined
 from compoundrl.data.reading.offers import Guard, Offer, offers_of
 from compoundrl.data.reading.options import ReadOptions
@@ -107,13 +107,17 @@ class _Reading:
             f"{listed(empty)} has 0 rows with a price, and at least 2 are needed. Check the export.",
         )
         several = len({offer.source for offer in offers}) > 1
-        bars = on_one_clock([asset for asset in assets if len(asset.prices)], self.options.bar, several_sources=several)
+        assets = [asset for asset in assets if len(asset.prices)]
+        bars = on_one_clock(assets, self.options.bar, several_sources=several)
+        refusals = [refusal for each in self.earlier for refusal in each.refusals]
+        if self.options.bar:
+            refusals += before_resampling([asset.prices for asset in assets], intraday_sample(assets))
         prices = joined([with_jumps(asset) for asset in bars])
         prices = prices.noted(f"Assets without any price were left out: {listed(empty)}.") if empty else prices
         notes = dict.fromkeys(note for each in (*self.earlier, prices) for note in each.notes)
         content = offers[0].source.content
         shared = content.copy(deep=False) if isinstance(content, pd.DataFrame | pd.Series) else None
-        return self.checked(replace(prices, notes=tuple(notes), shared=shared))
+        return self.checked(replace(prices, notes=tuple(notes), refusals=tuple(refusals), shared=shared))
 
     def _asset(self, offer: Offer) -> Clocked:
         """One asset's bars with their checks made and the side files joined."""
