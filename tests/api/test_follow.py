@@ -152,6 +152,8 @@ def test_another_change_to_history_or_a_gap_is_named_and_loses_nothing(market, f
     changed.iloc[305, 2] *= 1.02
     with pytest.raises(crl.InputError, match="close of AAA at 2023-03-06 was"):
         crl.follow(folder, changed)
+    with pytest.raises(crl.InputError, match="BBB had no price at 2023-03-13"):
+        crl.follow(folder, market.interpolate())
     with pytest.raises(crl.InputError, match="bars may be missing"):
         crl.follow(folder, market[322:])
     assert dump(folder) == before

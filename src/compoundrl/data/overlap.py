@@ -57,6 +57,8 @@ class Overlap:
                 yield f"the bar of {spoken(known.time[gone[0]])} is gone"
             if len(added := np.setdiff1d(np.arange(theirs[0], theirs[-1]), theirs, assume_unique=True)):
                 yield f"there is a new bar at {spoken(new.time[added[0]])}"
+        for bar, asset in np.argwhere(np.isnan(known.close[ours]) & new.fillable[theirs])[:1]:
+            yield f"{known.symbols[asset]} had no price at {spoken(new.time[theirs[bar]])} and now has one"
         before, after = all_tables(known), all_tables(new)
         for name, wrong in self._differences({name.casefold() for name in features}):
             if wrong.any():
