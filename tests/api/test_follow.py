@@ -78,6 +78,23 @@ def test_day_by_day_on_recent_bars_is_one_catch_up_and_the_backtest_of_its_posit
     assert len(followed.fills)
 
 
+@pytest.mark.parametrize("copied", ["close", "open"])
+def test_recent_bars_take_no_fill_at_a_copied_price_that_the_whole_file_would_show(market, tmp_path, copied):
+    prices = market.xs("AAA", axis=1, level=1).copy()
+    if copied == "open":
+        prices["open"] = prices.close.shift().bfill()
+    else:
+        prices = prices[["close"]].mask(np.arange(len(prices))[:, None] % 12 == 3).ffill()
+    daily = studied(prices, tmp_path / "daily", agent="sma:window=2", short=True)
+    at_once = crl.follow(shutil.copytree(daily, tmp_path / "once"), prices[:318])
+    for bars in ((298, 305), (303, 312), (310, 318)):
+        followed = crl.follow(daily, prices[slice(*bars)])
+    assert without_notes(followed) == without_notes(at_once)
+    tested = crl.backtest(prices[:318], followed.positions)
+    assert "only a copy" in tested["notes"][0]
+    assert followed["equity"] == pytest.approx(100_000 * tested["final_equity"], rel=1e-12)
+
+
 def test_a_refit_comes_when_the_study_would_have_made_one(market, tmp_path):
     studied(market, tmp_path, **STUDIES["fractions"])
     assert crl.follow(tmp_path, market[:STUDIED], equity=5000)["equity"] == 5000

@@ -14,6 +14,7 @@ from compoundrl.data.overlap import Overlap
 from compoundrl.data.prices import Jump, Prices, spoken
 from compoundrl.data.reading.options import ReadOptions
 from compoundrl.evaluation.familiarity import Training
+from compoundrl.markets.calendars import last_known
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,7 +96,21 @@ def _joined(overlap: Overlap, splits: str, revised: bool = False) -> Prices:
     ]
     if found and splits == "stop":
         raise InputError(f"{unadjusted(found[0])} That file must begin before the split.")
-    return corrected(adjusted_for(found, prices) if found else prices)
+    return _corrected_again(adjusted_for(found, prices) if found else prices)
+
+
+def _corrected_again(prices: Prices) -> Prices:
+    """A copied price is known by the number of copies before it, so those that were found are put back first."""
+    opens = prices.open
+    if opens is not None:
+        opens = np.where(np.isnan(opens), np.roll(last_known(prices.close), 1, axis=0) + 0 * prices.close, opens)
+    found = corrected(replace(prices, stale=None, open=opens))
+    if prices.stale is not None:
+        found = replace(found, stale=np.where(prices.stale == 1, 1.0, ~found.fillable & ~np.isnan(found.close)))
+    if found.open is not None and prices.open is not None:
+        found = replace(found, open=np.where(np.isnan(prices.open), np.nan, found.open))
+    is_news = (found.fillable != prices.fillable).any()
+    return found if is_news else replace(found, notes=prices.notes)
 
 
 def _has_move(prices: Prices, jump: Jump, asset: int) -> bool:
