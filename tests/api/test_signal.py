@@ -57,6 +57,14 @@ def test_recent_bars_go_on_from_the_studys_own(frame, result, scale):
     assert short.positions.position.tolist() == pytest.approx(whole.positions.position[-30:].tolist(), abs=1e-5)
 
 
+def test_recent_bars_with_a_corrected_close_go_on_from_the_studys_too(frame, result):
+    revised = frame[:2505].copy()
+    revised.loc[revised.index[2499], "close"] *= 1.01
+    short, whole = result.signal(revised[2490:]), result.signal(revised)
+    assert (short.position, short.summary["notes"]) == (whole.position, whole.summary["notes"])
+    assert "differs from the study's" in short.summary["notes"][0]
+
+
 def test_a_changed_close_is_named_and_swapped_columns_are_refused():
     closes = simulate("noise", 600, assets=4, volatility=0.01).prices.to_frame()["close"]
     result = crl.study(closes, agent="eg", folds=1)

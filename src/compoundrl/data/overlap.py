@@ -85,6 +85,11 @@ class Overlap:
         return (self.known.symbols[wrong[now]], self.known.symbols[wrong[then]]) if found else None
 
     @property
+    def is_mostly_unchanged(self) -> bool:
+        """Whether each asset's returns are the known ones on most of the shared bars, as after a correction."""
+        return bool(len(self._rewritten) and (self._rewritten.mean(axis=0) < 0.3).all())
+
+    @property
     def readjusted(self) -> list[str]:
         """The symbols whose earlier closes the new file has on another scale."""
         moved = (abs(self._shifts) > self._rounding).any(axis=0)

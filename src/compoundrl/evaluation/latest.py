@@ -31,7 +31,7 @@ class Latest:
     def of(
         cls, given: Prices, known: Prices | None, training: Training, features: Sequence[str], splits: str = "stop"
     ) -> Self:
-        """A file of recent bars goes on from the `known` ones. One that differs from them stands alone, with a note."""
+        """A file of recent bars goes on from the `known` ones. Those of another asset stand alone, with a note."""
         given = training.matched(given, known)
         prices, first = finished(given), 0
         if known is None or known.dated != given.dated:
@@ -42,11 +42,14 @@ class Latest:
             prices = prices.noted(
                 f"This history differs from the study's: {change}. Is this another asset, or a revised file?"
             )
-        elif prices.stamps[0] < known.stamps[0] and prices.stamps[-1] >= overlap.known.stamps[-1]:
+            if not overlap.is_mostly_unchanged:
+                return cls(prices, first, prices if given.finished else given)
+            overlap = replace(overlap, new=prices)
+        if prices.stamps[0] < known.stamps[0] and prices.stamps[-1] >= overlap.known.stamps[-1]:
             # Bars that the study left out would move its averages, and so the position that its report gave.
             prices = prices[int(prices.stamps.searchsorted(known.stamps[0])) :]
         elif overlap.continues and prices.stamps[0] > known.stamps[0]:
-            whole = _joined(overlap, splits)
+            whole = _joined(overlap, splits, revised=bool(change))
             whole = whole[: int(whole.stamps.searchsorted(prices.stamps[-1], "right"))]
             prices, first = whole, int(whole.stamps.searchsorted(prices.stamps[0]))
         return cls(prices, first, prices if given.finished else given)
