@@ -21,7 +21,8 @@ HERE = Path(__file__).parent
 PEERS = HERE.parent / ".peers"
 RIVALS = {"rejax": {"compiled": True}, "sb3": {"compiled": False}}
 """Each peer, and how we meet it."""
-GRID = {"rollout_steps": (16, 64), "passes": (1, 4), "discount": (0.0,), "learning_rate": (0.003, 0.01)}
+GRID = {"rollout_steps": (16,), "passes": (1, 4, 10), "discount": (0.0,), "learning_rate": (0.01, 0.03)}
+"""Rollouts of 64 steps, and a rate of 0.003, were slower for rejax with either 1 pass or 4."""
 TUNED = {
     "ours": {"rollout_steps": 16, "passes": 1, "discount": 0.0, "learning_rate": 0.01},
     "rejax": {"rollout_steps": 16, "passes": 1, "discount": 0.0, "learning_rate": 0.01},

@@ -30,8 +30,10 @@ from compoundrl.settings.fields import sort_keywords
 from compoundrl.settings.study import Settings
 
 STEPS = 500_000
+ROUND = 2048
+"""The steps of a compiled call, which holds several updates if they are shorter."""
 EARLY, POINTS = 20, 50
-"""A curve has a point for each of the first updates, where most changes, and then evenly spaced ones."""
+"""A curve has a point for each of the first rounds, where most changes, and then evenly spaced ones."""
 
 
 def learn(
@@ -124,24 +126,26 @@ def _training(
 ) -> Generator[tuple[int, list[PyTree], dict[str, NDArray]]]:
     """At each point of the curves: the updates so far, each seed's state, and the statistics since the last."""
     actions, copies, seeds = problem.terms.actions, options.environments, terms.seeds
+    size = 1 if problem.jax_env is None else max(min(ROUND // options.batch_steps, updates // POINTS), 1)
+    count = updates // size
 
     def draw(rng: np.random.Generator) -> NDArray:
-        return rng.random((1, options.rollout_steps, 1 if actions.discrete else actions.count, copies), np.float32)
+        return rng.random((size, options.rollout_steps, 1 if actions.discrete else actions.count, copies), np.float32)
 
     with ExitStack() as stack:
         if problem.jax_env is not None:
             whole = Compiled(learner, JaxCopies.of(problem.jax_env, problem.terms), copies)
-            rounds = train(whole, draw, updates, seeds, terms.seed, suits_gpu=True)
+            rounds = train(whole, draw, count, seeds, terms.seed, suits_gpu=True)
             rounds = (([state for state, _ in states], statistics) for states, statistics in rounds)
         else:
             sets = (GymCopies(problem.make, copies, problem.terms, [terms.seed, index, 1]) for index in range(seeds))
             collectors = [collector(learner, stack.enter_context(closing(envs))) for envs in sets]
-            rounds = train(learner, draw, updates, seeds, terms.seed, collect=lambda i, *given: collectors[i](*given))
+            rounds = train(learner, draw, count, seeds, terms.seed, collect=lambda i, *given: collectors[i](*given))
         recent = []
         for done, (states, statistics) in enumerate(rounds, 1):
             recent.append(statistics)
-            if done <= EARLY or (updates - done) % -(-updates // POINTS) == 0:
-                yield done, states, {name: np.mean([one[name] for one in recent], axis=0) for name in statistics}
+            if done <= EARLY or (count - done) % -(-count // POINTS) == 0:
+                yield done * size, states, {name: np.mean([one[name] for one in recent], axis=0) for name in statistics}
                 recent = []
 
 

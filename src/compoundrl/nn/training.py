@@ -48,15 +48,15 @@ def train(
     """
     platform = training_platform(seeds if suits_gpu else 1)
     generators = [np.random.default_rng([seed, index]) for index in range(seeds)]
-    states = jax.device_get([_start(learner, _key_data(generator)) for generator in generators])
+    states = _on_host([_start(learner, _key_data(generator)) for generator in generators])
     for done in range(rounds):
         checkpoint(done / rounds)
         work = [(states[i], collect(i, states[i], draw(rng)), _key_data(rng)) for i, rng in enumerate(generators)]
         if together or platform == "gpu":
             with on_platform(platform):
-                results = unstacked(jax.device_get(_rounds_together(learner, *stacked(work))))
+                results = unstacked(_on_host(_rounds_together(learner, *stacked(work))))
         else:
-            results = jax.device_get([_round(learner, *one) for one in work])
+            results = _on_host([_round(learner, *one) for one in work])
         states = [state for state, _ in results]
         yield states, {name: by_update.mean(axis=1) for name, by_update in stacked([one for _, one in results]).items()}
 
@@ -64,6 +64,11 @@ def train(
 def windows(rng: np.random.Generator, bars: int, updates: int, length: int, count: int) -> NDArray[np.intp]:
     """Bar numbers, (updates, length, count), of random windows. They wrap, so all bars weigh the same."""
     return (rng.integers(bars, size=(updates, 1, count)) + np.arange(length)[:, None]) % bars
+
+
+def _on_host(tree: PyTree) -> PyTree:
+    """As `jax.device_get`, in a third of its time, which tells when rounds are short."""
+    return jax.tree.map(np.asarray, tree)
 
 
 def _key_data(rng: np.random.Generator) -> NDArray[np.uint32]:
