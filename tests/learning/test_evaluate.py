@@ -29,6 +29,11 @@ def test_a_random_function_is_not_taken_for_a_table():
     assert not crl.evaluate(wheels(), lambda state: int(rng.random() < 0.95), horizon=10, episodes=100).exact
 
 
+def test_an_action_that_does_not_exist_is_refused():
+    with pytest.raises(crl.InputError, match="action_space"):
+        crl.evaluate("compoundrl/CappedCoin-v0", lambda observation: 20, episodes=2)
+
+
 def test_the_intervals_of_played_episodes_hold_the_true_figures():
     found = [
         crl.evaluate(lambda: Simulated(wheels(), 0.5), lambda state: 1, horizon=10, episodes=30, seed=seed).growth

@@ -97,8 +97,13 @@ class SteppedJaxCopies:
 
     def step(self, actions: Any) -> tuple[Seen, Outcome]:
         space = self._copies.terms.actions
-        actions = np.reshape(actions, (self._count, -1)).clip(space.low, space.high).reshape(-1, *space.shape)
-        actions = actions.astype(np.int32 if space.discrete else np.float32)
+        given = np.reshape(actions, (self._count, -1))
+        actions = given.clip(space.low, space.high)
+        require(
+            given.shape[1] == len(space.low) and not (space.discrete and (actions.round() != given).any()),
+            "The policy gave an action that is not in the action_space. Make it keep to that.",
+        )
+        actions = actions.reshape(-1, *space.shape).astype(np.int32 if space.discrete else np.float32)
         self._episodes, outcome = _step(self._copies, self._episodes, actions, self._key_data())
         outcome = jax.device_get(outcome)
         return outcome.following, outcome
