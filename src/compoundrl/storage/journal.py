@@ -4,7 +4,7 @@ import hashlib
 import sqlite3
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, TypeAlias
 
@@ -29,6 +29,7 @@ class Journal:
 
     path: Path
     _connection: sqlite3.Connection
+    _checked: set[Log] = field(default_factory=set)
 
     def has(self, name: str) -> bool:
         """Whether there is a part called `name`."""
@@ -49,12 +50,14 @@ class Journal:
         """A log, oldest first."""
         rows = self._rows(log)
         require(self.get(log) == _hash(rows) if self.has(log) else not rows, _damaged(self.path))
+        self._checked.add(log)
         return rows
 
     def append(self, log: Log, rows: Iterable[Sequence[Any]]) -> None:
         """Add to a log."""
         if rows := list(rows):
-            self.rows(log)
+            if log not in self._checked:  # or the new hash would cover up a change
+                self.rows(log)
             self._connection.executemany(f"INSERT INTO {log} VALUES ({', '.join('?' * len(rows[0]))})", rows)
             self.put(log, _hash(self._rows(log)))
 
