@@ -187,7 +187,7 @@ def share_of_optimal_growth(weights):
 
 def kelly_weights():
     """The saved policy on fresh prices of three correlated assets."""
-    for days in (25_000, 100_000, 250_000):
+    for days in (25_000, 100_000):
         shares, start = [], time.perf_counter()
         for seed in range(FIRST, FIRST + 10):
             result = crl.study(three_assets(days, seed), folds=1, **THREE_ASSETS)

@@ -58,17 +58,17 @@ def as_published(prices):
 
 def as_traded(prices):
     """Final wealth over a study's out-of-sample span, with a 10 bp fee and fills at the next close."""
-    names = ("exact", *RULES)
+    names = ("pool", *RULES)
     jobs = {name: Job.of(prices, digest(prices), Strategy.of({"agent": name, "fee_bps": 10})) for name in names}
     studies = {name: run_study(job) for name, job in jobs.items()}
-    ours, comparison = studies["exact"], compare(prices, names, fee_bps=10).summary
+    ours, comparison = studies["pool"], compare(prices, names, fee_bps=10).summary
     runs = {name: study.strategy for name, study in studies.items()}
     runs |= {label: ours.baselines[name] for name, label in BASELINES.items()}
     runs |= {"Best rebalanced": ours.ceiling, "Best asset": best_asset(prices, ours.settings, ours.first_bar)}
-    runs |= {"exact, fills a bar later": ours.delayed}
+    runs |= {"pool, fills a bar later": ours.delayed}
     fee = ours.verdict.break_even_fee_bps
     return {name: run.metrics["final_equity"] for name, run in runs.items()} | {
-        "exact leads below a fee of": f"{fee:.0f} bp" if fee else "–",
+        "pool leads below a fee of": f"{fee:.0f} bp" if fee else "–",
         "Best agent": comparison["best"],
         "Its verdict": comparison["verdict"],
         "Its corrected p-value": f"{comparison['p_value']:.3f}",

@@ -10,7 +10,7 @@ import compoundrl as crl
 OPTIONS = {"wti_1d": {"end": "2020-04-17"}}  # the price was negative on the next day
 
 ratios = []
-print("| File | Verdict | p | Strategy | Constant | Buy-and-hold | Folds not constant |\n|---|---|--:|--:|--:|--:|---|")
+print("| File | Verdict | p | Strategy | Constant | Buy-and-hold | Largest stake |\n|---|---|--:|--:|--:|--:|---|")
 for path in sorted(Path(sys.argv[1]).glob("*.csv*")):
     name = path.name.split(".")[0]
     summary = crl.study(path, **OPTIONS.get(name, {})).summary
@@ -22,13 +22,11 @@ for path in sorted(Path(sys.argv[1]).glob("*.csv*")):
             summary["baselines"]["buy_and_hold"],
         )
     ]
-    learned = ", ".join(
-        f"{summary['models'].count(model)} {model}" for model in sorted(set(summary["models"]) - {"constant"})
-    )
+    leader = summary["policy"]["model"]
     ratios.append(ends[0] / ends[1])
     print(
         f"| `{name}` | {summary['verdict']} | {summary['p_value']:.3f} | "
-        f"{' | '.join(f'{end:.3f}' for end in ends)} | {learned or 'none'} |",
+        f"{' | '.join(f'{end:.3f}' for end in ends)} | {leader} |",
         flush=True,
     )
 print(f"Strategy over constant: median {np.median(ratios):.3f}, least {min(ratios):.3f}, most {max(ratios):.3f}")

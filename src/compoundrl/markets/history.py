@@ -37,6 +37,8 @@ class Observations:
     """Each asset's latest close; 1 before its first."""
     since_fill: Table
     """The price return from the previous decision's fill to this close, which has drifted the holding."""
+    carry: Table
+    """What a contract earned beyond its price in the period up to that fill: interest, less funding and rolls."""
     filled: NDArray[np.bool_]
     """Whether the previous decision could fill. If not, its order waits, and the holding is the one before."""
     quoted_fee: Table
@@ -90,7 +92,8 @@ class History(Observations):
 
         free = Interest(*[np.broadcast_to(0.0, (len(venue.fee), 1))] * 3)
         interest = venue.interest if costs.cash_rate or costs.may_borrow else free
-        returns, interest = as_shares(venue, venue.path[1:] / venue.path[:-1] - 1, interest)
+        returns, interest = as_shares(venue, moves := venue.path[1:] / venue.path[:-1] - 1, interest)
+        carry = 0.0 if returns is moves else np.pad(returns - moves, ((2, 0), (0, 0)))[: len(prices)]
         cash, borrowing, shorting = map(per_bar, interest)
         since_fill = np.pad(close[1:] / venue.path[: len(prices) - 1] - 1, ((1, 0), (0, 0)))
         quoted_fee = with_order_costs(fees(prices, costs), prices, costs)
@@ -100,8 +103,9 @@ class History(Observations):
         tradable = venue.tradable if venue.locks is None else venue.tradable & (venue.locks[venue.delay :] == 0)
         tradable = np.pad(tradable, ((1, venue.delay), (0, 0)), constant_values=True)
         return cls(
-            prices.time, prices, features, np.where(counts > 0, close, 1.0), since_fill, tradable[:-1], quoted_fee,
-            live, per_bar(returns), fee, cash, borrowing, np.broadcast_to(shorting, close.shape), tradable[1:],
+            prices.time, prices, features, np.where(counts > 0, close, 1.0), since_fill,
+            np.broadcast_to(carry, close.shape), tradable[:-1], quoted_fee, live,
+            per_bar(returns), fee, cash, borrowing, np.broadcast_to(shorting, close.shape), tradable[1:],
         )  # fmt: skip
 
     @property

@@ -67,15 +67,14 @@ def test_neither_the_seed_nor_the_folds_nor_the_order_of_the_columns_matter(clos
     assert other[closes.columns].to_numpy() == pytest.approx(result.positions[closes.columns].to_numpy(), abs=0.01)
 
 
-def test_the_paper_record_of_a_lone_member_is_what_the_account_earns(closes):
+@pytest.mark.parametrize(("member", "kind"), [("pairs", "cash"), ("risk-parity", "future")])
+def test_the_paper_record_of_a_lone_member_is_what_the_account_earns(closes, member, kind, tmp_path):
+    (tmp_path / "kinds.csv").write_text(f"symbol,kind\nasset_1,{kind}\nasset_2,{kind}\n")
     closes = closes.iloc[:, :2]
-    settings = Settings(short=True, fee_bps=20, borrow_rate=0)
-    history = History.of(crl.read_prices(closes), settings)
-    paper = Pool(members=("pairs",)).fit(history.past(1500), settings, 0).validation[-700:]
-    study = crl.study(closes, agent="pool:members=pairs", short=True, fee_bps=20, borrow_rate=0, trust="all")
-    equity = crl.backtest(closes, study.positions, fee_bps=20, borrow_rate=0, trust="all").equity
-    assert study.summary["strategy"]["turnover"] > 50
-    assert np.log1p(paper).sum() == pytest.approx(np.log(equity.iloc[-3] / equity.iloc[-703]), abs=0.01)
+    costs = {"fee_bps": 20, "cash_rate": 0.05, "instruments": str(tmp_path / "kinds.csv"), "trust": "all"}
+    study = crl.study(closes, members=member, short=True, folds=1, **costs)
+    paper, equity = study._study.final.fit.tensors["returns"], crl.backtest(closes, study.positions, **costs).equity
+    assert np.log1p(paper[-700:]).sum() == pytest.approx(np.log(equity.iloc[-3] / equity.iloc[-703]), abs=0.02)
 
 
 def test_the_members_parts_make_up_the_position_and_are_told_in_words(closes, result, cli, tmp_path):

@@ -94,7 +94,7 @@ def paper_returns(orders: NDArray, span: Span, state: State) -> NDArray:
     )
     factors = (
         -np.vecdot(abs(new - drifted), fee * filled),
-        np.vecdot(old, until_fill),
+        np.vecdot(old, until_fill + seen.carry[span.bars]),
         np.vecdot(new, since_fill) + earned,
     )
     return (books.positive(1 + np.array(factors)).prod(axis=0) - 1).T
