@@ -68,18 +68,18 @@ class Record:
         rates = np.r_[self.rate, np.sqrt((EDGE**2 * max(days, 1) * bars + HASTE**2) / spread)[1:]]
         owed = straying * (HURDLE * min(days, np.sqrt(days)) * np.sqrt(bars / spread)[1:, None])
         # As the rate falls, what was learned at a higher one is scaled down to it.
-        fadings = np.minimum(rates[1:] / rates[:-1], 1)
-        stakes = self._moved(rates[1:, None] * (rewards - owed), fadings, FORGETTING * lengths / bars[1:], conviction)
+        scales = np.minimum(rates[1:] / rates[:-1], 1)
+        stakes = self._moved(rates[1:, None] * (rewards - owed), scales, FORGETTING * lengths / bars[1:], conviction)
         total = self.growth + growth.sum(axis=0)
         return Record(self.prior, stakes[-1], sums[-1], total, bars[-1], spread[-1], rates[-1]), stakes
 
-    def _moved(self, gains: NDArray, fadings: NDArray, dealt: NDArray, conviction: NDArray) -> NDArray:
+    def _moved(self, gains: NDArray, scales: NDArray, dealt: NDArray, conviction: NDArray) -> NDArray:
         """Each review multiplies the stakes by e to its `gains` above the pool's, and deals a share out anew."""
         stakes = [self.stakes]
-        for gain, fading, share in zip(gains, fadings.tolist(), dealt.tolist(), strict=True):
+        for gain, scale, share in zip(gains, scales.tolist(), dealt.tolist(), strict=True):
             active = stakes[-1] * conviction
             logs = (
-                np.log(stakes[-1] / self.prior) * fading + (gain - gain.dot(active) / sum(active.tolist())) * conviction
+                np.log(stakes[-1] / self.prior) * scale + (gain - gain.dot(active) / sum(active.tolist())) * conviction
             )
             grown = self.prior * np.exp(logs - max(logs.tolist()))
             stakes.append(grown * ((1 - share) / sum(grown.tolist())) + share * self.prior)

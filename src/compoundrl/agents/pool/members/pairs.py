@@ -43,9 +43,9 @@ class Pairs:
         held = _are_live(past.live[bars], legs) * roots.max(axis=1, keepdims=True)
         gains, _ = _centred(((past.seen.returns[bars] - past.seen.cash[bars]) @ legs.T).astype(np.float32), held)
         mixed = np.concatenate([signals, legs[assets:].astype(np.float32) @ signals], axis=1)
-        evidence, slopes = _regressions(mixed, gains, held > 0, _prior(legs, half_lives, is_timely, features.own))
+        evidence, coefficients = _regressions(mixed, gains, held > 0, _prior(legs, half_lives, is_timely, features.own))
         trades, chances, posteriors = _best_trades(evidence, legs)
-        weights = np.einsum("tms,ma->tas", posteriors * np.moveaxis(slopes[..., trades], -1, 0), legs)
+        weights = np.einsum("tms,ma->tas", posteriors * np.moveaxis(coefficients[..., trades], -1, 0), legs)
         forecasts, gains, rows = _forecasts(signals, weights), gains[:, trades], np.square(held[:, trades]).sum(axis=0)
         newest = slice(-len(bars) // 4, None)
         chances *= [still_holds(forecasts[newest, [one]], gains[newest, [one]]) for one in range(len(trades))]
@@ -128,7 +128,7 @@ def _prior(legs: NDArray, half_lives: NDArray, is_timely: NDArray, own: NDArray)
 
 
 def _regressions(signals: NDArray, gains: NDArray, held: NDArray, prior: NDArray) -> tuple[NDArray, NDArray]:
-    """For each candidate of the `prior`: the log of that times its Bayes factor, and its shrunk slope."""
+    """For each candidate of the `prior`: the log of that times its Bayes factor, and its shrunk coefficient."""
     flat, tried = signals.reshape(len(signals), -1), prior > 0
     squares = flat**2
     moments, spreads, sizes = (
@@ -140,10 +140,10 @@ def _regressions(signals: NDArray, gains: NDArray, held: NDArray, prior: NDArray
     by_size = log_prior + kept * (moments**2 / (spreads + 1e-300))[:, None] / 2
     highest = by_size.max(axis=1)
     odds = np.exp(by_size - highest[:, None])
-    evidence, slopes = np.full(prior.shape, -np.inf), np.zeros(prior.shape)
+    evidence, coefficients = np.full(prior.shape, -np.inf), np.zeros(prior.shape)
     evidence[tried] = np.log(prior[tried] * odds.sum(axis=1)) + highest
-    slopes[tried] = moments / (sizes + 1e-300) * (odds @ kept) / odds.sum(axis=1)
-    return evidence, slopes
+    coefficients[tried] = moments / (sizes + 1e-300) * (odds @ kept) / odds.sum(axis=1)
+    return evidence, coefficients
 
 
 def _best_trades(evidence: NDArray, legs: NDArray) -> tuple[list[int], NDArray, NDArray]:
