@@ -6,7 +6,8 @@ rejax meets us on the compiled environment, and Stable-Baselines3 on the same on
 
 race      Seconds until PPO's policy, without exploration, grows at 90% of the optimum on the bets: the median of
           ten seeds. Judging is not timed. The peers get the logarithm as their reward, and scaled observations.
-tune      The race for each library's grid of settings, on three other seeds. `TUNED` holds the winners.
+tune      The race for each library's grid of settings, on three other seeds. `TUNED` holds the best that
+          were found: the peers ran the whole grid, and we ran three of its six.
 ppo, dqn  Steps a second, with equal batches and equal gradient steps for each step.
 """
 
@@ -25,7 +26,7 @@ GRID = {"rollout_steps": (16,), "passes": (1, 4, 10), "discount": (0.0,), "learn
 """Rollouts of 64 steps, and a rate of 0.003, were slower for rejax with either 1 pass or 4."""
 TUNED = {
     "ours": {"rollout_steps": 16, "passes": 1, "discount": 0.0, "learning_rate": 0.01},
-    "rejax": {"rollout_steps": 16, "passes": 1, "discount": 0.0, "learning_rate": 0.01},
+    "rejax": {"rollout_steps": 16, "passes": 10, "discount": 0.0, "learning_rate": 0.01},
     "sb3": {"rollout_steps": 16, "passes": 1, "discount": 0.0, "learning_rate": 0.01},
 }
 
