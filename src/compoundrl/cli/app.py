@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from cyclopts import App, Token
 
 COMMANDS = {
-    "demo": "Run two studies with no download.",
+    "demo": "Run three studies with no download.",
     "inspect": "Show how a price file is understood.",
     "study": "Train agents, backtest them out of sample, and give a verdict.",
     "compare": "Rank agents, rules, grids or symbols, allowing for luck.",
