@@ -69,6 +69,11 @@ def test_on_noise_it_finds_no_edge_and_hardly_trades(seed):
     assert summary["verdict"] == "no-edge"
 
 
+def test_where_the_fee_dwarfs_a_bars_move_the_stakes_do_not_churn_the_account():
+    prices = from_returns(np.random.default_rng(0).normal(0, 1e-4, 60_000), "min")
+    assert crl.study(prices, fee_bps=5, folds=1).summary["strategy"]["turnover"] < 5
+
+
 def test_on_a_coin_compound_bets_kelly_and_grows_while_simple_bets_all_and_shrinks():
     prices = from_returns(np.random.default_rng(0).permuted([[0.5] * 300 + [-0.5] * 200] * 10, axis=1).ravel())
     compound, simple = (crl.study(prices, objective=objective, folds=1) for objective in ("compound", "simple"))

@@ -19,8 +19,8 @@ from compoundrl.settings.study import Settings
 Seen = TypeVar("Seen", bound=Observations, covariant=True)
 WEEK = 7 * 12 / 365.25
 """In months, as all times here are."""
-REVIEW_BARS = 32
-"""The slow members and the stakes are reviewed weekly, or after about so many bars if that is sooner."""
+REVIEW_BARS, REVIEW_FEES = 32, 10
+"""Slow members and stakes are reviewed weekly, or sooner: after so many bars, once prices move by so many fees."""
 MEMORY = 15 * 12
 """The half-life of a bar's weight in a fit."""
 SMOOTHING = 3 * WEEK
@@ -54,8 +54,10 @@ class Terms:
     def of(cls, past: History, clock: NDArray, settings: Settings) -> Self:
         """The terms of `past`, whose bars are at the times `clock`."""
         bar = max(float(clock[-1] - clock[0]) / (len(clock) - 1), 1e-12)
+        moved = float(past.returns[-1024:].std()) + 1e-12
+        bars = max(REVIEW_BARS, (REVIEW_FEES * float(past.quoted_fee[-1].mean()) / moved) ** 2)
         # A power of two, so that the reviews keep their times from one refit to the next.
-        period = WEEK * min(1.0, 2.0 ** round(np.log2(REVIEW_BARS * bar / WEEK)))
+        period = WEEK * min(1.0, 2.0 ** round(np.log2(bars * bar / WEEK)))
         year = slice(-max(round(12 / bar), 1), None)
         rates = past.cash[year].mean(), past.borrowing[year].mean(), past.shorting[year].mean(axis=0)
         caution = CAUTION / (len(past) + 1000) if settings.gross_limit > 1 else 0.0
