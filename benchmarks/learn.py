@@ -6,8 +6,7 @@ rejax meets us on the compiled environment, and Stable-Baselines3 on the same on
 
 race      Seconds until PPO's policy, without exploration, grows at 90% of the optimum on the bets: the median of
           ten seeds. Judging is not timed. The peers get the logarithm as their reward, and scaled observations.
-tune      The race for each library's grid of settings, on three other seeds. `TUNED` holds the best that
-          were found: the peers ran the whole grid, and we ran three of its six.
+tune      The race for each library's grid of settings, on three other seeds. `TUNED` holds the winners.
 ppo, dqn  Steps a second, with equal batches and equal gradient steps for each step.
 """
 
