@@ -17,7 +17,7 @@ from run import PEERS, install
 
 import compoundrl as crl
 
-HERE, FOLDER = Path(__file__).parent, Path(sys.argv[1])
+HERE = Path(__file__).parent
 EXCESS = ("futures", "ff_factors")
 TEN = [
     *(("futures", 4), ("ff_factors", 3), ("etf_multi_asset", 3), ("etf_multi_asset", 1), ("etf_countries", 1)),
@@ -27,7 +27,9 @@ RULES = {"Trend": "trend", "Momentum": "momentum", "Risk parity": "risk-parity"}
 
 
 def table(name, folder="markets"):
-    return pd.read_csv(FOLDER / folder / f"{name}.csv.gz", index_col=0, parse_dates=not name.startswith("olps"))
+    return pd.read_csv(
+        Path(sys.argv[1]) / folder / f"{name}.csv.gz", index_col=0, parse_dates=not name.startswith("olps")
+    )
 
 
 def panel(name, folder="markets"):
@@ -120,7 +122,7 @@ def show(runs, **options):
 
 def ten():
     show(((f"`{name}`", panel(name), leverage) for name, leverage in TEN), peer=True)
-    carry = f"carry={FOLDER / 'markets/futures_carry.csv.gz'}"
+    carry = f"carry={Path(sys.argv[1]) / 'markets/futures_carry.csv.gz'}"
     show([("`futures` with carry as a feature", panel("futures"), 4)], feature_file=carry)
 
 
@@ -172,19 +174,17 @@ def simulated_panel(assets, days=5000):
     return pd.DataFrame(100 * np.cumprod(1 + returns, axis=0), pd.bdate_range("2000", periods=days)).add_prefix("S")
 
 
+def study_seconds(assets):
+    with tempfile.TemporaryDirectory() as folder:
+        simulated_panel(assets).rename_axis("date").to_parquet(file := Path(folder) / "prices.parquet")
+        return timed([sys.executable, "-m", "compoundrl", "study", file, "--out", Path(folder) / "study"])
+
+
 def speed():
     """From process start to exit, the report included."""
-    print("| Work | Seconds | Processor seconds |\n|---|--:|--:|")
-    print(
-        "| skfolio's monthly hierarchical risk parity, 100 assets | {:.1f} | {:.1f} |".format(
-            *skfolio(simulated_panel(100), "monthly")[1]
-        )
-    )
+    print_header("Assets", "Seconds", "Processor seconds")
     for assets in (100, 300, 1000, 3000):
-        with tempfile.TemporaryDirectory() as folder:
-            simulated_panel(assets).rename_axis("date").to_parquet(file := Path(folder) / "prices.parquet")
-            seconds = timed([sys.executable, "-m", "compoundrl", "study", file, "--out", Path(folder) / "study"])
-        print("| `study`, {:,} assets | {:.1f} | {:.1f} |".format(assets, *seconds), flush=True)
+        print_row(f"{assets:,}", *(f"{seconds:.1f}" for seconds in study_seconds(assets)))
 
 
 if __name__ == "__main__":

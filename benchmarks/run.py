@@ -1,6 +1,6 @@
 """Our speed beside each peer's, on the same work and the same core, as one Markdown table.
 
-    python benchmarks/run.py [tabular|environments|backtest|account|deep ...]
+    python benchmarks/run.py [tabular|environments|backtest|account|grid|portfolio|deep ...]
 
 Each peer is installed in an environment of its own under .peers/, unless it is there. A ratio above 1 is in
 our favour. Compiling is shown apart: it is what a first run takes on top, with an empty cache.
@@ -44,8 +44,8 @@ def install(peer):
         raise
 
 
-def printed_by(script):
-    return json.loads(subprocess.check_output([sys.executable, HERE / script]))
+def printed_by(script, *arguments):
+    return json.loads(subprocess.check_output([sys.executable, HERE / script, *arguments]))
 
 
 def compile_cells(seconds):
@@ -109,11 +109,29 @@ def deep():
                 yield rates(f"{work.upper()} steps/s, {where}", ours["rate"], name, theirs["rate"], compiling)
 
 
+def grid():
+    for market, found in printed_by("grid.py", "speed")["speed"].items():
+        both = found["compoundrl"], found["vectorbt"]
+        compiling = [one["first_seconds"] - one["seconds"] for one in both]
+        work = f"1,000 moving averages on {market}; ours with the corrections"
+        yield times(work, both[0]["seconds"], "vectorbt", both[1]["seconds"], compiling)
+
+
+def portfolio():
+    from real_markets import simulated_panel, skfolio, study_seconds
+
+    peer = "skfolio's monthly hierarchical risk parity"
+    theirs = skfolio(simulated_panel(100), "monthly")[1][0]
+    yield times("A study of 100 assets by 5,000 days, start to exit", study_seconds(100)[0], peer, theirs, (None, None))
+
+
 SECTIONS = {
     "tabular": (tabular, ["numba"]),
     "environments": (environments, ["gym-trading"]),
     "backtest": (backtest, ["vectorbt"]),
     "account": (account, ["vectorbt", "bt"]),
+    "grid": (grid, ["vectorbt"]),
+    "portfolio": (portfolio, ["skfolio"]),
     "deep": (deep, ["rejax", "sb3"]),
 }
 
