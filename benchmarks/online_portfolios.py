@@ -15,10 +15,10 @@ from compoundrl.api.compare import compare
 from compoundrl.core.kelly import kelly_weights
 from compoundrl.data.reading.reader import read_prices
 from compoundrl.evaluation.backtest import backtest
-from compoundrl.evaluation.baselines import buy_and_hold, uniform
-from compoundrl.evaluation.job import Job, digest
-from compoundrl.evaluation.strategy import Strategy, agent_named
-from compoundrl.evaluation.study import run_study
+from compoundrl.evaluation.judging.baselines import buy_and_hold, uniform
+from compoundrl.evaluation.walk_forward.job import Job, digest
+from compoundrl.evaluation.walk_forward.strategy import Strategy, agent_named
+from compoundrl.evaluation.walk_forward.study import run_study
 from compoundrl.markets.history import History
 from compoundrl.markets.venue import Venue
 from compoundrl.settings.study import Settings

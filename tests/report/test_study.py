@@ -13,9 +13,9 @@ import pytest
 import compoundrl as crl
 from compoundrl.agents.agent import Fit
 from compoundrl.data.prices import Prices
-from compoundrl.evaluation.job import Job, digest
-from compoundrl.evaluation.strategy import Strategy
-from compoundrl.evaluation.study import run_study
+from compoundrl.evaluation.walk_forward.job import Job, digest
+from compoundrl.evaluation.walk_forward.strategy import Strategy
+from compoundrl.evaluation.walk_forward.study import run_study
 from compoundrl.report.sections.contributions import contributions
 from compoundrl.report.sections.responses import responses
 from compoundrl.report.study import equity_figure, render, summary_html

@@ -2,7 +2,7 @@ import math
 
 import pytest
 
-from compoundrl.evaluation.verdict import odds
+from compoundrl.evaluation.judging.verdict import odds
 from compoundrl.report.wording import amount, change, change_range, multiple, pace, percent
 
 

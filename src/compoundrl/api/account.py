@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from compoundrl.core.errors import InputError, require
 from compoundrl.data.broker import read_account, typed_positions
 from compoundrl.data.prices import Prices
-from compoundrl.evaluation.orders import Ticket
+from compoundrl.evaluation.live.orders import Ticket
 from compoundrl.settings.study import Settings
 
 IMPLAUSIBLE = 1.5

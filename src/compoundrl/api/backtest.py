@@ -17,10 +17,10 @@ from compoundrl.data.positions import read_positions
 from compoundrl.data.reading.options import ReadOptions
 from compoundrl.data.writing import csv_bytes
 from compoundrl.evaluation import backtest as books
-from compoundrl.evaluation.benchmark import Benchmark
-from compoundrl.evaluation.judgement import Judgement
-from compoundrl.evaluation.leaks import objection
-from compoundrl.evaluation.testbed import Testbed, limits_of
+from compoundrl.evaluation.judging.benchmark import Benchmark
+from compoundrl.evaluation.judging.judgement import Judgement
+from compoundrl.evaluation.judging.leaks import objection
+from compoundrl.evaluation.judging.testbed import Testbed, limits_of
 from compoundrl.markets.history import History
 from compoundrl.settings.costs import Costs
 from compoundrl.settings.fields import field_names, flag, sort_keywords, split_keywords

@@ -14,12 +14,12 @@ from compoundrl.api.result import Result
 from compoundrl.api.saving import REPORT, check_folder
 from compoundrl.core.errors import InputError, require
 from compoundrl.data.reading.options import ReadOptions
-from compoundrl.evaluation.batches import Runner
-from compoundrl.evaluation.candidates import Candidate, Candidates, candidates, suited
-from compoundrl.evaluation.compare import Contest, common_folds
-from compoundrl.evaluation.comparison import Compared
-from compoundrl.evaluation.grids import require_few
-from compoundrl.evaluation.trials import Market
+from compoundrl.evaluation.comparing.batches import Runner
+from compoundrl.evaluation.comparing.candidates import Candidate, Candidates, candidates, suited
+from compoundrl.evaluation.comparing.comparison import Compared
+from compoundrl.evaluation.comparing.contest import Contest, common_folds
+from compoundrl.evaluation.comparing.grids import require_few
+from compoundrl.evaluation.comparing.trials import Market
 from compoundrl.settings.mix import Mix
 from compoundrl.settings.study import Settings
 from compoundrl.storage.folder import check_writable, write_files

@@ -9,7 +9,7 @@ from compoundrl.api.migration import current_options, current_reading
 from compoundrl.api.saving import Saved, read_summary
 from compoundrl.core.errors import InputError
 from compoundrl.data.reading.options import ReadOptions
-from compoundrl.evaluation.strategy import without_code
+from compoundrl.evaluation.walk_forward.strategy import without_code
 from compoundrl.settings.fields import split_keywords
 from compoundrl.settings.study import Settings
 from compoundrl.storage.paths import path_of

@@ -16,15 +16,15 @@ from compoundrl.data.positions import positions_frame
 from compoundrl.data.prices import Prices, stamp
 from compoundrl.data.writing import csv_bytes
 from compoundrl.evaluation.backtest import backtest
-from compoundrl.evaluation.fills import keep_fills, kept_fills
-from compoundrl.evaluation.follower import Follower
-from compoundrl.evaluation.latest import Latest, finished
-from compoundrl.evaluation.live import Live
-from compoundrl.evaluation.orders import by_symbol, shown
-from compoundrl.evaluation.record import Record, Terms
-from compoundrl.evaluation.signal import Decisions
-from compoundrl.evaluation.status import status_of
-from compoundrl.evaluation.strategy import Strategy
+from compoundrl.evaluation.live.account import Live
+from compoundrl.evaluation.live.fills import keep_fills, kept_fills
+from compoundrl.evaluation.live.follower import Follower
+from compoundrl.evaluation.live.latest import Latest, finished
+from compoundrl.evaluation.live.orders import by_symbol, shown
+from compoundrl.evaluation.live.record import Record, Terms
+from compoundrl.evaluation.live.signal import Decisions
+from compoundrl.evaluation.live.status import status_of
+from compoundrl.evaluation.walk_forward.strategy import Strategy
 from compoundrl.markets.ledger import Ledger
 from compoundrl.report.journal import JournalPage, render
 from compoundrl.settings.study import Settings

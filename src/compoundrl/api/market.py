@@ -8,7 +8,7 @@ from compoundrl.data.checks.trading import corrected, tradable
 from compoundrl.data.prices import Prices
 from compoundrl.data.reading.options import ReadOptions
 from compoundrl.data.reading.reader import read_each, read_prices, read_tradable
-from compoundrl.evaluation.benchmark import Benchmark
+from compoundrl.evaluation.judging.benchmark import Benchmark
 from compoundrl.settings.mix import mix_of
 from compoundrl.settings.study import Settings
 

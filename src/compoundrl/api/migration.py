@@ -16,7 +16,7 @@ from compoundrl.agents.pool.stakes import Record
 from compoundrl.agents.tensors import Tensors, prefixed, under
 from compoundrl.data.features import SLOTS
 from compoundrl.data.scaler import Scaler
-from compoundrl.evaluation.policy import Policy
+from compoundrl.evaluation.walk_forward.policy import Policy
 
 SELECTED_MODELS = ("constant", "volatility", "linear", "network")
 """What the default agent of format 1, then called `exact`, chose among."""

@@ -8,9 +8,9 @@ from typing import Any, Self
 
 from compoundrl.api.migration import current_policy
 from compoundrl.core.errors import InputError, require
-from compoundrl.evaluation.familiarity import Training
-from compoundrl.evaluation.policy import Policy
-from compoundrl.evaluation.policy_file import policy_bytes, read_policy
+from compoundrl.evaluation.live.familiarity import Training
+from compoundrl.evaluation.walk_forward.policy import Policy
+from compoundrl.evaluation.walk_forward.policy_file import policy_bytes, read_policy
 from compoundrl.storage.folder import check_writable, sha256, steady, write_files, written_hashes
 from compoundrl.storage.record import to_json
 

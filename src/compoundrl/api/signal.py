@@ -13,9 +13,9 @@ from compoundrl.api.account import GivenAccount
 from compoundrl.core.errors import require
 from compoundrl.data.prices import stamp
 from compoundrl.data.writing import csv_bytes
-from compoundrl.evaluation.members import members_record
-from compoundrl.evaluation.orders import UNCHANGED, Ticket, by_symbol, shown
-from compoundrl.evaluation.signal import Decisions
+from compoundrl.evaluation.live.orders import UNCHANGED, Ticket, by_symbol, shown
+from compoundrl.evaluation.live.signal import Decisions
+from compoundrl.evaluation.walk_forward.members import members_record
 from compoundrl.storage.folder import replace_file
 from compoundrl.storage.paths import path_of
 from compoundrl.storage.record import strict

@@ -9,9 +9,9 @@ from compoundrl.api.market import read_market
 from compoundrl.api.result import Result
 from compoundrl.api.saving import check_folder
 from compoundrl.data.reading.options import ReadOptions
-from compoundrl.evaluation.job import Job, digest
-from compoundrl.evaluation.strategy import Strategy
-from compoundrl.evaluation.study import run_study
+from compoundrl.evaluation.walk_forward.job import Job, digest
+from compoundrl.evaluation.walk_forward.strategy import Strategy
+from compoundrl.evaluation.walk_forward.study import run_study
 from compoundrl.storage.paths import path_of
 
 

@@ -33,7 +33,7 @@ class Layout(DefaultFormatter):
 def show_agent_options(arguments: Sequence[str]) -> None:
     """Print the options of the agent that `arguments` name, if they name one."""
     if named := re.search(r"--agents?[= ](\S+\.py:\w+|[\w-]+)(?=[:, ]|$)", " ".join(arguments)):
-        from compoundrl.evaluation.strategy import Strategy
+        from compoundrl.evaluation.walk_forward.strategy import Strategy
 
         strategy = Strategy.resolved(named[1])
         agent, listed = strategy.given, [f"{flag(name)} {value}" for name, value in strategy.own_options.items()]

@@ -1,1 +1,1 @@
-"""The walk-forward study and its verdict."""
+"""From positions to a verdict, and from a study to orders. `backtest` executes them for every subpackage."""

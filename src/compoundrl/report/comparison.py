@@ -7,10 +7,10 @@ from pathlib import Path
 
 from compoundrl.core.metrics import Metrics
 from compoundrl.data.prices import counted
-from compoundrl.evaluation.choice import Choice
-from compoundrl.evaluation.comparison import Compared
-from compoundrl.evaluation.ranking import Ranked
-from compoundrl.evaluation.verdict import chance, odds
+from compoundrl.evaluation.comparing.choice import Choice
+from compoundrl.evaluation.comparing.comparison import Compared
+from compoundrl.evaluation.comparing.ranking import Ranked
+from compoundrl.evaluation.judging.verdict import chance, odds
 from compoundrl.report.heat_map import heat_maps
 from compoundrl.report.page import Block, Bullets, Callout, Folded, Section, Table, fragment, page
 from compoundrl.report.results import show_verdict, verdict_sentence

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from compoundrl.evaluation.ranking import Entry, Ranking
+from compoundrl.evaluation.comparing.ranking import Entry, Ranking
 from compoundrl.report.figure import BLUE, GRID, INK, ORANGE
 from compoundrl.report.page import Block, Chart
 from compoundrl.report.wording import clipped

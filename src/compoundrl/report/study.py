@@ -3,9 +3,9 @@
 from typing import TYPE_CHECKING
 
 from compoundrl.data.prices import counted
-from compoundrl.evaluation.judgement import Judgement
-from compoundrl.evaluation.result import Study
-from compoundrl.evaluation.signal import Decisions
+from compoundrl.evaluation.judging.judgement import Judgement
+from compoundrl.evaluation.live.signal import Decisions
+from compoundrl.evaluation.walk_forward.result import Study
 from compoundrl.report.figure import prepared
 from compoundrl.report.page import Folded, Section, fragment, page
 from compoundrl.report.sections import (

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from compoundrl.evaluation.backtest import Backtest
-from compoundrl.evaluation.judgement import Judgement
+from compoundrl.evaluation.judging.judgement import Judgement
 from compoundrl.report.figure import BLUE, BROWN, GREEN, GREY, ORANGE, PURPLE, RED
 from compoundrl.report.timechart import EQUITY, POWER_OF_TEN, Line, TimeChart
 from compoundrl.report.wording import RUNS, when

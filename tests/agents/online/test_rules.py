@@ -9,7 +9,7 @@ from scipy.optimize import minimize
 from compoundrl.agents.online.rule import OnlineRule
 from compoundrl.data.features import WARM_UP
 from compoundrl.data.prices import Prices
-from compoundrl.evaluation.strategy import agent_named
+from compoundrl.evaluation.walk_forward.strategy import agent_named
 from compoundrl.markets.history import History
 from compoundrl.settings.study import Settings
 

@@ -6,7 +6,7 @@ from threadpoolctl import threadpool_limits
 from compoundrl.agents.tabular.q import Q
 from compoundrl.core.errors import InputError
 from compoundrl.data.prices import Prices
-from compoundrl.evaluation.strategy import Strategy
+from compoundrl.evaluation.walk_forward.strategy import Strategy
 from compoundrl.markets.history import History
 from compoundrl.markets.simulated import simulate
 from compoundrl.settings.study import Settings

@@ -3,8 +3,8 @@
 from collections import Counter
 
 from compoundrl.data.prices import counted
-from compoundrl.evaluation.judgement import Judgement
-from compoundrl.evaluation.result import Study
+from compoundrl.evaluation.judging.judgement import Judgement
+from compoundrl.evaluation.walk_forward.result import Study
 from compoundrl.markets.rates import described
 from compoundrl.report.page import Block, Folded, Table
 from compoundrl.report.wording import amount, clipped, percent, span

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from compoundrl.core import books
 from compoundrl.data.prices import counted
 from compoundrl.evaluation.backtest import Backtest
-from compoundrl.evaluation.judgement import Judgement
+from compoundrl.evaluation.judging.judgement import Judgement
 from compoundrl.report.page import Block, Folded, Shares, Table
 from compoundrl.report.wording import clipped, largest_shares, pace, percent
 

@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 
 from compoundrl.evaluation.backtest import Backtest
 from compoundrl.evaluation.costs import growth_by_equity, growth_by_fee
-from compoundrl.evaluation.judgement import Judgement
+from compoundrl.evaluation.judging.judgement import Judgement
 from compoundrl.report.figure import BLUE, INK
 from compoundrl.report.page import Block, Chart, Columns, Folded, Table, Tiles
 from compoundrl.report.timeline import RUN_COLOURS, hardest

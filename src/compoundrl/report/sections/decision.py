@@ -4,9 +4,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from compoundrl.data.prices import Prices
-from compoundrl.evaluation.judgement import Judgement
-from compoundrl.evaluation.result import Study
-from compoundrl.evaluation.signal import Decisions
+from compoundrl.evaluation.judging.judgement import Judgement
+from compoundrl.evaluation.live.signal import Decisions
+from compoundrl.evaluation.walk_forward.result import Study
 from compoundrl.report.page import Block, Callout, Columns, Folded, Shares, Steps, Tone
 from compoundrl.report.timeline import hardest
 from compoundrl.report.wording import (

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from compoundrl.data.prices import counted
-from compoundrl.evaluation.judgement import Judgement
+from compoundrl.evaluation.judging.judgement import Judgement
 from compoundrl.report.figure import BLUE, COLOURS, GREY, ORANGE, RULE, SKY
 from compoundrl.report.page import Block, Folded
 from compoundrl.report.timechart import PERCENT, Line, TimeChart

@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 
 from compoundrl.core.metrics import ROUNDING, drawdowns
 from compoundrl.data.prices import counted
-from compoundrl.evaluation.judgement import Judgement
+from compoundrl.evaluation.judging.judgement import Judgement
 from compoundrl.report.page import Block, Folded, Table, Tiles
 from compoundrl.report.timechart import PERCENT
 from compoundrl.report.timeline import log_path, over_time, pair_of, run_line, time_at, yardstick

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from compoundrl.evaluation.members import members_record
-from compoundrl.evaluation.result import Study
+from compoundrl.evaluation.walk_forward.members import members_record
+from compoundrl.evaluation.walk_forward.result import Study
 from compoundrl.report.figure import COLOURS
 from compoundrl.report.page import Block, Table
 from compoundrl.report.timechart import PERCENT, Line, TimeChart

@@ -1,7 +1,7 @@
 """Did it work?"""
 
-from compoundrl.evaluation.judgement import Judgement
-from compoundrl.evaluation.verdict import odds
+from compoundrl.evaluation.judging.judgement import Judgement
+from compoundrl.evaluation.judging.verdict import odds
 from compoundrl.report.page import Block, Bullets, Folded, Table, Tiles
 from compoundrl.report.timeline import equity_chart, runs_of, yardstick
 from compoundrl.report.wording import (

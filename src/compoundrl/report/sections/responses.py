@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from compoundrl.evaluation.result import Study
+from compoundrl.evaluation.walk_forward.result import Study
 from compoundrl.report.figure import BLUE
 from compoundrl.report.page import Block, Chart, Columns, Folded
 from compoundrl.report.wording import clipped

@@ -7,7 +7,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from compoundrl.evaluation.backtest import Backtest
-from compoundrl.evaluation.judgement import Judgement
+from compoundrl.evaluation.judging.judgement import Judgement
 from compoundrl.report.page import Block, Folded, Table
 from compoundrl.report.timechart import NUMBER, PERCENT
 from compoundrl.report.timeline import over_time, pair_of, run_line, solvent

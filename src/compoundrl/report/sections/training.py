@@ -8,7 +8,7 @@ import numpy as np
 
 from compoundrl.agents.agent import Fit
 from compoundrl.data.prices import counted
-from compoundrl.evaluation.result import Study
+from compoundrl.evaluation.walk_forward.result import Study
 from compoundrl.report.figure import COLOURS
 from compoundrl.report.page import Block, Bullets, Chart, Columns, Folded
 from compoundrl.report.thinning import bars_to_draw

@@ -7,9 +7,9 @@ from typing import Any, Self
 from threadpoolctl import threadpool_limits
 
 from compoundrl.data.prices import stamp
-from compoundrl.evaluation.choice import Choice, Rerun
-from compoundrl.evaluation.ranking import Ranked, Ranking
-from compoundrl.evaluation.result import data_record, versions
+from compoundrl.evaluation.comparing.choice import Choice, Rerun
+from compoundrl.evaluation.comparing.ranking import Ranked, Ranking
+from compoundrl.evaluation.walk_forward.result import data_record, versions
 from compoundrl.markets.rates import default_costs
 from compoundrl.storage.record import strict
 

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from compoundrl.core.objective import RUIN
 from compoundrl.evaluation.backtest import Backtest
-from compoundrl.evaluation.stress import STRESS_TESTS, stress
+from compoundrl.evaluation.judging.stress import STRESS_TESTS, stress
 from compoundrl.stats.bootstrap import Total, block_starts, block_sums, bootstrap_total, total_of
 from compoundrl.stats.equal_risk import excess_at_equal_risk
 

@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from compoundrl.agents.agent import Fit, State
 from compoundrl.core.errors import InputError, require
 from compoundrl.data.prices import spoken
-from compoundrl.evaluation.policy import Policy
-from compoundrl.evaluation.policy_file import policy_bytes
+from compoundrl.evaluation.walk_forward.policy import Policy
+from compoundrl.evaluation.walk_forward.policy_file import policy_bytes
 from compoundrl.markets.history import History, Observations
 from compoundrl.markets.rates import default_costs
 from compoundrl.settings.study import Settings

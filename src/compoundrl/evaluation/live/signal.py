@@ -15,10 +15,10 @@ from compoundrl.core.errors import require
 from compoundrl.data.features import WARM_UP
 from compoundrl.data.positions import positions_frame
 from compoundrl.data.prices import Prices
-from compoundrl.evaluation.familiarity import Training
-from compoundrl.evaluation.latest import Latest
+from compoundrl.evaluation.live.familiarity import Training
+from compoundrl.evaluation.live.latest import Latest
 from compoundrl.evaluation.pacing import paced
-from compoundrl.evaluation.policy import Policy
+from compoundrl.evaluation.walk_forward.policy import Policy
 from compoundrl.markets.history import History
 from compoundrl.settings.study import Settings
 

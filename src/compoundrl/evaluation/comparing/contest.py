@@ -9,12 +9,12 @@ from threadpoolctl import threadpool_limits
 from compoundrl.core.errors import InputError
 from compoundrl.data.folds import folds_from
 from compoundrl.data.prices import Prices
-from compoundrl.evaluation.batches import Runner, Work
-from compoundrl.evaluation.candidates import Candidate
-from compoundrl.evaluation.fitting import fit_all
-from compoundrl.evaluation.job import Job
-from compoundrl.evaluation.ranking import Entry, Ranking
-from compoundrl.evaluation.trials import Batch, Market
+from compoundrl.evaluation.comparing.batches import Runner, Work
+from compoundrl.evaluation.comparing.candidates import Candidate
+from compoundrl.evaluation.comparing.ranking import Entry, Ranking
+from compoundrl.evaluation.comparing.trials import Batch, Market
+from compoundrl.evaluation.walk_forward.fitting import fit_all
+from compoundrl.evaluation.walk_forward.job import Job
 from compoundrl.markets.history import History
 
 FEW = 20

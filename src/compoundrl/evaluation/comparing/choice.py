@@ -7,12 +7,12 @@ from typing import Self
 import numpy as np
 
 from compoundrl.evaluation.backtest import Backtest
-from compoundrl.evaluation.judgement import Judgement
-from compoundrl.evaluation.policy import Policy
-from compoundrl.evaluation.ranking import Entry, Ranked, Ranking
-from compoundrl.evaluation.result import Study
-from compoundrl.evaluation.testbed import Testbed
-from compoundrl.evaluation.trials import run_of, taken_up
+from compoundrl.evaluation.comparing.ranking import Entry, Ranked, Ranking
+from compoundrl.evaluation.comparing.trials import run_of, taken_up
+from compoundrl.evaluation.judging.judgement import Judgement
+from compoundrl.evaluation.judging.testbed import Testbed
+from compoundrl.evaluation.walk_forward.policy import Policy
+from compoundrl.evaluation.walk_forward.result import Study
 from compoundrl.markets.history import History
 
 

@@ -13,7 +13,7 @@ from compoundrl.data.checks.trading import corrected
 from compoundrl.data.overlap import Overlap
 from compoundrl.data.prices import Jump, Prices, spoken
 from compoundrl.data.reading.options import ReadOptions
-from compoundrl.evaluation.familiarity import Training
+from compoundrl.evaluation.live.familiarity import Training
 from compoundrl.markets.calendars import last_known
 
 

@@ -14,10 +14,10 @@ from compoundrl.agents import AGENTS
 from compoundrl.core.errors import InputError, require
 from compoundrl.data.positions import Orders, read_positions
 from compoundrl.data.prices import Prices
-from compoundrl.evaluation.grids import require_few, values_of
-from compoundrl.evaluation.strategy import CLASH, Strategy, own_options, parsed, suits
-from compoundrl.evaluation.testbed import limits_of
-from compoundrl.evaluation.user_code import NAMED_CODE
+from compoundrl.evaluation.comparing.grids import require_few, values_of
+from compoundrl.evaluation.judging.testbed import limits_of
+from compoundrl.evaluation.walk_forward.strategy import CLASH, Strategy, own_options, parsed, suits
+from compoundrl.evaluation.walk_forward.user_code import NAMED_CODE
 from compoundrl.settings.costs import Costs
 from compoundrl.settings.fields import field_names, flag, split_keywords
 from compoundrl.settings.study import Settings

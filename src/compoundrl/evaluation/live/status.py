@@ -6,8 +6,8 @@ from typing import Literal
 from numpy.typing import NDArray
 
 from compoundrl.data.prices import counted
-from compoundrl.evaluation.fills import Slippage
-from compoundrl.evaluation.verdict import odds
+from compoundrl.evaluation.judging.verdict import odds
+from compoundrl.evaluation.live.fills import Slippage
 from compoundrl.stats.sequential import LEVEL, Expectation
 
 EARLY = 20

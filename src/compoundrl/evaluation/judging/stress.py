@@ -9,9 +9,9 @@ import numpy as np
 from compoundrl.data.checks.corrections import without_jumps
 from compoundrl.data.checks.smoothing import smoothing_span
 from compoundrl.evaluation.backtest import Backtest, backtest
-from compoundrl.evaluation.cash_rates import at_another_cash_rate
 from compoundrl.evaluation.costs import in_a_large_account
-from compoundrl.evaluation.tick_size import at_half_a_tick, tick_notes
+from compoundrl.evaluation.judging.cash_rates import at_another_cash_rate
+from compoundrl.evaluation.judging.tick_size import at_half_a_tick, tick_notes
 
 
 @dataclass(frozen=True)

@@ -10,10 +10,10 @@ from threadpoolctl import threadpool_limits
 
 from compoundrl.agents.agent import State
 from compoundrl.core import books
+from compoundrl.evaluation.live.signal import Decisions
 from compoundrl.evaluation.pacing import paced
-from compoundrl.evaluation.policy import Policy
-from compoundrl.evaluation.signal import Decisions
-from compoundrl.evaluation.strategy import Strategy
+from compoundrl.evaluation.walk_forward.policy import Policy
+from compoundrl.evaluation.walk_forward.strategy import Strategy
 from compoundrl.markets.history import History
 from compoundrl.storage.tensors import packed, unpacked
 

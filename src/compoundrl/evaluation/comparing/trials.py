@@ -15,17 +15,17 @@ from compoundrl.core.errors import InputError
 from compoundrl.core.metrics import Metrics
 from compoundrl.data.prices import Prices
 from compoundrl.evaluation.backtest import Backtest, backtest
-from compoundrl.evaluation.benchmark import Benchmark
-from compoundrl.evaluation.candidates import Candidate
-from compoundrl.evaluation.fitting import fit_all
-from compoundrl.evaluation.job import Job, digest
-from compoundrl.evaluation.leaks import objection
-from compoundrl.evaluation.own_agent import LookAheadError
-from compoundrl.evaluation.policy import Policy
-from compoundrl.evaluation.stress import STRESS_TESTS, stress
-from compoundrl.evaluation.study import walk
-from compoundrl.evaluation.testbed import Testbed
-from compoundrl.evaluation.verdict import block_growth, deciding, stressed_growth
+from compoundrl.evaluation.comparing.candidates import Candidate
+from compoundrl.evaluation.judging.benchmark import Benchmark
+from compoundrl.evaluation.judging.leaks import objection
+from compoundrl.evaluation.judging.stress import STRESS_TESTS, stress
+from compoundrl.evaluation.judging.testbed import Testbed
+from compoundrl.evaluation.judging.verdict import block_growth, deciding, stressed_growth
+from compoundrl.evaluation.walk_forward.fitting import fit_all
+from compoundrl.evaluation.walk_forward.job import Job, digest
+from compoundrl.evaluation.walk_forward.own_agent import LookAheadError
+from compoundrl.evaluation.walk_forward.policy import Policy
+from compoundrl.evaluation.walk_forward.study import walk
 from compoundrl.markets.history import History
 from compoundrl.stats.bootstrap import may_pass
 from compoundrl.stats.sharpe import moments

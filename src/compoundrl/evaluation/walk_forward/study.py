@@ -10,15 +10,15 @@ from threadpoolctl import threadpool_limits
 
 from compoundrl.agents.agent import State
 from compoundrl.evaluation.backtest import Backtest
-from compoundrl.evaluation.benchmark import Benchmark
-from compoundrl.evaluation.fitting import Fitted, cores, fit_all
-from compoundrl.evaluation.job import Job
-from compoundrl.evaluation.leaks import objection
+from compoundrl.evaluation.judging.benchmark import Benchmark
+from compoundrl.evaluation.judging.leaks import objection
+from compoundrl.evaluation.judging.testbed import Testbed
 from compoundrl.evaluation.pacing import paced
-from compoundrl.evaluation.policy import Policy
-from compoundrl.evaluation.result import Study, growth_by_fold
-from compoundrl.evaluation.strategy import Strategy
-from compoundrl.evaluation.testbed import Testbed
+from compoundrl.evaluation.walk_forward.fitting import Fitted, cores, fit_all
+from compoundrl.evaluation.walk_forward.job import Job
+from compoundrl.evaluation.walk_forward.policy import Policy
+from compoundrl.evaluation.walk_forward.result import Study, growth_by_fold
+from compoundrl.evaluation.walk_forward.strategy import Strategy
 from compoundrl.markets.history import History
 
 

@@ -13,8 +13,8 @@ from threadpoolctl import threadpool_limits
 from compoundrl.agents.agent import Agent
 from compoundrl.core.errors import InputError, require
 from compoundrl.data.prices import Prices
-from compoundrl.evaluation.job import Job, Task
-from compoundrl.evaluation.policy import Policy, learn_in_turn
+from compoundrl.evaluation.walk_forward.job import Job, Task
+from compoundrl.evaluation.walk_forward.policy import Policy, learn_in_turn
 from compoundrl.markets.history import History
 from compoundrl.settings.study import Settings
 

@@ -9,8 +9,8 @@ from threading import Event
 
 from compoundrl.core.errors import require
 from compoundrl.devices import may_use_gpu, start_gpu_too
-from compoundrl.evaluation.job import Job, Task
-from compoundrl.evaluation.policy import Policy, learn_in_turn
+from compoundrl.evaluation.walk_forward.job import Job, Task
+from compoundrl.evaluation.walk_forward.policy import Policy, learn_in_turn
 from compoundrl.markets.history import History
 from compoundrl.progress import listener
 
@@ -45,7 +45,7 @@ def fit_all(
     if any(may_use_gpu(job.settings.device, job.settings.seeds) for job in jobs):
         start_gpu_too()
     if cluster and tasks:
-        from compoundrl.evaluation.cluster import on_cluster
+        from compoundrl.evaluation.walk_forward.cluster import on_cluster
 
         finished = on_cluster(tasks, cluster)
     else:

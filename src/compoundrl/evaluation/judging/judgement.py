@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from compoundrl.data.prices import Prices
 from compoundrl.evaluation.backtest import Backtest
 from compoundrl.evaluation.costs import Paid
-from compoundrl.evaluation.stress import STRESS_TESTS
-from compoundrl.evaluation.verdict import Verdict
+from compoundrl.evaluation.judging.stress import STRESS_TESTS
+from compoundrl.evaluation.judging.verdict import Verdict
 from compoundrl.settings.study import Settings
 from compoundrl.storage.record import strict
 

@@ -5,8 +5,8 @@ import pytest
 
 import compoundrl as crl
 from compoundrl.core.errors import InputError
-from compoundrl.evaluation.candidates import candidates
-from compoundrl.evaluation.strategy import Strategy
+from compoundrl.evaluation.comparing.candidates import candidates
+from compoundrl.evaluation.walk_forward.strategy import Strategy
 from compoundrl.markets import simulate
 from compoundrl.settings.study import Settings
 

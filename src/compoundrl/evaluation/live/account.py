@@ -12,8 +12,8 @@ from compoundrl.core.errors import require
 from compoundrl.core.ledger import terms
 from compoundrl.data.prices import Table, spoken
 from compoundrl.evaluation.backtest import backtest
-from compoundrl.evaluation.fills import Slippage, booked
-from compoundrl.evaluation.orders import Ticket
+from compoundrl.evaluation.live.fills import Slippage, booked
+from compoundrl.evaluation.live.orders import Ticket
 from compoundrl.markets.ledger import Holdings, Ledger, Orders, Statement
 from compoundrl.settings.study import Settings
 

@@ -17,8 +17,8 @@ from compoundrl.core.errors import InputError, require
 from compoundrl.data.features import WARM_UP
 from compoundrl.data.folds import walk_forward
 from compoundrl.data.reading.options import ReadOptions
-from compoundrl.evaluation.own_agent import OwnAgent
-from compoundrl.evaluation.user_code import NAMED_CODE, Code, fingerprint, load_agent
+from compoundrl.evaluation.walk_forward.own_agent import OwnAgent
+from compoundrl.evaluation.walk_forward.user_code import NAMED_CODE, Code, fingerprint, load_agent
 from compoundrl.settings.fields import annotations, field_names, flag, is_plain, split_keywords, typed, unknown_option
 from compoundrl.settings.study import Settings
 

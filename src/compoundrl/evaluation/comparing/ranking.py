@@ -9,10 +9,10 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from compoundrl.evaluation.candidates import Candidate
-from compoundrl.evaluation.stress import STRESS_TESTS
-from compoundrl.evaluation.trials import PLAIN, Batch, Market, Outcome, Trial
-from compoundrl.evaluation.verdict import LEVEL, NAMES, Name, chance, named, passed
+from compoundrl.evaluation.comparing.candidates import Candidate
+from compoundrl.evaluation.comparing.trials import PLAIN, Batch, Market, Outcome, Trial
+from compoundrl.evaluation.judging.stress import STRESS_TESTS
+from compoundrl.evaluation.judging.verdict import LEVEL, NAMES, Name, chance, named, passed
 from compoundrl.stats.bootstrap import FEWEST_BLOCKS, t_of
 from compoundrl.stats.selection import overfitting, step_down, tied_with
 from compoundrl.stats.sharpe import deflated_sharpe

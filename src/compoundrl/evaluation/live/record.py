@@ -14,13 +14,13 @@ from compoundrl.data.archive import prices_bytes, prices_from
 from compoundrl.data.overlap import Overlap
 from compoundrl.data.prices import Prices, Table, spoken, stamp
 from compoundrl.data.reading.options import ReadOptions
-from compoundrl.evaluation.familiarity import Training
-from compoundrl.evaluation.fills import times_of
-from compoundrl.evaluation.follower import Follower
-from compoundrl.evaluation.latest import continued
-from compoundrl.evaluation.live import placed
-from compoundrl.evaluation.policy_file import policy_bytes, read_policy
-from compoundrl.evaluation.strategy import Strategy
+from compoundrl.evaluation.live.account import placed
+from compoundrl.evaluation.live.familiarity import Training
+from compoundrl.evaluation.live.fills import times_of
+from compoundrl.evaluation.live.follower import Follower
+from compoundrl.evaluation.live.latest import continued
+from compoundrl.evaluation.walk_forward.policy_file import policy_bytes, read_policy
+from compoundrl.evaluation.walk_forward.strategy import Strategy
 from compoundrl.markets.history import History
 from compoundrl.markets.ledger import Ledger
 from compoundrl.stats.sequential import Expectation

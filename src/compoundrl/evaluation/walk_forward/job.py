@@ -10,9 +10,9 @@ import numpy as np
 
 from compoundrl.data.prices import Prices
 from compoundrl.evaluation.pacing import check_times
-from compoundrl.evaluation.policy import Policy
-from compoundrl.evaluation.policy_file import policy_bytes, read_policy
-from compoundrl.evaluation.strategy import Strategy
+from compoundrl.evaluation.walk_forward.policy import Policy
+from compoundrl.evaluation.walk_forward.policy_file import policy_bytes, read_policy
+from compoundrl.evaluation.walk_forward.strategy import Strategy
 from compoundrl.settings.costs import Costs
 from compoundrl.settings.study import Settings
 from compoundrl.storage.cache import cache_folder, keep, kept

@@ -9,10 +9,10 @@ from compoundrl.agents.agent import Breakdown
 from compoundrl.data.features import Features
 from compoundrl.data.prices import stamp
 from compoundrl.evaluation.backtest import Backtest
-from compoundrl.evaluation.judgement import Judgement
-from compoundrl.evaluation.members import members_record, stakes_record
-from compoundrl.evaluation.policy import Policy
-from compoundrl.evaluation.user_code import Code
+from compoundrl.evaluation.judging.judgement import Judgement
+from compoundrl.evaluation.walk_forward.members import members_record, stakes_record
+from compoundrl.evaluation.walk_forward.policy import Policy
+from compoundrl.evaluation.walk_forward.user_code import Code
 from compoundrl.markets.history import History
 from compoundrl.markets.rates import default_costs
 

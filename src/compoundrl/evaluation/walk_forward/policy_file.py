@@ -3,7 +3,7 @@
 import numpy as np
 
 from compoundrl.agents.agent import Fit
-from compoundrl.evaluation.policy import Policy
+from compoundrl.evaluation.walk_forward.policy import Policy
 from compoundrl.storage.tensors import packed, unpacked
 
 

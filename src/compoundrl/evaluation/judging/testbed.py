@@ -14,12 +14,12 @@ from compoundrl.data.features import WARM_UP
 from compoundrl.data.folds import LEAST_BARS
 from compoundrl.data.prices import Prices
 from compoundrl.evaluation.backtest import Backtest, backtest
-from compoundrl.evaluation.baselines import buy_and_hold, uniform
-from compoundrl.evaluation.benchmark import Benchmark
-from compoundrl.evaluation.judgement import Judgement
+from compoundrl.evaluation.judging.baselines import buy_and_hold, uniform
+from compoundrl.evaluation.judging.benchmark import Benchmark
+from compoundrl.evaluation.judging.judgement import Judgement
+from compoundrl.evaluation.judging.stress import STRESS_TESTS
+from compoundrl.evaluation.judging.verdict import verdict_on
 from compoundrl.evaluation.pacing import on_schedule
-from compoundrl.evaluation.stress import STRESS_TESTS
-from compoundrl.evaluation.verdict import verdict_on
 from compoundrl.markets.calendars import is_current
 from compoundrl.markets.history import History
 from compoundrl.markets.venue import Venue

@@ -15,9 +15,9 @@ from typing import TypeAlias
 
 from threadpoolctl import threadpool_limits
 
-from compoundrl.evaluation.fitting import cores
-from compoundrl.evaluation.job import digest
-from compoundrl.evaluation.trials import Batch, Market, Outcome
+from compoundrl.evaluation.comparing.trials import Batch, Market, Outcome
+from compoundrl.evaluation.walk_forward.fitting import cores
+from compoundrl.evaluation.walk_forward.job import digest
 from compoundrl.storage.cache import cache_folder, keep, kept
 
 Work: TypeAlias = tuple[Market, Batch]
@@ -61,7 +61,7 @@ class Runner:
             market, batch = left.pop(place)
             yield place, batch.outcome(market)
         if self.cluster and left:
-            from compoundrl.evaluation.cluster import mapped_on_cluster
+            from compoundrl.evaluation.walk_forward.cluster import mapped_on_cluster
 
             yield from mapped_on_cluster(_outcome, left, self.cluster)
             return

@@ -1,0 +1,1 @@
+"""Any positions against the baselines: the testbed, the stress tests and the verdict."""
