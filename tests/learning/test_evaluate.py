@@ -1,5 +1,7 @@
 import math
+import random
 
+import gymnasium
 import numpy as np
 import pytest
 from hypothesis import given
@@ -16,6 +18,31 @@ WHEEL_B = np.log([0.5, 1, 1, 1.5, 1.5, 2]).mean()
 
 class Simulated(MDPEnv):
     """A subclass is played, not computed."""
+
+
+class OwnCoin(gymnasium.Env):
+    """One flip for ±10%, from a generator that `reset` leaves alone."""
+
+    observation_space = action_space = gymnasium.spaces.Discrete(1)
+
+    def __init__(self, generator):
+        self.generator = generator
+
+    def reset(self, *, seed=None, options=None):
+        return 0, {}
+
+    def step(self, action):
+        return 0, 0.1 if self.generator.random() < 0.5 else -0.1, True, False, {}
+
+
+@pytest.mark.parametrize("generator", [np.random.default_rng, np.random.RandomState, random.Random])
+def test_copies_with_a_generator_of_their_own_do_not_replay_one_run_of_luck(generator):
+    found = crl.evaluate(gymnasium.Wrapper(OwnCoin(generator(7))), lambda state: 0, episodes=100).growth
+    assert found.high - found.low == pytest.approx(2 * 1.66 * 0.1 / 10, rel=0.1)
+
+
+def test_short_episodes_are_played_until_there_are_steps_enough():
+    assert crl.evaluate("compoundrl/Bets-v0", lambda offer: [0.1], horizon=10).episodes == 10_000
 
 
 def test_an_mdps_growth_and_ruin_are_exact():

@@ -23,7 +23,7 @@ from compoundrl.settings.study import Settings
 
 Decide: TypeAlias = Callable[[Seen, list, int], Any]
 """From what the copies see, flattened and as the environment gave it, and the step: their actions."""
-EPISODES, STEPS, LONGEST = 2000, 500_000, 10_000
+EPISODES, FEWEST_STEPS, MOST_STEPS, LONGEST = 2000, 100_000, 500_000, 10_000
 
 
 @dataclass(frozen=True)
@@ -65,7 +65,7 @@ def evaluate(
     Args:
         env: Anything that `learn` takes.
         policy: A run, or a function from one observation to its action. For an MDP also a table, as `solve` takes.
-        episodes: Default: 2,000, or as many as 500,000 steps hold, and at least 100.
+        episodes: Default: 2,000, or as near as 100,000 to 500,000 steps allow, and at least 100.
         horizon: The steps at which an episode is cut, if it has not ended. Default: 10,000.
         bet_fraction: Default: the run's, or else the environment's.
         seed: Of the environment's chance events, which differ from those of any training.
@@ -93,7 +93,7 @@ def evaluate(
     )
     played = np.empty((4, 0))
     with closing(copies):
-        while played.shape[1] < (episodes or EPISODES) and (episodes or played[3].sum() < STEPS):
+        while played.shape[1] < episodes if episodes else _is_short(played[3]):
             played = np.hstack([played, _played(copies, count, decide, longest)])[:, :episodes]
     growth, deepest, total, steps = played
     figures = mean_of(growth, steps), mean_of(-np.expm1(-deepest)), share_of(growth == -np.inf)
@@ -119,6 +119,11 @@ def compare_runs(env: Any, first: Run, second: Run, figure: str = "growth", **op
     runs = enumerate([*first.seeds, *second.seeds], options.pop("seed", 0))
     found = np.array([getattr(evaluate(env, run, seed=seed, **options), figure) for seed, run in runs])
     return difference(*np.split(found, [len(first.policies)]))
+
+
+def _is_short(steps: NDArray) -> bool:
+    """Whether episodes of these lengths are too little to judge by, if no number was asked for."""
+    return steps.sum() < (MOST_STEPS if len(steps) < EPISODES else FEWEST_STEPS)
 
 
 def _deciding(policy: Any) -> Decide:

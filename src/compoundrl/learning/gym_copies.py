@@ -1,6 +1,8 @@
 """Many copies of a Gymnasium environment, stepped as one."""
 
-from collections.abc import Callable, Mapping
+import random
+from collections.abc import Callable, Iterator, Mapping
+from types import ModuleType
 from typing import Any
 
 import gymnasium
@@ -21,6 +23,7 @@ class GymCopies:
             len({id(env.unwrapped) for env in self.envs}) == count,
             "The function gave the same environment twice. Make it build a new one at each call.",
         )
+        self._generators = [list(_generators(env)) for env in self.envs]
         self._returns = ReturnReader(0 if terms.points else terms.bet_fraction)
         self.observations: list = [None] * count
         self._masks: list = [None] * count
@@ -52,6 +55,8 @@ class GymCopies:
     def _begin(self, which: NDArray[np.bool_]) -> None:
         seeds = self._rng.integers(2**31, size=len(which))[self._leaders].tolist()
         for copy in np.flatnonzero(which).tolist():
+            for index, generator in enumerate(self._generators[copy], 1):
+                _seed(generator, index << 32 | seeds[copy])
             self._saw(copy, *self.envs[copy].reset(seed=seeds[copy]))
 
     def _step(self, copy: int, action: Any) -> tuple[float, bool, bool, bool]:
@@ -70,6 +75,29 @@ class GymCopies:
         if len(rows) != count:
             raise InputError(f"The observation {self.observations[0]} does not fit the observation_space.")
         return Seen(rows, self.terms.actions.checked_masks(self._masks, count) if self.terms.masked else None)
+
+
+def _generators(env: gymnasium.Env) -> Iterator[Any]:
+    """The random generators among an environment's attributes, and theirs.
+
+    `reset(seed)` may not reach them. Copies would then replay one run of luck, and be taken for many.
+    """
+    waiting: list[Any] = [env]
+    visited = set()
+    while waiting:
+        holder = waiting.pop()
+        if id(holder) not in visited and not isinstance(holder, type | ModuleType | gymnasium.Space):
+            visited.add(id(holder))
+            waiting.extend(getattr(holder, "__dict__", {}).values())
+            if isinstance(holder, np.random.Generator | np.random.RandomState | random.Random):
+                yield holder
+
+
+def _seed(generator: Any, seed: int) -> None:
+    if isinstance(generator, np.random.Generator):
+        generator.bit_generator.state = type(generator.bit_generator)(seed).state
+    else:
+        generator.seed(seed if isinstance(generator, random.Random) else divmod(seed, 2**32))
 
 
 def mask_in(source: Any) -> Any:
