@@ -30,9 +30,24 @@ class State(NamedTuple):
     train: TrainState
     scaler: Moments
     rewards: Moments
-    """Values are in units of their root mean square, so rewards may have any scale."""
     replay: Transitions
     """A ring of batches, on a first axis."""
+
+    @property
+    def unit(self) -> Array:
+        """Of values: the rewards' root mean square, so that rewards may have any scale."""
+        return jnp.hypot(self.rewards.mean, self.rewards.deviation)
+
+
+class Sample(NamedTuple):
+    """Transitions as the loss takes them, a row for each."""
+
+    inputs: Array
+    chosen: Array
+    reward: Array
+    discount: Array
+    next_inputs: Array
+    next_mask: Array | None
 
 
 class DQN(eqx.Module):
@@ -79,31 +94,35 @@ class DQN(eqx.Module):
         scaler = state.scaler.updated(magnitudes(rows.seen.rows, self.terms.observations))
         state = State(state.train, scaler, state.rewards.updated(self.utility(rows.outcome.net_return)), replay)
 
-        def step(train: TrainState, chance: Array) -> tuple[TrainState, Statistics]:
-            drawn = (chance * jnp.minimum(done + 1, batches) * size).astype(int)
-            sample = jax.tree.map(lambda table: table[drawn], flat(replay))
+        def step(train: TrainState, sample: Sample) -> tuple[TrainState, Statistics]:
             train, statistics = train.step(self.optimiser, partial(self._loss, state, sample, train.target))
             return train.tracked(options.target_rate), statistics
 
-        train, statistics = jax.lax.scan(step, state.train, uniform(key, options.gradient_steps, options.batch))
+        # All the minibatches are drawn and scaled at once: in the loop, small operations cost more than they compute.
+        chances = uniform(key, options.gradient_steps * options.batch)
+        places = (chances * jnp.minimum(done + 1, batches) * size).astype(int)
+        samples = self._prepared(state, jax.tree.map(lambda table: table[places], flat(replay)))
+        samples = jax.tree.map(lambda table: table.reshape(-1, options.batch, *table.shape[1:]), samples)
+        train, statistics = jax.lax.scan(step, state.train, samples)
         return state._replace(train=train), jax.tree.map(jnp.mean, statistics) | described(batch.outcome)
 
-    def _loss(self, state: State, sample: Transitions, target: Network, network: Network) -> tuple[Array, Statistics]:
-        outcome, unit = sample.outcome, jnp.hypot(state.rewards.mean, state.rewards.deviation)
-        best = masked(self._values(state, network, outcome.following), outcome.following.mask).argmax(axis=0)
-        value = _at(self._values(state, network, sample.seen), sample.chosen)
-        next_value = _at(self._values(state, target, outcome.following), best)
-        discount = self.options.discount * ~outcome.terminated
-        errors = td_error(value, self.utility(outcome.net_return) / unit, discount, next_value)
-        return self.loss(errors).mean(), {"value": value.mean() * unit}
+    def _prepared(self, state: State, drawn: Transitions) -> Sample:
+        outcome, inputs = drawn.outcome, self.policy(state).inputs
+        reward, discount = self.utility(outcome.net_return) / state.unit, self.options.discount * ~outcome.terminated
+        following = outcome.following
+        return Sample(inputs(drawn.seen.rows), drawn.chosen, reward, discount, inputs(following.rows), following.mask)
 
-    def _values(self, state: State, network: Network, seen: Seen) -> Array:
-        policy = Policy(self.terms, state.scaler, network)
-        outputs = network(policy.inputs(seen.rows))
-        advantages = policy.read(outputs)
+    def _loss(self, state: State, sample: Sample, target: Network, network: Network) -> tuple[Array, Statistics]:
+        scores = masked(self._values(state, network, sample.next_inputs), sample.next_mask)
+        best = scores == scores.max(axis=0)  # several times as quick as argmax
+        next_value = self._values(state, target, sample.next_inputs).mean(axis=0, where=best)
+        values = self._values(state, network, sample.inputs)
+        value = values.sum(axis=0, where=jnp.arange(len(values))[:, None] == sample.chosen)
+        errors = td_error(value, sample.reward, sample.discount, next_value)
+        return self.loss(errors).mean(), {"value": value.mean() * state.unit}
+
+    def _values(self, state: State, network: Network, inputs: Array) -> Array:
+        outputs = network(inputs)
+        advantages = self.policy(state).read(outputs)
         # A value sums many rewards, and would take a network long to reach in units of one.
         return 10 * outputs[-1] + advantages - advantages.mean(axis=0)
-
-
-def _at(values: Array, chosen: Array) -> Array:
-    return jnp.where(jnp.arange(len(values))[:, None] == chosen, values, 0).sum(axis=0)

@@ -33,16 +33,18 @@ def on_platform(platform: str) -> Iterator[None]:
         _platform.reset(token)
 
 
-def compiled(function: Callable[..., Any], x64: bool = False) -> Callable[..., Any]:
+def compiled(function: Callable[..., Any], x64: bool = False, **cpu_options: Any) -> Callable[..., Any]:
     """`jax.jit` for positional arguments, called from outside any trace.
 
     Whatever the host has set, it computes in float32 (or with `x64`, float64), and never in a GPU's TF32.
+    `cpu_options` are XLA's.
     """
     lock = Lock()  # folds start together, and each thread would compile the same program
 
     @lru_cache(64)
     def program(structure: Any, shapes: tuple, device: Any) -> jax.stages.Compiled:
-        return _load_or_compile(jax.jit(function, keep_unused=True).lower(*structure.unflatten(shapes)), device)
+        lowered = jax.jit(function, keep_unused=True).lower(*structure.unflatten(shapes))
+        return _load_or_compile(lowered, device, cpu_options if device.platform == "cpu" else REPRODUCIBLE)
 
     @wraps(function)
     def run(*arguments: Any) -> Any:
@@ -82,16 +84,15 @@ def _call_bound(layout: _Layout, vector: jax.Array, *rest: Any) -> Any:
     return layout.function(*layout.structure.unflatten(leaves), *rest)
 
 
-def _load_or_compile(lowered: jax.stages.Lowered, device: Any) -> jax.stages.Compiled:
+def _load_or_compile(lowered: jax.stages.Lowered, device: Any, options: Any) -> jax.stages.Compiled:
     """An entry that fails its checksum is compiled and written again."""
     settings, text = jax.config.values, lowered.as_text()
     ours = settings["jax_enable_compilation_cache"] and not settings["jax_compilation_cache_dir"]
-    options = None if device.platform == "cpu" else REPRODUCIBLE
     if not ours or "callback" in text or not (folder := cache_folder("compiled")):
         return lowered.compile(options)
     machine = device.client.platform_version, device.device_kind, np.show_config("dicts")["SIMD Extensions"]
     versions = jax.__version__, jaxlib.__version__, os.environ.get("XLA_FLAGS")
-    entry = folder / hashlib.sha256(f"{machine}{versions}{text}".encode()).hexdigest()
+    entry = folder / hashlib.sha256(f"{machine}{versions}{options}{text}".encode()).hexdigest()
     if code := kept(entry):
         with suppress(OSError):
             entry.touch()

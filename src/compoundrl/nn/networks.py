@@ -15,9 +15,23 @@ from compoundrl.nn.options import Activation
 
 Outputs: TypeAlias = Float[Array, "outputs *batch"]
 """There are too few outputs to fill a vector register, so they come first and arithmetic runs along the batch."""
-ACTIVATIONS: dict[str, Callable[[Array], Array]] = {"elu": jax.nn.elu, "relu": jax.nn.relu, "tanh": jnp.tanh}
 GATES = 4
 """An LSTM's input, forget and output gates, and its candidate."""
+
+
+@jax.custom_jvp
+def _elu(drive: Array) -> Array:
+    return jax.nn.elu(drive)
+
+
+@_elu.defjvp
+def _elu_in_training(drives: tuple[Array], changes: tuple[Array]) -> tuple[Array, Array]:
+    """One exponential gives both the value and the derivative. JAX's own rule is several times as slow."""
+    derivative = jnp.exp(jnp.minimum(drives[0], 0))
+    return jnp.maximum(drives[0], 0) + (derivative - 1), derivative * changes[0]
+
+
+ACTIVATIONS: dict[str, Callable[[Array], Array]] = {"elu": _elu, "relu": jax.nn.relu, "tanh": jnp.tanh}
 
 
 def uniform(key: Array, *shape: int, lowest: float = 0.0) -> Array:
@@ -26,13 +40,14 @@ def uniform(key: Array, *shape: int, lowest: float = 0.0) -> Array:
 
 
 class Layer(eqx.Module):
-    """An affine map of rows."""
+    """An affine map."""
 
     weight: Float[Array, "inputs outputs"]
     bias: Float[Array, " outputs"]
 
-    def __call__(self, rows: Array) -> Array:
-        return rows @ self.weight + self.bias
+    def __call__(self, columns: Float[Array, "inputs batch"]) -> Float[Array, "outputs batch"]:
+        # XLA's quick CPU product takes no transposed left factor, and the barrier stops it from making one.
+        return jax.lax.optimization_barrier(self.weight.T) @ columns + self.bias[:, None]
 
 
 class Network(eqx.Module):
@@ -52,11 +67,14 @@ class Network(eqx.Module):
         count = math.prod(inputs.shape[:-1])
         rows, drives = inputs.reshape(count, -1), []
         if self.recurrent is not None:
-            rows = _lstm(self.recurrent, hidden.pop(0)(rows).reshape(*inputs.shape[:-1], -1)).reshape(count, -1)
+            first = hidden.pop(0)
+            gates = rows @ first.weight + first.bias
+            rows = _lstm(self.recurrent, gates.reshape(*inputs.shape[:-1], -1)).reshape(count, -1)
+        columns = rows.T
         for layer in hidden:
-            drives.append(layer(rows))
-            rows = ACTIVATIONS[self.activation](drives[-1])
-        return (last.weight.T @ rows.T + last.bias[:, None]).reshape(-1, *inputs.shape[:-1]), drives
+            drives.append(layer(columns))
+            columns = ACTIVATIONS[self.activation](drives[-1])
+        return last(columns).reshape(-1, *inputs.shape[:-1]), [drive.T for drive in drives]
 
 
 def _lstm(recurrent: Array, drives: Array) -> Array:

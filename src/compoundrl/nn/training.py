@@ -5,6 +5,7 @@ files, and memory does not grow with the data. Progress is reported, and Ctrl-C 
 """
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any, Protocol, TypeAlias
 
 import jax
@@ -81,7 +82,7 @@ def as_key(key_data: Any) -> PRNGKeyArray:
     return jax.random.wrap_key_data(key_data, impl="threefry2x32")
 
 
-@compiled
+@partial(compiled, xla_backend_optimization_level=0)  # it runs once, so only compiling takes time
 def _start(learner: Learner, key_data: Any) -> PyTree:
     return learner.start(as_key(key_data))
 
@@ -92,5 +93,7 @@ def _one_round(learner: Learner, state: PyTree, batches: PyTree, key_data: Any) 
     return jax.lax.scan(lambda state, one: learner.update(state, *one), state, (batches, keys))
 
 
-_round = compiled(_one_round)
-_rounds_together = compiled(jax.vmap(_one_round, (None, 0, 0, 0)))
+# XLA leaves half of a 512-bit register unused unless asked. Its higher levels only make these slower to compile.
+_for_training = partial(compiled, xla_cpu_prefer_vector_width=512, xla_backend_optimization_level=1)
+_round = _for_training(_one_round)
+_rounds_together = _for_training(jax.vmap(_one_round, (None, 0, 0, 0)))
