@@ -1,3 +1,5 @@
+import re
+
 from compoundrl.report.results import show_notes, show_signal
 
 SIGNAL = {
@@ -7,7 +9,7 @@ SIGNAL = {
     "holding_assumed": False,
     "position": 1.0,
     "trade": 1.0,
-    "orders": {"x": {"value": 50.0, "units": 4_567_891.2}},
+    "orders": {"x": {"value": 50.0, "units": 4_567_891.2, "price": 1.1e-5}},
     "verdict": "edge",
     "sentence": "Edge: it won.",
     "optimistic": False,
@@ -23,7 +25,7 @@ def test_a_signal_from_optimistic_fills_says_so(capsys):
 
 def test_a_large_order_is_given_to_the_unit(capsys):
     show_signal(SIGNAL)
-    assert "+4,567,891" in capsys.readouterr().out
+    assert re.search(r"buy +4,567,891", capsys.readouterr().out)
 
 
 def test_trouble_in_the_saved_policy_is_told_first_and_each_thing_once(capsys):
