@@ -38,8 +38,9 @@ def weights_of(tilt: Any, anchor: Any, parity: Any, limits: Limits, xp: Any = np
 def net_returns(weights: Any, reviews: Reviews, xp: Any = np) -> Any:
     """Each review's return on equity after costs. The first one's weights are taken to be held already."""
     grown = books.growth(weights, reviews.returns, -books.over_assets(books.positive(-weights) * reviews.shorting))
-    holdings = xp.concatenate([weights[:1], books.drifted(weights, reviews.returns, grown)[:-1]])
-    return books.after_fees(abs(weights - holdings), reviews.fee) * grown - 1
+    # The first trade is a plain zero. As a difference it would lie on the kink, where compiled rounding picks a side.
+    trades = abs(weights[1:] - books.drifted(weights, reviews.returns, grown)[:-1])
+    return books.after_fees(xp.concatenate([xp.zeros_like(weights[:1]), trades]), reviews.fee) * grown - 1
 
 
 class LinearTilt:
