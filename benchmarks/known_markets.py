@@ -106,6 +106,11 @@ def turnover():
         studies = [crl.study(daily_noise(seed, drift)).summary for seed in range(FIRST, FIRST + 60)]
         yearly = [one["strategy"]["turnover"] / one["strategy"]["years"] for one in studies]
         print(f"drift {drift}: turnover a year, median {np.median(yearly):.2f}, most {max(yearly):.2f}", flush=True)
+    for assets in (1, 6):
+        studies = [crl.study(simulate("noise", 20_000, FIRST + seed, assets=assets).prices) for seed in range(12)]
+        runs = [(one.summary["strategy"], one.summary["baselines"]["constant"]) for one in studies]
+        yearly = np.array([[run["turnover"] / run["years"] for run in both] for both in runs])
+        print(f"hourly, {assets} assets, pool and constant: median {np.median(yearly, 0)}, most {yearly.max(0)}")
 
 
 def risk():

@@ -81,6 +81,23 @@ def test_on_a_coin_compound_bets_kelly_and_grows_while_simple_bets_all_and_shrin
     assert compound.summary["strategy"]["log_growth"] > 25
     assert simple.positions.position.mean() > 0.98
     assert simple.summary["strategy"]["log_growth"] < -25
+    assert crl.study(prices, max_leverage=2, folds=1).positions.position.mean() == pytest.approx(0.4, abs=0.02)
+
+
+@pytest.mark.parametrize(("assets", "crash"), [(1, False), (3, False), (1, True)])
+def test_with_leverage_a_sure_signal_gets_most_of_kellys_bet_unless_one_bar_could_ruin_it(assets, crash):
+    """The first asset is forecast by a column, or by the last asset. Kelly bets the mean over the variance."""
+    rng, time = np.random.default_rng(0), pd.bdate_range("2000", periods=3000)
+    returns = rng.normal(0, 0.01, (3000, assets))
+    signal = rng.normal(0, 0.01, 3000) if assets == 1 else returns[:, -1]
+    returns[2:, 0] += 0.2 * signal[:-2]  # an order fills at the next close
+    returns[200, 0] -= 0.25 * crash
+    table = pd.DataFrame(np.cumprod(1 + returns, axis=0), time).add_prefix("S")
+    table, features = (table.assign(x=signal), ["x"]) if assets == 1 else (table, [])
+    result = crl.study(table, features=features, short=True, max_leverage=5, fee_bps=0, folds=1, trust="all")
+    kelly = (0.2 * signal[1500:] / 0.01**2).clip(-5, 5)
+    share = result.positions.iloc[:, 1] @ kelly / (kelly @ kelly)
+    assert share < 0.5 if crash else share > 0.6
 
 
 def test_a_zigzag_is_traded_when_it_pays_its_fees_and_left_when_not():

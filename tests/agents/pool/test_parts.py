@@ -1,7 +1,7 @@
 """Each part of the pool alone, against a plain or a general way of getting the same."""
 
-from dataclasses import replace
-
+import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 from hypothesis import given
@@ -68,23 +68,25 @@ def test_two_assets_that_move_as_one_share_a_bet():
 
 
 @pytest.mark.parametrize("limits", [Limits(0, 0.4, 1), Limits(-1, 1, 1)])
-def test_the_linear_policy_climbs_the_gradient_of_growth_through_the_books(limits):
+def test_linear_and_compiled_policies_climb_the_gradient_of_growth_through_the_books(limits):
     rng = np.random.default_rng(0)
     shares, small = rng.dirichlet(np.ones(4), (2, 30)), rng.random((2, 30, 4)) / 100
     reviews = Reviews(rng.normal(size=(30, 4, 3)), *shares, rng.normal(0, 0.1, (30, 4)), *small, rng.random((30, 1)))
 
-    def growth(weights):
-        held = weights_of(reviews.inputs @ weights, reviews.anchor, reviews.parity, limits)
-        return np.sum(reviews.recency * np.log1p(net_returns(held, reviews)))
+    def growth(weights, reviews=reviews, xp=np):
+        held = weights_of(reviews.inputs @ weights, reviews.anchor, reviews.parity, limits, xp)
+        return xp.sum(reviews.recency * xp.log1p(net_returns(held, reviews, xp)))
 
     weights = np.array([0.8, -0.5, 0.3])
     expected = [(growth(weights + step) - growth(weights - step)) / 2e-6 for step in np.eye(3) * 1e-6]
     assert gradients(weights, reviews, limits, 1.0).sum(axis=0) == pytest.approx(expected, rel=1e-5)
+    compiled = jax.jit(jax.grad(growth), static_argnums=2)(weights, reviews, jnp)
+    assert np.asarray(compiled) == pytest.approx(expected, rel=1e-3)
 
 
 def staked(returns, conviction):
-    blank, daily = Record.blank(np.full(returns.shape[1], 1 / returns.shape[1])), replace(FREE, bar=DAY)
-    return blank.after(returns, np.arange(4, len(returns), 5), conviction, daily)[0]
+    blank = Record.blank(np.full(returns.shape[1], 1 / returns.shape[1]))
+    return blank.after(returns, np.arange(4, len(returns), 5), conviction, np.ones(len(conviction)), DAY)[0]
 
 
 def test_the_stake_goes_to_what_compounds_and_not_to_the_higher_mean_return():

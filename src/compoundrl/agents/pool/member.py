@@ -33,6 +33,8 @@ RISK_NEUTRAL = 0.02
 """The aversion to risk under the simple objective. With none at all, equal assets would have no best mix."""
 CONVICTION = "conviction"
 """A member may learn a share by this name. It abstains for the rest, which then neither trades nor counts."""
+AVERSION = "aversion"
+"""A member may learn an aversion to risk of its own by this name. It sizes its bets by that, and is scored by it."""
 
 
 @dataclass(frozen=True)
@@ -140,6 +142,14 @@ class Span(Generic[Seen]):
     def forecaster(self: "Span[History]") -> Forecaster:
         """Fitted once for the members that use it."""
         return Forecaster.fit(self.seen, self.recency)
+
+    def aversion_given(self: "Span[History]", chance: float) -> float:
+        """For an effect that is real with this `chance`, and whose estimate is shrunk already.
+
+        Caution is left for the doubt, and for the share of the account that the wildest bar would take at the limit.
+        """
+        spared = max(1 - self.settings.gross_limit * float(abs(self.seen.returns).max()), 0)
+        return min(self.terms.aversion, 1 + (self.terms.aversion - 1) * (1 - chance * spared))
 
     def rate(self, half_life: float) -> float:
         """How far a moving average with this half-life moves at each review."""

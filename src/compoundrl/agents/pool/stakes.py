@@ -10,8 +10,6 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from compoundrl.agents.pool.member import Terms
-
 EDGE, HASTE = 0.015, 2.0
 """The learning rate suits an excess return with a Sharpe ratio of `EDGE` a bar, or a day where bars are longer.
 
@@ -50,13 +48,16 @@ class Record:
         """Before any bar."""
         return cls(prior, prior, np.zeros((3, len(prior))), 0 * prior, np.zeros(()), np.array(1e-30), np.ones(()))
 
-    def after(self, returns: NDArray, reviews: NDArray, conviction: NDArray, terms: Terms) -> tuple["Record", NDArray]:
+    def after(
+        self, returns: NDArray, reviews: NDArray, conviction: NDArray, aversion: NDArray, bar: float
+    ) -> tuple["Record", NDArray]:
         """The record after the members' net `returns`, (bars, members); and its stakes before and after each review.
 
-        `reviews` are rows of `returns`. A member counts only as far as its `conviction`.
+        `reviews` are rows of `returns`. A member counts only as far as its `conviction`, and is scored at its own
+        `aversion` to risk. A `bar` lasts so many months.
         """
         growth, prior = np.log1p(np.maximum(returns, -0.99)), self.prior * conviction
-        rewards = terms.aversion * growth + (1 - terms.aversion) * returns
+        rewards = aversion * growth + (1 - aversion) * returns
         straying = np.square(returns - (returns @ prior / prior.sum())[:, None])
         by_bar = np.concatenate([np.stack([rewards, straying, np.ones_like(returns)], axis=1), 0 * self.pending[None]])
         sums = np.add.reduceat(by_bar, np.r_[0, reviews + 1])
@@ -64,7 +65,7 @@ class Record:
         rewards, straying, lengths = sums[:-1, 0], sums[:-1, 1], sums[:-1, 2, 0]
         bars = np.cumsum(np.r_[self.bars, lengths])
         spread = np.cumsum(np.r_[self.spread, straying @ conviction / conviction.sum()])
-        days = terms.bar / DAY
+        days = bar / DAY
         rates = np.r_[self.rate, np.sqrt((EDGE**2 * max(days, 1) * bars + HASTE**2) / spread)[1:]]
         owed = straying * (HURDLE * min(days, np.sqrt(days)) * np.sqrt(bars / spread)[1:, None])
         # As the rate falls, what was learned at a higher one is scaled down to it.

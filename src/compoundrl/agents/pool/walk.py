@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from compoundrl.agents.agent import State
 from compoundrl.agents.pool.bars import chunks
-from compoundrl.agents.pool.member import CONVICTION, Member, Span
+from compoundrl.agents.pool.member import AVERSION, CONVICTION, Member, Span
 from compoundrl.agents.pool.stakes import Record, traded
 from compoundrl.agents.tensors import Tensors, prefixed, restored, under
 from compoundrl.core import books
@@ -65,7 +65,8 @@ class Walk:
         returns, stakes = np.zeros((len(span), len(orders))), np.tile(record.stakes, (len(reviews) + 1, 1))
         if self.scoring:
             returns = paper_returns(orders, span, state)
-            record, stakes = record.after(returns, reviews, self._conviction, span.terms)
+            aversions = [self.learned.get(f"{name}/{AVERSION}", span.terms.aversion) for name in self.members]
+            record, stakes = record.after(returns, reviews, self._conviction, np.array(aversions), span.terms.bar)
         state |= prefixed("record", vars(record)) | {"orders": orders[:, -1].copy()}
         # Those that were held into each bar, and after the last.
         stakes = traded(stakes, self._conviction)[reviews.searchsorted(np.arange(len(span) + 1))]

@@ -11,7 +11,7 @@ from compoundrl.agents.pool.band import banded, hurdle, worth_trading
 from compoundrl.agents.pool.effects import still_holds
 from compoundrl.agents.pool.forecast import WILD, Forecaster
 from compoundrl.agents.pool.linear import Linear, half_hours
-from compoundrl.agents.pool.member import CONVICTION, Span
+from compoundrl.agents.pool.member import AVERSION, CONVICTION, Span
 from compoundrl.agents.tensors import Tensors
 from compoundrl.markets.history import History
 
@@ -41,13 +41,17 @@ class Forecast:
         churn = np.array([np.sqrt(np.sum(change**2, where=both) / max(both.sum(), 1)) for change in changes])
         learned = forecaster.tensors() | {"churn": churn}
         if not self.signals:
-            return learned
+            # Caution cuts only what would be borrowed, so that allowing leverage never lowers the bet.
+            kelly = np.sum(abs(forecaster.drift) / np.square(volatility).mean(axis=0))
+            return learned | {AVERSION: np.array(min(past.terms.aversion, max(kelly, 1)))}
         bars, visits = np.bincount(cells), np.bincount(cells[np.diff(cells, prepend=-1) != 0])
         fee, seen, planned = np.median(past.seen.quoted_fee[newest] / volatility), np.flatnonzero(bars), 0 * calendar
         planned[seen] = worth_trading(calendar[seen], bars[seen] / visits[seen], fee)
         shocks = ((past.seen.returns[newest] - forecaster.drift) / volatility).clip(-WILD, WILD)
         conviction = forecaster.chance * still_holds(signals, shocks)
-        return learned | {"linear/calendar": planned, CONVICTION: np.array(conviction)}
+        # Among several assets the bet also rests on many drifts and one average correlation, which stay in doubt.
+        aversion = past.aversion_given(conviction) if past.seen.assets == 1 else past.terms.aversion
+        return learned | {"linear/calendar": planned, CONVICTION: np.array(conviction), AVERSION: np.array(aversion)}
 
     def positions(self, learned: Tensors, span: Span, state: State) -> NDArray:
         """See `Member`."""
@@ -58,5 +62,6 @@ class Forecast:
         # The variance's part in the worth of an equal share of the account, which has its own hurdle.
         cost = volatility**2 * span.settings.gross_limit / live.sum(axis=1, keepdims=True).clip(min=1)
         width = np.minimum(hurdle(fee, variance_churn * cost) / cost, 1) * live
-        risk = span.terms.aversion * np.exp(banded(2 * np.log(volatility), width, state, "variance"))
+        variance = np.exp(banded(2 * np.log(volatility), width, state, "variance"))
+        risk = learned.get(AVERSION, span.terms.aversion) * variance
         return allocate(value, risk, forecaster.correlation, live, span.settings.limits, span.terms)

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from compoundrl.agents.agent import State
 from compoundrl.agents.pool.band import banded, hurdle
 from compoundrl.agents.pool.effects import effect_priors, posterior, still_holds
-from compoundrl.agents.pool.member import CONVICTION, Span
+from compoundrl.agents.pool.member import AVERSION, CONVICTION, Span
 from compoundrl.agents.tensors import Tensors
 from compoundrl.data.features import Features
 from compoundrl.data.scaler import Scaler
@@ -56,6 +56,7 @@ class Pairs:
             "variance": np.square(gains).sum(axis=0) / rows.clip(min=1) + 1e-18,
             "churn": np.sqrt(np.square(np.diff(forecasts, axis=0)).sum(axis=0) / rows.clip(min=1)),
             CONVICTION: chances.max(),
+            AVERSION: np.array(past.aversion_given(chances.max())),
         }
 
     def positions(self, learned: Tensors, span: Span, state: State) -> NDArray:
@@ -67,7 +68,7 @@ class Pairs:
             state["value"] = np.sign(state["value"] @ state["legs"] @ legs.T) * abs(means[0])
         state["legs"] = legs
         values = banded(means, hurdle(span.seen.quoted_fee[bars] @ abs(legs).T, learned["churn"]), state, "value")
-        wanted = (values / (span.terms.aversion * learned["variance"]) * _are_live(span.live, legs)) @ legs
+        wanted = (values / (learned[AVERSION] * learned["variance"]) * _are_live(span.live, legs)) @ legs
         wanted = wanted if settings.short else wanted.clip(min=0)
         sizes = abs(wanted)  # all legs shrink alike, so that a hedge stays one
         excess = np.maximum(sizes.sum(axis=1) / settings.gross_limit, sizes.max(axis=1) / settings.highest)
