@@ -58,7 +58,7 @@ def rates(work, ours, peer, theirs, compiling=(None, None)):
 
 
 def times(work, ours, peer, theirs, compiling):
-    mine, its = (f"{one:.2f} s" if math.isfinite(one) else "not reached" for one in (ours, theirs))
+    mine, its = (f"{one:.3f} s" if math.isfinite(one) else "not reached" for one in (ours, theirs))
     ratio = f"{theirs / ours:.1f}×" if math.isfinite(ours + theirs) else ""
     return work, mine, peer, its, ratio, *compile_cells(compiling)
 
