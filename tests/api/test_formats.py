@@ -1,7 +1,7 @@
-"""Studies saved by earlier releases open whole, and decide as they did. Never regenerate these archives.
+"""Studies and journals that a release saved open whole, and decide as they did. Never regenerate these archives.
 
 Each folder in one is a study of simulated prices without its report, the last of those prices, and the decisions
-that the release which saved it made on them.
+that the release which saved it made on them. Two also hold a journal, and where 15 more bars took it.
 """
 
 import hashlib
@@ -16,31 +16,50 @@ import compoundrl as crl
 from compoundrl.api.result import saved_strategy
 from compoundrl.markets import simulate
 
+STUDIES = {
+    1: ["constant", "linear", "network", "portfolio", "q", "dqn", "lstm"],
+    2: ["pool", "portfolio", "rule", "q", "ppo"],
+}
 
-@pytest.mark.parametrize("name", ["constant", "linear", "network", "portfolio", "q", "dqn", "lstm"])
-def test_a_study_of_format_1_opens_and_decides_as_it_did(name, tmp_path):
-    with zipfile.ZipFile(Path(__file__).with_name("formats") / "1.zip") as archive:
-        archive.extractall(tmp_path)
+
+def unpack(version, folder):
+    with zipfile.ZipFile(Path(__file__).with_name("formats") / f"{version}.zip") as archive:
+        archive.extractall(folder)
+
+
+@pytest.mark.parametrize(("version", "name"), [(version, name) for version in STUDIES for name in STUDIES[version]])
+def test_a_saved_study_opens_and_decides_as_it_did(version, name, tmp_path):
+    unpack(version, tmp_path)
     folder = tmp_path / name
     study = crl.load(folder)
-    assert study.summary["format_version"] == 1
+    assert study.summary["format_version"] == version
     assert len(study.positions) == study.summary["folds"][0]["bars"]
     assert len(study.trades) == study.summary["strategy"]["trades"]
     then, now = pd.read_csv(folder / "decisions.csv"), study.signal(folder / "prices.csv").positions
-    assert now.iloc[:, 1:-1].to_numpy() == pytest.approx(then.iloc[:, 1:-1].to_numpy(), abs=1e-3)
+    assert now.iloc[-len(then) :, 1:-1].to_numpy() == pytest.approx(
+        then.iloc[:, 1:-1].to_numpy(), abs=1e-3, nan_ok=True
+    )
+
+
+@pytest.mark.parametrize("name", ["pool", "portfolio"])
+def test_a_journal_of_format_1_goes_on_as_it_did(name, tmp_path):
+    unpack(2, tmp_path)
+    then = json.loads((tmp_path / name / "followed.json").read_text())
+    now = crl.follow(tmp_path / name, tmp_path / name / "prices.csv")
+    assert (now["time"], len(now.positions)) == (then.pop("time"), 31)
+    for key, value in then.items():
+        assert now[key] == pytest.approx(value, rel=1e-4, abs=1e-6)
 
 
 def test_a_foreign_summary_is_refused_in_format_1_too(tmp_path):
-    with zipfile.ZipFile(Path(__file__).with_name("formats") / "1.zip") as archive:
-        archive.extractall(tmp_path)
+    unpack(1, tmp_path)
     (tmp_path / "linear/summary.json").replace(tmp_path / "q/summary.json")
     with pytest.raises(crl.InputError, match=r"summary\.json"):
         crl.load(tmp_path / "q")
 
 
 def test_a_folder_of_format_1_is_held_to_its_hidden_list_of_files(tmp_path):
-    with zipfile.ZipFile(Path(__file__).with_name("formats") / "1.zip") as archive:
-        archive.extractall(tmp_path)
+    unpack(1, tmp_path)
     folder = tmp_path / "linear"
     written = {path.name: hashlib.sha256(path.read_bytes()).hexdigest() for path in folder.iterdir()}
     (folder / ".compoundrl-written.json").write_text(json.dumps({"study": written}))  # the archive leaves it out
@@ -51,8 +70,7 @@ def test_a_folder_of_format_1_is_held_to_its_hidden_list_of_files(tmp_path):
 
 
 def test_a_study_of_format_1_is_not_run_again_with_free_borrowing(tmp_path):
-    with zipfile.ZipFile(Path(__file__).with_name("formats") / "1.zip") as archive:
-        archive.extractall(tmp_path)
+    unpack(1, tmp_path)
     again = crl.study(simulate("noise", 600).prices, config=tmp_path / "constant", agent="eg")
     assert again.summary["settings"]["borrow_rate"] == 0.05
 
