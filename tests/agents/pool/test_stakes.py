@@ -3,17 +3,16 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from compoundrl.agents.pool.member import Terms
 from compoundrl.agents.pool.stakes import DAY, Record
 
-DAILY = Terms(5 * DAY, DAY, 0.0, 0.0, np.zeros(1))
 REVIEWS = np.arange(4, 200, 5)
 
 
 def after(returns, record=None, reviews=None):
     members = returns.shape[1]
     reviews = np.arange(4, len(returns), 5) if reviews is None else reviews
-    return (record or Record.blank(np.full(members, 1 / members))).after(returns, reviews, np.ones(members), DAILY)
+    record = record or Record.blank(np.full(members, 1 / members))
+    return record.after(returns, reviews, np.ones(members), np.ones(members), DAY)
 
 
 def noise():
