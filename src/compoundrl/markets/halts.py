@@ -9,6 +9,7 @@ from compoundrl.markets.calendars import last_known, latest
 SMALLEST_LIMIT = 0.019
 """A bar without a range that moved less than this is only a quiet one."""
 RECENT = 20
+"""The unlocked bars before a jump, most of which must have had a range for it to be a lock."""
 
 
 def halted(prices: Prices) -> NDArray[np.bool_]:

@@ -50,14 +50,14 @@ class Process:
 def trend(draw: Draw) -> Process:
     """A hidden drift that wanders with a half-life of 10 to 200 bars, as its Kalman filter sees it."""
     shocks = draw.shocks()
-    return _forecastable(draw, _echo(shocks, draw.between(10, 200)), shocks)
+    return _forecastable(draw, _ema(shocks, draw.between(10, 200)), shocks)
 
 
 def reversion(draw: Draw) -> Process:
     """A price pulled back to a fair value that may itself wander. A weaker pull is a slower one."""
     shocks = draw.shocks()
     pull = min(2 * (draw.strength / draw.law.uniform(0.3, 1)) ** 2 + 1e-9, 0.5)
-    return _forecastable(draw, -_echo(shocks, np.log(0.5) / np.log1p(-pull)), shocks)
+    return _forecastable(draw, -_ema(shocks, np.log(0.5) / np.log1p(-pull)), shocks)
 
 
 def time_of_day(draw: Draw) -> Process:
@@ -125,7 +125,7 @@ def noise(draw: Draw) -> Process:
     """Fat tails and clustered volatility, and no drift: nothing beats cash."""
     freedom, correlation = draw.law.uniform(3.5, 8), draw.law.uniform(0.2, 0.7) * (draw.assets > 1)
     swing = draw.law.uniform(0.2, 0.6)
-    volatility = draw.volatility * np.exp(swing * _echo(draw.shocks(0.5), draw.between(20, 300)) - swing**2)
+    volatility = draw.volatility * np.exp(swing * _ema(draw.shocks(0.5), draw.between(20, 300)) - swing**2)
     tails = np.sqrt((freedom - 2) / draw.rng.chisquare(freedom, (draw.bars, 1)))
     returns = np.clip(volatility * tails * draw.shocks(correlation), -0.6, 0.6)
     return Process(returns, np.zeros_like(returns), volatility**2, volatility[:, 0], correlation=correlation)
@@ -141,7 +141,7 @@ def bounce(draw: Draw) -> Process:
 
 def hedged_pair(draw: Draw) -> Process:
     """Two assets move almost as one, and a column forecasts their difference. At the other assets it is noise."""
-    column = _echo(draw.shocks(), draw.between(10, 100))
+    column = _ema(draw.shocks(), draw.between(10, 100))
     column[:, 1] = -column[:, 0]
     return replace(_paired(draw, column[:, :1], draw.shocks()), columns={"x": column})
 
@@ -149,13 +149,13 @@ def hedged_pair(draw: Draw) -> Process:
 def cointegration(draw: Draw) -> Process:
     """Two assets move almost as one, and their difference is pulled back to where it began."""
     shocks, pull = draw.shocks(), min(2 * draw.strength**2 + 1e-9, 0.5)
-    return _paired(draw, -_echo(shocks[:, 1:2], np.log(0.5) / np.log1p(-pull)), shocks)
+    return _paired(draw, -_ema(shocks[:, 1:2], np.log(0.5) / np.log1p(-pull)), shocks)
 
 
 def leader(draw: Draw) -> Process:
     """The second asset follows the first one's returns, with a half-life of 1 to 8 bars."""
     shocks, follower = draw.shocks(), np.eye(draw.assets)[1]
-    signal = _echo(shocks[:, :1], draw.between(1, 8))
+    signal = _ema(shocks[:, :1], draw.between(1, 8))
     mean = draw.volatility * draw.strength * signal * follower
     variance = np.full_like(mean, draw.volatility**2)
     return Process(mean + draw.volatility * shocks, mean, variance, signal[:, 0], legs=follower)
@@ -163,7 +163,7 @@ def leader(draw: Draw) -> Process:
 
 def dying(draw: Draw) -> Process:
     """A column forecasts the return in the first half of the bars, and means nothing from then on."""
-    column = _echo(draw.shocks(), draw.between(3, 100))
+    column = _ema(draw.shocks(), draw.between(3, 100))
     alive = np.arange(draw.bars)[:, None] < draw.bars // 2
     return _forecastable(draw, column * alive, draw.shocks(), columns={"x": column})
 
@@ -218,7 +218,7 @@ def _paired(draw: Draw, signal: NDArray, shocks: NDArray) -> Process:
     )
 
 
-def _echo(shocks: NDArray, half_life: float) -> NDArray:
+def _ema(shocks: NDArray, half_life: float) -> NDArray:
     """The exponential moving average of the shocks before each bar, scaled to unit variance."""
     decay = 0.5 ** (1 / half_life)
     earlier = pd.DataFrame(np.pad(shocks[:-1], ((1, 0), (0, 0))))
@@ -226,7 +226,7 @@ def _echo(shocks: NDArray, half_life: float) -> NDArray:
 
 
 def _wandering(draw: Draw) -> list[NDArray]:
-    return [_echo(draw.shocks(), draw.between(3, 100)) for _ in range(5)]
+    return [_ema(draw.shocks(), draw.between(3, 100)) for _ in range(5)]
 
 
 def _disguised(draw: Draw, series: list[NDArray]) -> dict[str, NDArray]:

@@ -17,7 +17,7 @@ from compoundrl.report.results import show_verdict, verdict_sentence
 from compoundrl.report.sections.decision import TONES
 from compoundrl.report.terminal import say, table
 from compoundrl.report.timeline import equity_chart, yardstick
-from compoundrl.report.wording import RUNS, VERDICTS, clipped, log_growth, multiple, number, percent, span
+from compoundrl.report.wording import RUNS, VERDICTS, clipped, log_growth, multiple, number, percent, span, subject
 
 HEADER = ("", "Equity", "Sharpe", "Drawdown", "p", "DSR", "Verdict")
 KEY = (
@@ -78,9 +78,9 @@ def comparison_page(found: Compared) -> str:
     if found.notes:
         sections.append(Section("Notes", [Bullets([clipped(note, 1000) for note in found.notes])]))
     symbols = {symbol for row in rows for symbol in row.entry.market.prices.symbols}
-    subject = ", ".join(map(clipped, sorted(symbols))) if len(symbols) <= 4 else counted(len(symbols), "asset")
+    title = f"{'Screen of' if found.ranking.is_screen else 'Comparison on'} {subject(sorted(symbols))}"
     subtitle = f"{counted(len(rows), 'trial')} · the best is judged from {span(best.prices, best.first_bar)}"
-    return page(f"{'Screen of' if found.ranking.is_screen else 'Comparison on'} {subject}", sections, subtitle=subtitle)
+    return page(title, sections, subtitle=subtitle)
 
 
 def _selection(found: Compared) -> Iterator[str]:

@@ -71,7 +71,7 @@ class Costs:
 
     @property
     def may_borrow(self) -> bool:
-        """Whether positions can be short, or bought with borrowed money."""
+        """Whether positions can be short or levered. Costs alone set no limits, so they can."""
         return True
 
     @property

@@ -1,1 +1,1 @@
-"""The parts of a study's report. Each module's `blocks` answers one question."""
+"""The parts of a study's report. Each module gives the blocks that answer one question."""

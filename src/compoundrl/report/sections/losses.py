@@ -36,9 +36,8 @@ def blocks(judged: Judgement) -> list[Block]:
             tiles.append((label, change(loss), f"{dates}\n{RUNS[name].lower()}'s worst {change(beside)}"))
     longest = (stops - starts).argmax()
     peak, end = starts[longest] - 1, min(stops[longest], len(logs) - 1)
-    spell = f"{time_at(judged, max(peak, 0))} to\n{time_at(judged, end)}" + "\nnot recovered" * bool(
-        stops[longest] > end
-    )
+    still_below = bool(stops[longest] > end)
+    spell = f"{time_at(judged, max(peak, 0))} to\n{time_at(judged, end)}" + "\nnot recovered" * still_below
     tiles.append(("Longest below a peak", counted(stops[longest] - starts[longest], "bar"), spell))
     return [Tiles(tiles), chart, Folded("The deepest drawdowns", [_deepest(judged, depth, starts, stops)])]
 
