@@ -48,7 +48,7 @@ def _q_values(levels: Levels, outputs: Outputs, fee: Array, volatility: Array) -
 
 
 def _fees(position: Array, holding: Array, fee: Array, volatility: Array) -> Array:
-    """The reward of trading from `holding` to `position`. A fee is about its own logarithm."""
+    """The reward of trading from `holding` to `position`. It takes log(1 − fee) to be −fee."""
     return (books.after_fees(jnp.abs(position - holding), fee, books.alone) - 1) * (1 / volatility)
 
 

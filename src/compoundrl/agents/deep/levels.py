@@ -104,8 +104,8 @@ class Levels(eqx.Module):
             after = chosen if self.assets == 1 else self.nearest(position(chosen, bar[2])).astype(held.dtype)
             return after, (held, chosen)
 
-        bars = outputs.swapaxes(0, 1), chance[1:], episodes.live
-        held, chosen = (table.swapaxes(0, 1) for table in jax.lax.scan(move, first, bars)[1])
+        by_bar = outputs.swapaxes(0, 1), chance[1:], episodes.live
+        held, chosen = (table.swapaxes(0, 1) for table in jax.lax.scan(move, first, by_bar)[1])
         path = position(jnp.concatenate([first[:, None], chosen], axis=1), jax.tree.map(_with_first, episodes.live))
         return Rollouts(held, chosen, self.factors(episodes, path[:, :-1], path[:, 1:]))
 

@@ -7,7 +7,7 @@ from compoundrl.agents.deep.episodes import count_inputs
 from compoundrl.markets.history import History
 
 SIZING = 20
-"""The half-life of the one volatility that needs none: a Kelly bet is a mean over a variance, whatever the market."""
+"""The half-life of the one volatility that is never pruned, since Kelly's bet is a mean over a variance."""
 BLOCKS, SLOW = 16, 0.7
 """A feature is slow if this share of its variance lies between the means of so many stretches of the bars."""
 BARRED = 2.0

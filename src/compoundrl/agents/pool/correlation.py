@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from compoundrl.markets.history import Observations
 
 FACTORS, SHRINKAGE, WILD = 20, 0.5, 4.0
+"""The most factors; the identity's share in the shrunk matrix; and the volatilities at which a return is cut."""
 PERIODS = 260
 """The newest returns that are used: five years of weeks."""
 

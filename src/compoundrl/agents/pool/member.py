@@ -26,7 +26,7 @@ MEMORY = 15 * 12
 SMOOTHING = 3 * WEEK
 """The half-life with which a slow member follows its signals."""
 USUAL_SHARPE, LEVERED_VOLATILITY = 0.5, 0.15
-"""A slow member borrows up to the yearly volatility that Kelly gives this Sharpe ratio, or else up to this one."""
+"""A slow member borrows up to the yearly volatility that Kelly gives the first, or up to the second if higher."""
 CAUTION = 25_000
 """Full Kelly on an estimate overbets. So an account that can borrow bets half Kelly on so many bars, less on fewer."""
 RISK_NEUTRAL = 0.02

@@ -12,7 +12,7 @@ from compoundrl.core.limits import Limits
 from compoundrl.settings.study import Settings
 
 STEPS = 4
-"""At each refit, which goes on from the one before."""
+"""Newton steps at each refit, which goes on from the one before."""
 
 
 class Reviews(NamedTuple):
