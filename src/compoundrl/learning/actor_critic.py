@@ -26,7 +26,7 @@ FIRST_DEVIATION = 0.5
 OUT_OF_BOUNDS, MASKED = 0.3, 0.01
 """The weights of the losses on such actions, of which the reward says nothing."""
 LOW_LAMBDA, HIGH_LAMBDA = 0.4, 0.95
-"""The actor's λ where rewards are all luck, and where they have none. The critic's is always the high one."""
+"""The actor's λ where rewards are all noise, and where they have none. The critic's is always the high one."""
 
 
 class Networks(NamedTuple):
@@ -128,7 +128,7 @@ class ActorCritic(eqx.Module):
         )
         decays = options.discount * jnp.array([own_lambda, jnp.maximum(own_lambda, HIGH_LAMBDA)])
         advantages, excess = discounted_sums(errors, decays[:, None, None] * ~outcome.ended, axis=1)
-        # The partner's advantage is a control variate: it holds the same luck, and nothing of this copy's action.
+        # The partner's advantage is a control variate: it holds the same noise, and nothing of this copy's action.
         own = (advantages - advantages.mean()).reshape(-1, 2)
         shared = (own * own[:, ::-1]).mean() / ((own**2).mean() + 1e-30)
         return (own - jnp.maximum(shared, 0) * own[:, ::-1]).ravel(), (values + excess).ravel()

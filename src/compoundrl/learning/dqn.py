@@ -82,10 +82,9 @@ class DQN(eqx.Module):
     def explore(self, explorer: tuple[Policy, Array], seen: Seen, chance: Array) -> Array:
         policy, done = explorer
         epsilon, scores = jnp.maximum(1 - 3 * done / self.updates, self.options.epsilon), policy.scores(seen)
-        anyhow = Categorical(masked(jnp.zeros_like(scores), seen.mask)).sample(
-            jnp.minimum(chance[0] / epsilon, 1 - 1e-6)
-        )
-        return jnp.where(chance[0] < epsilon, anyhow, scores.argmax(axis=0))
+        allowed = Categorical(masked(jnp.zeros_like(scores), seen.mask))
+        random_action = allowed.sample(jnp.minimum(chance[0] / epsilon, 1 - 1e-6))
+        return jnp.where(chance[0] < epsilon, random_action, scores.argmax(axis=0))
 
     def update(self, state: State, batch: Transitions, key: PRNGKeyArray) -> tuple[State, Statistics]:
         options, rows, done = self.options, flat(batch), state.scaler.batches.astype(int)

@@ -7,6 +7,7 @@ from compoundrl.core.books import Values
 from compoundrl.learning.spaces import Actions, Observations
 
 NEVER = 2**31 - 1
+"""The steps left in an episode that has no time limit."""
 
 
 class Terms(NamedTuple):

@@ -94,7 +94,7 @@ def evaluate(
     played = np.empty((4, 0))
     with closing(copies):
         while played.shape[1] < episodes if episodes else _is_short(played[3]):
-            played = np.hstack([played, _played(copies, count, decide, longest)])[:, :episodes]
+            played = np.hstack([played, _rollouts(copies, count, decide, longest)])[:, :episodes]
     growth, deepest, total, steps = played
     figures = mean_of(growth, steps), mean_of(-np.expm1(-deepest)), share_of(growth == -np.inf)
     found = Evaluation(*figures, mean_of(growth), mean_of(total), len(steps))
@@ -108,7 +108,7 @@ def evaluate(
 def compare_runs(env: Any, first: Run, second: Run, figure: str = "growth", **options: Any) -> Estimate:
     """How far a seed of `first` beats one of `second`, with a 90% interval over the seeds.
 
-    Each seed is evaluated on episodes of its own, with `evaluate`'s `options`, so the interval holds their luck too.
+    Each seed is evaluated on episodes of its own, with `evaluate`'s `options`, so the interval covers their noise.
     """
     figures = [field.name for field in fields(Evaluation) if field.type is Estimate]
     require(figure in figures, f"There is no figure called {figure!r}. Choose from: {', '.join(figures)}.")
@@ -132,7 +132,7 @@ def _deciding(policy: Any) -> Decide:
     return lambda _, observations, step: [policy(observation) for observation in observations]
 
 
-def _played(copies: GymCopies | SteppedJaxCopies, count: int, decide: Decide, longest: int) -> NDArray:
+def _rollouts(copies: GymCopies | SteppedJaxCopies, count: int, decide: Decide, longest: int) -> NDArray:
     """One episode in each copy: rows of its log growth, deepest log drawdown, summed returns and steps."""
     seen, playing = copies.reset(np.arange(count), np.full(count, longest)), np.ones(count, bool)
     growth, deepest, total, steps = tallies = np.zeros((4, count))

@@ -80,7 +80,7 @@ class GymCopies:
 def _generators(env: gymnasium.Env) -> Iterator[Any]:
     """The random generators among an environment's attributes, and theirs.
 
-    `reset(seed)` may not reach them. Copies would then replay one run of luck, and be taken for many.
+    `reset(seed)` may not reach them. Copies would then replay one random sequence, and be taken for many.
     """
     waiting: list[Any] = [env]
     visited = set()

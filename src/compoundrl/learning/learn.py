@@ -72,7 +72,7 @@ def learn(
         **options: The agent's own, such as `discount` and `widths`.
     """
     require(agent in (*AGENTS, "q"), f"There is no learner called {agent!r}. Choose from: {', '.join(AGENTS)}, q.")
-    terms = Settings(seed=seed, seeds=seeds, device=device)
+    settings = Settings(seed=seed, seeds=seeds, device=device)
     own = {"network": network, "utility": utility, "loss": loss, "callback": callback}
     for name, given in own.items():
         require(given is None or callable(given), f"{name} is {given!r}. Give a function, or leave it out.")
@@ -106,7 +106,7 @@ def learn(
         network,
     )
     points: list[dict[str, NDArray]] = []
-    with asking_for(device), closing(_training(learner, problem, chosen, updates, terms)) as training:
+    with asking_for(device), closing(_training(learner, problem, chosen, updates, settings)) as training:
         for done, states, statistics in training:
             policies = [learner.policy(state) for state in states]
             require(
@@ -122,10 +122,10 @@ def learn(
 
 
 def _training(
-    learner: Explorer, problem: Problem, options: LearnerOptions, updates: int, terms: Settings
+    learner: Explorer, problem: Problem, options: LearnerOptions, updates: int, settings: Settings
 ) -> Generator[tuple[int, list[PyTree], dict[str, NDArray]]]:
     """At each point of the curves: the updates so far, each seed's state, and the statistics since the last."""
-    actions, copies, seeds = problem.terms.actions, options.environments, terms.seeds
+    actions, copies, seeds = problem.terms.actions, options.environments, settings.seeds
     size = 1 if problem.jax_env is None else max(min(ROUND // options.batch_steps, updates // POINTS), 1)
     count = updates // size
 
@@ -135,12 +135,12 @@ def _training(
     with ExitStack() as stack:
         if problem.jax_env is not None:
             whole = Compiled(learner, JaxCopies.of(problem.jax_env, problem.terms), copies)
-            rounds = train(whole, draw, count, seeds, terms.seed, suits_gpu=True)
+            rounds = train(whole, draw, count, seeds, settings.seed, suits_gpu=True)
             rounds = (([state for state, _ in states], statistics) for states, statistics in rounds)
         else:
-            sets = (GymCopies(problem.make, copies, problem.terms, [terms.seed, index, 1]) for index in range(seeds))
+            sets = (GymCopies(problem.make, copies, problem.terms, [settings.seed, index, 1]) for index in range(seeds))
             collectors = [collector(learner, stack.enter_context(closing(envs))) for envs in sets]
-            rounds = train(learner, draw, count, seeds, terms.seed, collect=lambda i, *given: collectors[i](*given))
+            rounds = train(learner, draw, count, seeds, settings.seed, collect=lambda i, *given: collectors[i](*given))
         recent = []
         for done, (states, statistics) in enumerate(rounds, 1):
             recent.append(statistics)

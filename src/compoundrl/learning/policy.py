@@ -20,7 +20,9 @@ from compoundrl.nn.options import NetworkOptions
 MakeNetwork: TypeAlias = Callable[[int, int, PRNGKeyArray], Any]
 """From the numbers of inputs and outputs and a key: an Equinox module that maps one vector to another."""
 LIMIT = 5.0
+"""Inputs are clipped at this many standard deviations."""
 FORBIDDEN = -1e9
+"""The score of a masked action. It is finite, or the entropy would be 0 times infinity."""
 
 
 class Moments(NamedTuple):

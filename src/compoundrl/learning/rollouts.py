@@ -1,7 +1,7 @@
 """Collecting experience. Copies of the environment play in pairs, on common random numbers.
 
 The two of a pair meet the same chance events and explore apart. Each alone is an ordinary rollout, and the
-difference between them shows what the actions did, with most of the luck taken out.
+difference between them shows what the actions did, with most of the noise taken out.
 """
 
 from collections.abc import Callable

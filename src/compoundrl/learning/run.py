@@ -108,16 +108,12 @@ class Run:
             saved["own_network"] == (network is not None),
             "Give network= if, and only if, the run was learned with a network of your own.",
         )
-        terms, options = (
-            Terms.from_json(saved["terms"]),
-            saved["options"] and AGENTS[saved["agent"]](**saved["options"]),
-        )
+        terms = Terms.from_json(saved["terms"])
+        options = saved["options"] and AGENTS[saved["agent"]](**saved["options"])
 
         def blank() -> Policy:
-            outputs, scaler = (
-                terms.actions.outputs + (saved["agent"] == "dqn"),
-                blank_scaler(terms.observations),
-            )
+            outputs = terms.actions.outputs + (saved["agent"] == "dqn")  # its last is the state's value
+            scaler = blank_scaler(terms.observations)
             return Policy(terms, scaler, new_network(options, network, terms, outputs, jax.random.key(0)))
 
         like = jax.eval_shape(blank) if options else Table(terms, tensors["seeds/values"][0])
@@ -131,10 +127,8 @@ class Run:
 
 
 def _greedy(policies: list[Policy | Table], seen: Seen) -> jax.Array:
-    scores, actions = (
-        jnp.mean(jnp.stack([policy.scores(seen) for policy in policies]), axis=0),
-        policies[0].terms.actions,
-    )
+    scores = jnp.mean(jnp.stack([policy.scores(seen) for policy in policies]), axis=0)
+    actions = policies[0].terms.actions
     return actions.taken(scores.argmax(axis=0) if actions.discrete else scores, jnp)
 
 

@@ -99,9 +99,8 @@ def _load_or_compile(lowered: jax.stages.Lowered, device: Any, options: Any) -> 
         trees = lowered.in_tree, lowered.out_tree
         return serialize_executable.deserialize_and_load(code, *trees, device.client, [device])
     program = lowered.compile(options)
-    with suppress(
-        OSError, ValueError, NotImplementedError
-    ):  # an entry that another process took, or a program that JAX cannot serialise
+    # Another process may delete an entry meanwhile, and JAX cannot serialise every program.
+    with suppress(OSError, ValueError, NotImplementedError):
         keep(entry, serialize_executable.serialize(program)[0])
         _evict(folder)
     return program

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 from jaxtyping import Array
 
 FEW = 32
+"""Up to this many actions, sampling is unrolled over them."""
 
 
 class Categorical(NamedTuple):

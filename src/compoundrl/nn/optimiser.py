@@ -55,8 +55,6 @@ class Adam(eqx.Module):
     decay: Values = 0.0
     thresholds: Values = None
     """For a `Network`: the steadiness, from 0 to 1, that each input's gradient needs to keep its weights."""
-    largest_norm: Values = None
-    """Longer gradients are shortened to this."""
 
     def init(self, network: PyTree) -> PyTree:
         return self._optax().init(network)
@@ -64,7 +62,7 @@ class Adam(eqx.Module):
     def update(self, gradient: PyTree, state: PyTree, network: PyTree) -> tuple[PyTree, PyTree]:
         updates, following = self._optax().update(gradient, state, network)
         if self.thresholds is not None:
-            count = state[-1][0].count
+            count = state[0].count
             pull = self._rate(count) * jnp.minimum(count / self.steps / RAMP, 1) * self.thresholds
             weight, groups = network.layers[0].weight, 1 if network.recurrent is None else GATES
             change = _pruned(weight + updates.layers[0].weight, groups, pull[:, None, None]) - weight
@@ -80,8 +78,7 @@ class Adam(eqx.Module):
         def matrices(network: PyTree) -> PyTree:
             return jax.tree.map(lambda weight: weight.ndim > 1, network)
 
-        clip = optax.identity() if self.largest_norm is None else optax.clip_by_global_norm(self.largest_norm)
-        return optax.chain(clip, optax.adamw(self._rate, b2=0.99, weight_decay=self.decay, mask=matrices))
+        return optax.adamw(self._rate, b2=0.99, weight_decay=self.decay, mask=matrices)
 
 
 def _variance(gradient: PyTree, previous: PyTree) -> Values:
