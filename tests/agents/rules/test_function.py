@@ -174,3 +174,15 @@ def test_load_takes_the_function_again(tmp_path):
     signal = crl.load(tmp_path, agent=cross).signal(ONE)
     assert signal.positions.position.tolist() == cross(ONE, 10, 25)[16:].tolist()
     assert not any("changed" in note for note in signal.summary["notes"])
+
+
+@pytest.mark.parametrize(("typed", "meant"), [("'SPY'", "SPY"), ("SPY", "SPY"), ("TRUE", True), ("['A']", ["A"])])
+def test_an_option_that_defaults_to_none_keeps_the_case_of_its_text(typed, meant):
+    given = []
+
+    def rule(prices, hedge=None):
+        given.append(hedge)
+        return prices["close"] * 0 + 1
+
+    crl.study(ONE, agent=rule, hedge=typed)
+    assert given[-1] == meant

@@ -48,3 +48,9 @@ def test_a_rule_orders_on_the_first_bar_of_a_month_and_when_the_account_is_empty
     assert daily.index[70:][~np.isnan(held[:, 0])].strftime("%m-%d").tolist() == ["05-01", "06-01"]
     april = rule.decide(None, seen, daily.index.get_loc("2020-04-01"), np.full(6, 0.1), settings, {})[0]
     assert empty[0] == pytest.approx(april)
+
+
+def test_every_yearly_bar_is_the_first_of_a_month():
+    years = pd.date_range("1900", periods=120, freq="YE")
+    prices = pd.DataFrame({"close": np.exp(np.cumsum(np.random.default_rng(0).uniform(0.02, 0.2, 120)))}, years)
+    assert crl.study(prices, agent="trend").summary["strategy"]["final_equity"] > 100

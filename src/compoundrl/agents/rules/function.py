@@ -140,6 +140,6 @@ def _literal(value: Any, like: Any) -> Any:
         return type(like)(_literal(item, like[0] if like else None) for item in items)
     if isinstance(value, str) and not isinstance(like, str):
         with suppress(ValueError, SyntaxError):
-            return ast.literal_eval(value.capitalize())
+            return ast.literal_eval(value.capitalize() if value.isalpha() else value)
         require(not isinstance(like, int | float), f"{value!r} cannot stand for {like!r}. Give a value of that kind.")
     return value

@@ -32,8 +32,8 @@ class MonthlyRule(ABC):
         self, fit: Fit, seen: Observations, start: int, holding: NDArray, settings: Settings, state: State
     ) -> NDArray:
         """The weights times the limit on leverage. An empty account takes up this month's at once."""
-        clock = in_months(seen.time, settings)
-        month = np.asarray(seen.time.month) if isinstance(seen.time, pd.DatetimeIndex) else np.floor(clock + 1e-9)
+        time, clock = seen.time, in_months(seen.time, settings)
+        month = 12 * time.year + time.month if isinstance(time, pd.DatetimeIndex) else np.floor(clock + 1e-9)
         firsts = np.flatnonzero(np.diff(month, prepend=-1))
         bars = firsts[firsts.searchsorted(start, "right") - 1 :]
         weights = self.weights(Lookback(seen, clock, bars), settings.short) * settings.gross_limit
