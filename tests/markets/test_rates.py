@@ -66,6 +66,7 @@ def test_each_rate_of_a_file_holds_until_the_next(text, account, tmp_path):
     ("text", "cause"),
     [
         ("date,rate\n2019-01-01,0.5\n2020-01-01,0.4\n", "percent or fraction"),
+        ("date,rate\n2019-01-01,0.17\n2020-01-01,0.08\n", "percent or fraction"),
         ("date,rate\n2021-01-01,0.01\n2022-01-01,0.01\n", "--start 2021-01-01"),
         ("date,bill,bond\n2019-01-01,1,2\n2020-01-01,1,2\n", "one rate"),
         ("date,rate\n2019-01-01,1\n2020-01-01,500\n", "500% a year at 2020-01-01"),

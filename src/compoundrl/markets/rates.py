@@ -93,7 +93,7 @@ def read_rates(text: str) -> pd.Series:
     if "fraction" not in header:
         in_percent = "%" in text or PERCENT.search(header) or largest >= 1
         require(
-            in_percent or largest <= 0.25,
+            in_percent or largest <= 0.1,
             f"The rates of --cash-rate reach {largest:g}, which may mean {largest:g}% or {100 * largest:g}%. "
             "Call their column percent or fraction.",
         )
