@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import dataclass, field
+from inspect import ismethod
 from typing import Any, Self
 
 import equinox as eqx
@@ -37,5 +38,6 @@ class Closed(eqx.Module):
 def _is_value(leaf: Any) -> bool:
     """Whether it is hashed by its content, as a number or a frozen dataclass is, which promises no change."""
     with suppress(TypeError):
-        return hash(leaf) != object.__hash__(leaf)
+        owner = leaf.__self__ if ismethod(leaf) else leaf
+        return hash(owner) != object.__hash__(owner)
     return False
