@@ -50,7 +50,7 @@ def _account(judged: Judgement) -> str:
     size = "Fractions of equity, with no lots or commissions. Give --equity for an account in money"
     if settings.equity:
         size = f"{amount(settings.equity)} at the start" + f", in lots of {amount(settings.lot)}" * bool(settings.lot)
-    return size + f". Of the assets, {' and '.join(contracts)} need no cash outlay" * bool(contracts)
+    return size + f". No cash is laid out for {' and '.join(contracts)}" * bool(contracts)
 
 
 def _fills(judged: Judgement) -> str:
