@@ -20,7 +20,6 @@ RUNS = {
     "uniform": "Uniform rebalancing",
     "constant": "Constant position",
     "benchmark": "Benchmark",
-    "delayed": "Strategy, a bar late",
     "ceiling": "Hindsight ceiling",
 }
 OPTIMISTIC = "No trader can get these fills."
