@@ -10,7 +10,8 @@ from scipy import stats
 
 import compoundrl as crl
 from compoundrl.gym import MDPEnv
-from compoundrl.learning.evaluate import difference, mean_of, share_of
+from compoundrl.learning.evaluate import allowing_for, difference, mean_of, share_of
+from compoundrl.markets import simulate
 from compoundrl.markets.mdp import wheels
 
 WHEEL_B = np.log([0.5, 1, 1, 1.5, 1.5, 2]).mean()
@@ -37,7 +38,7 @@ class OwnCoin(gymnasium.Env):
 
 @pytest.mark.parametrize("generator", [np.random.default_rng, np.random.RandomState, random.Random])
 def test_copies_with_a_generator_of_their_own_do_not_replay_one_run_of_luck(generator):
-    found = crl.evaluate(gymnasium.Wrapper(OwnCoin(generator(7))), lambda state: 0, episodes=100).growth
+    found = crl.evaluate(gymnasium.Wrapper(OwnCoin(generator(7))), lambda state: 0, episodes=100, worst_loss=0.1).growth
     assert found.high - found.low == pytest.approx(2 * 1.66 * 0.1 / 10, rel=0.1)
 
 
@@ -62,12 +63,64 @@ def test_an_action_that_does_not_exist_is_refused():
 
 
 def test_the_intervals_of_played_episodes_hold_the_true_figures():
+    options = {"horizon": 10, "episodes": 30, "worst_loss": 0.5}
     found = [
-        crl.evaluate(lambda: Simulated(wheels(), 0.5), lambda state: 1, horizon=10, episodes=30, seed=seed).growth
+        crl.evaluate(lambda: Simulated(wheels(), 0.5), lambda state: 1, seed=seed, **options).growth
         for seed in range(60)
     ]
     truth = np.log([0.75, 1, 1, 1.25, 1.25, 1.5]).mean()
     assert 0.78 < np.mean([one.low < truth < one.high for one in found]) < 0.99
+
+
+@pytest.mark.parametrize(("chance", "loss"), [(1 / 20_000, 0.99), (1 / 8000, 0.999), (1 / 2000, 0.5)])
+def test_intervals_hold_the_growth_of_a_strategy_that_seldom_crashes(chance, loss):
+    rng, crash = np.random.default_rng(0), math.log1p(-loss)
+    samples = rng.normal(0.04, 0.01, (100, 100)) + crash * rng.binomial(200, chance, (100, 100))
+    found = [allowing_for(math.log(0.001), totals, np.full(100, 200)) for totals in samples]
+    assert np.mean([one.low < 0.0002 + chance * crash < one.high for one in found]) >= 0.9
+
+
+@pytest.mark.parametrize("events", [0, 1, 5])
+def test_the_room_for_the_unseen_is_clopper_and_pearsons(events):
+    found = allowing_for(1 - events / 1000, 1.0 * (np.arange(1000) < events))
+    assert found.high == pytest.approx(stats.binomtest(events, 1000).proportion_ci(0.9).high, rel=0.05)
+
+
+class Paying(gymnasium.Env):
+    """Pays the same `rewards` in every episode, and never terminates."""
+
+    observation_space = action_space = gymnasium.spaces.Discrete(1)
+
+    def __init__(self, *rewards):
+        self.rewards = rewards
+
+    def reset(self, *, seed=None, options=None):
+        self.coming = list(self.rewards)
+        return 0, {}
+
+    def step(self, action):
+        return 0, self.coming.pop(), False, not self.coming, {}
+
+
+def test_steady_gains_are_no_sure_winner_until_there_have_been_many():
+    few, many = (crl.evaluate(Paying(*[0.002] * 100), lambda state: 0, episodes=n).growth for n in (20, 200))
+    assert few.low < 0 < many.low < math.log(1.002)
+
+
+def test_points_have_a_score_and_no_growth():
+    found = crl.evaluate("Pendulum-v1", lambda observation: np.zeros(1), episodes=10)
+    assert -2000 < found.episode_return.low < found.episode_return.high < -800
+    assert np.isnan([found.growth, found.ruin, found.drawdown]).all()
+    assert math.isnan(crl.evaluate(Paying(3, -5, 2, -4), lambda state: 0, episodes=2).ruin)
+    assert crl.evaluate(Paying(1, -1, 1, -1), lambda state: 0, episodes=2).ruin == 1
+
+
+def test_a_replayed_history_is_not_taken_for_many():
+    prices = simulate("noise", 100).prices
+    with pytest.raises(crl.InputError, match="study"):
+        crl.evaluate(lambda: gymnasium.make("compoundrl/Prices-v0", prices=prices), lambda seen: 4, episodes=2)
+    with pytest.warns(UserWarning, match="same gains and losses"):
+        crl.evaluate(Paying(0.1, -0.05, 0.02), lambda state: 0, episodes=2)
 
 
 def test_the_drawdown_is_the_deepest_fall_from_a_peak():

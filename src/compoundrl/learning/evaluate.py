@@ -1,9 +1,11 @@
 """`compoundrl.evaluate` and `compoundrl.compare_runs`: a policy's figures with their 90% intervals, exact on an MDP."""
 
 import math
+import warnings
 from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass, fields, replace
+from itertools import count
 from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
@@ -12,6 +14,7 @@ from numpy.typing import NDArray
 from scipy import special
 
 from compoundrl.core.errors import require
+from compoundrl.gym.prices import PriceEnv
 from compoundrl.learning.copies import NEVER, GymCopies, Seen, SteppedJaxCopies
 from compoundrl.learning.problems import Task
 from compoundrl.learning.run import Run
@@ -24,6 +27,10 @@ LEVEL = 0.95
 Decide: TypeAlias = Callable[[Seen, list, int], Any]
 """From what the copies see, flattened and as the environment gave it, and the step: their actions."""
 EPISODES, FEWEST_STEPS, MOST_STEPS, LONGEST = 2000, 100_000, 500_000, 10_000
+WORST_LOSS = 0.999
+"""No sample bounds a loss that it has not met, so the intervals allow for one of this share of the stake."""
+DRAWS, GROUPS = 4000, 250
+"""The weightings of a sample from which an interval is read, and the most parts that the sample is weighted in."""
 
 
 class Estimate(float):
@@ -37,8 +44,12 @@ class Estimate(float):
         estimate.low, estimate.high = (float(value if end is None else end) for end in (low, high))
         return estimate
 
+    def reaching(self, low: float, high: float) -> Self:
+        """With its interval widened to these ends, if they are numbers."""
+        return type(self)(self, np.fmin(self.low, low), np.fmax(self.high, high))
+
     def __repr__(self) -> str:
-        return f"{self:.4g}" + ("" if self.low == self.high else f" ({self.low:.4g} to {self.high:.4g})")
+        return f"{self:.4g}" + ("" if not self.low < self.high else f" ({self.low:.4g} to {self.high:.4g})")
 
 
 @dataclass(frozen=True)
@@ -46,7 +57,7 @@ class Evaluation:
     """How a policy fares, without exploration. Each figure is a number that also has a `low` and a `high`."""
 
     growth: Estimate
-    """Log growth a step. It is −∞ if any episode ends in ruin."""
+    """Log growth a step. It is −∞ if any episode ends in ruin. Where rewards are points, only the score is a number."""
     drawdown: Estimate
     """The mean over episodes of wealth's deepest fall from a peak, as a fraction."""
     ruin: Estimate
@@ -73,9 +84,10 @@ def evaluate(
     episodes: int | None = None,
     horizon: int | None = None,
     bet_fraction: float | None = None,
+    worst_loss: float = WORST_LOSS,
     seed: int = 0,
 ) -> Evaluation:
-    """Growth, drawdown and ruin with 90% intervals.
+    """Growth, drawdown and ruin with 90% intervals, which allow for a loss too rare to have been met.
 
     Args:
         env: Anything that `learn` takes.
@@ -83,41 +95,10 @@ def evaluate(
         episodes: Default: 2,000, or as near as 100,000 to 500,000 steps allow, and at least 100.
         horizon: The steps at which an episode is cut, if it has not ended. Default: 10,000.
         bet_fraction: Default: the run's, or else the environment's.
+        worst_loss: The most of its stake that the policy could lose in a step, short of ruin.
         seed: Of the environment's chance events, which differ from those of any training.
     """
-    check_steps(horizon=horizon, episodes=episodes)
-    require(episodes != 1, "An interval needs two episodes or more.")
-    run, entropy = policy if isinstance(policy, Run) else None, [Settings(seed=seed).seed, 0, 2]
-    if run and bet_fraction is None:
-        bet_fraction = run.terms.bet_fraction
-    problem = Task.of(env, bet_fraction, run.objective if run else "simple")
-    longest = min(horizon or LONGEST, NEVER)
-    if run:
-        require(
-            run.terms.fits(problem.terms), "The run learned on other observations or actions. Give its environment."
-        )
-    else:
-        require(callable(policy) or problem.mdp, "Give a run, or a function from an observation to its action.")
-    table = Tabulated(problem.mdp, policy, entropy) if problem.mdp else None
-    decide = table.decide if table else _deciding(policy)
-    count = min(episodes or EPISODES, 100 if problem.jax_env is None or not run else 500)
-    copies = (
-        GymCopies(problem.make, count, problem.terms, entropy)
-        if problem.jax_env is None
-        else SteppedJaxCopies(problem.jax_env, count, problem.terms, entropy)
-    )
-    played = np.empty((4, 0))
-    with closing(copies):
-        while played.shape[1] < episodes if episodes else _is_short(played[3]):
-            played = np.hstack([played, _rollouts(copies, count, decide, longest)])[:, :episodes]
-    growth, deepest, total, steps = played
-    figures = mean_of(growth, steps), mean_of(-np.expm1(-deepest)), share_of(growth == -np.inf)
-    found = Evaluation(*figures, mean_of(growth), mean_of(total), len(steps))
-    if table and table.is_faithful:
-        expected = table.expected(problem.terms.bet_fraction, longest)
-        exact: dict[str, Any] = {name: Estimate(value) for name, value in expected._asdict().items()}
-        found = replace(found, exact=True, **exact)
-    return found
+    return _played(env, policy, seed, episodes, horizon, bet_fraction, worst_loss).evaluation()
 
 
 def compare_runs(env: Any, first: Run, second: Run, figure: str = "growth", **options: Any) -> Estimate:
@@ -131,9 +112,101 @@ def compare_runs(env: Any, first: Run, second: Run, figure: str = "growth", **op
         all(isinstance(run, Run) and len(run.policies) > 1 for run in (first, second)),
         "An interval over seeds needs two runs of several seeds each. Learn them with seeds=10.",
     )
-    runs = enumerate([*first.seeds, *second.seeds], options.pop("seed", 0))
-    found = np.array([getattr(evaluate(env, run, seed=seed, **options), figure) for seed, run in runs])
-    return difference(*np.split(found, [len(first.policies)]))
+    seeds = count(options.pop("seed", 0))
+    sides = [[_played(env, one, next(seeds), **options) for one in run.seeds] for run in (first, second)]
+    found = difference(*(np.array([getattr(one.evaluation(), figure) for one in side]) for side in sides))
+    # Seeds agree on a loss that none of them has met, so each run's episodes are also judged as one sample.
+    ours, theirs = (getattr(Played.joined(side).evaluation(), figure) for side in sides)
+    below, above = math.hypot(ours - ours.low, theirs.high - theirs), math.hypot(ours.high - ours, theirs - theirs.low)
+    return found.reaching(found - below, found + above)
+
+
+class Played(NamedTuple):
+    """A policy's episodes."""
+
+    tallies: NDArray
+    """A column for each, and the rows of `_rollouts`."""
+    worst_loss: float
+    """As a share of wealth."""
+    expected: "Expected | None" = None
+
+    @classmethod
+    def joined(cls, samples: list[Self]) -> Self:
+        """As one sample."""
+        exact = samples[0].expected and Expected(*np.mean([one.expected for one in samples], axis=0))
+        return cls(np.hstack([one.tallies for one in samples]), samples[0].worst_loss, exact)
+
+    def evaluation(self) -> Evaluation:
+        growth, deepest, total, steps, gains, ruins, debts = self.tallies
+        # Rewards are points if play goes on after ruin and never gains, or if it keeps losing more than everything.
+        if (ruins.any() and not gains.any()) or debts.sum() > steps.sum() / 10:
+            undefined = Estimate(math.nan)
+            return Evaluation(undefined, undefined, undefined, undefined, mean_of(total), len(steps))
+        crash, drawdowns = math.log1p(-self.worst_loss), -np.expm1(-deepest)
+        found = Evaluation(
+            growth=allowing_for(crash, growth, steps),
+            drawdown=allowing_for(self.worst_loss * (1 - drawdowns.mean()), drawdowns),
+            ruin=share_of(growth == -np.inf),
+            episode_growth=allowing_for(crash, growth),
+            episode_return=allowing_for(-self.worst_loss, total),
+            episodes=len(steps),
+        )
+        if self.expected is None:
+            return found
+        exact: dict[str, Any] = {name: Estimate(value) for name, value in self.expected._asdict().items()}
+        return replace(found, exact=True, **exact)
+
+
+def _played(
+    env: Any,
+    policy: Any,
+    seed: int,
+    episodes: int | None = None,
+    horizon: int | None = None,
+    bet_fraction: float | None = None,
+    worst_loss: float = WORST_LOSS,
+) -> Played:
+    check_steps(horizon=horizon, episodes=episodes)
+    require(episodes != 1, "An interval needs two episodes or more.")
+    require(0 <= worst_loss < 1, f"worst_loss is {worst_loss}. Give a fraction below 1, such as 0.5 for half.")
+    run, entropy = policy if isinstance(policy, Run) else None, [Settings(seed=seed).seed, 0, 2]
+    if run and bet_fraction is None:
+        bet_fraction = run.terms.bet_fraction
+    problem = Task.of(env, bet_fraction, run.objective if run else "simple")
+    longest = min(horizon or LONGEST, NEVER)
+    if run:
+        require(
+            run.terms.fits(problem.terms), "The run learned on other observations or actions. Give its environment."
+        )
+    else:
+        require(callable(policy) or problem.mdp, "Give a run, or a function from an observation to its action.")
+    table = Tabulated(problem.mdp, policy, entropy) if problem.mdp else None
+    decide = table.decide if table else _deciding(policy)
+    size = min(episodes or EPISODES, 100 if problem.jax_env is None or not run else 500)
+    copies = (
+        GymCopies(problem.make, size, problem.terms, entropy)
+        if problem.jax_env is None
+        else SteppedJaxCopies(problem.jax_env, size, problem.terms, entropy)
+    )
+    tallies = np.empty((7, 0))
+    with closing(copies):
+        require(
+            not (isinstance(copies, GymCopies) and isinstance(copies.envs[0].unwrapped, PriceEnv)),
+            "Every episode on prices replays the same history, so more of them say nothing about luck. Judge the "
+            "learner with a study: compoundrl.study(prices, agent=compoundrl.gym.agent(train)).",
+        )
+        while tallies.shape[1] < episodes if episodes else _is_short(tallies[3]):
+            tallies = np.hstack([tallies, _rollouts(copies, size, decide, longest)])[:, :episodes]
+    growth, deepest, _, _, gains, *_ = tallies
+    if not table and np.isfinite(growth[0]) and deepest[0] and gains[0] and (tallies == tallies[:, :1]).all():
+        warnings.warn(
+            "Every episode met the same gains and losses, so the intervals hold none of their luck. If the "
+            "environment replays prices, judge the learner with a study, through compoundrl.gym.agent.",
+            stacklevel=3,
+        )
+    fraction = problem.terms.bet_fraction
+    expected = table.expected(fraction, longest) if table and table.is_faithful else None
+    return Played(tallies, fraction * worst_loss, expected)
 
 
 class Expected(NamedTuple):
@@ -202,6 +275,25 @@ def mean_of(totals: NDArray, counts: NDArray | None = None) -> Estimate:
     return _around(value, np.var(totals - value * counts, ddof=1) / len(totals) / counts.mean() ** 2, len(totals) - 1)
 
 
+def allowing_for(unseen: float, totals: NDArray, counts: NDArray | None = None) -> Estimate:
+    """`mean_of`, with room for rare events: those in the sample, and one that would add `unseen` to a total.
+
+    Each end is Gaffke's bound (2005): a quantile of the mean under flat Dirichlet weights, after one more total as
+    extreme as could be. On totals of 0 and 1 that is Clopper and Pearson's. Its room for the unseen shrinks as 1/n.
+    """
+    counts = np.ones(len(totals)) if counts is None else counts
+    if not math.isfinite(found := mean_of(totals, counts)):
+        return found
+    excess = totals - found * counts
+    extremes = min(excess.min(), unseen), max(excess.max(), unseen)
+    # Sums of several episodes are independent too, and weighting them costs less.
+    groups = np.arange(len(totals)) % GROUPS
+    weights = np.random.default_rng(0).standard_exponential((groups.max() + 2, DRAWS))
+    shifts, sizes = np.bincount(groups, excess) @ weights[1:], np.bincount(groups, counts) @ weights[1:]
+    low, high = ((shifts + extreme * weights[0]) / (sizes + counts.mean() * weights[0]) for extreme in extremes)
+    return found.reaching(found + np.quantile(low, 1 - LEVEL), found + np.quantile(high, LEVEL))
+
+
 def share_of(events: NDArray[np.bool_]) -> Estimate:
     """With Clopper and Pearson's interval, which leaves room for what has not yet happened."""
     seen, unseen = int(events.sum()), int((~events).sum())
@@ -234,21 +326,26 @@ def _deciding(policy: Any) -> Decide:
     return lambda _, observations, step: [policy(observation) for observation in observations]
 
 
-def _rollouts(copies: GymCopies | SteppedJaxCopies, count: int, decide: Decide, longest: int) -> NDArray:
-    """One episode in each copy: rows of its log growth, deepest log drawdown, summed returns and steps."""
-    seen, playing = copies.reset(np.arange(count), np.full(count, longest)), np.ones(count, bool)
-    growth, deepest, total, steps = tallies = np.zeros((4, count))
-    below_peak = np.zeros(count)
+def _rollouts(copies: GymCopies | SteppedJaxCopies, size: int, decide: Decide, longest: int) -> NDArray:
+    """One episode in each copy. The rows are its log growth, deepest log drawdown, summed returns and steps; and of
+    the steps that it went on from, those that gained, that lost everything, and that lost more.
+    """
+    seen, playing = copies.reset(np.arange(size), np.full(size, longest)), np.ones(size, bool)
+    growth, deepest, total, steps, gains, ruins, debts = tallies = np.zeros((7, size))
+    below_peak = np.zeros(size)
     for step in range(longest):
         seen, outcome = copies.step(decide(seen, copies.observations, step))
         returns = np.where(playing, outcome.net_return, 0.0).astype(float)
         require(np.isfinite(returns).all(), "The environment gave a return that is not finite. Check the actions.")
-        logs = np.log1p(returns, where=returns > -1, out=np.full(count, -math.inf))
+        logs = np.log1p(returns, where=returns > -1, out=np.full(size, -math.inf))
         below_peak = np.maximum(below_peak - logs, 0)
         np.maximum(deepest, below_peak, out=deepest)
         growth += logs
         total += returns
         steps += playing
+        gains += (returns > 0) & ~outcome.terminated
+        ruins += (returns <= -1) & ~outcome.terminated
+        debts += (returns < -1) & ~outcome.terminated
         if not (playing := playing & ~outcome.ended).any():
             break
     return tallies
