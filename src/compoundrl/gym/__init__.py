@@ -12,6 +12,7 @@ _HOMES = _PROBLEMS | {
     "MDPVectorEnv": "mdp",
     "PriceEnv": "prices",
     "PriceVectorEnv": "prices",
+    "Simplex": "simplex",
     "learn": "learning",
 }
 __all__ = list(_HOMES)

@@ -6,7 +6,7 @@ from typing import Any
 
 import gymnasium
 import numpy as np
-from gymnasium.vector import AutoresetMode, VectorEnv, VectorWrapper
+from gymnasium.vector import AutoresetMode, VectorEnv, VectorObservationWrapper, VectorWrapper
 from numpy.typing import NDArray
 
 from compoundrl.core.compounding import check_bet_and_discount, reward
@@ -23,6 +23,14 @@ def terms(
         env.metadata.get("bet_fraction", 1.0) if bet_fraction is None else bet_fraction,
         objective or env.metadata.get("objective", "compound"),
     )
+
+
+def as_number(reward: Any) -> float:
+    """A reward as a float. One that was computed from a `Box` action is often an array of one number."""
+    if isinstance(reward, float) or np.ndim(reward) == 0:
+        return float(reward)
+    require(np.size(reward) == 1, f"The environment reported a return of {reward}. Make it report one number.")
+    return float(np.ravel(reward)[0])
 
 
 class ReturnReader:
@@ -43,20 +51,22 @@ class ReturnReader:
             raise InputError(f"The environment's info has no {name!r}. Choose the key from: {', '.join(info)}.")
         declared = name in info or name == "reward"
         if isinstance(terminated, np.ndarray) and terminated.ndim:
-            return self._read_vector(np.asarray(info.get(name, reward), float), terminated, declared)
-        return self._checked(float(info.get(name, reward)), terminated, declared)
+            return self.check(np.asarray(info.get(name, reward), float), terminated | declared)
+        return self._checked(as_number(info.get(name, reward)), terminated or declared)
 
-    def _read_vector(self, returns: NDArray, terminated: NDArray, declared: bool) -> NDArray:
-        self._checked(returns.max(), True, declared)
-        self._checked(returns.min(), True, declared)
-        self._checked(returns.min(where=~terminated, initial=0), False, declared)
+    def check(self, returns: NDArray, certain: NDArray) -> NDArray:
+        """Many `returns`. Those that are `certain` were declared, or ended an episode."""
+        self._checked(returns.max(), True)
+        if not self.bet_fraction * (lowest := returns.min()) > -1:
+            self._checked(lowest, True)
+            self._checked(returns.min(where=~certain, initial=0), False)
         return returns
 
-    def _checked(self, net_return: float, terminated: bool, declared: bool) -> float:
+    def _checked(self, net_return: float, certain: bool) -> float:
         if not math.isfinite(net_return):
             raise InputError(f"The environment reported a return of {net_return}. Make it report finite ones.")
         self._has_gained = self._has_gained or net_return > 0
-        if self.bet_fraction * net_return > -1 or declared or terminated or (net_return == -1 and self._has_gained):
+        if self.bet_fraction * net_return > -1 or certain or (net_return == -1 and self._has_gained):
             return net_return
         doubt = (
             f"The environment paid {net_return:g} and went on, though as a rate of return that loses all wealth. "
@@ -119,13 +129,24 @@ class VectorCompoundReward(VectorWrapper):
         if playing.any():  # where every episode has only been reset, `info` has no return
             returns = self._returns.read(paid, terminated | self._ended, info) * playing
         if self._ruined.any():
-            observations, _ = self.env.reset(options={"reset_mask": self._ruined})
+            observations = _partly_reset(self.env, self._ruined)
         factors = 1 + self.bet_fraction * returns
         ruined, terminated, truncated = factors <= 0, terminated & playing, truncated & playing
         if self._resets:
             self._ended, self._ruined = ruined | terminated | truncated, ruined & ~(terminated | truncated)
         info = info | {"return": returns, "_return": playing}
         return observations, reward(factors, "compound", np), terminated | ruined, truncated, info
+
+
+def _partly_reset(env: VectorEnv, which: NDArray[np.bool_]) -> Any:
+    """The observations after a reset of `which`. It is made beneath a wrapper that refuses it, as a normaliser does."""
+    try:
+        return env.reset(options={"reset_mask": which})[0]
+    except ValueError:
+        if not isinstance(env, VectorWrapper):
+            raise
+    observations = _partly_reset(env.env, which)
+    return env.observations(observations) if isinstance(env, VectorObservationWrapper) else observations
 
 
 def _compounding(env: gymnasium.Env | VectorEnv, bet_fraction: float | None) -> tuple[float, dict[str, Any]]:

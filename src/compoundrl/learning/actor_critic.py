@@ -81,7 +81,7 @@ class ActorCritic(eqx.Module):
             partial(new_network, self.options, self.network, self.terms), (outputs, 1), jax.random.split(key)
         )
         networks = Networks(actor, critic, jnp.zeros((outputs, 1)))
-        scaler = blank_scaler(self.terms.observations)
+        scaler = blank_scaler(self.terms)
         return ActorCriticState(TrainState.of(networks, self.optimiser), scaler, Moments.blank(), Moments.blank())
 
     def policy(self, state: ActorCriticState) -> NetworkPolicy:
@@ -112,9 +112,9 @@ class ActorCritic(eqx.Module):
     def _prepared(self, state: ActorCriticState, batch: Transitions) -> tuple[ActorCriticState, Minibatch]:
         """The state with its scales brought up to date, and the batch as the loss takes it."""
         networks, rows = state.train.network, flat(batch)
-        state = state._replace(scaler=state.scaler.updated(magnitudes(rows.seen.rows, self.terms.observations)))
+        state = state._replace(scaler=state.scaler.updated(magnitudes(rows.seen, self.terms.observations)))
         policy = self.policy(state)
-        inputs = policy.inputs(jnp.concatenate([rows.seen.rows, rows.outcome.following.rows]))
+        inputs = jnp.concatenate([policy.inputs(rows.seen), policy.inputs(rows.outcome.following)])
         values = state.returns.mean + state.returns.deviation * (state.returns.batches > 0) * networks.critic(inputs)
         advantages, targets = self._estimates(batch, *values.reshape(2, *batch.outcome.ended.shape))
         # Scaled by its own spread, a batch that met a rare disaster would count for less than one that did not.

@@ -1,6 +1,7 @@
 """Many copies of a Gymnasium or pure JAX environment, stepped as one, and what passes between them and a learner."""
 
 import random
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import astuple
 from types import ModuleType
@@ -16,7 +17,7 @@ from numpy.typing import NDArray
 
 from compoundrl.core.books import Values
 from compoundrl.core.errors import InputError, require
-from compoundrl.gym.wrapper import ReturnReader
+from compoundrl.gym.wrapper import ReturnReader, as_number
 from compoundrl.learning.spaces import ActionSpace, ObservationSpace
 from compoundrl.nn.compilation import Closed, compiled
 from compoundrl.nn.training import as_key
@@ -34,6 +35,8 @@ class EnvTerms(NamedTuple):
     points: bool
     """Whether a reward may be mere points, so that only `info["return"]` can show ruin."""
     masked: bool
+    memory: bool = False
+    """Whether the policy remembers."""
 
     def fits(self, other: Self) -> bool:
         """Whether a policy for these spaces can act in the other's."""
@@ -42,17 +45,17 @@ class EnvTerms(NamedTuple):
 
     def to_json(self) -> list:
         """As text, since JSON has no infinity for an action's bounds."""
-        shape, low, high, discrete = astuple(self.actions)
-        return [astuple(self.observations), (shape, [*map(str, low)], [*map(str, high)], discrete), *self[2:]]
+        shape, low, high, *kinds = astuple(self.actions)
+        return [astuple(self.observations), (shape, [*map(str, low)], [*map(str, high)], *kinds), *self[2:]]
 
     @classmethod
     def from_json(cls, saved: list) -> Self:
-        (counts, starts, positive, shape, horizon), (parts, low, high, discrete), *rest = saved
+        (counts, starts, positive, shape, horizon), (parts, low, high, *kinds), *rest = saved
         observations = ObservationSpace(
             tuple(counts), tuple(starts), tuple(positive), shape if shape is None else tuple(shape), horizon
         )
         return cls(
-            observations, ActionSpace(tuple(parts), tuple(map(float, low)), tuple(map(float, high)), discrete), *rest
+            observations, ActionSpace(tuple(parts), tuple(map(float, low)), tuple(map(float, high)), *kinds), *rest
         )
 
 
@@ -62,6 +65,8 @@ class Seen(NamedTuple):
     rows: Values
     mask: Values
     """Which discrete actions are allowed. None if the environment has no masks."""
+    memory: Values = None
+    """What the policy keeps of the episode's earlier steps, if it remembers."""
 
 
 class Outcome(NamedTuple):
@@ -74,69 +79,107 @@ class Outcome(NamedTuple):
     terminated: Values
     ended: Values
     """Terminated or truncated."""
+    ruined: Values
+    played: Values = None
+    """False where a vector environment spent the step on a reset. None if it never does."""
 
 
-class GymCopies:
-    """Gymnasium environments. An episode that ends begins anew at once."""
+class PythonCopies(ABC):
+    """Copies that Python steps. An episode that ends begins anew at once."""
+
+    def __init__(self, count: int, terms: EnvTerms, entropy: list[int]) -> None:
+        self.terms, self._rng = terms, np.random.default_rng(entropy)
+        self._returns = ReturnReader(0 if terms.points else terms.bet_fraction)
+        self.observations: list = [None] * count
+        self._masks: list = [None] * count
+
+    def __len__(self) -> int:
+        return len(self.observations)
+
+    def reset(self, leaders: NDArray, steps_left: NDArray) -> Seen:
+        """Begin episodes that are cut after `steps_left`. A copy begins anew when its leader does, with its seed."""
+        self._leaders, self._steps_left = leaders, steps_left.copy()
+        self._begin(np.ones(len(self), bool), self._seeds())
+        return self._seen()
+
+    @abstractmethod
+    def step(self, actions: Any) -> tuple[Seen, Outcome]:
+        """What the copies now see, and what came of the `actions`."""
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+    @abstractmethod
+    def _begin(self, which: NDArray[np.bool_], seeds: list[int]) -> None: ...
+
+    def _outcome(
+        self, returns: NDArray, following: Seen, terminated: NDArray, ended: NDArray, declared: Any
+    ) -> Outcome:
+        """`declared` is where the return is the info's."""
+        self._returns.check(returns, terminated | declared)
+        returns = returns * self.terms.bet_fraction
+        ruined = (returns <= -1) & declared if self.terms.points else returns <= -1
+        return Outcome(returns.astype(np.float32), following, terminated | ruined, ended | ruined, ruined)
+
+    def _continued(self, outcome: Outcome) -> tuple[Seen, Outcome]:
+        self._steps_left -= 1
+        if not (ended := outcome.ended | (self._steps_left == 0)).any():
+            return outcome.following, outcome
+        ended |= (ended | np.isin(np.arange(len(self)), self._leaders[outcome.ruined]))[self._leaders]
+        self._begin(ended, self._seeds())
+        self._steps_left[ended] = NEVER
+        return self._seen(), outcome._replace(ended=ended)
+
+    def _seeds(self) -> list[int]:
+        return self._rng.integers(2**31, size=len(self))[self._leaders].tolist()
+
+    def _seen(self) -> Seen:
+        rows, count = self.terms.observations.rows(self.observations), len(self)
+        if len(rows) != count:
+            raise InputError(f"The observation {self.observations[0]} does not fit the observation_space.")
+        return Seen(rows, self.terms.actions.checked_masks(self._masks, count) if self.terms.masked else None)
+
+
+class GymCopies(PythonCopies):
+    """Gymnasium environments."""
 
     def __init__(self, make: Callable[[], gymnasium.Env], count: int, terms: EnvTerms, entropy: list[int]) -> None:
-        self.envs, self.terms, self._rng = [make() for _ in range(count)], terms, np.random.default_rng(entropy)
+        super().__init__(count, terms, entropy)
+        self.envs = [make() for _ in range(count)]
         require(
             len({id(env.unwrapped) for env in self.envs}) == count,
             "The function gave the same environment twice. Make it build a new one at each call.",
         )
         self._generators = [list(_generators(env)) for env in self.envs]
-        self._returns = ReturnReader(0 if terms.points else terms.bet_fraction)
-        self.observations: list = [None] * count
-        self._masks: list = [None] * count
-
-    def reset(self, leaders: NDArray, steps_left: NDArray) -> Seen:
-        """Begin episodes that are cut after `steps_left`. A copy begins anew when its leader does, with its seed."""
-        self._leaders, self._steps_left = leaders, steps_left.copy()
-        self._begin(np.ones(len(leaders), bool))
-        return self._seen()
 
     def step(self, actions: Any) -> tuple[Seen, Outcome]:
-        """What the copies now see, and what came of the `actions`."""
-        returns, terminated, truncated, declared = np.array([*map(self._step, range(len(self.envs)), actions)]).T
-        returns *= self.terms.bet_fraction
-        terminated = (terminated > 0) | ((returns <= -1) & ((declared > 0) | (not self.terms.points)))
-        self._steps_left -= 1
-        ended = terminated | (truncated > 0) | (self._steps_left == 0)
-        outcome = Outcome(returns, self._seen(), terminated, ended | ended[self._leaders])
-        if not ended.any():
-            return outcome.following, outcome
-        self._begin(outcome.ended)
-        self._steps_left[outcome.ended] = NEVER
-        return self._seen(), outcome
+        steps = [env.step(action) for env, action in zip(self.envs, actions, strict=True)]
+        observations, rewards, terminated, truncated, infos = zip(*steps, strict=True)
+        self.observations = list(observations)
+        if self.terms.masked:
+            for copy, info in enumerate(infos):
+                self._saw(copy, observations[copy], info)
+        returns = np.array([as_number(info.get("return", paid)) for info, paid in zip(infos, rewards, strict=True)])
+        stopped, cut, declared = np.array(
+            [[*map(bool, terminated)], [*map(bool, truncated)], ["return" in one for one in infos]]
+        )
+        return self._continued(self._outcome(returns, self._seen(), stopped, stopped | cut, declared))
 
     def close(self) -> None:
         for env in self.envs:
             env.close()
 
-    def _begin(self, which: NDArray[np.bool_]) -> None:
-        seeds = self._rng.integers(2**31, size=len(which))[self._leaders].tolist()
+    def _begin(self, which: NDArray[np.bool_], seeds: list[int]) -> None:
         for copy in np.flatnonzero(which).tolist():
             for index, generator in enumerate(self._generators[copy], 1):
                 _seed(generator, index << 32 | seeds[copy])
             self._saw(copy, *self.envs[copy].reset(seed=seeds[copy]))
-
-    def _step(self, copy: int, action: Any) -> tuple[float, bool, bool, bool]:
-        observation, reward, terminated, truncated, info = self.envs[copy].step(action)
-        self._saw(copy, observation, info)
-        return self._returns.read(reward, bool(terminated), info), bool(terminated), bool(truncated), "return" in info
 
     def _saw(self, copy: int, observation: Any, info: dict) -> None:
         self.observations[copy] = observation
         # An episode's last step may come without a mask, which then means nothing.
         if self.terms.masked and (mask := mask_of(self.envs[copy], observation, info)) is not None:
             self._masks[copy] = mask
-
-    def _seen(self) -> Seen:
-        rows, count = self.terms.observations.rows(self.observations), len(self.envs)
-        if len(rows) != count:
-            raise InputError(f"The observation {self.observations[0]} does not fit the observation_space.")
-        return Seen(rows, self.terms.actions.checked_masks(self._masks, count) if self.terms.masked else None)
 
 
 def _generators(env: gymnasium.Env) -> Iterator[Any]:
@@ -223,11 +266,10 @@ class JaxCopies(eqx.Module):
     def _step(self, now: CopiesState, action: Array, key: Array) -> tuple[CopiesState, Outcome]:
         observation, state, reward, terminated, info = self.env.opened().step(key, now.state, action)
         net_return = self.terms.bet_fraction * jnp.reshape(info.get("return", reward), ()).astype(jnp.float32)
-        terminated = jnp.reshape(terminated, ()).astype(bool)
-        if "return" in info or not self.terms.points:
-            terminated |= net_return <= -1
+        ruined = (net_return <= -1) & ("return" in info or not self.terms.points)
+        terminated = jnp.reshape(terminated, ()).astype(bool) | ruined
         after = CopiesState(self._seen(observation, state), state, now.steps_left - 1)
-        return after, Outcome(net_return, after.seen, terminated, terminated | (after.steps_left == 0))
+        return after, Outcome(net_return, after.seen, terminated, terminated | (after.steps_left == 0), ruined)
 
     def _seen(self, observation: PyTree, state: PyTree) -> Seen:
         env = self.env.opened()
@@ -236,7 +278,8 @@ class JaxCopies(eqx.Module):
             len(row) == len(self.terms.observations.counts),
             f"An observation is {len(row)} numbers, which does not fit the observation_space. Make them agree.",
         )
-        return Seen(row, jnp.asarray(env.action_mask(state), bool) if hasattr(env, "action_mask") else None)
+        masks = self.terms.actions.checked_masks(env.action_mask(state), 1, jnp) if self.terms.masked else [None]
+        return Seen(row, masks[0])
 
 
 class SteppedJaxCopies:
@@ -244,6 +287,9 @@ class SteppedJaxCopies:
 
     def __init__(self, env: JaxEnv, count: int, terms: EnvTerms, entropy: list[int]) -> None:
         self._copies, self._count, self._rng = JaxCopies.of(env, terms), count, np.random.default_rng(entropy)
+
+    def __len__(self) -> int:
+        return self._count
 
     @property
     def observations(self) -> list:

@@ -77,7 +77,7 @@ class DQN(eqx.Module):
         batches = max(min(options.memory, MOST_NUMBERS // (columns + self.terms.actions.count)) // batch, 1)
         replay = Transitions.blank(self.terms, batches, batch)
         train = TrainState.of(network, self.optimiser)._replace(target=network)
-        return DQNState(train, blank_scaler(self.terms.observations), Moments.blank(), replay)
+        return DQNState(train, blank_scaler(self.terms), Moments.blank(), replay)
 
     def policy(self, state: DQNState) -> NetworkPolicy:
         return NetworkPolicy(self.terms, state.scaler, state.train.network)
@@ -96,7 +96,7 @@ class DQN(eqx.Module):
         options, rows, done = self.options, flat(batch), state.scaler.batches.astype(int)
         batches, size = state.replay.chosen.shape
         replay = jax.tree.map(lambda ring, new: ring.at[done % batches].set(new), state.replay, rows)
-        scaler = state.scaler.updated(magnitudes(rows.seen.rows, self.terms.observations))
+        scaler = state.scaler.updated(magnitudes(rows.seen, self.terms.observations))
         state = DQNState(state.train, scaler, state.rewards.updated(self.utility(rows.outcome.net_return)), replay)
 
         def step(train: TrainState, sample: Sample) -> tuple[TrainState, Statistics]:
@@ -115,7 +115,7 @@ class DQN(eqx.Module):
         outcome, inputs = drawn.outcome, self.policy(state).inputs
         reward, discount = self.utility(outcome.net_return) / state.unit, self.options.discount * ~outcome.terminated
         following = outcome.following
-        return Sample(inputs(drawn.seen.rows), drawn.chosen, reward, discount, inputs(following.rows), following.mask)
+        return Sample(inputs(drawn.seen), drawn.chosen, reward, discount, inputs(following), following.mask)
 
     def _loss(self, state: DQNState, sample: Sample, target: Network, network: Network) -> tuple[Array, Statistics]:
         scores = masked(self._values(state, network, sample.next_inputs), sample.next_mask)

@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, PRNGKeyArray, PyTree
+from numpy.typing import NDArray
 
 from compoundrl.core.books import Values
 from compoundrl.core.errors import require
@@ -23,6 +24,8 @@ LIMIT = 5.0
 """Inputs are clipped at this many standard deviations."""
 FORBIDDEN = -1e9
 """The score of a masked action. It is finite, or the entropy would be 0 times infinity."""
+SPANS, SQUARE_SPANS, PRODUCT_SPANS, ACTION_SPANS, CLOCK_SPANS = (1, 2, 4, 12, 40, 200), (4, 20), (20,), (1, 12), (40,)
+"""What a memory holds. They are part of a saved run's format."""
 
 
 class Moments(NamedTuple):
@@ -49,19 +52,38 @@ class Moments(NamedTuple):
         return jnp.sqrt(self.variance) + 1e-5 * abs(self.mean) + 1e-12
 
 
-def magnitudes(rows: Array, observations: ObservationSpace) -> Array:
+def magnitudes(seen: Seen, observations: ObservationSpace) -> Array:
     """The continuous columns, as they are near 0 and as logarithms far out, since wealth spans many magnitudes.
 
     One that is never negative is also given as a logarithm throughout, in which small stakes differ as large ones do.
+    Any memory comes last.
     """
-    rows = rows.clip(-1e38, 1e38)
+    rows = seen.rows.clip(-1e38, 1e38)
     continuous, positive = rows[:, np.equal(observations.counts, 0)], rows[:, np.array(observations.positive, int)]
-    return jnp.hstack([jnp.sign(continuous) * jnp.log1p(abs(continuous)), jnp.log(abs(positive) + 1e-3)])
+    columns = [jnp.sign(continuous) * jnp.log1p(abs(continuous)), jnp.log(abs(positive) + 1e-3)]
+    return jnp.hstack(columns if seen.memory is None else [*columns, seen.memory])
 
 
-def blank_scaler(observations: ObservationSpace) -> Moments:
+def blank_scaler(terms: EnvTerms) -> Moments:
     """The moments of `magnitudes`, before any."""
-    return Moments.blank(observations.counts.count(0) + len(observations.positive))
+    return Moments.blank(terms.observations.counts.count(0) + len(terms.observations.positive) + len(_spans(terms)))
+
+
+def blank_memory(terms: EnvTerms, copies: int) -> NDArray | None:
+    """At an episode's start."""
+    return np.zeros((copies, len(_spans(terms))), np.float32) if terms.memory else None
+
+
+def input_count(terms: EnvTerms) -> int:
+    """Of a network."""
+    return terms.observations.inputs + len(_spans(terms))
+
+
+def _spans(terms: EnvTerms) -> NDArray[np.float32]:
+    """The steps that each column of the memory averages over, in the order of `NetworkPolicy.remembered`."""
+    inputs, parts = terms.observations.inputs, len(terms.actions.low)
+    signals = (SPANS, inputs), (SQUARE_SPANS, inputs), (PRODUCT_SPANS, inputs), (ACTION_SPANS, parts), (CLOCK_SPANS, 1)
+    return np.concatenate([np.repeat(spans, count * terms.memory) for spans, count in signals], dtype=np.float32)
 
 
 def masked(scores: Outputs, mask: Array | None) -> Outputs:
@@ -75,17 +97,42 @@ class NetworkPolicy(eqx.Module):
     terms: EnvTerms = eqx.field(static=True)
     scaler: Moments
     network: PyTree
+    bounds: Array | None = None
+    """Of the scaled parts, as (2, parts, 1), where ruin has shown that they must be narrower than the space's."""
 
     def scores(self, seen: Seen) -> Outputs:
-        return masked(self.read(self.network(self.inputs(seen.rows))), seen.mask)
+        scores = masked(self.read(self.network(self.inputs(seen))), seen.mask)
+        return scores if self.bounds is None else scores.clip(*self.bounds)
 
-    def inputs(self, rows: Array) -> Array:
-        """The standard scores of the `magnitudes`, then each discrete column one-hot."""
-        observations = self.terms.observations
-        scores = ((magnitudes(rows, observations) - self.scaler.mean) / self.scaler.deviation).clip(-LIMIT, LIMIT)
+    def inputs(self, seen: Seen) -> Array:
+        """The standard scores of the observation's `magnitudes`, each discrete column one-hot, and any memory's."""
+        observations, rows = self.terms.observations, seen.rows
+        scores = ((magnitudes(seen, observations) - self.scaler.mean) / self.scaler.deviation).clip(-LIMIT, LIMIT)
         columns = enumerate(zip(observations.counts, observations.starts, strict=True))
         marks = [rows[:, column, None] == start + np.arange(count) for column, (count, start) in columns if count]
-        return jnp.concatenate([scores, *marks], axis=-1)
+        present = scores.shape[1] - len(_spans(self.terms))
+        return jnp.concatenate([scores[:, :present], *marks, scores[:, present:]], axis=-1)
+
+    def remembered(self, seen: Seen, chosen: Array) -> Array | None:
+        """The memory for the next step, after the action `chosen`, a number or (parts, batch). None without one.
+
+        It is exponential means over several spans of time: of the inputs; of their squares and their products with
+        the step before's, which show volatility and persistence; of the actions; and of 1, which is a clock. Nothing
+        in it is learned, so no gradient has to pass through time. Rewards stay out, since `act` is not given them.
+        """
+        if seen.memory is None:
+            return None
+        count, actions = self.terms.observations.inputs, self.terms.actions
+        inputs, before = self.inputs(seen)[:, :count], seen.memory[:, :count]
+        taken = actions.taken(chosen, jnp).reshape(len(inputs), -1) if actions.discrete else chosen.T
+        signals = [
+            *[inputs] * len(SPANS),
+            *[inputs**2 - 1] * len(SQUARE_SPANS),
+            *[inputs * before] * len(PRODUCT_SPANS),
+            *[taken] * len(ACTION_SPANS),
+            jnp.ones((len(inputs), len(CLOCK_SPANS))),
+        ]
+        return seen.memory + (jnp.hstack(signals) - seen.memory) / _spans(self.terms)
 
     def read(self, outputs: Outputs) -> Outputs:
         """The scores in the network's outputs.
@@ -111,6 +158,9 @@ class TablePolicy(eqx.Module):
         places = seen.rows.astype(int) - np.array(self.terms.observations.starts)
         return masked(self.values[*places.T].T, seen.mask)
 
+    def remembered(self, seen: Seen, chosen: Array) -> None:
+        """A table has no memory."""
+
 
 class OwnNetwork(eqx.Module):
     """A user's network, called as ours are."""
@@ -123,7 +173,7 @@ class OwnNetwork(eqx.Module):
 
 def new_network(options: NetworkOptions, own: MakeNetwork | None, terms: EnvTerms, outputs: int, key: Array) -> PyTree:
     """Ours as `options` describe it, or the user's `own`."""
-    inputs = terms.observations.inputs
+    inputs = input_count(terms)
     if own is None:
         return Architecture("mlp", inputs, options.widths, outputs, options.activation).build(key)
     network = OwnNetwork(Closed.of(own(inputs, outputs, key)))

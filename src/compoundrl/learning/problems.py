@@ -12,6 +12,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from gymnasium import spaces
+from gymnasium.vector import VectorEnv
+from gymnasium.vector.utils import iterate
 from jaxtyping import Array, PRNGKeyArray
 
 from compoundrl.core.books import Values
@@ -21,12 +23,13 @@ from compoundrl.core.objective import Objective
 from compoundrl.gym.mdp import MDPEnv
 from compoundrl.gym.problems import ProblemEnv
 from compoundrl.gym.wrapper import terms
-from compoundrl.learning.copies import EnvTerms, JaxEnv, mask_of
+from compoundrl.learning.copies import EnvTerms, GymCopies, JaxEnv, PythonCopies, SteppedJaxCopies, mask_of
 from compoundrl.learning.spaces import ActionSpace, ObservationSpace
+from compoundrl.learning.vector import VectorCopies, masks_of
 from compoundrl.markets.mdp import ReturnMDP, check_objective
 from compoundrl.nn.networks import Categorical
 
-KINDS = "a Gymnasium environment, its id or a function that makes one, a ReturnMDP, or a pure JAX environment"
+KINDS = "a Gymnasium environment or vector, its id or a function that makes one, a ReturnMDP, or a pure JAX environment"
 
 
 @dataclass(frozen=True)
@@ -35,16 +38,21 @@ class Task:
 
     terms: EnvTerms
     objective: Objective
-    make: Callable[[], gymnasium.Env]
+    make: Callable[[], Any]
     """Makes a copy of a Gymnasium environment."""
     jax_env: JaxEnv | None
     mdp: ReturnMDP | None
+    vector: VectorEnv | None = None
+    """A vector environment, which is played itself."""
+    is_ours: bool = True
+    """Whether we made it, and so must close it."""
 
     @classmethod
     def of(cls, given: Any, bet_fraction: float | None, objective: Objective | None) -> Self:
         """Without a bet fraction or an objective, the environment's own count."""
         env, make = _made(given)
-        if isinstance(env, gymnasium.Env):
+        vector = env if isinstance(env, VectorEnv) else None
+        if vector or isinstance(env, gymnasium.Env):
             bet_fraction, objective = terms(env, bet_fraction, objective)
             # Ours have compiled twins, which know nothing of a wrapper or a subclass.
             env = env.mdp if type(env) is MDPEnv else env.jax_env if type(env) is ProblemEnv else env
@@ -57,27 +65,40 @@ class Task:
             all(hasattr(env, name) for name in ("reset", "step", "observation_space", "action_space")),
             f"The environment is a {type(env).__name__}. Give {KINDS}.",
         )
-        observations = ObservationSpace.of(env.observation_space).with_horizon(mdp.horizon if mdp else None)
-        is_gym = isinstance(env, gymnasium.Env)
-        masked = mask_of(env, *env.reset(seed=0)) is not None if is_gym else hasattr(env, "action_mask")
-        read = EnvTerms(
-            observations, ActionSpace.of(env.action_space), float(bet_fraction), objective == "simple", masked
+        shown, actions = (
+            getattr(env, "single_" * bool(vector) + name) for name in ("observation_space", "action_space")
         )
-        return cls(read, objective, make, None if is_gym else env, mdp)
+        observations = ObservationSpace.of(shown).with_horizon(mdp.horizon if mdp else None)
+        read = EnvTerms(observations, ActionSpace.of(actions), float(bet_fraction), objective == "simple", _masked(env))
+        jax_env = None if isinstance(env, gymnasium.Env | VectorEnv) else env
+        return cls(read, objective, make, jax_env, mdp, vector, env is not given)
+
+    def copies(self, count: int, entropy: list[int], index: int = 0) -> PythonCopies | SteppedJaxCopies:
+        """For Python to step. A vector environment has its own count, and is made anew for an `index` above 0."""
+        if self.vector:
+            return VectorCopies(self.make() if index else self.vector, self.terms, entropy, self.is_ours or index > 0)
+        if self.jax_env is None:
+            return GymCopies(self.make, count, self.terms, entropy)
+        return SteppedJaxCopies(self.jax_env, count, self.terms, entropy)
 
 
-def _made(given: Any) -> tuple[Any, Callable[[], gymnasium.Env]]:
-    """An environment, and the way to make another. One that the user holds is never stepped."""
+def _made(given: Any) -> tuple[Any, Callable[[], Any]]:
+    """An environment, and the way to make another. A single one that the user holds is never stepped."""
     if isinstance(given, str):
         given = partial(_registered, given)
     is_function = isinstance(given, type) or (callable(given) and not hasattr(given, "step"))
     env = given() if is_function else given
-    require(
-        not isinstance(env, gymnasium.vector.VectorEnv),
-        "This is a vector environment. Give a single one, or a function that makes one: the copies are made for you.",
-    )
     make = given if is_function else partial(_copied, env)
     return make() if isinstance(env, gymnasium.Env) and not is_function else env, make
+
+
+def _masked(env: Any) -> bool:
+    if isinstance(env, VectorEnv):
+        batch, info = env.reset(seed=0)
+        return masks_of(env, list(iterate(env.observation_space, batch)), info)[0] is not None
+    if isinstance(env, gymnasium.Env):
+        return mask_of(env, *env.reset(seed=0)) is not None
+    return hasattr(env, "action_mask")
 
 
 def _in_jax(env: Any) -> Any:
@@ -95,7 +116,7 @@ def _registered(name: str) -> gymnasium.Env:
 def _copied(env: gymnasium.Env) -> gymnasium.Env:
     try:
         return deepcopy(env)
-    except TypeError as error:
+    except (TypeError, RuntimeError) as error:
         raise InputError(f"The environment cannot be copied: {error}. Give a function that makes one.") from None
 
 
@@ -149,8 +170,12 @@ class Gymnax:
         )
 
     def reset(self, key: PRNGKeyArray) -> tuple[Any, Any]:
-        return self.env.reset_env(key, self.params)
+        observation, state = self.env.reset(key, self.params)
+        return observation, (observation, state, 0)
 
     def step(self, key: PRNGKeyArray, state: Any, action: Array) -> tuple[Any, Any, Array, Array, dict]:
-        observation, state, reward, done, info = self.env.step_env(key, state, action, self.params)
-        return observation, state, reward, done & (state.time < self.horizon), info
+        # Only `step` passes through wrappers. It resets when done, so the observation before stands in for the last.
+        before, inner, time = state
+        observation, inner, reward, done, info = self.env.step(key, inner, action, self.params)
+        observation = jax.tree.map(partial(jnp.where, done), before, observation)
+        return observation, (observation, inner, time + 1), reward, done & (time + 1 < self.horizon), info

@@ -38,7 +38,7 @@ class Transitions(NamedTuple):
         """Zeros, for discrete actions."""
         mask = jnp.zeros((*shape, terms.actions.count), bool) if terms.masked else None
         seen, flags = Seen(jnp.zeros((*shape, len(terms.observations.counts))), mask), jnp.zeros(shape, bool)
-        return cls(seen, jnp.zeros(shape, int), Outcome(jnp.zeros(shape), seen, flags, flags))
+        return cls(seen, jnp.zeros(shape, int), Outcome(jnp.zeros(shape), seen, flags, flags, flags))
 
 
 class Explorer(Learner, Protocol):

@@ -12,8 +12,11 @@ from numpy.typing import NDArray
 
 from compoundrl.core.books import Values
 from compoundrl.core.errors import InputError, require
+from compoundrl.gym.simplex import Simplex
 
 MOST_INPUTS, MOST_ACTIONS = 20_000, 4096
+LOGITS, WIDEST_LOGIT = 3.0, 6.0
+"""A scaled action of 1 is this logit on a simplex. The bound keeps every share far above float32's rounding."""
 
 
 @dataclass(frozen=True)
@@ -95,12 +98,15 @@ class ActionSpace:
     low: tuple[float, ...]
     high: tuple[float, ...]
     discrete: bool
+    simplex: bool = False
+    """Whether the parts are shares, which a softmax makes of the scaled ones."""
 
     @classmethod
     def of(cls, space: spaces.Space) -> Self:
-        """From a Box, Discrete, MultiDiscrete or MultiBinary space."""
+        """From a Box, Simplex, Discrete, MultiDiscrete or MultiBinary space."""
         if isinstance(space, spaces.Box) and space.dtype is not None and space.dtype.kind == "f":
-            return cls(space.shape, tuple(space.low.ravel().tolist()), tuple(space.high.ravel().tolist()), False)
+            low, high = (tuple(end.ravel().tolist()) for end in (space.low, space.high))
+            return cls(space.shape, low, high, False, isinstance(space, Simplex))
         require(
             isinstance(space, spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary),
             f"The actions are {space}. Give a Box of floats, Discrete, MultiDiscrete or MultiBinary.",
@@ -131,28 +137,53 @@ class ActionSpace:
     def scaled_bounds(self) -> tuple[NDArray, NDArray]:
         """As columns. A part that lacks a bound is not scaled."""
         centre, reach = self._scale
-        low, high = ((np.array(end, np.float32) - centre) / reach for end in (self.low, self.high))
-        return low[:, None], high[:, None]
+        low, high = ((self._bounds - centre) / reach * (WIDEST_LOGIT / LOGITS if self.simplex else 1))[..., None]
+        return low, high
 
     def taken(self, chosen: Values, xp: Any) -> Values:
         """The environment's actions, on a first axis, from numbers or from scaled ones as (parts, batch)."""
         if self.discrete:
             parts = xp.stack(xp.unravel_index(chosen, self._counts), axis=-1) + np.array(self.low, np.int32)
+        elif self.simplex:
+            odds = xp.exp(xp.clip(LOGITS * chosen.T, -WIDEST_LOGIT, WIDEST_LOGIT))
+            parts = odds / odds.sum(axis=1, keepdims=True)
         else:
             centre, reach = self._scale
-            parts = xp.clip(centre + reach * chosen.T, *np.array([self.low, self.high], np.float32))
+            parts = xp.minimum(xp.maximum(centre + reach * chosen.T, self._bounds[0]), self._bounds[1])
         return parts.reshape(len(parts), *self.shape)
 
     def as_given(self, actions: NDArray) -> list:
         """Each action as Gymnasium's `contains` wants it."""
         return actions.tolist() if self.discrete and not self.shape else list(actions)
 
-    def checked_masks(self, masks: Any, copies: int) -> NDArray[np.bool_]:
-        """As (copies, actions)."""
-        masks = np.array(masks, bool)
-        if not self.discrete or masks.size != copies * self.count:
+    def checked_masks(self, masks: Any, copies: int, xp: Any = np) -> NDArray[np.bool_]:
+        """As (copies, actions).
+
+        An action of several parts may have a mask for each part, in a tuple as Gymnasium's or end to end as
+        sb3-contrib's. Only if that does not fit is it a mask of every combination.
+        """
+        if isinstance(masks, list) and isinstance(masks[0], np.ndarray) and masks[0].dtype != object:
+            flat = xp.asarray(masks)
+        else:
+            flat = xp.concatenate([xp.ravel(xp.asarray(part)) for part in _leaves(masks)])
+        sizes = (sum(self._counts), self.count, len(self.low) * (max(self._counts) == 2)) if self.discrete else ()
+        if flat.size / copies not in sizes:
             raise InputError(f"An action mask is one True or False for each discrete action, and this is {masks}.")
-        return masks.reshape(copies, -1)
+        flat, kind = flat.reshape(copies, -1), sizes.index(flat.size // copies)
+        if kind == 1 or sizes[0] == flat.shape[1] == self._counts[0]:
+            return flat.astype(bool)
+        choices = np.transpose(np.unravel_index(np.arange(self.count), self._counts))
+        if kind == 2:  # Gymnasium's for MultiBinary: a part must be 0, must be 1, or with 2 is free
+            return ((flat[:, None] == choices) | (flat[:, None] == 2)).all(axis=-1)
+        return flat[:, choices + np.cumsum([0, *self._counts[:-1]])].all(axis=-1)
+
+    @cached_property
+    def _bounds(self) -> NDArray[np.float32]:
+        """Rounded inwards, since the float32 nearest to a float64 bound may lie beyond it."""
+        exact = np.array([self.low, self.high])
+        with np.errstate(over="ignore"):
+            rounded = exact.astype(np.float32)
+        return np.where([rounded[0] < exact[0], rounded[1] > exact[1]], np.nextafter(rounded, rounded[::-1]), rounded)
 
     @cached_property
     def _scale(self) -> tuple[NDArray, NDArray]:
@@ -166,7 +197,7 @@ def _leaves(tree: Any) -> Iterator[Any]:
     """The parts of a space or of an observation, in one order."""
     if isinstance(tree, Mapping | spaces.Dict):
         tree = [tree[key] for key in sorted(tree.keys())]
-    if isinstance(tree, list | tuple | spaces.Tuple):
+    if isinstance(tree, list | tuple | spaces.Tuple) or (isinstance(tree, np.ndarray) and tree.dtype == object):
         for part in tree:
             yield from _leaves(part)
     else:
