@@ -1,4 +1,7 @@
-"""How often `evaluate(episodes=100)` holds the true growth, where losses are rare: python benchmarks/evaluate_coverage.py"""
+"""How often `evaluate(episodes=100)` holds the true growth, where losses are rare.
+
+python benchmarks/evaluate_coverage.py
+"""
 
 import math
 

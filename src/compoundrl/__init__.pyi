@@ -222,6 +222,8 @@ class _Learn(TypedDict, total=False):
     target_rate: float
     rule: Any
     learn_fraction: bool
+    drawdown_limit: float | None
+    drawdown_probability: float
     temperature: float | None
     step_size: float | None
     step_decay: float

@@ -13,18 +13,20 @@ from gymnasium import spaces
 from numpy.typing import NDArray
 
 from compoundrl.core.compounding import reward
-from compoundrl.core.errors import InputError, require
-from compoundrl.core.objective import Objective
+from compoundrl.core.errors import require
 from compoundrl.core.updates import WorstCase
 from compoundrl.gym.stepping import Floats
 from compoundrl.gym.wrapper import ReturnReader, terms
 from compoundrl.markets.mdp import check_steps
 from compoundrl.rl.tabular.learned import FARTHEST, Learned, StartValues, validated
 from compoundrl.rl.tabular.options import Options
-from compoundrl.rl.tabular.step import Transition, arrived, learn_from
+from compoundrl.rl.tabular.safety import Experience
+from compoundrl.rl.tabular.step import INDEX, TableState, Transition, arrived, learn_from
 
 BUDGET = 10**6
 """The most steps, over all runs, that are taken unasked."""
+REVIEW, CHECKS = 100, 10
+"""The fewest steps between two reviews of the allowed actions, and the most greedy policies that are checked."""
 # Donated, or each step would copy the tables.
 _arrived, _learn_from = jax.jit(arrived), jax.jit(learn_from, donate_argnums=1)
 
@@ -53,78 +55,116 @@ def learn(
         chosen.initial is not None or not isinstance(chosen.rule, WorstCase),
         "WorstCase must start above every value. Give initial=, such as the best reward over 1 − discount.",
     )
-    rows = _Rows(env, chosen.objective, horizon or env.metadata.get("horizon"))
+    rows = _Rows(env, chosen, horizon or env.metadata.get("horizon"))
     with jax.enable_x64(True), jax.default_device(jax.devices("cpu")[0]):
         budget = None if "steps" in options else BUDGET // chosen.runs
-        return validated(chosen, partial(_train, rows), partial(_evaluated, rows, chosen), budget)
+        checked: list[tuple] = []
+        return validated(chosen, partial(_train, rows, checked), lambda _: StartValues(*np.transpose(checked)), budget)
 
 
 class _Rows:
     """An environment whose states are the rows of a table: one for each observation, and with a horizon each step."""
 
-    def __init__(self, env: gymnasium.Env, objective: Objective, horizon: int | None) -> None:
-        self._env, self._objective, self.horizon = env, objective, horizon
-        self._returns = ReturnReader(0)  # `step` refuses all ruin
+    def __init__(self, env: gymnasium.Env, options: Options, horizon: int | None) -> None:
+        self._env, self._options, self.horizon = env, options, horizon
+        self._returns = ReturnReader(options.first_fraction * (options.objective == "compound"))
         states, self._number = _numbering(env.observation_space)
         (actions,), (self._first_action,) = _parts(env.action_space)
         self.shape = (horizon, states, actions) if horizon else (states, actions)
 
+    def begin(self, seed: int) -> np.int64:
+        """A new run, with no experience."""
+        self.experience = Experience(math.prod(self.shape[:-1]), self.shape[-1], self._options.aversion)
+        return self.reset(seed)
+
     def reset(self, seed: int | None = None) -> np.int64:
-        self._age = 0
-        return self._number(self._env.reset(seed=seed)[0])
+        self._age, self.row = 0, self._number(self._env.reset(seed=seed)[0])
+        self.experience.began(int(self.row))
+        return self.row
 
     def step(self, action: int, bet_fraction: float) -> Transition:
         observation, paid, terminated, truncated, info = self._env.step(action + self._first_action)
         net_return, self._age = self._returns.read(paid, terminated, info), self._age + 1
-        factor = 1 + bet_fraction * net_return
-        if factor <= 0 and self._objective == "compound":
-            raise InputError(
-                f"The environment reported a return of {net_return:g}, which with bet_fraction {bet_fraction:g} "
-                f"loses everything. Give a bet_fraction below {-1 / net_return:g}, or objective='simple' if its "
-                "rewards are not rates of return."
-            )
+        factor, objective = 1 + bet_fraction * net_return, self._options.objective
+        ruined = factor <= 0 and objective == "compound"
         row = self._number(observation) + (self._age * self.shape[1] if self.horizon else 0)
-        terminated = bool(terminated or self._age == self.horizon)
-        ended, earned = bool(terminated or truncated), float(reward(factor, self._objective, Floats, floor=0.0))
-        return Transition(earned, net_return, row, terminated, ended, self.reset() if ended else row)
+        terminated = bool(terminated or ruined or self._age == self.horizon)
+        self.experience.add(int(self.row), action, factor, ruined, None if terminated else int(row))
+        ended, earned = bool(terminated or truncated), 0.0 if ruined else float(reward(factor, objective, Floats, 0.0))
+        self.row = self.reset() if ended else row
+        return Transition(earned, net_return, row, terminated, ended, self.row)
 
 
-def _train(rows: _Rows, options: Options) -> Learned:
+def _train(rows: _Rows, checked: list[tuple], options: Options) -> Learned:
+    """The runs. Each one's `StartValues` replace those in `checked`."""
     plan, snapshots = jax.device_put(options.plan(rows.horizon)), set(options.snapshot_steps().tolist())
-    tables, last, has_ended = [], [], False
+    tables, ruins, last, notes, has_ended = [], [], [], list[str](), False
+    checked.clear()
     for learner, rng in options.first_states(rows.shape, 0.0 if options.initial is None else options.initial):
-        learner = _arrived(plan, learner, rows.reset(int(rng.integers(2**32))), rng.random())
+        learner = _arrived(plan, learner, rows.begin(int(rng.integers(2**32))), rng.random())
+        experience, review = rows.experience, REVIEW
         for done in range(1, options.steps + 1):
+            if learner.allowed is not None and len(doubtful := np.flatnonzero(experience.doubtful[rows.row])):
+                # A rare risk shows only in many tries, which ε alone would not give to any but the greedy action.
+                learner = learner._replace(action=INDEX(rng.choice(doubtful))) if rng.random() < 0.5 else learner
             action, fraction = int(learner.action), options.bet_fraction
             if options.learn_fraction:
-                fraction = float(np.asarray(learner.fractions)[int(learner.state), action])
+                fraction = float(np.asarray(learner.fractions)[rows.row, action])
             transition = rows.step(action, fraction)
+            if done == review:
+                before, learner = _table(learner), _reviewed(learner, experience)
+                review = done + max(done // 10, REVIEW)
+                if learner.visits is not None and 2 * done < options.steps and _has_barred_its_choice(before, learner):
+                    learner = learner._replace(visits=np.zeros(before.shape))  # the values counted on that action
             learner, has_ended = (
                 _learn_from(plan, learner, transition, rng.random()),
                 has_ended or transition.terminated,
             )
             if done in snapshots:
                 tables.append(np.array(learner.q))
+                ruins.append(experience.ruins)
+        learner = _reviewed(learner, experience)
+        if options.validate:
+            learner, values = _checked(rows, options, learner)
+            checked.append(values)
         last.append(learner)
+        notes += experience.allowed.notes
     require(
         has_ended or options.discount < 1 or not options.is_discounted,
         "With discount 1 the values are undefined, because no episode has terminated. Give a discount below 1, "
         "or horizon= if the time limit is the end of the problem.",
     )
-    return Learned.of(options, np.reshape(tables, (options.runs, -1, *rows.shape)).swapaxes(0, 1), last)
+    history = np.reshape(tables, (options.runs, -1, *rows.shape)).swapaxes(0, 1)
+    return Learned.of(options, history, np.reshape(ruins, (options.runs, -1)).T, last, notes)
 
 
-def _evaluated(rows: _Rows, options: Options, learned: Learned) -> StartValues:
-    """By greedy episodes, for a fifth as many steps as were learned from."""
-    whole = learned.by_step or learned
-    runs = zip(whole.q, whole.bet_fractions, strict=True)
-    options = replace(options, steps=int(learned.steps[-1]) // 5 + 1)
-    return StartValues(*np.transpose([_greedy_episodes(rows, options, *run) for run in runs]))
+def _reviewed(learner: TableState, experience: Experience) -> TableState:
+    return learner._replace(allowed=experience.allowed.actions) if experience.review() else learner
+
+
+def _table(learner: TableState) -> NDArray:
+    return np.where(True if learner.allowed is None else learner.allowed, learner.q, -np.inf)
+
+
+def _has_barred_its_choice(before: NDArray, learner: TableState) -> bool:
+    return bool(np.isinf(np.take_along_axis(_table(learner), before.argmax(axis=1, keepdims=True), 1)).any())
+
+
+def _checked(rows: _Rows, options: Options, learner: TableState) -> tuple[TableState, tuple]:
+    """By greedy episodes, for a fifth as many steps as were learned from. If they bar an action, there are more."""
+    fractions = np.broadcast_to(
+        options.bet_fraction if learner.fractions is None else learner.fractions, learner.q.shape
+    )
+    for _ in range(CHECKS):
+        values = _greedy_episodes(rows, replace(options, steps=options.steps // 5 + 1), q := _table(learner), fractions)
+        learner = _reviewed(learner, rows.experience)
+        if not _has_barred_its_choice(q, learner):
+            break
+    return learner, values
 
 
 def _greedy_episodes(rows: _Rows, options: Options, q: NDArray, fractions: NDArray) -> tuple[Any, ...]:
     """One run's `StartValues`. After a cut the table's value stands in, unless nothing is discounted."""
-    q, fractions = q.reshape(-1, q.shape[-1]), fractions.reshape(-1, q.shape[-1])
     policy, values, discount = q.argmax(axis=1).tolist(), q.max(axis=1), options.discount
     episodes: list[tuple[float, float]] = []
     rewards: list[float] = []

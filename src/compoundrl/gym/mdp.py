@@ -10,7 +10,7 @@ from gymnasium.spaces import Discrete
 from compoundrl.core.compounding import check_bet_and_discount, reward
 from compoundrl.core.objective import Objective
 from compoundrl.gym.stepping import Batch, Stepped, checked_choices, chosen, reset_needed
-from compoundrl.markets.mdp import BET_FRACTION, ReturnMDP, Yields, bonds, wheels
+from compoundrl.markets.mdp import BET_FRACTION, ReturnMDP, Yields, bonds, check_objective, wheels
 
 
 class MDPVectorEnv(Batch):
@@ -26,7 +26,7 @@ class MDPVectorEnv(Batch):
     ) -> None:
         super().__init__(num_envs, Discrete(mdp.states), Discrete(mdp.actions))
         check_bet_and_discount(bet_fraction, 1)
-        mdp.rewards(bet_fraction, objective)  # refuses a bet that can lose everything
+        check_objective(objective)
         self.mdp, self.bet_fraction, self.objective = mdp, bet_fraction, objective
         self.metadata |= {"bet_fraction": bet_fraction, "objective": objective, "horizon": mdp.horizon}
         self._states, self._ages = np.zeros((2, num_envs), np.int64)
@@ -44,9 +44,10 @@ class MDPVectorEnv(Batch):
         self._ages += 1
         self._begin(self._ended)
         returns *= playing
-        terminated, truncated = self.mdp.terminal[self._states], self._ages == self.mdp.time_limit
+        factors, truncated = 1 + self.bet_fraction * returns, self._ages == self.mdp.time_limit
+        terminated = self.mdp.terminal[self._states] | ((factors <= 0) & (self.objective == "compound"))
         self._ended = terminated | truncated
-        rewards = reward(1 + self.bet_fraction * returns, self.objective, np, floor=0.0)
+        rewards = reward(factors, self.objective, np)
         return self._states.copy(), rewards, terminated, truncated, {"return": returns, "_return": playing}
 
     def _begin(self, which: np.ndarray) -> None:
@@ -68,7 +69,9 @@ class MDPEnv(gymnasium.Env):
         self.mdp, self.observation_space, self.action_space = mdp, Discrete(mdp.states), Discrete(mdp.actions)
         self.metadata = self.metadata | {"bet_fraction": bet_fraction, "objective": objective, "horizon": mdp.horizon}
         # As lists, because NumPy is slow on one number at a time.
-        tables = (mdp.probabilities.cumsum(axis=-1), mdp.next_states, mdp.returns, mdp.rewards(bet_fraction, objective))
+        ends = mdp.terminal[mdp.next_states] | (mdp.surviving(bet_fraction, objective) < mdp.probabilities)
+        rewards = reward(mdp.factors(bet_fraction), objective, np)
+        tables = (mdp.probabilities.cumsum(axis=-1), mdp.next_states, mdp.returns, rewards, ends)
         self._outcomes = [dict(enumerate(actions)) for actions in np.stack(tables, axis=2).tolist()]
         self._state: int | None = None
         self._age = 0
@@ -81,10 +84,10 @@ class MDPEnv(gymnasium.Env):
     def step(self, action: Any) -> tuple[int, float, bool, bool, dict[str, Any]]:
         if self._state is None:
             raise reset_needed()
-        bounds, next_states, returns, rewards = chosen(self._outcomes[self._state], action)
+        bounds, next_states, returns, rewards, ends = chosen(self._outcomes[self._state], action)
         outcome = bisect(bounds, self.np_random.random() * bounds[-1])
         state, self._age = int(next_states[outcome]), self._age + 1
-        terminated, truncated = bool(self.mdp.terminal[state]), self._age == self.mdp.time_limit
+        terminated, truncated = bool(ends[outcome]), self._age == self.mdp.time_limit
         self._state = None if terminated or truncated else state
         return state, rewards[outcome], terminated, truncated, {"return": returns[outcome]}
 

@@ -84,8 +84,7 @@ class ReturnMDP:
         A bet that can lose everything has no logarithm, and is refused.
         """
         check_objective(objective)
-        fractions = self._fractions(bet_fraction)
-        factors = 1 + fractions[..., None] * self.returns
+        fractions, factors = self._fractions(bet_fraction), self.factors(bet_fraction)
         if objective == "compound" and factors.min() <= 0:
             state, action, _ = np.unravel_index(factors.argmin(), factors.shape)
             raise InputError(
@@ -94,6 +93,15 @@ class ReturnMDP:
                 f"do, such as 0.99."
             )
         return reward(factors, objective, np, floor=0.0)
+
+    def factors(self, bet_fraction: ArrayLike) -> NDArray[np.float64]:
+        """Each outcome's 1 + f·R."""
+        return 1 + self._fractions(bet_fraction)[..., None] * self.returns
+
+    def surviving(self, bet_fraction: ArrayLike, objective: Objective) -> NDArray[np.float64]:
+        """The probabilities, with 0 for each outcome that is ruin. The simple objective knows of none."""
+        check_objective(objective)
+        return self.probabilities * ((self.factors(bet_fraction) > 0) | (objective == "simple"))
 
     def sample(self, states: NDArray, actions: NDArray, rng: np.random.Generator) -> tuple[NDArray, NDArray]:
         """One outcome for each of the pairs: the next states and the returns."""

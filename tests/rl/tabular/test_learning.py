@@ -255,7 +255,6 @@ def test_learning_leaves_jax_in_float32():
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"bet_fraction": 1}, "below 1"),
         ({"bet_fraction": 0}, "bet_fraction is 0"),
         ({"bet_fraction": [0.5]}, "one bet_fraction"),
         ({"discount": 1.1}, "discount is 1.1"),

@@ -5,18 +5,18 @@ A table that has had too few visits can therefore promise a gain from a policy t
 """
 
 import warnings
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from compoundrl.core.compounding import reward
 from compoundrl.core.errors import require
 from compoundrl.core.updates import QLearning, Sarsa
 from compoundrl.markets.mdp import ReturnMDP
 from compoundrl.rl.tabular.options import Options
+from compoundrl.rl.tabular.safety import reward_until_ruin
 from compoundrl.rl.tabular.step import TableState
 
 TOLERANCE = 0.1
@@ -31,7 +31,7 @@ class Learned:
     """What the runs learned. With a finite horizon, these are the tables of an episode's first step."""
 
     history: NDArray[np.float64]
-    """The tables at each snapshot, (snapshots, runs, states, actions)."""
+    """The tables at each snapshot, (snapshots, runs, states, actions). An action that is barred has −∞."""
     steps: NDArray[np.int64]
     """The steps taken by each snapshot."""
     bet_fractions: NDArray[np.float64]
@@ -40,10 +40,16 @@ class Learned:
     """Each run's estimate of the mean reward, for the rules that keep one."""
     by_step: "Learned | None" = None
     """With a finite horizon, the same for every step: an axis of steps stands before the states."""
+    ruin: NDArray[np.float64] = field(default_factory=lambda: np.zeros((0, 0)))
+    """The share of the steps before each snapshot, since the last, that lost everything: (snapshots, runs)."""
+    notes: tuple[str, ...] = ()
+    """What could not be avoided."""
 
     @classmethod
-    def of(cls, options: Options, history: NDArray, last: Sequence[TableState]) -> Self:
-        """From the snapshots, and each run's train state at the end."""
+    def of(
+        cls, options: Options, history: NDArray, ruins: NDArray, last: Sequence[TableState], notes: Iterable[str]
+    ) -> Self:
+        """From the snapshots with the `ruins` up to each, and each run's train state at the end."""
         require(
             np.isfinite(history).all(),
             "The values grew without bound. Give a smaller step_size, trace_decay or discount.",
@@ -51,7 +57,12 @@ class Learned:
         fractions = np.full(history.shape[1:], float(options.bet_fraction))
         if options.learn_fraction:
             fractions = np.array([run.fractions for run in last]).reshape(fractions.shape)
-        whole = cls(history, options.snapshot_steps(), fractions, np.array([run.average for run in last]))
+        for index, run in enumerate(last):
+            if run.allowed is not None:
+                history[:, index, ~np.reshape(run.allowed, history.shape[2:])] = -np.inf
+        steps, average = options.snapshot_steps(), np.array([run.average for run in last])
+        ruin = np.diff(ruins, axis=0, prepend=0) / np.diff(steps, prepend=0)[:, None]
+        whole = cls(history, steps, fractions, average, None, ruin, tuple(dict.fromkeys(notes)))
         if history.ndim == 4:
             return whole
         return replace(whole, history=history[:, :, 0], bet_fractions=fractions[:, 0], by_step=whole)
@@ -89,6 +100,19 @@ def validated(
     evaluate: Callable[[Learned], StartValues],
     budget: int | None,
 ) -> Learned:
+    """`_settled` tables, with a warning for each of their notes."""
+    learned = _settled(options, train, evaluate, budget)
+    for note in learned.notes:
+        warnings.warn(note, stacklevel=3)
+    return learned
+
+
+def _settled(
+    options: Options,
+    train: Callable[[Options], Learned],
+    evaluate: Callable[[Learned], StartValues],
+    budget: int | None,
+) -> Learned:
     """Tables that do not overestimate, from up to `budget` steps a run. Without a budget, the steps are the caller's.
 
     Past the budget, a table that promises a gain from a losing policy is refused, and any other comes with a warning.
@@ -114,8 +138,7 @@ def validated(
                 not ((estimated > 0) & (earned + error < 0) & (excess > 0)).any(),
                 f"{fault} {CAUSE} Use solve for exact values, or a network. To go on with a table, give steps=.",
             )
-        warnings.warn(f"{fault} {CAUSE} Give more steps, or a step size that decays.", stacklevel=3)
-        return learned
+        return replace(learned, notes=(*learned.notes, f"{fault} {CAUSE} Give more steps, or a step size that decays."))
 
 
 def evaluated_in(mdp: ReturnMDP, options: Options, learned: Learned) -> StartValues:
@@ -124,17 +147,20 @@ def evaluated_in(mdp: ReturnMDP, options: Options, learned: Learned) -> StartVal
     policies, discount = whole.policy, options.discount
     fractions = np.take_along_axis(whole.bet_fractions, policies[..., None], -1)
     values, ahead = np.zeros((options.runs, mdp.states)), discount / max(1 - discount, 1 / FARTHEST)
+    onward = mdp.surviving(options.first_fraction, options.objective)
+    can_be_ruined = (onward < mdp.probabilities).any()
     for back in range(mdp.horizon or FARTHEST):
         if mdp.horizon or not back:
             step = (slice(None), -1 - back) if mdp.horizon else slice(None)
             taken = np.arange(mdp.states), policies[step]
-            chances, next_states = mdp.probabilities[taken], mdp.next_states[taken]
-            rewards = np.vecdot(chances, reward(1 + fractions[step] * mdp.returns[taken], options.objective, np))
+            chances, next_states = onward[taken], mdp.next_states[taken]
+            rewards = np.vecdot(chances, reward_until_ruin(1 + fractions[step] * mdp.returns[taken], options.objective))
         change = rewards + discount * np.vecdot(chances, np.take_along_axis(values[..., None], next_states, 1)) - values
         values += change
         # MacQueen's bounds: what is still to come lies between `ahead` times the least and the largest change.
-        if not mdp.horizon and ahead * np.ptp(change, axis=1).max() <= 1e-3 * abs(values).max():
+        reach = abs(change) if can_be_ruined else np.ptp(change, axis=1)  # after ruin, nothing changes
+        if not mdp.horizon and ahead * reach.max() <= 1e-3 * abs(values).max():
             values += ahead * change
             break
-    spread = mdp.rewards(options.first_fraction, options.objective)[mdp.probabilities > 0].std()
+    spread = reward_until_ruin(mdp.factors(options.first_fraction), options.objective)[mdp.probabilities > 0].std()
     return StartValues(learned.q.max(axis=-1)[:, mdp.starts].mean(axis=1), values[:, mdp.starts].mean(axis=1), spread)

@@ -19,6 +19,7 @@ from compoundrl.nn.compilation import compiled
 from compoundrl.progress import checkpoint
 from compoundrl.rl.tabular.learned import Learned, evaluated_in, validated
 from compoundrl.rl.tabular.options import Options
+from compoundrl.rl.tabular.safety import Allowed, allowed_in, reward_until_ruin
 from compoundrl.rl.tabular.step import INDEX, Plan, TableState, Transition, arrived, cell, learn_from
 
 LOW_BITS = 2**32 - 1
@@ -38,31 +39,41 @@ def q_learning(mdp: ReturnMDP, bet_fraction: float = 1.0, discount: float = 0.9,
         f"q_learning needs a ReturnMDP, not {type(mdp).__name__}. For an environment, use compoundrl.gym.learn.",
     )
     chosen = Options.of({"bet_fraction": bet_fraction, "discount": discount, **options})
+    allowed = allowed_in(mdp, chosen.first_fraction, chosen.objective, chosen.aversion)
     if discount == 1 and chosen.is_discounted and not mdp.horizon:
-        from compoundrl.rl.tabular.planning import solve
+        from compoundrl.rl.tabular.planning import Planner
 
-        solve(mdp, chosen.first_fraction, 1, objective=chosen.objective)  # refuses values that do not exist
+        Planner.of(mdp, chosen.first_fraction, 1, chosen.objective).best(
+            allowed.actions
+        )  # refuses values that do not exist
     budget = None if "steps" in options else min(BUDGET, TOTAL_BUDGET // chosen.runs) // (10 if mdp.horizon else 1)
-    return validated(chosen, partial(_train, mdp), partial(evaluated_in, mdp, chosen), budget)
+    return validated(chosen, partial(_train, mdp, allowed), partial(evaluated_in, mdp, chosen), budget)
 
 
-def _train(mdp: ReturnMDP, options: Options) -> Learned:
-    rewards = mdp.rewards(options.first_fraction, options.objective)
-    shape = (mdp.horizon, mdp.states, mdp.actions) if mdp.horizon else (mdp.states, mdp.actions)
+def _train(mdp: ReturnMDP, allowed: Allowed, options: Options) -> Learned:
+    rewards, shape = reward_until_ruin(mdp.factors(options.first_fraction), options.objective), allowed.actions.shape
+    ruinous = mdp.surviving(options.first_fraction, options.objective) < mdp.probabilities
+    mask = None if allowed.actions.all() else allowed.actions.reshape(-1, mdp.actions)
     snapshots, chunk = options.snapshot_steps(), max(CHUNK // options.runs, 1)
     with jax.enable_x64(True):  # once, and not at each call for each run
-        plan, dynamics = jax.device_put((options.plan(mdp.horizon), Dynamics.of(mdp, rewards)), jax.devices("cpu")[0])
+        plan, dynamics = jax.device_put(
+            (options.plan(mdp.horizon), Dynamics.of(mdp, rewards, ruinous)), jax.devices("cpu")[0]
+        )
     firsts = options.first_states(shape, _initial(options, rewards, mdp.horizon))
-    runs = tuple(begin(plan, dynamics, first, rng.integers(2**64, dtype=np.uint64)) for first, rng in firsts)
-    history = np.empty((len(snapshots), options.runs, *shape))
+    runs = tuple(
+        begin(plan, dynamics, first._replace(allowed=mask), rng.integers(2**64, dtype=np.uint64))
+        for first, rng in firsts
+    )
+    history, ruins = np.empty((len(snapshots), options.runs, *shape)), np.empty((len(snapshots), options.runs))
     for done in range(0, options.steps, chunk):
         checkpoint(done / options.steps)
         # The way to each snapshot is a stretch. Those outside the chunk are empty, so that one shape serves all.
         stretches, ahead = np.diff(snapshots.clip(done, done + chunk), prepend=done), snapshots > done
-        runs, tables = zip(*(advance(plan, dynamics, run, stretches) for run in runs), strict=True)
+        runs, tables, counts = zip(*(advance(plan, dynamics, run, stretches) for run in runs), strict=True)
         history[ahead] = np.stack(tables, axis=1).reshape(history.shape)[ahead]
+        ruins[ahead] = np.stack(counts, axis=1)[ahead]
     history[..., mdp.terminal, :] = 0
-    return Learned.of(options, history, [run.learner for run in runs])
+    return Learned.of(options, history, ruins, [run.learner for run in runs], allowed.notes)
 
 
 def _initial(options: Options, rewards: NDArray, horizon: int | None) -> ArrayLike:
@@ -76,13 +87,14 @@ class Dynamics(NamedTuple):
     """An MDP laid out for Walker's alias method, which draws any outcome in one look-up.
 
     Each state and action has a column for each outcome, and one of them is drawn evenly. It gives its own
-    outcome with some chance, and else its alias. `returns` and `rewards` hold those two, column after column.
+    outcome with some chance, and else its alias. `returns`, `rewards` and `ruinous` hold those two, by column.
     """
 
     columns: Values
     """A row for each: that chance in 2³², and the two next states. Side by side, they cost one cache miss."""
     returns: Values
     rewards: Values
+    ruinous: Values | None
     terminal: Values | None
     starts: Values
     outcomes: Values
@@ -91,19 +103,20 @@ class Dynamics(NamedTuple):
     """With a finite horizon the table has a row for each step and state, numbered step × stride + state."""
 
     @classmethod
-    def of(cls, mdp: ReturnMDP, rewards: NDArray) -> Self:
-        """The layout of `mdp`, whose outcomes earn `rewards`."""
+    def of(cls, mdp: ReturnMDP, rewards: NDArray, ruinous: NDArray[np.bool_]) -> Self:
+        """The layout of `mdp`, whose outcomes earn `rewards` or are `ruinous`."""
         kept, alias = _alias_tables(mdp.probabilities.reshape(-1, mdp.outcomes))
         own = np.broadcast_to(np.arange(mdp.outcomes), alias.shape)
         order = np.stack([own, alias], axis=-1).reshape(mdp.states, mdp.actions, -1)
-        next_states, returns, rewards = (
-            np.take_along_axis(table, order, -1).ravel() for table in (mdp.next_states, mdp.returns, rewards)
+        next_states, returns, rewards, ruinous = (
+            np.take_along_axis(table, order, -1).ravel() for table in (mdp.next_states, mdp.returns, rewards, ruinous)
         )
         columns = np.column_stack([(kept.ravel() * (LOW_BITS + 1)).clip(0, LOW_BITS), next_states.reshape(-1, 2)])
         return cls(
             columns.astype(INDEX),
             returns,
             rewards,
+            ruinous if ruinous.any() else None,
             mdp.terminal if mdp.terminal.any() else None,
             mdp.starts.astype(INDEX),
             INDEX(mdp.outcomes),
@@ -132,6 +145,7 @@ class LoopState(NamedTuple):
     random: RandomState
     age: Values
     """The steps that its episode has lasted."""
+    ruins: Values
 
 
 @in_float64
@@ -139,18 +153,19 @@ def begin(plan: Plan, dynamics: Dynamics, learner: TableState, counter: Values) 
     """A run in its first state, with its first action chosen."""
     random = _draw(counter)
     learner = arrived(plan, learner, _start(dynamics, random), random.uniform)
-    return LoopState(learner, _draw(random.counter), jnp.int64(0))
+    return LoopState(learner, _draw(random.counter), jnp.int64(0), jnp.int64(0))
 
 
 @in_float64
-def advance(plan: Plan, dynamics: Dynamics, run: LoopState, stretches: Array) -> tuple[LoopState, Array]:
-    """The run after stretches of so many steps, and its Q table after each."""
+def advance(plan: Plan, dynamics: Dynamics, run: LoopState, stretches: Array) -> tuple[LoopState, Array, Array]:
+    """The run after stretches of so many steps, and its Q table and its count of ruins after each."""
 
-    def stretch(run: LoopState, steps: Array) -> tuple[LoopState, Array]:
+    def stretch(run: LoopState, steps: Array) -> tuple[LoopState, tuple[Array, Array]]:
         run = lax.fori_loop(0, steps, lambda _, run: _step(plan, dynamics, run), run)
-        return run, run.learner.q
+        return run, (run.learner.q, run.ruins)
 
-    return lax.scan(stretch, run, stretches)
+    run, (tables, ruins) = lax.scan(stretch, run, stretches)
+    return run, tables, ruins
 
 
 def _step(plan: Plan, dynamics: Dynamics, run: LoopState) -> LoopState:
@@ -166,7 +181,8 @@ def _step(plan: Plan, dynamics: Dynamics, run: LoopState) -> LoopState:
     net_return, earned = (cell(table, 2 * column + aliased) for table in (dynamics.returns, dynamics.rewards))
     if learner.fractions is not None:
         earned = reward(1 + cell(learner.fractions, learner.state, learner.action) * net_return, "compound", jnp)
-    terminated = False if dynamics.terminal is None else cell(dynamics.terminal, next_state)
+    ruined = False if dynamics.ruinous is None else cell(dynamics.ruinous, 2 * column + aliased)
+    terminated = ruined | (False if dynamics.terminal is None else cell(dynamics.terminal, next_state))
     ended = terminated | (False if dynamics.time_limit is None else run.age + 1 >= dynamics.time_limit)
     if dynamics.stride is not None:
         learner = _replayed(plan, run, dynamics.stride, Transition(earned, net_return, next_state, terminated, True, 0))
@@ -174,7 +190,7 @@ def _step(plan: Plan, dynamics: Dynamics, run: LoopState) -> LoopState:
     resumed = jnp.where(ended, _start(dynamics, random), next_state)
     transition = Transition(earned, net_return, next_state, terminated, ended, resumed)
     learner = learn_from(plan, learner, transition, random.uniform)
-    return LoopState(learner, _draw(random.counter), jnp.where(ended, 0, run.age + 1))
+    return LoopState(learner, _draw(random.counter), jnp.where(ended, 0, run.age + 1), run.ruins + ruined)
 
 
 def _replayed(plan: Plan, run: LoopState, stride: Values, transition: Transition) -> TableState:

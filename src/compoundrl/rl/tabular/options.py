@@ -16,8 +16,10 @@ from compoundrl.core.errors import InputError, require
 from compoundrl.core.objective import Objective
 from compoundrl.core.updates import ProfitSharing, QLearning, RLearning, Rule, Step, WorstCase, check_rule
 from compoundrl.markets.mdp import check_objective, check_size
+from compoundrl.rl.tabular.safety import aversion_of
 from compoundrl.rl.tabular.step import FRACTIONS, INDEX, LONGEST_TRACE, Plan, TableState, Traces
 from compoundrl.settings.fields import sort_keywords
+from compoundrl.settings.study import Settings
 
 SCHEDULE_PARTS = 1000
 """A schedule for ε is read at this many evenly spaced steps."""
@@ -35,6 +37,10 @@ class Options:
     """The paper's f."""
     learn_fraction: bool = False
     """Learn f for each state and action, starting from `bet_fraction`."""
+    drawdown_limit: float | None = None
+    """Take only actions under which wealth seldom falls this fraction below its start."""
+    drawdown_probability: float = Settings.drawdown_probability
+    """The chance that is allowed for that."""
     discount: float = 0.9
     """The paper's γ."""
     epsilon: float | Sequence[float] | Callable[[int], float] = 0.1
@@ -82,6 +88,7 @@ class Options:
             ("step_decay", 0 <= self.step_decay < math.inf, "0 or more"),
             ("step_decay", self.step_size or not self.step_decay, "a step_size with it"),
             ("objective", self.objective == "compound" or not self.learn_fraction, "compound to learn f"),
+            ("learn_fraction", not (self.aversion and self.learn_fraction), "either it or a drawdown_limit"),
         ):
             require(fits, f"{name} is {getattr(self, name)}. Give {remedy}.")
 
@@ -89,6 +96,11 @@ class Options:
     def first_fraction(self) -> float:
         """The f of the first step."""
         return float(np.clip(self.bet_fraction, *FRACTIONS)) if self.learn_fraction else self.bet_fraction
+
+    @property
+    def aversion(self) -> float | None:
+        """The λ of any drawdown limit."""
+        return aversion_of(self.drawdown_limit, self.drawdown_probability)
 
     @property
     def is_discounted(self) -> bool:

@@ -60,6 +60,8 @@ class TableState(NamedTuple):
     visits: Values | None
     fractions: Values | None
     curvature: Values | None
+    allowed: Values | None = None
+    """The actions that may be chosen, if some may not."""
 
 
 class Transition(NamedTuple):
@@ -88,15 +90,19 @@ def written(table: Array, value: Array, *place: Values) -> Array:
 
 def _choose(plan: Plan, learner: TableState, state: Values, uniform: Array) -> tuple[Array, Array, Array]:
     """The ε-greedy or softmax action for a `uniform` number from [0, 1); the greedy action; and its value."""
-    (best, most), q, actions = _greedy(learner.q, state), learner.q, learner.q.shape[1]
+    (best, most), q, actions = _greedy(learner, state), learner.q, learner.q.shape[1]
     if plan.temperature is not None:
         values = lax.dynamic_index_in_dim(q, state, keepdims=False, allow_negative_indices=False)
+        values = values if learner.allowed is None else jnp.where(learner.allowed[state], values, -jnp.inf)
         bounds = jnp.cumsum(jnp.exp((values - most) / plan.temperature))
         return jnp.sum(bounds[:-1] <= uniform * bounds[-1], dtype=INDEX), best, most
     epsilon = cell(plan.epsilon, learner.steps * (len(plan.epsilon) / plan.steps))
     # Below ε the number is still uniform, so it also says which action to explore.
     explored = jnp.minimum((uniform * (actions / epsilon)).astype(INDEX), actions - 1)
-    return jnp.where(uniform < epsilon, explored, best), best, most
+    explores = uniform < epsilon
+    if learner.allowed is not None:
+        explores &= cell(learner.allowed, state, explored)
+    return jnp.where(explores, explored, best), best, most
 
 
 def arrived(plan: Plan, learner: TableState, state: Values, uniform: Array) -> TableState:
@@ -178,14 +184,18 @@ def _bet_learned(learner: TableState, net_return: Array) -> TableState:
     return learner._replace(fractions=fractions, curvature=curvature)
 
 
-def _greedy(q: Array, state: Values) -> tuple[Array, Array]:
+def _greedy(learner: TableState, state: Values) -> tuple[Array, Array]:
     """The best action in `state`, and its value. XLA's argmax would stop the loop from being one kernel."""
 
+    def worth(action: Values) -> Array:
+        value = cell(learner.q, state, action)
+        return value if learner.allowed is None else jnp.where(cell(learner.allowed, state, action), value, -jnp.inf)
+
     def compared(action: Values, leader: tuple[Array, Array]) -> tuple[Array, Array]:
-        wins = (value := cell(q, state, action)) > leader[1]
+        wins = (value := worth(action)) > leader[1]
         return jnp.where(wins, action, leader[0]), jnp.where(wins, value, leader[1])
 
-    leader, actions = (jnp.asarray(0, INDEX), cell(q, state, 0)), q.shape[1]
+    leader, actions = (jnp.asarray(0, INDEX), worth(0)), learner.q.shape[1]
     if actions > UNROLLED:
         return lax.fori_loop(INDEX(1), INDEX(actions), compared, leader)
     for action in range(1, actions):
