@@ -2,7 +2,7 @@
 
 import io
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, Unpack
@@ -234,6 +234,10 @@ def saved_strategy(summary: Mapping[str, Any], code: Any = None) -> Strategy:
     options = current_options(summary)
     if stored := (summary.get("code") or {}).get("members"):
         return Strategy.of({"members": ()}, options).with_members(options["members"], members_again(stored, code))
+    if code is None and "gymnasium" in summary.get("policy", {}).get("details", {}):
+        from compoundrl.learning.agent import SavedGymAgent
+
+        return replace(Strategy.of({"agent": SavedGymAgent()}, options), code=None)
     used = options.get("agent")
     require(
         code is None or used not in AGENTS,
@@ -247,6 +251,11 @@ def saved_strategy(summary: Mapping[str, Any], code: Any = None) -> Strategy:
 def code_notes(summary: Mapping[str, Any], strategy: Strategy) -> list[str]:
     """A warning, if the user's agent is not the one that the study judged."""
     code, options = summary.get("code"), strict(strategy.own_options)
+    if code and not strategy.code:
+        return [
+            "The function that trained this policy is not saved, so it is never fitted again, as it was in the study. "
+            "For that, give the agent again: agent=compoundrl.gym.agent(train), or --agent FILE.py:NAME."
+        ]
     if not (code and strategy.code) or (
         code["sha256"] == strategy.code.sha256 and options.items() <= summary["settings"].items()
     ):

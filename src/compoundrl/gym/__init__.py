@@ -15,11 +15,13 @@ _HOMES = _PROBLEMS | {
     "Simplex": "simplex",
     "learn": "learning",
 }
-__all__ = list(_HOMES)
+__all__ = [*_HOMES, "agent"]
 
 
 def __getattr__(name: str) -> Any:
     # Lazily, so that a PyTorch user's environment does not import JAX.
+    if name == "agent":  # it stores runs, and so lives a layer above
+        return import_module("compoundrl.learning.agent").agent
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

@@ -15,16 +15,16 @@ from compoundrl.gym.tape import Tape
 
 
 class PriceEnv(gymnasium.Env):
-    """One account that starts in cash. The options are `Tape`'s. Ruin terminates; the data's end truncates.
+    """One account that starts in cash. The options are `Tape.read`'s. Ruin terminates; the data's end truncates.
 
     An episode's compound rewards sum to the log of its final equity. `info["return"]` is equity's net return.
     """
 
     def __init__(self, prices: Any, *, render_mode: str | None = None, **options: Any) -> None:
-        self.tape = tape = Tape(prices, **options)
+        self.tape = tape = prices if isinstance(prices, Tape) else Tape.read(prices, **options)
         self.observation_space, self.action_space = tape.observation_space, tape.action_space
         self._objective, self._stepper = tape.settings.objective, stepper(tape)
-        self.metadata = self.metadata | {"objective": self._objective}
+        self.metadata = self.metadata | {"objective": self._objective, "replays": True}
         self._first = self._bar = self._end = 0
         self._holding: Values = 0.0
         self._ordered: list[Values] = []
@@ -63,9 +63,9 @@ class PriceVectorEnv(Batch):
     """`num_envs` of `PriceEnv` on one copy of the data. Give `episode_bars` to spread them over it."""
 
     def __init__(self, num_envs: int, prices: Any, *, render_mode: str | None = None, **options: Any) -> None:
-        self.tape = tape = Tape(prices, **options)
+        self.tape = tape = prices if isinstance(prices, Tape) else Tape.read(prices, **options)
         super().__init__(num_envs, tape.observation_space, tape.action_space)
-        self.metadata["objective"] = tape.settings.objective
+        self.metadata |= {"objective": tape.settings.objective, "replays": True}
         self._stepper = stepper(tape, num_envs)
         self._bars, self._ends = np.zeros((2, num_envs), np.intp)
         self._holding, self._shown = np.zeros((2, num_envs, tape.assets) if tape.assets > 1 else (2, num_envs))

@@ -1,14 +1,15 @@
 """A price history laid out for stepping through: its episodes, observations and actions."""
 
+from copy import copy
 from dataclasses import dataclass, make_dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from gymnasium import spaces
 from numpy.typing import NDArray
 
-from compoundrl.books.history import History
+from compoundrl.books.history import History, Observations
 from compoundrl.books.venue import Venue
 from compoundrl.core.books import Values
 from compoundrl.core.errors import require
@@ -44,19 +45,31 @@ class TapeOptions:
 
 
 class Tape:
-    """All that does not depend on an account. The options are those of `TapeOptions`, `Costs` and `Shared`."""
+    """All that does not depend on an account."""
 
+    @classmethod
     @naming_keywords
-    def __init__(self, prices: Any, **options: Any) -> None:
+    def read(cls, prices: Any, **options: Any) -> Self:
+        """The options are those of `TapeOptions`, `Costs` and `Shared`."""
         waived = {name: options.pop(name) for name in ("trust", "splits") if name in options}
         own, costs, shared = sort_keywords(options, TapeOptions, Costs, Shared)
         layout, settings = TapeOptions(**own), Settings(**costs, **shared)
         prices = read_tradable(prices, features=settings.columns, **waived)[: layout.stop]
+        history = History.of(prices, settings, settings.columns)
+        return cls(history, settings, layout, _scaled_by_own_past(history))
+
+    @classmethod
+    def of(cls, past: History, settings: Settings, scaler: Scaler, layout: TapeOptions) -> Self:
+        """The bars that a study's agent may learn from, with the features that it will later decide on."""
+        past = past.cut(slice(layout.stop))
+        return cls(History.of(past.prices, settings, wanted=()), settings, layout, observations_of(past, scaler))
+
+    def __init__(self, history: History, settings: Settings, layout: TapeOptions, observations: NDArray) -> None:
+        prices, self.history, self.observations = history.prices, history, observations
         self.prices, self.settings, self.assets = prices, settings, len(prices.symbols)
         self.start, self.end = layout.start, len(prices) - 1
         self._length = _episode_length(layout, self.end)
-        self.levels = _levels(layout, settings, self.assets)
-        self.history = history = History.of(prices, settings, settings.columns)
+        self.levels = levels_of(layout, settings, self.assets)
         venue, decisions = Venue.of(prices, settings), slice(self.end)
         self.venue = venue
         self.allowed = venue.tradable[decisions] & venue.listed[decisions] & history.live[decisions]
@@ -66,13 +79,18 @@ class Tape:
         extremes = venue.extremes() if settings.may_borrow else None
         self.extremes = extremes and [prices / venue.path[:-1] - 1 for prices in extremes]
         """The price returns from each decision's fill to the low and to the high before the next."""
-        self.observations = _observations(history)
         self.holdings = slice(-self.assets, None) if self.assets > 1 else -1
         """Where the holdings stand in an observation."""
         self.observation_space = spaces.Box(-LIMIT, LIMIT, self.observations.shape[1:], np.float32)
         self.least_share = -1.0 if settings.short else 0.0
         shares = spaces.Box(self.least_share, 1.0, (self.assets,), np.float32)
         self.action_space = shares if self.levels is None else spaces.Discrete(len(self.levels))
+
+    def in_episodes(self, bars: int) -> Self:
+        """The same in episodes of so many decisions, or of half of all if that is fewer."""
+        tape = copy(self)
+        tape._length = min(bars, -(-self._length // 2))
+        return tape
 
     def episodes(self, rng: np.random.Generator, count: int) -> tuple[NDArray, NDArray]:
         """The first bars of `count` episodes, and the bars at which they end."""
@@ -98,7 +116,8 @@ def _episode_length(layout: TapeOptions, end: int) -> int:
     return length
 
 
-def _levels(layout: TapeOptions, settings: Settings, assets: int) -> NDArray[np.float64] | None:
+def levels_of(layout: TapeOptions, settings: Settings, assets: int) -> NDArray[np.float64] | None:
+    """The position of each action. None where actions are weights."""
     if layout.continuous or assets > 1:
         require(layout.levels is None, "Several assets, and continuous=True, take weights. Leave levels out.")
         return None
@@ -107,8 +126,14 @@ def _levels(layout: TapeOptions, settings: Settings, assets: int) -> NDArray[np.
     return np.linspace(settings.lowest, settings.highest, count)
 
 
-def _observations(history: History) -> NDArray[np.float32]:
-    """Every bar's features, each scaled by its own past alone, with room for the holdings."""
+def observations_of(seen: Observations, scaler: Scaler) -> NDArray[np.float32]:
+    """Every bar's features in standard scores, with room for the holdings."""
+    scores = scaler(seen.features[:]) * seen.live[..., None]
+    return np.hstack([scores.reshape(len(seen), -1), np.zeros(seen.live.shape, np.float32)])
+
+
+def _scaled_by_own_past(history: History) -> NDArray[np.float32]:
+    """`observations_of`, where no bars are set aside to fit a scaler on."""
     bars, assets, count = len(history), history.assets, len(history.features.names)
     table = np.zeros((bars, assets * (count + 1)), np.float32)
     features = history.features[:]

@@ -14,10 +14,9 @@ from numpy.typing import NDArray
 from scipy import special
 
 from compoundrl.core.errors import require
-from compoundrl.gym.prices import PriceEnv
-from compoundrl.learning.copies import NEVER, GymCopies, Seen, SteppedJaxCopies
+from compoundrl.learning.copies import NEVER, PythonCopies, Seen, SteppedJaxCopies
 from compoundrl.learning.problems import Task
-from compoundrl.learning.run import Run
+from compoundrl.learning.run import Episode, Run
 from compoundrl.markets.mdp import ReturnMDP, check_steps
 from compoundrl.rl.tabular.planning import as_probabilities
 from compoundrl.settings.study import Settings
@@ -91,7 +90,8 @@ def evaluate(
 
     Args:
         env: Anything that `learn` takes.
-        policy: A run, or a function from one observation to its action. For an MDP also a table, as `solve` takes.
+        policy: A run; a function from one observation to its action; or, if it remembers, an object whose `episode()`
+            gives a fresh such function. For an MDP also a table, as `solve` takes.
         episodes: Default: 2,000, or as near as 100,000 to 500,000 steps allow, and at least 100.
         horizon: The steps at which an episode is cut, if it has not ended. Default: 10,000.
         bet_fraction: Default: the run's, or else the environment's.
@@ -169,34 +169,32 @@ def _played(
     check_steps(horizon=horizon, episodes=episodes)
     require(episodes != 1, "An interval needs two episodes or more.")
     require(0 <= worst_loss < 1, f"worst_loss is {worst_loss}. Give a fraction below 1, such as 0.5 for half.")
+    policy = policy.run if isinstance(policy, Episode) else policy
     run, entropy = policy if isinstance(policy, Run) else None, [Settings(seed=seed).seed, 0, 2]
     if run and bet_fraction is None:
         bet_fraction = run.terms.bet_fraction
     problem = Task.of(env, bet_fraction, run.objective if run else "simple")
-    longest = min(horizon or LONGEST, NEVER)
+    longest, remembers = min(horizon or LONGEST, NEVER), run.terms.memory if run else hasattr(policy, "episode")
     if run:
         require(
             run.terms.fits(problem.terms), "The run learned on other observations or actions. Give its environment."
         )
     else:
-        require(callable(policy) or problem.mdp, "Give a run, or a function from an observation to its action.")
-    table = Tabulated(problem.mdp, policy, entropy) if problem.mdp else None
-    decide = table.decide if table else _deciding(policy)
-    size = min(episodes or EPISODES, 100 if problem.jax_env is None or not run else 500)
-    copies = (
-        GymCopies(problem.make, size, problem.terms, entropy)
-        if problem.jax_env is None
-        else SteppedJaxCopies(problem.jax_env, size, problem.terms, entropy)
-    )
+        require(
+            callable(policy) or remembers or problem.mdp, "Give a run, or a function from an observation to its action."
+        )
+    table = Tabulated(problem.mdp, policy, entropy) if problem.mdp and not remembers else None
+    copies = problem.copies(min(episodes or EPISODES, 100 if problem.jax_env is None or not run else 500), entropy)
     tallies = np.empty((7, 0))
     with closing(copies):
         require(
-            not (isinstance(copies, GymCopies) and isinstance(copies.envs[0].unwrapped, PriceEnv)),
+            not getattr(problem.vector or getattr(copies, "envs", [None])[0], "metadata", {}).get("replays"),
             "Every episode on prices replays the same history, so more of them say nothing about luck. Judge the "
             "learner with a study: compoundrl.study(prices, agent=compoundrl.gym.agent(train)).",
         )
         while tallies.shape[1] < episodes if episodes else _is_short(tallies[3]):
-            tallies = np.hstack([tallies, _rollouts(copies, size, decide, longest)])[:, :episodes]
+            decide = table.decide if table else _deciding(policy, len(copies))
+            tallies = np.hstack([tallies, _rollouts(copies, decide, longest)])[:, :episodes]
     growth, deepest, _, _, gains, *_ = tallies
     if not table and np.isfinite(growth[0]) and deepest[0] and gains[0] and (tallies == tallies[:, :1]).all():
         warnings.warn(
@@ -320,16 +318,20 @@ def _is_short(steps: NDArray) -> bool:
     return steps.sum() < (MOST_STEPS if len(steps) < EPISODES else FEWEST_STEPS)
 
 
-def _deciding(policy: Any) -> Decide:
+def _deciding(policy: Any, size: int) -> Decide:
+    """For one episode in each of so many copies."""
     if isinstance(policy, Run):
-        return lambda seen, _, step: policy.terms.actions.as_given(policy.greedy(seen, step))
-    return lambda _, observations, step: [policy(observation) for observation in observations]
+        episode = policy.episode()
+        return lambda seen, _, step: policy.terms.actions.as_given(episode.decide(seen))
+    acts = [policy.episode() if hasattr(policy, "episode") else policy for _ in range(size)]
+    return lambda _, observations, step: [act(one) for act, one in zip(acts, observations, strict=True)]
 
 
-def _rollouts(copies: GymCopies | SteppedJaxCopies, size: int, decide: Decide, longest: int) -> NDArray:
+def _rollouts(copies: PythonCopies | SteppedJaxCopies, decide: Decide, longest: int) -> NDArray:
     """One episode in each copy. The rows are its log growth, deepest log drawdown, summed returns and steps; and of
     the steps that it went on from, those that gained, that lost everything, and that lost more.
     """
+    size = len(copies)
     seen, playing = copies.reset(np.arange(size), np.full(size, longest)), np.ones(size, bool)
     growth, deepest, total, steps, gains, ruins, debts = tallies = np.zeros((7, size))
     below_peak = np.zeros(size)

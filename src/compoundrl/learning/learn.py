@@ -11,7 +11,6 @@ import numpy as np
 from jaxtyping import Array, PyTree
 from numpy.typing import NDArray
 
-from compoundrl import gym
 from compoundrl.core.compounding import RUIN
 from compoundrl.core.errors import require
 from compoundrl.core.objective import Objective
@@ -20,13 +19,13 @@ from compoundrl.learning.actor_critic import ActorCritic
 from compoundrl.learning.copies import GymCopies, JaxCopies
 from compoundrl.learning.dqn import DQN
 from compoundrl.learning.options import AGENTS, DQNOptions, LearnerOptions, PPOOptions
-from compoundrl.learning.policy import MakeNetwork, TablePolicy
+from compoundrl.learning.policy import MakeNetwork
 from compoundrl.learning.problems import Task
 from compoundrl.learning.rollouts import Compiled, Explorer, collector, log_growth
 from compoundrl.learning.run import Run
+from compoundrl.learning.table import learn_table
 from compoundrl.nn.losses import clipped_surrogate, policy_gradient
 from compoundrl.nn.training import Adam, Optimiser, train
-from compoundrl.rl.tabular.learning import q_learning
 from compoundrl.settings.fields import sort_keywords
 from compoundrl.settings.study import Settings
 
@@ -81,7 +80,7 @@ def learn(
     problem = Task.of(env, bet_fraction, objective)
     if agent == "q":
         require(not (optimiser or any(own.values())), f"A table takes no optimiser, {', '.join(own)}. Leave it out.")
-        return _learn_table(
+        return learn_table(
             problem, options | {"seed": seed, "runs": seeds} | ({} if steps is None else {"steps": steps})
         )
     require(not (utility and problem.objective == "simple"), "A utility replaces the objective. Give only one.")
@@ -168,22 +167,3 @@ def _loss(options: LearnerOptions) -> Callable[..., Array]:
     if isinstance(options, PPOOptions):
         return partial(clipped_surrogate, clip=options.clip)
     return jnp.square if isinstance(options, DQNOptions) else policy_gradient
-
-
-def _learn_table(problem: Task, options: dict[str, Any]) -> Run:
-    """A run of `q_learning`, or of its twin for Gymnasium, with their `options`."""
-    terms = problem.terms
-    require(not terms.masked, "A table takes no action masks. Use dqn or ppo.")
-    require(not options.get("learn_fraction"), "A run has one bet fraction. For learn_fraction, call q_learning.")
-    options = {"snapshots": 20, "bet_fraction": terms.bet_fraction, "objective": problem.objective} | options
-    learned = q_learning(problem.mdp, **options) if problem.mdp else gym.learn(problem.make(), **options)
-    tables, counts = (learned.by_step or learned).history[-1], [count for count in terms.observations.counts if count]
-    if tables.ndim == 4:  # by step: as a last column, the steps left count down to 1
-        terms = terms._replace(observations=terms.observations.with_horizon(tables.shape[1]))
-        tables, counts = np.moveaxis(tables[:, ::-1], 1, 2), [*counts, tables.shape[1]]
-    # Less each state's best, so that float32 keeps the differences between large values.
-    advantages = (tables - tables.max(axis=-1, keepdims=True)).reshape(len(tables), *counts, -1).astype(np.float32)
-    values = learned.history.max(axis=-1).reshape(len(learned.steps), len(tables), -1).mean(axis=-1)
-    seeds, steps = np.meshgrid(range(len(tables)), learned.steps, indexing="ij")
-    curves = {"seed": seeds.ravel(), "step": steps.ravel(), "value": values.T.ravel()}
-    return Run("q", problem.objective, None, [TablePolicy(terms, one) for one in advantages], curves)

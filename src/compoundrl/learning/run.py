@@ -158,7 +158,7 @@ class Episode:
 
     def __init__(self, run: Run, step: int = 0) -> None:
         self.run, self._step = run, step
-        self._memories: list = []
+        self.memories: list = []
 
     def __call__(self, observation: Any, mask: Any = None) -> Any:
         """The action, or for observations on a first axis the actions."""
@@ -176,9 +176,9 @@ class Episode:
     def decide(self, seen: Seen) -> NDArray:
         """The actions for flattened observations."""
         run, rows = self.run, self.run.terms.observations.timed(seen.rows, self._step)
-        memories = self._memories or [blank_memory(run.terms, len(rows))] * len(run.policies)
+        memories = self.memories or [blank_memory(run.terms, len(rows))] * len(run.policies)
         require(memories[0] is None or len(memories[0]) == len(rows), "Give as many observations at every step.")
-        taken, self._memories = run._decide(Seen(rows, seen.mask), memories)
+        taken, self.memories = run._decide(Seen(rows, seen.mask), memories)
         self._step += 1
         return np.array(taken)
 

@@ -96,6 +96,7 @@ class Agent(Protocol):
     One that learns in turn has `refit(earlier, past, settings)`, which is called when the fit before it has lasted
     its time, or else once a fold. If it says `keeps_schedule = True`, that is also called where a fold or the file
     ends. One that has members may have `explain(fit, seen, settings, state)`, which gives a `Breakdown`.
+    One that by construction shows its policy a bar at a time says `is_causal = True`, and is not tested for that.
     """
 
     def fit(self, past: History, settings: Settings, seed: int) -> Fit:

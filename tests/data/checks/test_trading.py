@@ -86,8 +86,8 @@ def test_all_that_trades_refuses_what_inspect_only_describes(forms, random, tmp_
 def test_an_environment_refuses_them_too(forms, random):
     frame = forms.averaged(random, 500)
     with pytest.raises(crl.InputError, match="smoothed"):
-        Tape(frame)
-    assert len(Tape(frame, trust="synthetic").prices) == len(frame)
+        Tape.read(frame)
+    assert len(Tape.read(frame, trust="synthetic").prices) == len(frame)
 
 
 def test_trust_stays_with_prices_that_were_read(forms, random):
