@@ -68,5 +68,5 @@ def by_scipy(problem):
 def test_it_finds_what_a_general_solver_does_and_knows_when_nothing_is_feasible(seed):
     problem = drawn(seed)
     expected, positions = by_scipy(problem), np.zeros(len(problem.fee))
-    assert solver.solve(problem, np.zeros(len(problem.bound)), positions) == (expected is not None)
+    assert solver.solve(problem, 0 * problem.bound, positions, solver.Work.of(problem)) == (expected is not None)
     assert expected is None or positions == pytest.approx(expected, abs=1e-4)

@@ -2,6 +2,7 @@
 
 import hashlib
 import inspect
+import json
 import pickle
 import sys
 import zlib
@@ -45,7 +46,7 @@ class Loop:
             for _, one in inspect.getmembers(module, inspect.isfunction):
                 if one.__module__ == module.__name__:
                     register_jitable(**options)(one)
-        version = zlib.crc32(f"{options}{[*map(inspect.getsource, self.modules)]}".encode())
+        version = zlib.crc32(json.dumps([options, *map(inspect.getsource, self.modules)], default=sorted).encode())
 
         def run(*arguments: Any) -> Any:
             _ = version  # the cache's key is this function's own code and what it closes over

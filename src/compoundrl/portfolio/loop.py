@@ -3,10 +3,9 @@
 import math
 from typing import NamedTuple
 
-import numpy as np
 from numpy.typing import NDArray
 
-from compoundrl.portfolio.solver import Problem, is_within, solve
+from compoundrl.portfolio.solver import Problem, Work, is_within, solve
 
 LEAST_TRADE = 0.05
 """A trade of less than this share of its position is not worth an order."""
@@ -63,9 +62,11 @@ class Account(NamedTuple):
     """The multiple of the bet that meets the target for volatility, and the bars since it was set."""
 
 
-def run(problem: Problem, terms: Terms, bars: Bars, account: Account, holding: NDArray, orders: NDArray) -> int:
+def run(
+    problem: Problem, terms: Terms, bars: Bars, account: Account, holding: NDArray, orders: NDArray, work: Work
+) -> int:
     """Fill in `orders`, given the `holding` at the first close. Gives a bar at which the limits clash, or −1."""
-    prices, positions = np.zeros(len(problem.bound)), np.zeros(len(holding))
+    positions = work.positions[0]
     is_free = terms.is_given and terms.most_saved == math.inf  # an order for what is held still trades a bar's drift
     for bar in range(len(orders)):
         _advance(problem.holding, bars, account, bar)
@@ -76,7 +77,7 @@ def run(problem: Problem, terms: Terms, bars: Bars, account: Account, holding: N
             orders[bar, asset] = 0.0 if is_held and not bars.live[bar, asset] else math.nan
         if bars.is_due[bar]:
             _pose(problem, terms, bars, account, bar, positions)
-            if not _trade(problem, terms, bars, account, bar, prices, positions):
+            if not _trade(problem, terms, bars, account, bar, work):
                 return bar
             for asset in range(len(holding)):
                 is_asked = is_free and not math.isnan(bars.target[bar, asset])
@@ -144,22 +145,20 @@ def _pose(problem: Problem, terms: Terms, bars: Bars, account: Account, bar: int
         problem.bound[-1] = max(account.budget[0], 0.0)
 
 
-def _trade(
-    problem: Problem, terms: Terms, bars: Bars, account: Account, bar: int, prices: NDArray, positions: NDArray
-) -> bool:
-    """Turn the target in `positions` into the best that the limits allow."""
-    held = problem.holding
+def _trade(problem: Problem, terms: Terms, bars: Bars, account: Account, bar: int, work: Work) -> bool:
+    """Turn the target in the first of `work.positions` into the best that the limits allow."""
+    held, prices, positions = problem.holding, work.prices[0], work.positions[0]
     _free(problem, terms, bars.live[bar])
     if terms.is_given:
         for asset in range(len(held)):
             if math.isnan(bars.target[bar, asset]) and bars.live[bar, asset]:
                 problem.lowest[asset] = problem.highest[asset] = held[asset]
-        if is_within(problem, positions) or _solved(problem, prices, positions):
+        if is_within(problem, positions, 0.0) or _solved(problem, prices, positions, work):
             return True
         _free(problem, terms, bars.live[bar])
-        return _solved(problem, prices, positions)
-    if not _solved(problem, prices, positions):
-        return False
+    is_solved = _solved(problem, prices, positions, work)
+    if terms.is_given or not is_solved:
+        return is_solved
     if terms.target_volatility:
         _resize(problem, terms, account, positions)
     small, large = 0, 0
@@ -170,18 +169,18 @@ def _trade(
         else:
             large += 1
     # The large trades are solved for again without the small ones, so that the limits on sums still hold.
-    rough = held.copy()
-    if small and (_solved(problem, prices.copy(), rough) if large else _is_nearly_within(problem, rough)):
-        positions[:] = rough
+    trial, rough = work.prices[1], work.positions[1]
+    _copy(prices, trial)
+    _copy(held, rough)
+    if small and (solve(problem, trial, rough, work) if large else is_within(problem, rough, LEAST_TRADE)):
+        _copy(rough, positions)
     return True
 
 
-def _is_nearly_within(problem: Problem, positions: NDArray) -> bool:
-    """Whether `positions` have drifted past no limit on sums by more than a small trade's share of it."""
-    problem.bound[:] *= 1 + LEAST_TRADE
-    found = is_within(problem, positions)
-    problem.bound[:] /= 1 + LEAST_TRADE
-    return found
+def _copy(source: NDArray, copy: NDArray) -> None:
+    """Numba takes seconds to compile an assignment to a slice."""
+    for place in range(len(source)):
+        copy[place] = source[place]
 
 
 def _free(problem: Problem, terms: Terms, live: NDArray) -> None:
@@ -190,8 +189,8 @@ def _free(problem: Problem, terms: Terms, live: NDArray) -> None:
         problem.highest[asset] = terms.highest[asset] * live[asset]
 
 
-def _solved(problem: Problem, prices: NDArray, positions: NDArray) -> bool:
-    if solve(problem, prices, positions):
+def _solved(problem: Problem, prices: NDArray, positions: NDArray, work: Work) -> bool:
+    if solve(problem, prices, positions, work):
         return True
     prices.fill(0.0)
     return False

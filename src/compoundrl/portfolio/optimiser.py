@@ -17,7 +17,8 @@ from compoundrl.portfolio.schedule import bars_per_year, is_due
 from compoundrl.settings.fields import flag
 from compoundrl.settings.study import Settings
 
-LOOP = Loop(loop.run, (solver, loop))
+LOOP = Loop(loop.run, (solver, loop), {"_nrt": False, "fastmath": {"reassoc", "nsz"}})
+"""Sums may be taken in any order, which the processor's vector instructions need. That changes only the rounding."""
 WORK = 12
 """How many of the ledger's steps one asset's bar takes here."""
 FORCED = 1e4
@@ -134,7 +135,7 @@ class Constraints:
 
     def _can_hold(self, rows: tuple[Row, ...]) -> bool:
         problem = replace(self, rows=rows).problem(1, 0 * self.lowest)
-        return solver.solve(problem, 0 * problem.bound, 0 * self.lowest)
+        return solver.solve(problem, 0 * problem.bound, 0 * self.lowest, solver.Work.of(problem))
 
 
 def optimised(
@@ -196,9 +197,8 @@ def optimised(
         tables = loop.Bars(*(np.array(table, order="C") for table in tables))
         first = none if holding is None or bars.start > start else np.array(holding, float)
         run = LOOP.for_work(WORK * int(due[rows].sum()) * seen.assets + orders[rows].size)
-        if (
-            clash := run(problem.problem(len(factors.loadings), own), terms, tables, account, first, orders[rows])
-        ) >= 0:
+        posed = problem.problem(len(factors.loadings), own)
+        if (clash := run(posed, terms, tables, account, first, orders[rows], solver.Work.of(posed))) >= 0:
             names = ", ".join(dict.fromkeys(row.name for row in constraints.rows))
             raise InputError(
                 f"With the assets that can be held at {spoken(seen.time[bars.start + clash])}, {names} cannot hold "

@@ -46,22 +46,49 @@ class Problem(NamedTuple):
     highest: NDArray
 
 
-def solve(problem: Problem, prices: NDArray, positions: NDArray) -> bool:
+class Work(NamedTuple):
+    """Room to work in. The compiled code allocates nothing, which spares it counting references."""
+
+    tolls: NDArray
+    """(3, assets): what the prices charge for being long, for being short and for trading; and next, the step."""
+    along: NDArray
+    slopes: NDArray
+    """By asset: how fast a toll would move its position."""
+    pulls: NDArray
+    """(rows, assets): how each price moves each asset's toll."""
+    hessian: NDArray
+    root: NDArray
+    free: NDArray
+    """The rows whose prices can move."""
+    excess: NDArray
+    step: NDArray
+    prices: NDArray
+    """Room for the caller: two sets of prices, and next two of positions."""
+    positions: NDArray
+
+    @classmethod
+    def of(cls, problem: Problem) -> "Work":
+        """For problems of the same size."""
+        rows, assets = problem.on_long.shape
+        shapes = (3, assets), (3, assets), assets, (rows, assets), (rows, rows), (rows, rows)
+        rest = rows, rows, (2, rows), (2, assets)
+        return cls(*map(np.zeros, shapes), np.zeros(rows, np.int64), *map(np.zeros, rest))  # type: ignore[call-arg]
+
+
+def solve(problem: Problem, prices: NDArray, positions: NDArray, work: Work) -> bool:
     """Put the best positions into `positions`, searching from `prices`. False if the limits cannot all hold."""
-    rows, assets = problem.on_long.shape
-    tolls, along, slopes = np.zeros((3, assets)), np.zeros((3, assets)), np.zeros(assets)
-    excess, step = np.zeros(rows), np.zeros(rows)
+    tolls, along, slopes, excess, step = work.tolls, work.along, work.slopes, work.excess, work.step
     _tolls(problem, prices, tolls)
     _respond(problem, tolls, along, 0.0, positions, slopes)
     for _ in range(STEPS):
         if _excess(problem, prices, positions, excess) <= TOLERANCE:
             return True
-        _newton(problem, prices, positions, slopes, excess, step)
+        _newton(problem, prices, positions, work)
         _tolls(problem, step, along)
         length = _search(problem, prices, step, excess, tolls, along, positions, slopes)
         if length == math.inf:
             return False
-        for row in range(rows):
+        for row in range(len(prices)):
             prices[row] += length * step[row]
             if not problem.is_factor[row]:
                 prices[row] = (
@@ -73,17 +100,24 @@ def solve(problem: Problem, prices: NDArray, positions: NDArray) -> bool:
     return _excess(problem, prices, positions, excess) <= ROUNDING
 
 
-def is_within(problem: Problem, positions: NDArray) -> bool:
-    """Whether `positions` keep to all of the limits as they are."""
+def is_within(problem: Problem, positions: NDArray, slack: float) -> bool:
+    """Whether `positions` keep to all of the limits, or pass those on sums by a share of at most `slack`."""
     for asset in range(len(positions)):
         if not problem.lowest[asset] - ROUNDING <= positions[asset] <= problem.highest[asset] + ROUNDING:
             return False
-    prices, excess = np.zeros(len(problem.bound)), np.zeros(len(problem.bound))
-    _excess(problem, prices, positions, excess)
-    for row in range(len(excess)):  # noqa: SIM110 (Numba has no generators)
-        if excess[row] > ROUNDING and not problem.is_factor[row]:
+    for row in range(len(problem.bound)):
+        if not problem.is_factor[row] and _used(problem, row, positions) > problem.bound[row] * (1 + slack) + ROUNDING:
             return False
     return True
+
+
+def _used(problem: Problem, row: int, positions: NDArray) -> float:
+    used, on_trade = 0.0, problem.on_trade[row]
+    for asset in range(len(positions)):
+        position = positions[asset]
+        used += problem.on_long[row, asset] * max(position, 0.0) - problem.on_short[row, asset] * min(position, 0.0)
+        used += on_trade * abs(position - problem.holding[asset])
+    return used
 
 
 def _tolls(problem: Problem, prices: NDArray, tolls: NDArray) -> None:
@@ -125,15 +159,9 @@ def _respond(
 
 def _excess(problem: Problem, prices: NDArray, positions: NDArray, excess: NDArray) -> float:
     """The dual's gradient: each row's use beyond its bound, or 0 where its price cannot follow. Gives the largest."""
-    traded, largest = 0.0, 0.0
-    for asset in range(len(positions)):
-        traded += abs(positions[asset] - problem.holding[asset])
+    largest = 0.0
     for row in range(len(prices)):
-        used = problem.on_trade[row] * traded
-        for asset in range(len(positions)):
-            used += problem.on_long[row, asset] * max(positions[asset], 0.0)
-            used -= problem.on_short[row, asset] * min(positions[asset], 0.0)
-        excess[row] = used - (prices[row] if problem.is_factor[row] else problem.bound[row])
+        excess[row] = _used(problem, row, positions) - (prices[row] if problem.is_factor[row] else problem.bound[row])
         if _is_stuck(problem, prices, row, excess[row]):
             excess[row] = 0.0
         largest = max(largest, abs(excess[row]))
@@ -144,33 +172,32 @@ def _is_stuck(problem: Problem, prices: NDArray, row: int, change: float) -> boo
     return not problem.is_factor[row] and (prices[row] <= 0 if change <= 0 else prices[row] >= problem.dearest[row])
 
 
-def _newton(
-    problem: Problem, prices: NDArray, positions: NDArray, slopes: NDArray, excess: NDArray, step: NDArray
-) -> None:
-    """The `step` to where the `excess` would vanish, in those prices that are free to take it."""
-    rows = len(prices)
-    free, count = np.zeros(rows, np.int64), 0
-    for row in range(rows):
-        if excess[row] or problem.is_factor[row] or 0 < prices[row] < problem.dearest[row]:
-            free[count], count = row, count + 1
-    hessian, pulls, least = np.zeros((count, count)), np.zeros(count), 1 / problem.variance[0]
+def _newton(problem: Problem, prices: NDArray, positions: NDArray, work: Work) -> None:
+    """The step to where the excess would vanish, in those prices that are free to take it."""
+    free, hessian, pulls, step = work.free, work.hessian, work.pulls, work.step
+    count, stiffest = 0, 0.0
     for asset in range(len(positions)):
-        least = min(least, 1 / (problem.variance[asset] + problem.impact[asset]))
-        if slopes[asset]:
-            side = math.copysign(1.0, positions[asset] - problem.holding[asset])
-            for one in range(count):
-                row = free[one]
-                pulls[one] = problem.on_long[row, asset] if positions[asset] > 0 else -problem.on_short[row, asset]
-                pulls[one] += side * problem.on_trade[row]
-                for other in range(one + 1):
-                    hessian[one, other] += slopes[asset] * pulls[one] * pulls[other]
+        stiffest = max(stiffest, problem.variance[asset] + problem.impact[asset])
+    for row in range(len(prices)):
+        if work.excess[row] or problem.is_factor[row] or 0 < prices[row] < problem.dearest[row]:
+            free[count], count = row, count + 1
     for one in range(count):
+        row, on_trade = free[one], problem.on_trade[free[one]]
+        for asset in range(len(positions)):
+            long, short = problem.on_long[row, asset], -problem.on_short[row, asset]
+            traded = on_trade if positions[asset] >= problem.holding[asset] else -on_trade
+            pulls[one, asset] = (long if positions[asset] > 0 else short) + traded
+        for other in range(one + 1):
+            total = 0.0
+            for asset in range(len(positions)):
+                total += work.slopes[asset] * pulls[one, asset] * pulls[other, asset]
+            hessian[one, other] = total
         # A limit that no asset answers to yet takes a long step, which the search cuts short.
-        hessian[one, one] += 1.0 if problem.is_factor[free[one]] else 1e-7 * least + 1e-11 * hessian[one, one]
+        hessian[one, one] += 1.0 if problem.is_factor[row] else 1e-7 / stiffest + 1e-11 * hessian[one, one]
     is_done = False
     while not is_done:
         step.fill(0.0)
-        _cholesky_solve(hessian, free, excess, step)
+        _cholesky_solve(hessian, work.root, free[:count], work.excess, step)
         is_done = True
         for one in range(count):
             if (
@@ -182,10 +209,9 @@ def _newton(
                 hessian[one, one], is_done = math.inf, False
 
 
-def _cholesky_solve(matrix: NDArray, places: NDArray, right: NDArray, solution: NDArray) -> None:
+def _cholesky_solve(matrix: NDArray, root: NDArray, places: NDArray, right: NDArray, solution: NDArray) -> None:
     """Solve for the `places` of `solution`, given the lower triangle of `matrix`. An infinite diagonal gives a 0."""
-    count = len(matrix)
-    root = np.zeros((count, count))
+    count = len(places)
     for one in range(count):
         for other in range(one + 1):
             rest = matrix[one, other]
