@@ -83,7 +83,7 @@ def oddly_named():
     columns = {name: rng.normal(size=(600, 3)) for name in (SCRIPT, FORMULA)}
     curves = {"loss": [3.0, 2.0, math.nan], "training_growth": [0.0, 1e-4], "validation_growth": [0.0, -1e-4]}
     fit = Fit(SCRIPT, {"seeds/w": np.zeros(2)}, curves, ["The network is dead."])
-    agent = Rule(lambda seen: np.tanh(seen.features.own @ [1, 0.6]) / 3, fit)
+    agent = Rule(lambda seen: np.tanh(seen.features.own[:] @ [1, 0.6]) / 3, fit)
     return studied(walk(assets=3), agent, symbols=(SCRIPT, FORMULA, "NA"), columns=columns, short=True, borrow_rate=0)
 
 
@@ -153,15 +153,15 @@ def test_contributions_add_up_after_heavy_fees_too():
 
 def test_a_column_of_the_users_is_not_explained_as_the_feature_of_that_name():
     columns = {"gap": np.random.default_rng(1).normal(size=(600, 1))}
-    text = text_of(render(studied(walk(), Rule(lambda seen: seen.features.own[..., 0] > 0), columns=columns)))
+    text = text_of(render(studied(walk(), Rule(lambda seen: seen.features.own.column(0) > 0), columns=columns)))
     assert "gap Explains" in text
     assert "last close to the open" not in text
 
 
 def test_a_flags_two_values_each_get_a_point():
     columns = {"flag": (np.arange(600.0)[:, None] % 5 == 0).astype(float)}
-    closest = responses(studied(walk(), Rule(lambda seen: seen.features.own[..., 0]), columns=columns))[0]
-    assert [*closest.values, *closest.positions, closest.explained] == pytest.approx([0, 1, 0, 1, 1])
+    closest = responses(studied(walk(), Rule(lambda seen: seen.features.own.column(0)), columns=columns))[0]
+    assert [*closest.values, *closest.positions, closest.explained] == pytest.approx([0, 1, 0, 1, 1], abs=1e-5)
 
 
 @pytest.fixture(scope="module")

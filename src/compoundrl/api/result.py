@@ -14,7 +14,7 @@ from compoundrl.api.saving import FORMAT_VERSION, POSITIONS, PRICES, REPORT, TRA
 from compoundrl.api.signal import GivenAccount, Signal
 from compoundrl.api.summary import Backtested
 from compoundrl.core.errors import require
-from compoundrl.data.archive import prices_bytes, prices_from
+from compoundrl.data.archive import prices_from, prices_in_pieces
 from compoundrl.data.brokers.options import BrokerOptions
 from compoundrl.data.checks.answers import inherited
 from compoundrl.data.checks.trading import corrected
@@ -31,7 +31,7 @@ from compoundrl.live.training import Training
 from compoundrl.settings.fields import sort_keywords
 from compoundrl.settings.messages import html_in_keywords, in_keywords, naming_keywords
 from compoundrl.storage.encoding import strict
-from compoundrl.storage.folder import path_of
+from compoundrl.storage.folder import Content, path_of
 from compoundrl.strategies import AGENTS
 from compoundrl.strategies.agent import Fit
 from compoundrl.studies.policy import Policy
@@ -74,19 +74,19 @@ class Result(Backtested):
     def of(cls, study: Study, reading: ReadOptions, strategy: Strategy, page: Callable[[], str] | None = None) -> Self:
         """The result of `study`, whose prices were read with the options `reading`. A `page` replaces its report."""
 
-        def content(name: str) -> bytes:
+        def content(name: str) -> Content:
             from compoundrl.report.study import render
             from compoundrl.report.trades import trades_frame
 
             if name == PRICES:
-                return prices_bytes(study.prices)
+                return Content(prices_in_pieces(study.prices))
             if name == REPORT and page:
-                return page().encode()
+                return Content.of(page())
             if name == REPORT:
                 latest = Latest.of(study.prices, None, training, study.settings.columns, reading)
                 decisions = Decisions(strategy.agent, study.final, study.settings, training, latest, study.history)
-                return render(study, decisions).encode()
-            return csv_bytes(trades_frame(study.strategy) if name == TRADES else _positions(study))
+                return Content.of(render(study, decisions))
+            return Content.of(csv_bytes(trades_frame(study.strategy) if name == TRADES else _positions(study)))
 
         summary = {**study.summary, "reading": strict(reading.chosen()), "format_version": FORMAT_VERSION}
         training = Training.of(study.prices, study.history.features)

@@ -10,7 +10,7 @@ from compoundrl.core.errors import InputError, require
 from compoundrl.formats.studies import current_policy
 from compoundrl.live.training import Training
 from compoundrl.storage.encoding import to_json
-from compoundrl.storage.folder import check_writable, sha256, steady, write_files, written_hashes
+from compoundrl.storage.folder import Content, check_writable, sha256, steady, write_files, written_hashes
 from compoundrl.studies.policy import Policy, policy_bytes, read_policy
 
 FORMAT_VERSION = 3
@@ -27,7 +27,7 @@ class Saved:
     summary: dict[str, Any]
     training: Training
     policy: Policy
-    content: Callable[[str], bytes]
+    file: Callable[[str], Content]
     """Gives one of the `TABLES` by its file's name, when it is needed."""
 
     @property
@@ -40,11 +40,15 @@ class Saved:
         """`policy` as this release trades it."""
         return current_policy(self.summary, self.policy)
 
+    def content(self, name: str) -> bytes:
+        """Of one of the `TABLES`."""
+        return b"".join(self.file(name).pieces)
+
     def write(self, folder: Path) -> None:
         """Replace the study in `folder`, whole or not at all."""
-        files = {name: self.content(name) for name in TABLES if self.has_prices or name != PRICES}
-        files[POLICY], training = policy_bytes(self.policy), asdict(self.training)
-        hashes = {name: sha256(file) for name, file in files.items()}
+        files = {name: self.file(name) for name in TABLES if self.has_prices or name != PRICES}
+        files[POLICY], training = Content.of(policy_bytes(self.policy)), asdict(self.training)
+        hashes = {name: file.hash for name, file in files.items()}
         hashes |= {SUMMARY: _json_hash(self.summary), "training": _json_hash(training)}
         description = to_json({"training": training, "sha256": hashes})
         write_files(folder, {**files, DESCRIPTION: description, SUMMARY: to_json(self.summary)}, OWNER)
@@ -70,7 +74,7 @@ class Saved:
             require(name in files and sha256(files[name]) == hashes.get(name), _damaged(folder / name))
             return files[name]
 
-        saved = cls(summary, training, read_policy(content(POLICY)), content)
+        saved = cls(summary, training, read_policy(content(POLICY)), lambda name: Content.of(content(name)))
         if saved.has_prices or SUMMARY in hashes:
             records = {SUMMARY: summary, DESCRIPTION: description["training"]}
             expected = {SUMMARY: hashes.get(SUMMARY), DESCRIPTION: hashes.get("training")}

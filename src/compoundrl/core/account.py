@@ -134,12 +134,28 @@ def _with_drift(path: NDArray, orders: NDArray, unordered: NDArray, interest: In
     rows = np.arange(len(orders))
     anchor = np.maximum.accumulate(rows * anchored)
     for row in np.flatnonzero(anchored & unordered.any(axis=1) & (rows > 0)).tolist():
-        since = anchor[row - 1]
-        drifted = left_alone(since, rows[since + 1 : row + 1])[-1] if has_shorts else left_alone(since, row)
+        if (since := anchor[row - 1]) == row - 1:  # the usual case, made quick
+            drifted = _after_one_period(positions[since], path[row] / path[since], interest, since)
+        else:
+            drifted = left_alone(since, rows[since + 1 : row + 1])[-1] if has_shorts else left_alone(since, row)
         positions[row] = np.where(unordered[row], drifted, orders[row])
     free = rows[~anchored]
     positions[free] = left_alone(anchor[free], free)
     return positions
+
+
+def _after_one_period(position: NDArray, ratios: NDArray, interest: Interest | None, period: int) -> NDArray:
+    values, earned = position * ratios, 0.0
+    if interest:
+        earned = books.interest(
+            position, interest.cash.item(period), interest.borrowing.item(period), _sum, interest.shorting[period]
+        )
+    equity = _sum(values) + (1 - _sum(position) + earned)
+    return values / equity if equity > 0 else 0 * values
+
+
+def _sum(values: NDArray) -> float:
+    return float(np.add.reduce(values))
 
 
 def _interest_beside_shorts(

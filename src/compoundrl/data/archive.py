@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from compoundrl.data.prices import Prices, Table
-from compoundrl.storage.encoding import packed, unpacked
+from compoundrl.storage.encoding import in_pieces, unpacked
 
 GROUPS = ("columns", "vendor", "events")
 
@@ -30,6 +30,11 @@ def with_tables(prices: Prices, time: pd.Index, tables: Mapping[str, Table]) -> 
 
 def prices_bytes(prices: Prices) -> bytes:
     """The file's content. The reader's notes are not kept."""
+    return b"".join(prices_in_pieces(prices))
+
+
+def prices_in_pieces(prices: Prices) -> list[Any]:
+    """The same without a copy of the tables."""
     tables = all_tables(prices)
     about = {
         "symbols": prices.symbols,
@@ -45,7 +50,7 @@ def prices_bytes(prices: Prices) -> bytes:
     }
     if prices.fx is not None:
         tables |= {"fx/time": prices.fx.index.as_unit("us").asi8, "fx/rates": prices.fx.to_numpy()}
-    return packed({"time": prices.stamps.astype(np.int64), **tables}, prices=about)
+    return in_pieces({"time": prices.stamps.astype(np.int64), **tables}, prices=about)
 
 
 def prices_from(content: bytes) -> Prices:

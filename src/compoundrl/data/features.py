@@ -20,6 +20,8 @@ LEAST_VOLATILITY = 1e-8
 UNIT, PADDING = 60, 0.05
 """The half-life of the volatility in which a bar is measured, and the share of that which is added to each."""
 DAY, SLOTS = 86_400, 48
+BLOCK = 100_000
+"""Bars times assets whose features are computed at a time."""
 Kind: TypeAlias = Literal["return", "volatility", "bar", "day", "half_day", "week", "own"]
 CYCLES: dict[Kind, int] = {"day": DAY, "half_day": DAY // 2, "week": 7 * DAY}
 BUILT_IN: dict[str, tuple[Kind, int]] = {
@@ -33,13 +35,55 @@ BUILT_IN: dict[str, tuple[Kind, int]] = {
 
 
 @dataclass(frozen=True)
+class Columns:
+    """The user's columns, in which a blank repeats the value before it. Index it for (..., assets, columns).
+
+    They can be most of a study's memory, so they are not copied. Their scale is unknown, so float32 could erase them.
+    """
+
+    tables: tuple[Table, ...]
+    latest: tuple[NDArray | None, ...]
+    """For a table with blanks, the row of each cell's value."""
+    rows: slice
+    shape: tuple[int, int, int]
+
+    @classmethod
+    def of(cls, tables: Sequence[Table], bars: int, assets: int) -> Self:
+        """Of `tables` that have so many `bars` and `assets`."""
+        rows = np.arange(bars, dtype=np.min_scalar_type(bars))[:, None]
+        known = map(np.isfinite, tables)
+        latest = tuple(None if one.all() else np.maximum.accumulate(rows * one) for one in known)
+        return cls(tuple(tables), latest, slice(0, bars), (bars, assets, len(tables)))
+
+    def __getitem__(self, bars: Any) -> NDArray[np.float64]:
+        found = np.empty((len(self.tables), *np.broadcast_to(0, self.shape[:2])[bars].shape))
+        for place in range(len(found)):
+            found[place] = self.column(place, bars)
+        return np.moveaxis(found, 0, -1)
+
+    def column(self, place: int, bars: Any = slice(None)) -> Table:
+        """One of them, with NaN before its first value."""
+        table, latest = self.tables[place], self.latest[place]
+        if latest is None:
+            return table[self.rows][bars]
+        assets = np.broadcast_to(np.arange(self.shape[1]), self.shape[:2])
+        found = table[latest[self.rows][bars], assets[bars]]
+        return np.where(np.isinf(found), np.nan, found)
+
+    def cut(self, bars: slice) -> Self:
+        """The same over a slice of the bars."""
+        rows = range(self.rows.stop)[self.rows][bars]
+        return replace(self, rows=slice(rows.start, rows.stop, rows.step), shape=(len(rows), *self.shape[1:]))
+
+
+@dataclass(frozen=True)
 class Features:
     """Every bar's features. Index it with bars for an array of shape (..., assets, features)."""
 
     names: tuple[str, ...]
     built_in: NDArray[np.float32]
-    own: NDArray[np.float64]
-    """The user's columns, which come last. Their scale is unknown, so float32 could erase them."""
+    own: Columns
+    """They come last."""
     slot: NDArray[np.uint8]
     """The half hour of the day of each bar; 0 without times of day."""
     weekday: NDArray[np.uint8]
@@ -84,12 +128,16 @@ class Features:
 
     def without_own(self) -> Self:
         """The built-in features alone."""
-        return replace(self, names=self.names[: self.built_in.shape[-1]], own=self.own[..., :0])
+        return replace(
+            self,
+            names=self.names[: self.built_in.shape[-1]],
+            own=Columns((), (), self.own.rows, (*self.own.shape[:2], 0)),
+        )
 
     def cut(self, bars: slice) -> Self:
         """The same features over a slice of the bars."""
-        arrays = {name: getattr(self, name)[bars] for name in ("built_in", "own", "slot", "weekday")}
-        return replace(self, **arrays)
+        arrays = {name: getattr(self, name)[bars] for name in ("built_in", "slot", "weekday")}
+        return replace(self, own=self.own.cut(bars), **arrays)
 
 
 def compute_features(prices: Prices, own: Sequence[str] = (), wanted: Sequence[str] | None = None) -> Features:
@@ -98,7 +146,7 @@ def compute_features(prices: Prices, own: Sequence[str] = (), wanted: Sequence[s
     An asset's features come from its own bars alone. On a bar where it has no price they repeat the last
     ones, and before its first price they are 0.
     """
-    columns = {name: _filled(table) for name, table in (user_column(prices, name) for name in own)}
+    columns = dict(user_column(prices, name) for name in own)
     seconds = prices.stamps.astype("datetime64[s]").astype(np.int64) if prices.dated else None
     names = _available(prices) if wanted is None else list(wanted[: len(wanted) - len(own)])
     missing = [name for name in names if name not in _available(prices)]
@@ -109,16 +157,12 @@ def compute_features(prices: Prices, own: Sequence[str] = (), wanted: Sequence[s
     )
     place = {name: index for index, name in enumerate(names)}
     built_in = np.zeros((len(prices), len(prices.symbols), len(names)), np.float32)
-    for asset in range(len(prices.symbols)) if names else ():
-        priced = ~np.isnan(prices.close[:, asset])
-        if not priced.any():
-            continue
-        first = int(priced.argmax())
-        latest = slice(None) if priced[first:].all() else np.cumsum(priced[first:]) - 1
-        series = {name: table[priced, asset] for name, table in prices.tables().items()}
-        for name, values in _of_one_asset(series):
+    size = max(BLOCK // max(len(prices), 1), 1)
+    for first in range(0, len(prices.symbols) if names else 0, size):
+        assets = slice(first, first + size)
+        for name, values in _on_own_bars({name: table[:, assets] for name, table in prices.tables().items()}):
             if name in place:
-                built_in[first:, asset, place[name]] = values[latest]
+                built_in[:, assets, place[name]] = values
     slot = weekday = np.zeros(len(prices), np.uint8)
     if seconds is not None and names:
         slot = (seconds % DAY // (DAY // SLOTS)).astype(np.uint8) if "day_sin" in place else slot
@@ -126,8 +170,7 @@ def compute_features(prices: Prices, own: Sequence[str] = (), wanted: Sequence[s
         for name, values in _calendar(seconds):
             if name in place:
                 built_in[:, :, place[name]] = values[:, None]
-    stacked = np.stack(list(columns.values()), axis=-1) if columns else np.empty((*prices.close.shape, 0))
-    return Features((*names, *columns), built_in, stacked, slot, weekday)
+    return Features((*names, *columns), built_in, Columns.of([*columns.values()], *prices.close.shape), slot, weekday)
 
 
 def _available(prices: Prices) -> list[str]:
@@ -155,18 +198,9 @@ def user_column(prices: Prices, name: str) -> tuple[str, Table]:
     return found[0], tables[found[0]]
 
 
-def _filled(table: Table) -> Table:
-    """A blank repeats the value before it."""
-    return (
-        table
-        if np.isfinite(table).all()
-        else pd.DataFrame(np.where(np.isfinite(table), table, np.nan)).ffill().to_numpy()
-    )
-
-
 def _average(values: NDArray, half_life: float, *, from_zero: bool = False) -> NDArray:
     """The exponentially weighted mean so far; `from_zero` starts it at the first value, which is 0."""
-    return pd.Series(values, copy=False).ewm(halflife=half_life, adjust=not from_zero).mean().to_numpy()
+    return pd.DataFrame(values, copy=False).ewm(halflife=half_life, adjust=not from_zero).mean().to_numpy()
 
 
 def _unit(half_life: int) -> int:
@@ -174,9 +208,22 @@ def _unit(half_life: int) -> int:
     return next((longer for longer in (UNIT, 250) if longer >= half_life), 1000)
 
 
-def _of_one_asset(series: dict[str, NDArray]) -> Iterator[tuple[str, NDArray]]:
+def _on_own_bars(tables: dict[str, Table]) -> Iterator[tuple[str, NDArray]]:
+    """The features of `tables`, for which each asset's priced bars are first moved together."""
+    priced = ~np.isnan(tables["close"])
+    if priced.all():
+        yield from _of_bars({name: np.asfortranarray(table) for name, table in tables.items()})
+        return
+    order, latest = np.argsort(~priced, axis=0, kind="stable"), np.cumsum(priced, axis=0) - 1
+    packed = {name: np.asfortranarray(np.take_along_axis(table, order, axis=0)) for name, table in tables.items()}
+    cells = latest + len(priced) * np.arange(priced.shape[1])
+    for name, values in _of_bars(packed):
+        yield name, np.where(latest < 0, 0, values.ravel("F").take(cells))
+
+
+def _of_bars(series: dict[str, Table]) -> Iterator[tuple[str, NDArray]]:
     log_close = np.log(series["close"])
-    returns = np.diff(log_close, prepend=log_close[0])
+    returns = np.diff(log_close, axis=0, prepend=log_close[:1])
     squares = returns**2
     volatility = {bars: np.sqrt(_average(squares, bars)) + LEAST_VOLATILITY for bars in VOLATILITY_HALF_LIVES}
     unit = volatility[UNIT]
@@ -213,7 +260,6 @@ def _calendar(seconds: NDArray[np.int64]) -> Iterator[tuple[str, NDArray]]:
         yield f"{name}_cos", np.cos(angle)
 
 
-# Standardising features by what the training bars showed.
 LIMIT = 8.0
 """Standard scores are cut here, so that one wild value cannot dominate a fit or a decision."""
 

@@ -19,7 +19,7 @@ from compoundrl.core import books
 from compoundrl.core.compounding import reward
 from compoundrl.core.objective import Reward
 from compoundrl.core.rewards import risk_free_discount
-from compoundrl.data.features import Scaler
+from compoundrl.data.features import Columns, Scaler
 from compoundrl.data.prices import Prices
 from compoundrl.experiments.settings import BlogSettings
 from compoundrl.nn.compilation import compiled, stacked
@@ -238,7 +238,8 @@ def seeing_returns(history: History) -> History:
 
 def _seeing(history: History, names: tuple[str, ...], table: NDArray) -> History:
     none = history.features.built_in[..., :0]
-    return replace(history, features=replace(history.features, names=names, built_in=none, own=table[:, None]))
+    own = Columns.of([column[:, None] for column in table.T], len(table), 1)
+    return replace(history, features=replace(history.features, names=names, built_in=none, own=own))
 
 
 class RMSProp(eqx.Module):

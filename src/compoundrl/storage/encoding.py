@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from safetensors.numpy import load, save
+from safetensors.numpy import load
 
 
 def strict(value: Any) -> Any:
@@ -32,9 +32,25 @@ def to_json(value: Any) -> str:
 
 def packed(tensors: Mapping[str, NDArray], **header: Any) -> bytes:
     """The file's content."""
-    # safetensors writes an array's memory as it lies, which scrambles one that is not in C order.
-    arrays = {name: np.asarray(tensor, order="C") for name, tensor in tensors.items()}
-    return save(arrays, {key: json.dumps(strict(value)) for key, value in header.items()} or None)
+    return b"".join(in_pieces(tensors, **header))
+
+
+def in_pieces(tensors: Mapping[str, NDArray], **header: Any) -> list[Any]:
+    """The same as buffers that share the arrays' memory. The library would copy them, which can take gigabytes."""
+    entries: dict[str, Any] = {"__metadata__": {key: json.dumps(strict(value)) for key, value in header.items()}}
+    pieces, end = [], 0
+    for name, tensor in sorted(((name, np.asarray(one)) for name, one in tensors.items()), key=_widest_first):
+        dtype = "BOOL" if tensor.dtype == bool else f"{tensor.dtype.kind.upper()}{8 * tensor.itemsize}"
+        entries[name] = {"dtype": dtype, "shape": tensor.shape, "data_offsets": [end, end := end + tensor.nbytes]}
+        pieces.append(np.ascontiguousarray(tensor, tensor.dtype.newbyteorder("<")).data)
+    text = json.dumps(entries, separators=(",", ":")).encode()
+    text += b" " * (-len(text) % 8)
+    return [len(text).to_bytes(8, "little"), text, *pieces]
+
+
+def _widest_first(named: tuple[str, NDArray]) -> tuple[int, str]:
+    """Which keeps each array aligned."""
+    return -named[1].itemsize, named[0]
 
 
 def unpacked(content: bytes) -> tuple[dict[str, NDArray], dict[str, Any]]:

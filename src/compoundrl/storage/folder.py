@@ -9,9 +9,12 @@ import hashlib
 import json
 import os
 import shutil
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext, suppress
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import platformdirs
 
@@ -23,20 +26,38 @@ LOCK, WRITING, WRITTEN = ".compoundrl-lock", ".compoundrl-writing", ".compoundrl
 SEAL_BYTES = hashlib.sha256().digest_size
 
 
-def write_files(folder: Path, contents: Mapping[str, str | bytes], owner: str) -> None:
+@dataclass(frozen=True)
+class Content:
+    """What a file is to hold. It is hashed once, and its pieces are never joined."""
+
+    pieces: Sequence[Any]
+    """Buffers."""
+
+    @classmethod
+    def of(cls, given: "str | bytes | Content") -> "Content":
+        """`given` as one piece, unless it is in pieces already."""
+        return given if isinstance(given, Content) else cls([given.encode() if isinstance(given, str) else given])
+
+    @cached_property
+    def hash(self) -> str:
+        """See `sha256`."""
+        return sha256(*self.pieces)
+
+
+def write_files(folder: Path, contents: Mapping[str, str | bytes | Content], owner: str) -> None:
     """Write each content under its name. Nothing is, if that would replace what `owner` did not write."""
     check_writable(folder, contents, owner)
-    files = {name: text.encode() if isinstance(text, str) else text for name, text in contents.items()}
+    files = {name: Content.of(given) for name, given in contents.items()}
     folder.mkdir(parents=True, exist_ok=True)
     with steady(folder, writing=True):
         manifest = _manifest(folder)
-        manifest[owner] = manifest.get(owner, {}) | {name: sha256(content) for name, content in files.items()}
+        manifest[owner] = manifest.get(owner, {}) | {name: content.hash for name, content in files.items()}
         shutil.rmtree(folder / WRITING, ignore_errors=True)
         try:
             (folder / WRITING).mkdir()
-            for name, content in {**files, MANIFEST: json.dumps(manifest).encode()}.items():
+            for name, content in {**files, MANIFEST: Content.of(json.dumps(manifest))}.items():
                 with (folder / WRITING / name).open("wb") as file:
-                    file.write(content)
+                    file.writelines(content.pieces)
                     file.flush()
                     os.fsync(file.fileno())
             (folder / WRITING).rename(folder / WRITTEN)
@@ -92,7 +113,7 @@ def check_writable(folder: Path, names: Iterable[str], owner: str) -> None:
         for path in (folder / name for name in names):
             require(
                 not path.is_symlink()
-                and (not path.exists() or (path.is_file() and sha256(path.read_bytes()) == ours.get(path.name))),
+                and (not path.exists() or (path.is_file() and _hash_of(path) == ours.get(path.name))),
                 f"{path} exists, and is not as `{owner}` left it. Move it away, or use another folder.",
             )
 
@@ -113,9 +134,17 @@ def written_hashes(folder: Path, owner: str) -> dict[str, str]:
     return _manifest(folder).get(owner, {})
 
 
-def sha256(content: bytes) -> str:
+def sha256(*pieces: Any) -> str:
     """The hash by which a file is recognised."""
-    return hashlib.sha256(content).hexdigest()
+    found = hashlib.sha256()
+    for piece in pieces:
+        found.update(piece)
+    return found.hexdigest()
+
+
+def _hash_of(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def _move_into_place(folder: Path) -> None:

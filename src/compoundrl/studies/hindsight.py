@@ -48,15 +48,15 @@ def bias_of(run: Backtest, in_sample: int = 0) -> str:
 
 def period(prices: Prices, *tables: Table) -> int:
     """The bars in the period at which `tables`, of the last bars of `prices`, change. 0 if they keep to none."""
-    filled = [pd.DataFrame(table).ffill().to_numpy().T for table in tables]
+    filled = [(pd.DataFrame(table).ffill().to_numpy() if np.isnan(table).any() else table).T for table in tables]
     # A slow signal may be sized afresh at each bar, and then only its sign shows the pace.
     found = _period(prices, filled) or _period(prices, [np.sign(table) for table in filled])
     return found or max((_period_foretold(prices, table.T) for table in filled), default=0)
 
 
-def slow_one_later(prices: Prices, table: Table) -> Table:
-    """`table` one of its own periods later; itself if it has none. Its first value stands in for those before it."""
-    return np.pad(table, ((period(prices, table), 0), (0, 0)), mode="edge")[: len(table)]
+def later(table: Table, bars: int) -> Table:
+    """`table` so many `bars` later. Its first row stands in for those before it."""
+    return np.pad(table[: len(table) - bars], ((bars, 0), (0, 0)), mode="edge") if bars else table
 
 
 def orders_later(run: Backtest, bars: int) -> Backtest:
@@ -74,7 +74,7 @@ def positions_later(run: Backtest, wanted: Table | None = None) -> Backtest | No
 def weights_later(weights_on: Callable[[Prices], Table], prices: Prices) -> Table | None:
     """A function's weights with its slow columns, and any slow table that it brings along, later. None if the same."""
     weights = weights_on(prices)
-    columns = {name: slow_one_later(prices, table) for name, table in prices.columns.items()}
+    columns = {name: later(table, period(prices, table)) for name, table in prices.columns.items()}
     late, bars = replace(prices, columns=columns), _period_outside(weights_on, prices, weights)
     # Under the stamps of a period before, the function finds each bar's prices beside older rows of its own table.
     found = _tried(weights_on, replace(late.taken(slice(bars, None)), time=prices.time[: len(prices) - bars]))
@@ -123,7 +123,10 @@ def _period(prices: Prices, tables: list[NDArray]) -> int:
     if not tables:
         return 0
     series = np.vstack(tables)
-    asset, bar = np.nonzero(abs(np.diff(series)) > 1e-9 * abs(series[:, 1:]))
+    changes = abs(np.diff(series)) > 1e-9 * abs(series[:, 1:])
+    if 2 * np.count_nonzero(changes[:, 1:] & changes[:, :-1]) > np.count_nonzero(changes):  # as is usual, and quicker
+        return 0
+    asset, bar = np.nonzero(changes)
     bar, follows = bar + 1 + len(prices) - series.shape[1], np.diff(asset) == 0
     gaps = np.diff(bar)[follows]
     if len(gaps) < FEWEST_GAPS or (usual := int(np.median(gaps))) < 2:

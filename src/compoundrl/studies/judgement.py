@@ -25,7 +25,7 @@ from compoundrl.strategies.constant import constant_kelly
 from compoundrl.studies.baselines import Benchmark, average_mix, buy_and_hold, reinvesting, uniform, while_members
 from compoundrl.studies.market import Market
 from compoundrl.studies.policy import Policy
-from compoundrl.studies.stress import STRESS_TESTS, StrategyRun
+from compoundrl.studies.stress import STRESS_TESTS, Outcome, StrategyRun
 from compoundrl.studies.verdict import (
     PLAIN,
     Sample,
@@ -51,7 +51,7 @@ class Judgement:
     positions: NDArray[np.float64]
     """(judged bars, assets), NaN for no order."""
     strategy: Backtest
-    stressed: dict[str, Backtest]
+    stressed: dict[str, Outcome]
     """The strategy under each of `STRESS_TESTS` that changes it."""
     doubts: list[str]
     """What flatters the strategy's figures, as sentences."""
@@ -71,7 +71,7 @@ class Judgement:
         return self.folds[0].start
 
     @property
-    def delayed(self) -> Backtest:
+    def delayed(self) -> Outcome:
         """The strategy with every fill one bar later."""
         return self.stressed["delayed"]
 
@@ -169,33 +169,35 @@ class Evaluator:
     @cached_property
     def baseline_sums(self) -> dict[str, dict[str, Sums]]:
         """As in every `sample`. Each stress test's are added when a run first meets it."""
-        return {PLAIN: {name: block_returns(self.baselines[name]) for name in deciding(self.baselines)}}
+        return {PLAIN: {name: block_returns(self.baselines[name].account) for name in deciding(self.baselines)}}
 
     def run(self, positions: NDArray) -> Backtest:
         """The books of `positions`, which has a row for each bar of the folds and an order in the first."""
         return backtest(self.prices, positions, self.settings, self.venue, skip=True)
 
-    def sample(self, tried: StrategyRun, stressed: Mapping[str, Backtest] = {}) -> Sample:
+    def sample(self, tried: StrategyRun, stressed: Mapping[str, Outcome] = {}) -> Sample:
         """What the test sees of a run. Its average mix is one more run, and so comes only with the `stressed` ones."""
         shared = {key: STRESS_TESTS[key].rerun for key in stressed if STRESS_TESTS[key].on_baselines}
         for key in shared.keys() - self.baseline_sums.keys():
             runs = {name: self.baselines[name] for name in deciding(self.baselines)}
-            self.baseline_sums[key] = {name: block_returns(shared[key](run) or run) for name, run in runs.items()}
-        runs = {PLAIN: tried.run, **stressed}
+            self.baseline_sums[key] = {
+                name: block_returns((shared[key](run) or run).account) for name, run in runs.items()
+            }
+        accounts = {PLAIN: tried.run.account} | {key: one.account for key, one in stressed.items()}
         sample = Sample(
-            growth=block_growth(tried.run),
-            own={key: block_returns(run) for key, run in runs.items()},
+            growth=block_growth(tried.run.account),
+            own={key: block_returns(account) for key, account in accounts.items()},
             baselines=self.baseline_sums,
             average_mix={},
             short=bool((tried.run.targets < 0).any()),
-            ruined=[key for key, run in runs.items() if run.account.ruined],
+            ruined=[key for key, account in accounts.items() if account.ruined],
             bias=tried.bias,
         )
         if self.benchmark or not stressed:
             return sample
         mix = self.run(average_mix(tried.run, self._live[tried.run.first_bar :]))
-        runs = {PLAIN: mix} | {key: rerun(mix) or mix for key, rerun in shared.items()}
-        return replace(sample, average_mix={key: block_returns(run) for key, run in runs.items()})
+        sums = {key: block_returns((rerun(mix) or mix).account) for key, rerun in shared.items()}
+        return replace(sample, average_mix={PLAIN: block_returns(mix.account)} | sums)
 
     def judge(self, tried: StrategyRun) -> Judgement:
         """All that there is to say of a run."""
@@ -220,7 +222,7 @@ class Evaluator:
             baselines=self.baselines,
             ceiling=ceiling,
             verdict=Verdict.of(
-                self.sample(tried, stressed), strategy, stressed["delayed"], self.baselines, learned, settled
+                self.sample(tried, stressed), strategy, stressed["delayed"].account, self.baselines, learned, settled
             ),
             learned=learned,
         )

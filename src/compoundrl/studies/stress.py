@@ -6,6 +6,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Self
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -17,6 +18,8 @@ from compoundrl.books.calendars import delisted, in_universe, is_current, last_b
 from compoundrl.books.costs import in_a_large_account
 from compoundrl.books.rates import yearly_rates
 from compoundrl.books.venue import Venue
+from compoundrl.core.account import Account
+from compoundrl.core.metrics import Metrics
 from compoundrl.core.notes import Note
 from compoundrl.data.checks.corrections import uncorrected, without_jumps
 from compoundrl.data.checks.series import Bars, Flags, once_for_each
@@ -70,6 +73,21 @@ class StressTest:
 
 
 @dataclass(frozen=True, eq=False)
+class Outcome:
+    """What is kept of a stressed run. Among thousands of assets, all their positions would take gigabytes."""
+
+    account: Account
+    """Without its assets."""
+    metrics: Metrics
+
+    @classmethod
+    def of(cls, run: Backtest) -> Self:
+        """Of `run`."""
+        none = np.zeros((len(run.account.factors), 0))
+        return cls(Account(run.account.factors, none, none), run.metrics)
+
+
+@dataclass(frozen=True, eq=False)
 class StrategyRun:
     """A run that is to be judged, and what is known of where its positions came from."""
 
@@ -87,10 +105,10 @@ class StrategyRun:
             return self.with_late_inputs() if key == SLOW else None
         return STRESS_TESTS[key].rerun(self.run)
 
-    def stressed(self, may_pass: bool) -> dict[str, Backtest]:
+    def stressed(self, may_pass: bool) -> dict[str, Outcome]:
         """The run under each stress test that changes it."""
         keys = [key for key, test in STRESS_TESTS.items() if may_pass or test.always]
-        return {key: again for key in keys if (again := self.under(key))}
+        return {key: found for key in keys if (found := _outcome(self.under(key)))}
 
     def shortfalls(self) -> list[str]:
         """What kept the positions below their targets."""
@@ -99,6 +117,10 @@ class StrategyRun:
     def doubts(self) -> list[str]:
         """What flatters its figures, whatever the verdict."""
         return [doubt for test in STRESS_TESTS.values() for doubt in test.doubts(self.run)]
+
+
+def _outcome(run: Backtest | None) -> Outcome | None:
+    return Outcome.of(run) if run else None
 
 
 def _at_another_cash_rate(run: Backtest, higher: bool) -> Backtest | None:

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from compoundrl.books.backtest import Backtest
 from compoundrl.books.history import History
 from compoundrl.books.rates import default_costs
-from compoundrl.data.features import Features
+from compoundrl.data.features import Columns, Features
 from compoundrl.data.prices import Prices, Table, stamp
 from compoundrl.portfolio.schedule import check_times
 from compoundrl.strategies.agent import Breakdown, State
@@ -22,7 +22,7 @@ from compoundrl.studies.baselines import Benchmark
 from compoundrl.studies.executor import Executor, one_blas_thread, versions
 from compoundrl.studies.fitting import fit_all
 from compoundrl.studies.held_back import by_limits
-from compoundrl.studies.hindsight import bias_of, period, positions_later, slow_one_later, weights_later
+from compoundrl.studies.hindsight import bias_of, later, period, positions_later, weights_later
 from compoundrl.studies.judgement import Evaluator, Judgement
 from compoundrl.studies.market import Market
 from compoundrl.studies.policy import Policy, walk
@@ -235,11 +235,12 @@ def _with_late_inputs(
     elif not strategy.is_built_in and (late := positions_later(run, wanted)):
         return late
     else:
-        own = list(np.moveaxis(history.features.own, -1, 0))
+        own = history.features.own
         columns = {} if strategy.is_built_in else prices.columns  # which the user's agent can reach too
-        if not any(period(prices, table) for table in (*own, *columns.values())):
+        periods = [period(prices, own.column(place)) for place in range(own.shape[-1])]
+        if not any(periods) and not any(period(prices, table) for table in columns.values()):
             return None
-        features = np.dstack([history.features.own[..., :0], *(slow_one_later(prices, table) for table in own)])
-        prices = replace(prices, columns={name: slow_one_later(prices, table) for name, table in columns.items()})
-        history = replace(history, prices=prices, features=replace(history.features, own=features))
+        late_own = Columns.of([*map(later, own.tables, periods)], *prices.close.shape)
+        prices = replace(prices, columns={name: later(table, period(prices, table)) for name, table in columns.items()})
+        history = replace(history, prices=prices, features=replace(history.features, own=late_own))
     return evaluator.run(walk(strategy.agent, strategy.settings, history, evaluator.folds, policies)[0])

@@ -18,6 +18,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from compoundrl.books.backtest import Backtest
+from compoundrl.core.account import Account
 from compoundrl.core.compounding import RUIN
 from compoundrl.core.metrics import Metrics
 from compoundrl.stats.alpha import alpha_by_block, half_kelly_mix
@@ -183,7 +184,7 @@ class Verdict:
         cls,
         sample: Sample,
         run: Backtest,
-        delayed: Backtest,
+        delayed: Account,
         baselines: Mapping[str, Backtest],
         learned: bool,
         settled: bool,
@@ -200,7 +201,7 @@ class Verdict:
             whom = NAMES[sample.against[-1]]
             added = f"the strategy's alpha over {whom} is more than luck explains ({chance(decision.p_value)})"
             sentence = decision.sentence(terms + added if decision.verdict == "edge" else added)
-        growths, late = {name: block_growth(one) for name, one in baselines.items()}, block_growth(delayed)
+        growths, late = {name: block_growth(one.account) for name, one in baselines.items()}, block_growth(delayed)
         return cls(
             name=decision.verdict,
             sentence=sentence + as_run(sample, run.metrics, baselines[sample.rival].metrics, mix),
@@ -249,14 +250,13 @@ def deciding(baselines: Collection[str]) -> list[str]:
     return ["cash", "benchmark"] if "benchmark" in baselines else [name for name in baselines if name != "constant"]
 
 
-def block_returns(run: Backtest) -> Sums:
+def block_returns(account: Account) -> Sums:
     """The simple returns that a `Sample` holds."""
-    return block_sums(run.account.factors - 1)
+    return block_sums(account.factors - 1)
 
 
-def block_growth(run: Backtest) -> Sums:
+def block_growth(account: Account) -> Sums:
     """With ruin made finite, so that runs can be subtracted."""
-    account = run.account
     if account.ruined:
         return block_sums(np.maximum(account.log_returns, math.log(RUIN)))
     before = account.log_equity[block_starts(len(account.factors))[1:] - 1]

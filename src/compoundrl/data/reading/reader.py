@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any
 
 import pandas as pd
+import pyarrow as pa
 
 from compoundrl.core.errors import InputError, require
 from compoundrl.data.checks.splits import require_matched, with_answers, with_jumps
@@ -45,7 +46,9 @@ def read_bars(
     selects = chosen.chosen().keys() & {"symbols", "start", "end", "bar", "splits", "feature_file", "funding"}
     if isinstance(first.content, Prices) and not (others or first.given or selects):
         return reading.checked(first.content)
-    return reading.prices(reading.series(nullcontext))
+    prices = reading.prices(reading.series(nullcontext))
+    pa.default_memory_pool().release_unused()  # or Arrow would keep the room of the whole file
+    return prices
 
 
 def read_tradable(source: Any, *, features: Sequence[str] = (), **options: Any) -> Prices:

@@ -306,18 +306,18 @@ def _features_followed(study: Study) -> list[Block]:
 
 def responses(study: Study) -> list[Response]:
     """Every feature's response, the closest first, from a sample of the priced out-of-sample bars."""
-    assets = study.positions.shape[1]
-    count = min(len(study.positions), max(SAMPLE // assets, 200))
-    rows = np.random.default_rng(0).choice(len(study.positions), count, replace=False)
+    positions = study.strategy.account.positions
+    count = min(len(positions), max(SAMPLE // positions.shape[1], 200))
+    rows = np.random.default_rng(0).choice(len(positions), count, replace=False)
     bars = rows + study.first_bar
     priced = ~np.isnan(study.prices.close[bars])
     # Each fold has its own policy. Left in, their levels would seem to follow any slow feature.
     folds = np.searchsorted([fold.stop for fold in study.folds], bars, side="right")
-    held = pd.DataFrame(np.where(priced, study.positions[rows], np.nan))
+    held = pd.DataFrame(np.where(priced, positions[rows], np.nan))
     moves = (held - held.groupby(folds).transform("mean")).to_numpy()[priced]
     if moves.std() < STILL:
         return []
-    features, level = study.history.features[bars][priced], study.positions[rows][priced].mean()
+    features, level = study.history.features[bars][priced], positions[rows][priced].mean()
     names, built_in = study.history.features.names, study.history.features.built_in.shape[-1]
     found = [
         _response(name, _meaning(name) if index < built_in else "", features[:, index], moves, level)

@@ -37,6 +37,8 @@ CAUTION = 25_000
 """Full Kelly on an estimate overbets. So risk aversion = 1 + `gearing` × CAUTION / (bars + 1000)."""
 RISK_NEUTRAL = 0.02
 """The aversion to risk under the simple objective. With none at all, equal assets would have no best mix."""
+FEW_ASSETS = 10
+"""Among fewer, ranks say too little to learn one law across them."""
 CONVICTION = "conviction"
 """A member may learn a share by this name. It abstains for the rest, which then neither trades nor counts."""
 AVERSION = "aversion"
@@ -281,7 +283,12 @@ class Member(ABC):
     def refit(self, earlier: Fit | None, past: History, settings: Settings) -> Fit:
         """See `Agent`. The estimates of a shared span are the pool's to store."""
         span = self.shared or Span.to_learn(past, in_months(past.time, settings), settings)
+        if earlier and self.shared and len(span) < earlier.tensors.get("waits_for", 0):
+            return replace(earlier, lasts=span.lasts)
         learned = dict(self.learn(span, earlier.tensors if earlier else {}))
+        if (doubt := 0.5 - learned.get(CONVICTION, 1)) > 0:
+            # Evidence grows as the root of the bars, and a search of many assets is most of a study's time.
+            learned["waits_for"] = np.array(len(span) * (1 + doubt * max(1 - FEW_ASSETS / past.assets, 0)))
         return Fit(type(self).__name__, learned if self.shared else learned | span.tensors(), lasts=span.lasts)
 
     def decide(

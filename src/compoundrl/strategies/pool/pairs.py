@@ -41,7 +41,9 @@ class Pairs(Member):
         held = _are_live(past.live[bars], legs) * roots.max(axis=1, keepdims=True)
         gains, _ = _centred(((past.seen.returns[bars] - past.seen.cash[bars]) @ legs.T).astype(np.float32), held)
         mixed = np.concatenate([signals, legs[assets:].astype(np.float32) @ signals], axis=1)
-        evidence, coefficients = _regressions(mixed, gains, held > 0, _prior(legs, half_lives, is_timely, features.own))
+        evidence, coefficients = _regressions(
+            mixed, gains, held > 0, _prior(legs, half_lives, is_timely, features.own.shape)
+        )
         trades, chances, posteriors = _best_trades(evidence, legs)
         weights = np.einsum("tms,ma->tas", posteriors * np.moveaxis(coefficients[..., trades], -1, 0), legs)
         forecasts, gains, rows = _forecasts(signals, weights), gains[:, trades], np.square(held[:, trades]).sum(axis=0)
@@ -112,9 +114,9 @@ def _spreads(*returns: NDArray) -> NDArray:
     return legs / abs(legs).sum(axis=1, keepdims=True)
 
 
-def _prior(legs: NDArray, half_lives: NDArray, is_timely: NDArray, own: NDArray) -> NDArray:
+def _prior(legs: NDArray, half_lives: NDArray, is_timely: NDArray, own: tuple[int, ...]) -> NDArray:
     """(whose signal, which signal, trade): the prior chance. Reversion, leaders and columns are equally likely."""
-    _, assets, columns = own.shape
+    _, assets, columns = own
     is_single, same = np.arange(len(legs)) < assets, np.eye(len(legs), dtype=bool)
     none = np.zeros(columns, bool)
     families = [

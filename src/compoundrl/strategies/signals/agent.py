@@ -16,7 +16,8 @@ from compoundrl.settings.study import Settings
 from compoundrl.strategies.agent import Breakdown, Fit, State, prefixed, under
 from compoundrl.strategies.lookback import in_months
 from compoundrl.strategies.pool.agent import FIRST_FIT, Pool, is_start_of
-from compoundrl.strategies.signals.model import FEW_ASSETS, SignalModel
+from compoundrl.strategies.pool.member import FEW_ASSETS
+from compoundrl.strategies.signals.model import SignalModel
 
 Seen = TypeVar("Seen", bound=Observations)
 RECENT = 256

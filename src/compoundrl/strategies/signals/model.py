@@ -21,6 +21,7 @@ from compoundrl.portfolio.schedule import bars_per_year
 from compoundrl.progress import checkpoint
 from compoundrl.settings.study import Settings
 from compoundrl.strategies.agent import SignalRecord, State, Tensors, prefixed, under
+from compoundrl.strategies.pool.member import FEW_ASSETS
 from compoundrl.strategies.signals import evidence, scores
 
 CONSTANT, FORECAST, NONLINEAR = range(3)
@@ -33,8 +34,6 @@ WORTHWHILE = 0.001
 """A difference in yearly growth between those accounts that is worth a whole step."""
 AVERSION = 5.0
 """To risk among many assets, where an optimiser bets on the risk model's errors too. For one asset it is Kelly's 1."""
-FEW_ASSETS = 10
-"""Among fewer, ranks say too little, and any column's level counts."""
 DEATH = 0.1
 """The odds that an effect dies while its record doubles."""
 MOST_RETURNS = 65_536
@@ -157,7 +156,10 @@ class SignalModel:
         """At `bars`, with the scales and the interactions that are known."""
         live, volatility, moments = seen.live[bars], risk.volatility(seen, bars), scores.Moments(self.moments)
         places = column_names(seen, settings)
-        columns = np.where(live[:, None], seen.features.own[bars].transpose(0, 2, 1)[:, [*places.values()]], np.nan)
+        columns = np.empty((len(live), len(places), seen.assets))
+        for at, place in enumerate(places.values()):
+            columns[:, at] = seen.features.own.column(place, bars)
+        np.copyto(columns, np.nan, where=~live[:, None])
         ranks, counts = scores.ranks(columns), live.sum(axis=1).clip(min=1)[:, None, None]
         # A size or a ratio is only compared across assets, if there are enough of them and they differ in it.
         is_common = self.curvature.diagonal()[3 : 3 + len(places)] == 0
@@ -334,7 +336,7 @@ def _aversion(seen: Observations, settings: Settings) -> float:
 
 
 def _chunks(bars: slice, seen: Observations) -> Iterator[slice]:
-    size = max(CELLS // seen.features.own[0].size, 2 * LAGS[-1])
+    size = max(CELLS // (seen.assets * seen.features.own.shape[-1]), 2 * LAGS[-1])
     return (slice(first, min(first + size, bars.stop)) for first in range(bars.start, bars.stop, size))
 
 

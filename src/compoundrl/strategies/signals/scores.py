@@ -21,21 +21,30 @@ MEAN_SIZE = np.sqrt(2 / np.pi)
 
 def ranks(values: NDArray) -> NDArray[np.float32]:
     """Each asset's place among those of its bar, as a normal score. Ties share theirs, and a bar's sum to 0."""
-    order, places = values.argsort(axis=-1), np.arange(values.shape[-1], dtype=np.int32)
-    ordered = np.take_along_axis(values, order, axis=-1)
-    counts = np.count_nonzero(~np.isnan(ordered), axis=-1, keepdims=True).astype(np.int32)
-    twice, is_new = 2 * places, np.ones(values.shape, bool)
-    is_new[..., 1:] = ordered[..., 1:] != ordered[..., :-1]
-    if not is_new.all():
-        first = np.maximum.accumulate(places * is_new, axis=-1)
-        from_end = np.maximum.accumulate(places * np.roll(is_new, -1, axis=-1)[..., ::-1], axis=-1)[..., ::-1]
-        twice = first + places[-1] - from_end
-    is_known = places < counts
-    scores = _normal_quantiles().take((twice + 1) * (QUANTILES // 2) // counts.clip(min=1), mode="clip") * is_known
-    scores -= scores.sum(axis=-1, keepdims=True) / counts.clip(min=1).astype(np.float32) * is_known
-    found = np.empty(values.shape, np.float32)
-    np.put_along_axis(found, order, scores * (abs(scores) > 1e-5), axis=-1)
-    return found
+    assets = values.shape[-1]
+    rows, places = values.reshape(-1, assets), np.arange(assets, dtype=np.int32)
+    cells = rows.argsort() + assets * np.arange(len(rows))[:, None]
+    ordered, is_new = rows.take(cells), np.ones(rows.shape, bool)
+    counts = assets - np.isnan(ordered).sum(axis=1, dtype=np.int32)
+    np.not_equal(ordered[:, 1:], ordered[:, :-1], out=is_new[:, 1:])
+    # Rows without ties, which are most, differ only in their count.
+    sizes, size_of_row = np.unique(counts, return_inverse=True)
+    scores = _normal_scores(2 * places, sizes[:, None])[size_of_row]
+    if len(tied := np.flatnonzero(~is_new.all(axis=1))):
+        first = np.maximum.accumulate(places * is_new[tied], axis=1)
+        from_end = np.maximum.accumulate(places * np.roll(is_new[tied], -1, axis=1)[:, ::-1], axis=1)[:, ::-1]
+        scores[tied] = _normal_scores(first + places[-1] - from_end, counts[tied, None])
+    found = np.empty(values.size, np.float32)
+    found[cells] = scores
+    return found.reshape(values.shape)
+
+
+def _normal_scores(twice_ranks: NDArray[np.int32], counts: NDArray[np.int32]) -> NDArray[np.float32]:
+    """Of rows in rising order, whose first `counts` values are known."""
+    is_known, counts = np.arange(twice_ranks.shape[-1]) < counts, counts.clip(min=1)
+    scores = _normal_quantiles().take((twice_ranks + 1) * (QUANTILES // 2) // counts, mode="clip") * is_known
+    scores -= scores.sum(axis=1, keepdims=True) / counts.astype(np.float32) * is_known
+    return scores * (abs(scores) > 1e-5)
 
 
 @dataclass(frozen=True)
