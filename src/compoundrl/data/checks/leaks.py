@@ -26,14 +26,14 @@ SEARCHED = 12
 def standardised(values: NDArray) -> NDArray[np.float64]:
     """`values` with mean 0 and deviation 1 along the last axis, outliers cut off, and 0 for a blank."""
     known = np.isfinite(values)
-    count = np.maximum(known.sum(axis=-1, keepdims=True), 1)
+    shares = known / np.maximum(known.sum(axis=-1, keepdims=True), 1)
 
     def mean(values: NDArray) -> NDArray:
-        return values.sum(axis=-1, keepdims=True) / count
+        return np.vecdot(values, shares)[..., None]
 
     values = np.where(known, values, 0.0)
     for _ in range(2):  # A wild outlier sways the first limit
-        values = (values - mean(values)) * known
+        values = values - mean(values)
         limit = OUTLIER * mean(np.abs(values))
         values = np.minimum(np.maximum(values, -limit), limit)
     values = (values - mean(values)) * known
@@ -105,7 +105,8 @@ def early_volume(bars: Bars) -> str:
 def foretold(bars: Bars, feature: Values) -> str:
     """Which of an asset's later returns `feature` knows too well, or nothing."""
     last = slice(-4 * SAMPLE, None)
-    feature = pd.Series(feature[bars.rows][last]).replace([np.inf, -np.inf], np.nan).ffill().to_numpy()
+    feature = feature[bars.rows][last]
+    feature = feature[np.maximum.accumulate(np.arange(len(feature)) * np.isfinite(feature))]
     close, opens = bars.close[last], bars.field("open")
     known = slice(int(np.isfinite(feature).argmax()), None)
     feature, close = feature[known], close[known]
@@ -167,8 +168,8 @@ def _period(feature: Values, news: Values, close: Values, sure: float) -> str:
         length = bars + 1 + bars // 8
         blocks = np.abs(news[: (len(news) - bars) // length * length]).reshape(-1, length)
         at = blocks.argmax(axis=1) + length * np.arange(len(blocks))
-        products = standardised(signals[:, at]) @ standardised(levels[at + bars] - levels[at])
-        found = np.abs(products).max() / max(len(at), 1)
+        scores = standardised(np.vstack([signals.take(at, axis=1), levels[at + bars] - levels[at]]))
+        found = np.abs(scores[:-1] @ scores[-1]).max() / max(len(at), 1)
         if is_beyond(found, len(at), PERIOD_CEILING, sure):
             return f"the return of {{}} over the next {bars} bars with a correlation of {found:.2f} whenever it changes"
     return ""

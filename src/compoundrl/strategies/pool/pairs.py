@@ -46,7 +46,8 @@ class Pairs(Member):
         )
         trades, chances, posteriors = _best_trades(evidence, legs)
         weights = np.einsum("tms,ma->tas", posteriors * np.moveaxis(coefficients[..., trades], -1, 0), legs)
-        forecasts, gains, rows = _forecasts(signals, weights), gains[:, trades], np.square(held[:, trades]).sum(axis=0)
+        forecasts = _forecasts(signals, weights.astype(np.float32)).astype(float)
+        gains, rows = gains[:, trades], np.square(held[:, trades]).sum(axis=0)
         newest = slice(-len(bars) // 4, None)
         chances *= [still_holds(forecasts[newest, [one]], gains[newest, [one]]) for one in range(len(trades))]
         return scaler.tensors() | {
@@ -85,7 +86,7 @@ def _signals(features: Features, bars: NDArray[np.intp], scaler: Scaler) -> NDAr
 
 def _centred(values: NDArray, roots: NDArray) -> tuple[NDArray, NDArray]:
     """`values` less their weighted mean over the bars, times the `roots` of the weights; and that mean."""
-    mean = np.sum(values * roots**2, axis=0) / np.square(roots).sum(axis=0).clip(min=1e-9)
+    mean = np.einsum("b...,b...->...", values, roots**2) / np.square(roots).sum(axis=0).clip(min=1e-9)
     return (values - mean) * roots, mean
 
 
