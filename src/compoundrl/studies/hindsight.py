@@ -34,6 +34,8 @@ HORIZONS, MOST_HIT_RATE = range(1, 24), 0.97
 """Nothing real calls the direction over up to a month of days this often."""
 PERIOD_ENDS = {"day": "1d", "week": "1w", "month": "1mo"}
 """Nor the close at which one of these ends."""
+MOST_ASSETS = 256
+"""So many show the period of an input as well as all do."""
 
 
 def bias_of(run: Backtest, in_sample: int = 0) -> str:
@@ -48,10 +50,15 @@ def bias_of(run: Backtest, in_sample: int = 0) -> str:
 
 def period(prices: Prices, *tables: Table) -> int:
     """The bars in the period at which `tables`, of the last bars of `prices`, change. 0 if they keep to none."""
+    assets: slice | NDArray = slice(None)
+    if tables and len(prices.symbols) > MOST_ASSETS:
+        varying = np.flatnonzero(np.any([np.fmax.reduce(table) > np.fmin.reduce(table) for table in tables], axis=0))
+        assets = varying[:: len(varying) // MOST_ASSETS + 1]
+    tables = tuple(table[:, assets] for table in tables)
     filled = [(pd.DataFrame(table).ffill().to_numpy() if np.isnan(table).any() else table).T for table in tables]
     # A slow signal may be sized afresh at each bar, and then only its sign shows the pace.
     found = _period(prices, filled) or _period(prices, [np.sign(table) for table in filled])
-    return found or max((_period_foretold(prices, table.T) for table in filled), default=0)
+    return found or max((_period_foretold(prices, table.T, assets) for table in filled), default=0)
 
 
 def later(table: Table, bars: int) -> Table:
@@ -142,9 +149,9 @@ def _period(prices: Prices, tables: list[NDArray]) -> int:
     return bars if bars > 1 else 0
 
 
-def _period_foretold(prices: Prices, table: Table) -> int:
+def _period_foretold(prices: Prices, table: Table, assets: slice | NDArray) -> int:
     """Mixed with a quick input, a slow one shows only in what `table` learns as each period begins."""
-    logs = np.log(prices.close[-len(table) :])
+    logs = np.log(prices.close[-len(table) :, assets])
     for length in PERIOD_DAYS if prices.dated else ():
         firsts = np.flatnonzero(np.diff(periods_of(prices.time[-len(table) :], length))) + 1
         if FEWEST_GAPS < len(firsts) < len(table) / 3:
