@@ -40,8 +40,8 @@ def in_pieces(tensors: Mapping[str, NDArray], **header: Any) -> list[Any]:
     entries: dict[str, Any] = {"__metadata__": {key: json.dumps(strict(value)) for key, value in header.items()}}
     pieces, end = [], 0
     for name, tensor in sorted(((name, np.asarray(one)) for name, one in tensors.items()), key=_widest_first):
-        if tensor.dtype.kind not in "biuf" or tensor.itemsize > 8:
-            raise TypeError(f"{name} is an array of {tensor.dtype}, and not of real numbers")
+        if tensor.dtype.kind not in "biufc" or tensor.itemsize > 8:
+            raise TypeError(f"{name} is an array of {tensor.dtype}")
         dtype = "BOOL" if tensor.dtype == bool else f"{tensor.dtype.kind.upper()}{8 * tensor.itemsize}"
         entries[name] = {"dtype": dtype, "shape": tensor.shape, "data_offsets": [end, end := end + tensor.nbytes]}
         pieces.append(np.ascontiguousarray(tensor, tensor.dtype.newbyteorder("<")).data)
