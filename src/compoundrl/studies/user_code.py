@@ -110,7 +110,7 @@ def _within(value: Any, seen: set[int]) -> list[Any]:
     if isinstance(value, type) and _is_the_users(_file_of(value)):
         return [item for name, item in vars(value).items() if name[:2] != "__" or callable(item)] + [value.__bases__]
     if isinstance(value, ModuleType) and _is_the_users(file := getattr(value, "__file__", None) or LIBRARIES[0]):
-        return [Path(file).read_bytes()]
+        return [Path(file).read_bytes()] if Path(file).is_file() else []  # PyTorch makes up some modules' files
     return []
 
 
@@ -124,7 +124,8 @@ def _names(code: CodeType) -> list[str]:
 
 
 def _is_the_users(file: str) -> bool:
-    return not file.startswith((*LIBRARIES, "<frozen"))
+    """Libraries may be installed elsewhere too, as with `pip install --user`."""
+    return not (file.startswith((*LIBRARIES, "<frozen")) or {"site-packages", "dist-packages"} & {*Path(file).parts})
 
 
 class LookAheadError(InputError):
