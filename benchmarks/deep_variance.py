@@ -38,6 +38,7 @@ policy = LevelPolicy.restore(learners.ExactAgent().fit(past, settings, 0), POLIC
 recipe = recipe_for(past, POLICY, options, settings, 1)
 bars = windows(np.random.default_rng(0), len(past), BATCHES, options.window, options.batch)
 batches = Episodes.at(past, policy.scaler, bars)
+batches = batches._replace(features=np.concatenate([batches.features, policy.offsets(batches.features)], axis=-1))
 learners = {
     "exact": learners.ExactGradient(recipe, policy.levels),
     "REINFORCE, one rollout, no baseline": Reinforce(recipe, policy.levels, 1, 1.0),

@@ -56,7 +56,10 @@ class Layer(eqx.Module):
 
 
 class Network(eqx.Module):
-    """Runs on one input or on any batch of them. An LSTM reads along the first axis, from a blank memory."""
+    """Runs on one input or on any batch of them. An LSTM reads along the first axis, from a blank memory.
+
+    Any inputs beyond those that its first layer reads are added to its first outputs, which it then learns to correct.
+    """
 
     layers: tuple[Layer, ...]
     recurrent: Float[Array, "units gates"] | None
@@ -70,7 +73,7 @@ class Network(eqx.Module):
         """The outputs, and each hidden layer's pre-activations, a row for each input."""
         *hidden, last = self.layers
         count = math.prod(inputs.shape[:-1])
-        rows, drives = inputs.reshape(count, -1), []
+        (rows, offsets), drives = jnp.split(inputs.reshape(count, -1), [len(self.layers[0].weight)], axis=1), []
         if self.recurrent is not None:
             first = hidden.pop(0)
             gates = rows @ first.weight + first.bias
@@ -79,7 +82,10 @@ class Network(eqx.Module):
         for layer in hidden:
             drives.append(layer(columns))
             columns = ACTIVATIONS[self.activation](drives[-1])
-        return last(columns).reshape(-1, *inputs.shape[:-1]), [drive.T for drive in drives]
+        outputs = last(columns)
+        if offsets.size:
+            outputs += jnp.pad(offsets.T, ((0, len(outputs) - offsets.shape[1]), (0, 0)))
+        return outputs.reshape(-1, *inputs.shape[:-1]), [drive.T for drive in drives]
 
 
 def _lstm(recurrent: Array, drives: Array) -> Array:

@@ -12,7 +12,9 @@ from compoundrl.books.history import History
 from compoundrl.core.errors import InputError
 from compoundrl.data.prices import Prices
 from compoundrl.markets.simulated import simulate
+from compoundrl.rl.prices.prior import without_chance_patterns
 from compoundrl.settings.study import Settings
+from compoundrl.strategies.pool.forecaster import Forecaster
 from compoundrl.studies.strategy import Strategy
 
 AGENTS = ["exact", "reinforce", "ppo", "dqn"]
@@ -111,6 +113,27 @@ def test_an_agent_takes_most_of_the_gain_on_a_hidden_trend_with_fees(agent, netw
     assert fit.findings == []
     assert {"loss", "mean_reward", "entropy", "gradient_variance", "dead_units"} < set(fit.curves)
     assert len(fit.curves["training_growth"]) == len(fit.curves["validation_growth"]) > 1
+
+
+@pytest.mark.parametrize("agent", AGENTS)
+def test_an_agent_bets_less_in_wild_spells_whose_own_mean_return_misleads(agent):
+    market = simulate("regimes", 40_000, seed=12, strength=0.1)
+    history = History.of(market.prices, Settings(), wanted=coin().features.names)
+    assert market.gain_share(traded(agent, history, 32_000, seeds=2)[2]) > 0.7
+
+
+def test_training_returns_lose_a_chance_pattern_and_keep_a_real_one():
+    noise, cue = 0.01 * signs(4000), signs(4000, 1)
+    noise -= cue * (noise @ cue) / 4000
+
+    def slope_left(errors):
+        past = history_of(noise + errors * 0.01 / 4000**0.5 * cue, cue).past(4000)
+        returns = without_chance_patterns(past, Forecaster.fit(past, np.ones(len(past)))).returns[:, 0]
+        assert returns.std() == pytest.approx(past.returns.std(), rel=0.01)
+        return returns @ cue[16:-2] / (past.returns[:, 0] @ cue[16:-2])
+
+    assert slope_left(1.5) < 0.4
+    assert slope_left(8) > 0.9
 
 
 @pytest.mark.parametrize(("agent", "network"), [("dqn", "mlp"), ("ppo", "mlp"), ("exact", "lstm")])

@@ -20,12 +20,13 @@ from compoundrl.nn.networks import Architecture
 from compoundrl.nn.training import Adam, Learner, Optimiser, TrainState, dead_share, findings, train, windows
 from compoundrl.rl.prices.levels import Episodes, Levels, count_inputs, network_inputs
 from compoundrl.rl.prices.options import DeepOptions, level_positions
+from compoundrl.rl.prices.prior import KellyPrior, without_chance_patterns
 from compoundrl.rl.prices.trading import CHUNK, Head, LevelPolicy, architecture_of, to_tensors
 from compoundrl.settings.study import Settings
 from compoundrl.strategies.agent import Fit
+from compoundrl.strategies.pool.bars import chunks
+from compoundrl.strategies.pool.forecaster import Forecaster
 
-SIZING = 20
-"""The half-life of the one volatility that is never pruned, since Kelly's bet is a mean over a variance."""
 BLOCKS, SLOW = 16, 0.7
 """A feature is slow if this share of its variance lies between the means of so many stretches of the bars."""
 BARRED = 2.0
@@ -80,19 +81,20 @@ def fit_on_levels(
     rounds, size = _rounds(options, split)
     recipe = recipe_for(training, head, options, settings, rounds * size)
     cost = float(np.mean(training.fee)) * settings.highest / float(recipe.volatility)
-    policy = LevelPolicy(
-        [],
-        head,
-        Levels.of(settings, options.levels, cost, past.assets),
-        training.scaler(),
-        np.float32(recipe.volatility),
-        options.window,
-    )
-    paid = past.has_interest
+    levels, scaler, paid = Levels.of(settings, options.levels, cost, past.assets), training.scaler(), past.has_interest
+    policy, offsets = LevelPolicy([], head, levels, scaler, np.float32(recipe.volatility), options.window), None
+    if past.assets == 1:
+        forecaster = Forecaster.fit(training, np.ones(split))
+        training = without_chance_patterns(training, forecaster) if options.sparsity else training
+        if recipe.design == "compound":
+            policy, offsets = _with_prior(policy, training, forecaster)
 
     def draw(rng: np.random.Generator) -> Episodes:
         bars = windows(rng, split, size, options.window, options.batch)
-        return Episodes.at(training, policy.scaler, bars, paid)
+        episodes = Episodes.at(training, scaler, bars, paid)
+        if offsets is None:
+            return episodes
+        return episodes._replace(features=np.concatenate([episodes.features, offsets[bars, 0]], axis=-1))
 
     points: list[list[dict[str, float]]] = []
     rounds_done = train(make(recipe, policy.levels), draw, rounds, settings.seeds, seed, suits_gpu=True)
@@ -104,6 +106,15 @@ def fit_on_levels(
             points.append([{"step": done * size} | look | rest for look, rest in zip(looks, by_seed, strict=True)])
     curves = {name: np.array([[seed[name] for seed in point] for point in points]).T for name in points[0][0]}
     return _record(name, policy, past, split, curves, recipe.architecture.kind)
+
+
+def _with_prior(policy: LevelPolicy, training: History, forecaster: Forecaster) -> tuple[LevelPolicy, NDArray]:
+    """The policy that starts from Kelly's bet, and its `offsets` at each bar of `training`."""
+    prior = KellyPrior(forecaster.volatility, forecaster.drift - training.cash.mean(), np.zeros(()))
+    scores = (policy.scaler(training.features[bars]) for bars in chunks(slice(0, len(training)), 1))
+    offsets = np.vstack([*map(replace(policy, prior=prior).offsets, scores)])
+    centre = offsets.mean(axis=(0, 1))
+    return replace(policy, prior=replace(prior, centre=centre)), offsets - centre
 
 
 def recipe_for(training: History, head: Head, options: DeepOptions, settings: Settings, updates: int) -> Recipe:
@@ -143,8 +154,6 @@ def thresholds(training: History, errors: float, batch_bars: int) -> NDArray[np.
     needed = np.full(count_inputs(training), in_batch / (1 + in_batch**2) ** 0.5, np.float32)
     if errors:
         needed[np.flatnonzero(_slow(training))] = BARRED
-    features = training.features
-    needed[np.flatnonzero(features.of_kind("volatility") & (features.half_lives == SIZING))] = 0
     return needed
 
 
@@ -208,7 +217,7 @@ def _record(name: str, policy: LevelPolicy, past: History, split: int, by_seed: 
     first = max(split - 8 * WATCHED, 0)
     positions, factors = _traded(policy, past.cut(slice(first, None)))
     curves = {name: values.mean(axis=0).tolist() for name, values in by_seed.items() if name != "step"}
-    tensors = to_tensors(policy.networks) | policy.scaler.tensors()
+    tensors = to_tensors(policy.networks) | policy.scaler.tensors() | (policy.prior.tensors() if policy.prior else {})
     return Fit(
         model=f"{name} {network}",
         tensors=tensors | {"volatility": np.array([policy.volatility]), "band": np.array([policy.levels.band])},

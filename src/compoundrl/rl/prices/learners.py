@@ -1,6 +1,6 @@
 """Four learners on position levels: the exact policy gradient, REINFORCE, PPO and double DQN."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
 
@@ -26,9 +26,9 @@ from compoundrl.settings.fields import check, check_positive, check_ranges
 from compoundrl.settings.study import Settings
 from compoundrl.strategies.agent import Fit, State
 
-PPO_HEAD = Head(POLICY.outputs + 2, POLICY.scores)
+PPO_HEAD = replace(POLICY, outputs=POLICY.outputs + 2)
 """The critic shares the policy's network, and has its last two outputs."""
-CRITIC_WEIGHT = 0.05
+CRITIC_WEIGHT = 0.01
 
 
 class OnLevels(DeepOptions):
@@ -228,7 +228,11 @@ class PPO(eqx.Module):
         outputs = network(features)
         logs, entropy = likelihood(self.levels, outputs, old.held, old.chosen)
         actor = clipped_surrogate(logs, old.logs, old.advantages, self.options.clip).mean()
-        error = ((self.value(outputs, old.held) - old.returns) ** 2).mean()
+        # A holding's worth is learned between rollouts on the same prices, or it would get the credit for good times.
+        usual = old.held.mean(axis=0) * (len(old.held) > 1)
+        shared = self.value(outputs, usual) - self.value(outputs, 0 * usual)
+        values = self.value(outputs, old.held) - shared + jax.lax.stop_gradient(shared)
+        error = ((values - old.returns) ** 2).mean()
         return CRITIC_WEIGHT * error + actor - self.options.entropy_bonus * entropy, {"entropy": entropy}
 
 
@@ -280,7 +284,13 @@ def _fees(position: Array, holding: Array, fee: Array, volatility: Array) -> Arr
     return (books.after_fees(jnp.abs(position - holding), fee, books.alone) - 1) * (1 / volatility)
 
 
-DQN_HEAD = Head(3, _q_values)
+def _parabola(levels: Levels, mean: NDArray, variance: NDArray, volatility: float) -> list[NDArray]:
+    """The outputs whose `level_values` are one bar's growth."""
+    deviation = volatility / levels.positions[-1]
+    return [np.zeros(()), mean / deviation / 0.2, np.log(variance / deviation**2)]
+
+
+DQN_HEAD = Head(3, _q_values, _parabola)
 
 
 class LevelDQN(eqx.Module):

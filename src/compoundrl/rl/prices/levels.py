@@ -25,6 +25,8 @@ HOURS = 3 * np.eye(24, dtype=np.float32)
 POLICY_OUTPUTS = 3
 FIRMNESS = 40
 """A new policy's precision: it strays from its aim by about a sixth of the range of positions."""
+BEYOND = 0.3
+"""How far past the levels a new policy may aim, as a share of their range, so that its band lets it reach them."""
 CONCENTRATION = 5
 """The highest level is at most so many equal shares of the gross limit, or the lowest would be too coarse."""
 
@@ -162,6 +164,13 @@ class Levels(eqx.Module):
         aim, band, firmness = self.prior + aim, self.band * jnp.exp(band), FIRMNESS * jnp.exp(firmness)
         places = jnp.linspace(0, 1, len(self)).reshape(-1, *[1] * held.ndim)
         return firmness * (places * (aim - places / 2) - band * jnp.abs(places - held / (len(self) - 1)))
+
+    def aiming_at(self, position: NDArray) -> NDArray:
+        """The first output with which a policy aims at `position`, or no farther than `BEYOND` past the levels."""
+        ends = np.diff(self.positions)[[0, -1]] * BEYOND * (len(self) - 1)
+        known = [self.positions[0] - ends[0], *self.positions, self.positions[-1] + ends[1]]
+        place = np.interp(position, known, [-BEYOND, *np.linspace(0, 1, len(self)), 1 + BEYOND])
+        return 2 * np.arctanh((place - self.prior) / 2)
 
     def every(self, ndim: int) -> Array:
         """Every level's number, on the first of `ndim` axes."""

@@ -20,6 +20,7 @@ from compoundrl.nn.compilation import compiled, stacked, unstacked
 from compoundrl.nn.networks import Architecture, Network, Outputs
 from compoundrl.rl.prices.levels import POLICY_OUTPUTS, Levels, network_inputs
 from compoundrl.rl.prices.options import DeepOptions
+from compoundrl.rl.prices.prior import KellyPrior
 from compoundrl.settings.study import Settings
 from compoundrl.strategies.agent import BY_SEED, Fit
 
@@ -33,13 +34,15 @@ class Head(eqx.Module):
     outputs: int = eqx.field(static=True)
     scores: Callable[[Levels, Outputs, Array, Array], Array] = eqx.field(static=True)
     """From levels, outputs, fees and the unit of reward: every move's score, (to, from, bars, episodes)."""
+    betting: Callable[[Levels, NDArray, NDArray, float], list[NDArray]] = eqx.field(static=True)
+    """From levels, a return's mean and variance, and the unit of reward: the first outputs that make Kelly's bet."""
 
 
 def _logits(levels: Levels, outputs: Outputs, _fee: Array, _volatility: Array) -> Array:
     return levels.scores(outputs, levels.every(3))
 
 
-POLICY = Head(POLICY_OUTPUTS, _logits)
+POLICY = Head(POLICY_OUTPUTS, _logits, lambda levels, mean, variance, _: [levels.aiming_at(mean / variance)])
 
 
 def architecture_of(options: DeepOptions, inputs: int, head: Head) -> Architecture:
@@ -58,6 +61,7 @@ class LevelPolicy:
     scaler: Scaler
     volatility: np.float32
     window: int
+    prior: KellyPrior | None = None
 
     @classmethod
     def restore(cls, fit: Fit, head: Head, options: DeepOptions, settings: Settings, assets: int = 1) -> Self:
@@ -66,7 +70,17 @@ class LevelPolicy:
         like = architecture_of(options, fit.tensors["seeds/layers/0/weight"].shape[1], head).skeleton
         volatility = np.float32(fit.tensors["volatility"][0])
         levels = replace(Levels.of(settings, options.levels, assets=assets), band=np.float32(fit.tensors["band"][0]))
-        return cls(from_tensors(like, fit.tensors), head, levels, scaler, volatility, options.window)
+        networks, prior = from_tensors(like, fit.tensors), KellyPrior.restore(fit.tensors)
+        return cls(networks, head, levels, scaler, volatility, options.window, prior)
+
+    def offsets(self, scores: NDArray) -> NDArray[np.float32]:
+        """The outputs that the network corrects, on a last axis, from inputs that begin with the features' `scores`."""
+        if self.prior is None:
+            return np.empty((*scores.shape[:-1], 0), np.float32)
+        # In float64, where how a product is summed, which depends on the number of bars, changes no order.
+        variance = self.prior.volatility(scores[..., : len(self.scaler.mean)].astype(float)) ** 2
+        outputs = self.head.betting(self.levels, self.prior.drift, variance, float(self.volatility))
+        return (np.stack(np.broadcast_arrays(*outputs), axis=-1) - self.prior.centre).astype(np.float32)
 
     def positions(self, seen: Observations, start: int, holding: Values) -> NDArray[np.float64]:
         """The mean of the seeds' choices at each bar from `start` on, (bars, assets)."""
@@ -84,6 +98,7 @@ class LevelPolicy:
         positions, bars = np.append(self.levels.positions, 0.0), first + self._layout()
         known = np.clip(bars, 0, len(seen) - 1)
         inputs = network_inputs(seen.features, self.scaler, known).reshape(*bars.shape, seen.assets, -1)
+        inputs = np.concatenate([inputs, self.offsets(inputs)], axis=-1)
         inputs *= (bars >= 0)[..., None, None]
         fee = seen.quoted_fee[known].astype(np.float32)
         choices = np.array(
@@ -127,7 +142,7 @@ def _at_best(scores: Array, values: Array) -> Array:
 
 
 @partial(compiled, x64=True)
-def _walk(levels: Levels, holding: Array, moves: Array, drifts: Array, filled: Array) -> tuple[Array, Array]:
+def _walk(levels: Levels, holding: Array, moves: Array, since_fill: Array, filled: Array) -> tuple[Array, Array]:
     """The holding after a chunk, and each bar's positions. While an order waits, the holding stays."""
 
     def trade(holding: Array, bar: tuple[Array, Array, Array]) -> tuple[Array, Array]:
@@ -135,7 +150,7 @@ def _walk(levels: Levels, holding: Array, moves: Array, drifts: Array, filled: A
         position = levels.limited(jnp.take_along_axis(moves, levels.nearest(holding)[:, None], axis=1)[:, 0])
         return jnp.where(filled, books.drift(position, drift), holding), position
 
-    return jax.lax.scan(trade, holding, (moves, drifts, filled))
+    return jax.lax.scan(trade, holding, (moves, since_fill, filled))
 
 
 def to_tensors(networks: Sequence[PyTree], prefix: str = BY_SEED) -> dict[str, NDArray]:
