@@ -114,7 +114,9 @@ class Forecast(Member):
             # Caution cuts only what would be borrowed, so that allowing leverage never lowers the bet.
             drift = _likely_drift(forecaster.drift, volatility, past)
             kelly = np.sum(abs(drift) / np.square(volatility).mean(axis=0))
-            return learned | {"drift": drift, AVERSION: np.array(min(past.conditions.aversion, max(kelly, 1)))}
+            aversion = min(past.conditions.aversion, max(kelly, 1))
+            size = (abs(drift) / volatility**2).clip(1e-3, 1).mean()
+            return learned | {"drift": drift, AVERSION: np.array(aversion), "size": size}
         bars, visits = np.bincount(cells), np.bincount(cells[np.diff(cells, prepend=-1) != 0])
         fee, seen, planned = np.median(past.seen.quoted_fee[newest] / volatility), np.flatnonzero(bars), 0 * calendar
         planned[seen] = worth_trading(calendar[seen], bars[seen] / visits[seen], fee)
@@ -134,8 +136,9 @@ class Forecast(Member):
         mean, volatility = forecaster(span.seen.features.cut(span.bars), live)
         mean_churn, variance_churn = learned["churn"]
         value = banded(mean * live, hurdle(fee, mean_churn * volatility) * live, state, "value")
-        # The variance's part in the worth of an equal share of the account, which has its own hurdle.
-        cost = volatility**2 * span.settings.gross_limit / live.sum(axis=1, keepdims=True).clip(min=1)
+        # The variance's part in the worth of a usual position, which has its own hurdle.
+        size = learned.get("size", 1) * span.settings.gross_limit
+        cost = volatility**2 * size / live.sum(axis=1, keepdims=True).clip(min=1)
         width = np.minimum(hurdle(fee, variance_churn * cost) / cost, 1) * live
         variance = np.exp(banded(2 * np.log(volatility), width, state, "variance"))
         risk = learned[AVERSION] * np.maximum(variance, span.least_volatility**2)
@@ -160,6 +163,8 @@ class Entry(NamedTuple):
     """The numbers of assets for which it is in the pool."""
     does: str
     """In a trader's words."""
+    is_default: bool = True
+    """Else it is in the pool only where `--members` names it."""
 
 
 MEMBERS = {
@@ -172,6 +177,7 @@ MEMBERS = {
         0.5,
         ANY,
         "follows each asset's trend over 1, 3 and 12 months",
+        is_default=False,  # it added nothing to `exact`, which learns from the same returns
     ),
     # A half-life of a month lags as much as the rule does, which skips a month and then holds for one.
     "momentum": Entry(

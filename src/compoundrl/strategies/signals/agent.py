@@ -13,10 +13,12 @@ from compoundrl.books.history import History, Observations
 from compoundrl.portfolio.optimiser import View
 from compoundrl.portfolio.schedule import standing_targets
 from compoundrl.settings.study import Settings
+from compoundrl.stats.bootstrap import t_statistic
 from compoundrl.strategies.agent import Breakdown, Fit, State, prefixed, under
 from compoundrl.strategies.lookback import in_months
 from compoundrl.strategies.pool.agent import FIRST_FIT, Pool, is_start_of
 from compoundrl.strategies.pool.member import FEW_ASSETS
+from compoundrl.strategies.pool.sharpe import posterior_sharpe
 from compoundrl.strategies.signals.model import SignalModel
 
 Seen = TypeVar("Seen", bound=Observations)
@@ -46,22 +48,22 @@ class WithSignals:
         if earlier and "signals/learned" in earlier.tensors and is_start_of(earlier, in_months(past.time, settings)):
             fit, own = _of_pool(earlier), under("signals", earlier.tensors)
         model = SignalModel.restore(own) if own else SignalModel.blank(past, settings)
-        own = {"learned": 1, "done": 0, "due": FIRST_FIT, "target": np.zeros(past.assets), **own}
+        own = {"learned": 1, "done": 0, "due": FIRST_FIT, "target": np.zeros(past.assets), "aversion": 1, **own}
         learned, done, due = (int(own[name]) for name in ("learned", "done", "due"))
-        target = np.asarray(own["target"])
+        target, aversion = np.asarray(own["target"]), float(own["aversion"])
         while fit is None or done < len(past):
             done = min(due, len(past))
             known = prices_only.cut(slice(done))
             fit = self.pool.refit(fit, known, settings)
             if done == due:
                 # A bar is learned from once all of its assets have had time to earn their return.
-                model = model.after(
-                    past.settled(done - 1), slice(learned, done - 1), _base(target, past, done), settings
-                )
+                base = replace(_base(target, past, done), aversion=aversion)
+                model = model.after(past.settled(done - 1), slice(learned, done - 1), base, settings)
+                aversion = _implied_aversion(fit)
                 held = self.pool.decide(fit, known.observed(done), done - 1, 0 * target, settings, {})
                 learned, due, target = done - 1, done + (fit.lasts or done), np.nan_to_num(held[0])
         base = _base(target, past, len(past))
-        own = model.tensors() | {"learned": learned, "done": done, "due": due, "target": target}
+        own = model.tensors() | {"learned": learned, "done": done, "due": due, "target": target, "aversion": aversion}
         own |= {"short_cost": base.short_cost, "borrowing_cost": base.borrowing_cost}
         tensors = fit.tensors | prefixed("signals", own)
         return replace(fit, tensors=tensors, validation=model.returns if len(model.returns) > 1 else None)
@@ -77,7 +79,7 @@ class WithSignals:
         targets = standing_targets(standing, orders, seen.live[start:])
         state.clear()
         state.update(prefixed("pool", members), standing=targets[-1].copy())
-        base = View(targets, targets, 1, short_cost=own["short_cost"], borrowing_cost=float(own["borrowing_cost"]))
+        base = View(targets, targets, 1, float(own["aversion"]), own["short_cost"], float(own["borrowing_cost"]))
         return SignalModel.restore(own).view(base, seen, start, settings)
 
     def remembers(self, fit: Fit) -> int:
@@ -90,6 +92,18 @@ class WithSignals:
             return self.pool.explain(fit, seen, settings, state)
         found = self.pool.explain(_of_pool(fit), _without_columns(seen), settings, under("pool", state))
         return replace(found, signals=SignalModel.restore(own).explain(seen, settings))
+
+
+def _implied_aversion(fit: Fit) -> float:
+    """The aversion to risk at which the members' record would call for just the positions that they hold.
+
+    Signals are sized at no less, or one with the same evidence would outweigh them (Black and Litterman, 1992).
+    """
+    if fit.validation is None or not fit.validation.std():
+        return 1.0
+    excess, year = fit.validation - fit.tensors["shared/conditions/cash"], 12 / fit.tensors["shared/conditions/bar"]
+    chance, sharpe = posterior_sharpe(t_statistic(excess), len(excess) / year)
+    return float(chance * sharpe / (excess.std() * np.sqrt(year)))
 
 
 def _of_pool(fit: Fit) -> Fit:

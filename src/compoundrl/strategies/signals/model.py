@@ -21,8 +21,9 @@ from compoundrl.portfolio.schedule import bars_per_year
 from compoundrl.progress import checkpoint
 from compoundrl.settings.study import Settings
 from compoundrl.strategies.agent import SignalRecord, State, Tensors, prefixed, under
-from compoundrl.strategies.pool.member import FEW_ASSETS
+from compoundrl.strategies.pool.member import FEW_ASSETS, RISK_NEUTRAL
 from compoundrl.strategies.signals import evidence, scores
+from compoundrl.strategies.signals.evidence import BELIEF_ERROR
 
 CONSTANT, FORECAST, NONLINEAR = range(3)
 """The first signals. Each column's ranks follow, and then each one's levels."""
@@ -32,8 +33,8 @@ FIRST_HORIZON, LONGEST_HORIZON, STEP = 8.0, 1000.0, 1 / 0.6
 """In bars; and the factor by which the paper accounts on either side trade faster and slower."""
 WORTHWHILE = 0.001
 """A difference in yearly growth between those accounts that is worth a whole step."""
-AVERSION = 5.0
-"""To risk among many assets, where an optimiser bets on the risk model's errors too. For one asset it is Kelly's 1."""
+AVERSION = 2.0
+"""The least to risk among many assets, where an optimiser bets on the risk model's errors too. For one it is 1."""
 DEATH = 0.1
 """The odds that an effect dies while its record doubles."""
 MOST_RETURNS = 65_536
@@ -60,6 +61,8 @@ class PaperRun(NamedTuple):
     """To each signal, of the positions beyond the members'."""
     positions: Table
     costs: NDArray
+    variance: float
+    """Of the returns on the positions beyond the members', as the risk model expects it."""
 
 
 @dataclass(frozen=True)
@@ -90,6 +93,10 @@ class SignalModel:
     horizon: NDArray
     earned: NDArray
     """By signal, on paper: the returns that its part of the positions got, less its part of the costs."""
+    exposures: NDArray
+    """To each signal, of the paper account's positions beyond the members'."""
+    outcomes: NDArray
+    """Of those positions: their return, its square, and the variance that was expected."""
     returns: NDArray
     """The newest of the paper account, after costs."""
     accounts: Tensors
@@ -102,7 +109,7 @@ class SignalModel:
         columns, least = len(names), [0.0 if _is_forecast(name, settings) else -np.inf for name in names]
         signals, shapes = 3 + 2 * columns, 1 + 3 * columns
         sizes: list[Any] = [(5, columns, seen.assets), 3, signals, (signals, signals), signals, (3, shapes, shapes)]
-        sizes += [(2, len(LAGS), signals), 3, signals, signals, (shapes, shapes), signals, (), signals, 0]
+        sizes += [(2, len(LAGS), signals), 3, signals, signals, (shapes, shapes), signals, (), signals, signals, 3, 0]
         blank = cls.restore({field.name: np.zeros(size) for field, size in zip(fields(cls)[:-1], sizes, strict=True)})
         return replace(blank, horizon=np.array(FIRST_HORIZON), least=np.array([-np.inf] * 3 + least * 2))._solved()
 
@@ -122,7 +129,7 @@ class SignalModel:
         """`base`, which is of the bars from `start` on, with the signals' expected returns and their horizon."""
         horizon, parts = float(self.horizon), _chunks(slice(start, len(seen)), seen)
         means = [self._mean(self.signals(seen, bars, settings), horizon) for bars in parts]
-        return replace(base, mean=np.concatenate(means), horizon=horizon, aversion=_aversion(seen, settings))
+        return replace(base, mean=np.concatenate(means), horizon=horizon, aversion=self._aversion(base, seen, settings))
 
     def after(self, past: History, bars: slice, base: View, settings: Settings) -> Self:
         """Once it has traded `bars` on paper, beside the one row of positions in `base`, and learned from them."""
@@ -138,7 +145,11 @@ class SignalModel:
                 paper = self._on_paper(signals, seen, replace(base, horizon=horizon), settings, state, factors)
                 growth[place] += paper.growth
                 if place == 1:
-                    found |= {"exposures": paper.exposures, "costs": paper.costs.sum()}
+                    tilt = np.vecdot(
+                        paper.positions - base.target * past.live[part], past.returns[part] - past.cash[part]
+                    )
+                    outcomes = np.array([tilt.sum(), tilt @ tilt, paper.variance])
+                    found |= {"exposures": paper.exposures, "costs": paper.costs.sum(), "outcomes": outcomes}
                     returns.append(np.vecdot(paper.positions, past.returns[part]) - paper.costs)
             sums = {name: sums.get(name, 0) + value for name, value in found.items()}
         added = {name: getattr(self, name) + sums[name] for name in sums.keys() & vars(self).keys()}
@@ -202,8 +213,14 @@ class SignalModel:
 
     @property
     def traded(self) -> NDArray:
-        """The coefficients, as far as their signals are still alive."""
-        return self.coefficients / (1 + self.death) * (np.arange(len(self.death)) != CONSTANT)
+        """The coefficients, as far as their signals are still alive and the paper account has earned what they say.
+
+        An optimiser hedges, and what it hedges away may be what earned the return. So it can earn less than promised.
+        """
+        alive = self.coefficients / (1 + self.death) * (np.arange(len(self.death)) != CONSTANT)
+        promised, (earned, squares, _) = alive @ self.exposures, self.outcomes
+        prior = squares / BELIEF_ERROR**2 + 1e-300
+        return alive * np.clip((promised * earned + prior) / (promised**2 + prior), 0, 1)
 
     @property
     def autocorrelations(self) -> NDArray:
@@ -267,17 +284,25 @@ class SignalModel:
     ) -> PaperRun:
         """The account that left `state`, trading the last bars of `seen` at the horizon of `base`."""
         mean = self._mean(signals, base.horizon)
-        bars, aversion = slice(len(seen) - len(mean), len(seen)), _aversion(seen, settings)
+        bars, aversion = slice(len(seen) - len(mean), len(seen)), self._aversion(base, seen, settings)
         target, before = base.target * seen.live[bars], np.array(state.get("optimiser/holding", 0 * mean[0]))
         if not (mean.any() or state):
-            return PaperRun(0.0, np.zeros(len(self.death)), target, np.zeros(len(mean)))
+            return PaperRun(0.0, np.zeros(len(self.death)), target, np.zeros(len(mean)), 0.0)
         view = replace(base, target=target, mean=mean, aversion=aversion)
         orders = optimised(view, seen, bars.start, None, settings, state, estimates=factors)
         positions, traded = _held(orders, before, seen.close[bars.start - 1 : bars.stop])
         active, costs = (positions - target) * signals.volatility, np.vecdot(traded, seen.quoted_fee[bars])
         exposures = np.vecdot(signals.values, active[:, None].astype(np.float32)).sum(axis=0, dtype=float)
         variance = risk.Factors(state["optimiser/loadings"]).variance(active).sum()
-        return PaperRun(self.traded @ exposures - aversion / 2 * variance - costs.sum(), exposures, positions, costs)
+        growth = self.traded @ exposures - aversion / 2 * variance - costs.sum()
+        return PaperRun(growth, exposures, positions, costs, variance)
+
+    def _aversion(self, base: View, seen: Observations, settings: Settings) -> float:
+        """No less than the members', and raised by as much as the risk model has understated the tilts' variance."""
+        if settings.objective != "compound":
+            return RISK_NEUTRAL
+        _, squares, expected = self.outcomes
+        return max(1 + (AVERSION - 1) * (1 - seen.assets**-0.5), base.aversion) * max(squares / (expected + 1e-300), 1)
 
     def _horizon(self, growth: NDArray) -> NDArray:
         """Part of Newton's step up the paper accounts' yearly `growth`, in the logarithm of the horizon."""
@@ -329,10 +354,6 @@ def column_names(seen: Observations, settings: Settings) -> dict[str, int]:
 
 def _is_forecast(name: str, settings: Settings) -> bool:
     return name.casefold() == (settings.forecast or "").strip().casefold()
-
-
-def _aversion(seen: Observations, settings: Settings) -> float:
-    return 1 + (AVERSION - 1) * (1 - seen.assets**-0.5) if settings.objective == "compound" else 0.02
 
 
 def _chunks(bars: slice, seen: Observations) -> Iterator[slice]:
