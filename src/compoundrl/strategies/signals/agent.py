@@ -63,7 +63,14 @@ class WithSignals:
                 held = self.pool.decide(fit, known.observed(done), done - 1, 0 * target, settings, {})
                 learned, due, target = done - 1, done + (fit.lasts or done), np.nan_to_num(held[0])
         base = _base(target, past, len(past))
-        own = model.tensors() | {"learned": learned, "done": done, "due": due, "target": target, "aversion": aversion}
+        own = model.tensors() | {
+            "learned": learned,
+            "done": done,
+            "due": due,
+            "horizon": model.horizon,
+            "target": target,
+            "aversion": aversion,
+        }
         own |= {"short_cost": base.short_cost, "borrowing_cost": base.borrowing_cost}
         tensors = fit.tensors | prefixed("signals", own)
         return replace(fit, tensors=tensors, validation=model.returns if len(model.returns) > 1 else None)

@@ -29,7 +29,7 @@ CONSTANT, FORECAST, NONLINEAR = range(3)
 """The first signals. Each column's ranks follow, and then each one's levels."""
 LAGS = np.array([1, 2, 4, 8, 16, 32])
 """In bars, at which the signals' decay is measured."""
-FIRST_HORIZON, LONGEST_HORIZON, STEP = 8.0, 1000.0, 1 / 0.6
+LONGEST_HORIZON, STEP = 250.0, 1 / 0.6
 """In bars; and the factor by which the paper accounts on either side trade faster and slower."""
 WORTHWHILE = 0.001
 """A difference in yearly growth between those accounts that is worth a whole step."""
@@ -81,8 +81,10 @@ class SignalModel:
     """Those three for each product of two shapes."""
     lagged: NDArray
     """(2, lags, signals): each signal times itself so many bars before, and times itself."""
+    changes: NDArray
+    """Each signal's mean square change from one bar to the next."""
     span: NDArray
-    """The bars, their years, and the sum of squared returns in volatilities."""
+    """The bars, their years, and the sums of squared returns and of a mean fee, both in volatilities."""
     coefficients: NDArray
     least: NDArray
     """Of each coefficient: 0 for the ranks and levels of the user's forecast, or they could reverse it."""
@@ -90,7 +92,8 @@ class SignalModel:
     """The coefficient of each product of two shapes."""
     death: NDArray
     """The odds that each signal has stopped working."""
-    horizon: NDArray
+    patience: NDArray
+    """The `horizon` over that of the cube-root law."""
     earned: NDArray
     """By signal, on paper: the returns that its part of the positions got, less its part of the costs."""
     exposures: NDArray
@@ -109,9 +112,22 @@ class SignalModel:
         columns, least = len(names), [0.0 if _is_forecast(name, settings) else -np.inf for name in names]
         signals, shapes = 3 + 2 * columns, 1 + 3 * columns
         sizes: list[Any] = [(5, columns, seen.assets), 3, signals, (signals, signals), signals, (3, shapes, shapes)]
-        sizes += [(2, len(LAGS), signals), 3, signals, signals, (shapes, shapes), signals, (), signals, signals, 3, 0]
+        sizes += [
+            (2, len(LAGS), signals),
+            signals,
+            4,
+            signals,
+            signals,
+            (shapes, shapes),
+            signals,
+            (),
+            signals,
+            signals,
+            3,
+            0,
+        ]
         blank = cls.restore({field.name: np.zeros(size) for field, size in zip(fields(cls)[:-1], sizes, strict=True)})
-        return replace(blank, horizon=np.array(FIRST_HORIZON), least=np.array([-np.inf] * 3 + least * 2))._solved()
+        return replace(blank, patience=np.array(2.0), least=np.array([-np.inf] * 3 + least * 2))._solved()
 
     @classmethod
     def restore(cls, tensors: Tensors) -> Self:
@@ -127,7 +143,7 @@ class SignalModel:
 
     def view(self, base: View, seen: Observations, start: int, settings: Settings) -> View:
         """`base`, which is of the bars from `start` on, with the signals' expected returns and their horizon."""
-        horizon, parts = float(self.horizon), _chunks(slice(start, len(seen)), seen)
+        horizon, parts = self.horizon, _chunks(slice(start, len(seen)), seen)
         means = [self._mean(self.signals(seen, bars, settings), horizon) for bars in parts]
         return replace(base, mean=np.concatenate(means), horizon=horizon, aversion=self._aversion(base, seen, settings))
 
@@ -141,7 +157,7 @@ class SignalModel:
             signals, seen = self.signals(past, part, settings), past.observed(part.stop)
             found = self._sums(signals, past, part, settings)
             for place, state in enumerate(accounts):
-                horizon = max(float(self.horizon) * STEP ** (place - 1), 1.0)
+                horizon = max(self.horizon * STEP ** (place - 1), 1.0)
                 paper = self._on_paper(signals, seen, replace(base, horizon=horizon), settings, state, factors)
                 growth[place] += paper.growth
                 if place == 1:
@@ -156,7 +172,7 @@ class SignalModel:
         model = replace(
             self,
             **added,
-            horizon=self._horizon(growth / sums["span"][1]),
+            patience=self._patience(growth / sums["span"][1]),
             returns=np.concatenate(returns)[-MOST_RETURNS:],
             earned=self.earned + self._earned(sums),
             accounts={name: t for place, one in enumerate(accounts) for name, t in prefixed(str(place), one).items()},
@@ -193,7 +209,7 @@ class SignalModel:
         for name in (name for name in names if _is_forecast(name, settings)):
             forms[name].append(FORECAST)
         last = self.signals(seen, slice(len(seen) - 1, len(seen)), settings)
-        expected = (self.traded * self.lasting(float(self.horizon)))[:, None] * last.values[0] * last.volatility
+        expected = (self.traded * self.lasting(self.horizon))[:, None] * last.values[0] * last.volatility
         # Net of the constant, or a column that is mostly positive would be credited with the market's drift.
         shares = self.curvature[CONSTANT] / (self.curvature[CONSTANT, CONSTANT] + 1e-12)
         gradient = self.gradient - shares * self.gradient[CONSTANT]
@@ -221,6 +237,14 @@ class SignalModel:
         promised, (earned, squares, _) = alive @ self.exposures, self.outcomes
         prior = squares / BELIEF_ERROR**2 + 1e-300
         return alive * np.clip((promised * earned + prior) / (promised**2 + prior), 0, 1)
+
+    @property
+    def horizon(self) -> float:
+        """The bars that a trade is taken to last. The more the forecast changes against the fee, the fewer they are."""
+        bars = max(self.span[0], 1)
+        churn = self.traded**2 @ self.changes / bars
+        law = np.cbrt((self.span[3] / bars) ** 2 / (1.5 * churn + 1e-30))
+        return float(np.clip(self.patience * law, 1, LONGEST_HORIZON))
 
     @property
     def autocorrelations(self) -> NDArray:
@@ -262,6 +286,7 @@ class SignalModel:
         sample = signals.values[..., :: -(-past.assets // 64)]
         forecast = self._forecast(signals.columns, signals.volatility, column_names(past, settings), settings)
         years = len(known) / bars_per_year(past.time, np.array([bars.stop - 1]), settings)[0]
+        fees = np.vecdot(past.quoted_fee[bars] / signals.volatility, known) / known.sum(axis=1).clip(min=1)
         return {
             "moments": scores.Moments(0 * self.moments).after(signals.columns).sums,
             "level": np.array([np.nansum(forecast), np.nansum(forecast**2), np.count_nonzero(~np.isnan(forecast))]),
@@ -270,7 +295,9 @@ class SignalModel:
             "noise": np.square(by_bar, dtype=float).sum(axis=0),
             "products": _product_sums(shapes, by_shape),
             "lagged": np.stack([_lag_sums(sample, lag) for lag in LAGS], axis=1),
-            "span": np.array([len(known), years, np.square(returns, dtype=float).sum()]),
+            "changes": np.square(np.diff(sample, axis=0)).sum(axis=(0, 2), dtype=float)
+            / max(sample[:, CONSTANT].sum() / len(known), 1),
+            "span": np.array([len(known), years, np.square(returns, dtype=float).sum(), fees.sum()]),
         }
 
     def _on_paper(
@@ -304,10 +331,10 @@ class SignalModel:
         _, squares, expected = self.outcomes
         return max(1 + (AVERSION - 1) * (1 - seen.assets**-0.5), base.aversion) * max(squares / (expected + 1e-300), 1)
 
-    def _horizon(self, growth: NDArray) -> NDArray:
+    def _patience(self, growth: NDArray) -> NDArray:
         """Part of Newton's step up the paper accounts' yearly `growth`, in the logarithm of the horizon."""
         slope, bend = (growth[2] - growth[0]) / 2, 2 * growth[1] - growth[0] - growth[2]
-        return np.clip(self.horizon * STEP ** np.clip(0.6 * slope / max(bend, WORTHWHILE), -1, 1), 1, LONGEST_HORIZON)
+        return np.clip(self.patience * STEP ** np.clip(0.6 * slope / max(bend, WORTHWHILE), -1, 1), 1, 16)
 
     def _death(self, sums: dict[str, NDArray], before: NDArray) -> NDArray:
         """Shiryaev's odds of a change, from how the coefficients `before` the latest bars did on them against none.
