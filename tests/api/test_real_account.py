@@ -25,6 +25,8 @@ WHOLE = pd.DataFrame(
     50 * np.random.default_rng(1).lognormal(0, 0.01, (300, 3)).cumprod(axis=0), DAYS, ["AAA", "BBB", "CCC"]
 ).round(2)
 PRICES = WHOLE[["AAA", "BBB"]]
+NEUTRAL = {"agent": "fixed:weights=AAA=0.3,BBB=-0.3", "short": True}
+ONE_GROUP = pd.DataFrame({"symbol": ["AAA", "BBB"], "group": "banks"})
 FILES = ("orders.csv", "journal-positions.csv", "journal-fills.csv")
 
 
@@ -227,6 +229,10 @@ FUTURE = pd.DataFrame({"symbol": ["AAA"], "kind": "future", "multiplier": 10, "m
         ({"agent": "fixed:weights=AAA=0.3", "max_weight": 0.3}, fill(205, "AAA", 100), "limit is 30.0%"),
         ({"max_leverage": 1.5}, fill(205, "AAA", 600), "limit is 1.5"),
         ({"max_leverage": 10, "instruments": FUTURE}, fill(205, "AAA", 100), "need a margin"),
+        (NEUTRAL | {"max_net": 0}, fill(205, "BBB", 100), "--max-net is 0.0%"),
+        (NEUTRAL | {"max_group_net": 0.02, "instruments": ONE_GROUP}, fill(205, "AAA", -100), "in AAA, BBB come to"),
+        (NEUTRAL | {"max_group": 0.6, "instruments": ONE_GROUP}, fill(205, "AAA", 100), "--max-group is 60.0%"),
+        (NEUTRAL | {"instruments": ONE_GROUP.assign(min_weight=[0.2, None])}, fill(205, "AAA", -100), "are 20.0% to"),
     ],
 )
 def test_a_breach_leads_the_notes_and_its_orders_mend_it_off_the_schedule(tmp_path, terms, slip, words):

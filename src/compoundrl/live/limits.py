@@ -1,6 +1,7 @@
 """A real account's next orders: the rest of its unmet targets, and what mends any breach of the study's limits."""
 
 from bisect import bisect_left
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import TypeAlias
 
@@ -11,9 +12,11 @@ from compoundrl.books.calendars import is_current
 from compoundrl.books.ledger import terms
 from compoundrl.books.ledger.sizing import BUFFER
 from compoundrl.books.statement import Holdings, Orders
+from compoundrl.core.notes import listed
 from compoundrl.live.orders import orders_for
 from compoundrl.live.period import Period
 from compoundrl.live.real import NEGLIGIBLE, RealAccount, standing_targets
+from compoundrl.portfolio.optimiser import Constraints
 
 DRIFT = 1.05
 """Fills differ from the paper account's, so a position may be this many times its limit, or that account's."""
@@ -44,6 +47,9 @@ def next_orders(period: Period, account: RealAccount, paper: NDArray) -> tuple[O
     if not (found := _breaches(period, holdings, paper, SMALL_DEBT * is_as_ordered)):
         return orders, []
     held, can_trade, is_general = orders.holding, _can_trade(period), _is_general(found)
+    if not Constraints.of(period.prices.symbols, period.settings).is_plain:
+        # Targets of different days need not keep to a limit on their sum. The paper account does.
+        standing = np.where(account.unmet, standing, paper)
     is_over = is_general & ((abs(held) > abs(standing)) | (held * standing < 0))
     mending = np.where(is_over | [asset in found for asset in range(len(held))], standing, wanted)
 
@@ -59,7 +65,8 @@ def next_orders(period: Period, account: RealAccount, paper: NDArray) -> tuple[O
     if is_general and _is_general(left):
         orders, left = tried(bisect_left(range(CUTS), True, key=lambda cut: not _is_general(tried(cut)[1])))
     stays = {key: _is_general(left) if isinstance(key, str) else key in left for key in found}
-    return orders, [f"{text} The orders {'cannot ' * stays[key]}mend that." for key, text in found.items()]
+    texts = {text: any(stays[key] for key in found if found[key] == text) for text in {*found.values()}}
+    return orders, [f"{text} The orders {'cannot ' * texts[text]}mend that." for text in dict.fromkeys(found.values())]
 
 
 def debt_of(period: Period, holdings: Holdings) -> float:
@@ -96,7 +103,27 @@ def _breaches(period: Period, holdings: Holdings, paper: NDArray, small_debt: fl
             found[asset] = (
                 f"{symbol} is {abs(held[asset]):.1%} of equity, and the study's limit is {settings.highest:.1%}."
             )
-    return found
+    studied = slice(len(period.prices.symbols))
+    further = _further_breaches(period, held[studied], paper[studied], rounding[studied])
+    return found | {asset: text for asset, text in further if asset not in found}
+
+
+def _further_breaches(period: Period, held: NDArray, paper: NDArray, rounding: NDArray) -> Iterator[tuple[int, str]]:
+    """Of each asset's own bounds, and of the limits on net and groups, under every asset that they concern."""
+    symbols = period.prices.symbols
+    if (limits := Constraints.of(symbols, period.settings)).is_plain:
+        return
+    slack = (DRIFT - 1) * abs(paper) + rounding + 1e-6
+    for row in limits.rows[1:]:
+        members = np.flatnonzero(row.on_long)
+        if (used := row.used(held)) > max(row.bound, row.used(paper)) + slack[members].sum():
+            whose = listed([symbols[asset] for asset in members])
+            text = f"The positions in {whose} come to {used:.1%} of equity, and {row.name} is {row.bound:.1%}."
+            yield from ((int(asset), text) for asset in members)
+    lowest, highest = np.minimum(limits.lowest, paper) - slack, np.maximum(limits.highest, paper) + slack
+    for asset in np.flatnonzero((held < lowest) | (held > highest)).tolist():
+        bounds = f"{limits.lowest[asset]:.1%} to {limits.highest[asset]:.1%}"
+        yield asset, f"{symbols[asset]} is {held[asset]:.1%} of equity, and its bounds are {bounds}."
 
 
 def _can_trade(period: Period) -> NDArray[np.bool_]:

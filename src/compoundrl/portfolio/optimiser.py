@@ -59,6 +59,10 @@ class Row(NamedTuple):
     dearest: float = np.inf
     on_trade: float = 0.0
 
+    def used(self, positions: NDArray) -> Any:
+        """The sum at `positions`, (..., assets)."""
+        return positions.clip(min=0) @ self.on_long - positions.clip(max=0) @ self.on_short
+
 
 @dataclass(frozen=True)
 class Constraints:
@@ -107,15 +111,11 @@ class Constraints:
 
     def broken_by(self, positions: Table, settings: Settings) -> list[str]:
         """The names of the limits that some of `positions` pass. A limit on turnover may always have been."""
-        longs, shorts, rounding = positions.clip(min=0), -positions.clip(max=0), solver.ROUNDING
+        rounding = solver.ROUNDING
         beyond = (positions > self.highest + rounding) | (positions < self.lowest - rounding)
         is_heavy = abs(positions) > settings.kelly_fraction * settings.highest + rounding
         found: dict[str, object] = {flag("max_weight"): is_heavy.any(), BOUNDS: (beyond & ~is_heavy).any()}
-        found |= {
-            row.name: True
-            for row in self.rows
-            if (longs @ row.on_long + shorts @ row.on_short).max() > row.bound + rounding
-        }
+        found |= {row.name: True for row in self.rows if row.used(positions).max() > row.bound + rounding}
         return [
             name for name, is_broken in (found | {flag("max_turnover"): settings.max_turnover}).items() if is_broken
         ]
