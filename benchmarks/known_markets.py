@@ -1,12 +1,13 @@
 """The default study on markets whose answer is known: python benchmarks/known_markets.py SECTION...
 
-Sections: gains, weak, false-edges, turnover, risk, portfolios, structure, dying, kelly-weights. Markets are drawn
-from seed 1000 on; the agent was developed on seeds below 300.
+Sections: gains, weak, false-edges, turnover, risk, portfolios, structure, dying, kelly-weights, ablation. Markets
+are drawn from seed 1000 on; the agent was developed on seeds below 300.
 """
 
 import itertools
 import sys
 import time
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
@@ -14,6 +15,8 @@ from scipy.stats import binomtest
 
 import compoundrl as crl
 from compoundrl.markets import simulate
+from compoundrl.strategies.pool import stakes
+from compoundrl.strategies.pool.members import MEMBERS
 
 KINDS = ("trend", "reversion", "time-of-day", "regimes", "column")
 FIRST = 1000
@@ -204,6 +207,17 @@ def kelly_weights():
             f"{(time.perf_counter() - start) / 10:.1f} s a study",
             flush=True,
         )
+
+
+def ablation():
+    """The parts of the pool that earn nothing on real panels, each on the markets that it is there for."""
+    for name, section in (("constant", kelly_weights), ("pairs", structure)):
+        print(f"without {name}")
+        with patch.dict(MEMBERS, {name: MEMBERS[name]._replace(is_default=False)}):
+            section()
+    print("without forgetting")
+    with patch.object(stakes, "FORGETTING", 1e-9):
+        dying()
 
 
 if __name__ == "__main__":

@@ -24,7 +24,7 @@ from compoundrl.books.history import History
 from compoundrl.portfolio import risk
 from compoundrl.portfolio.optimiser import View, optimised
 from compoundrl.settings.study import Settings
-from compoundrl.strategies.signals import evidence, model
+from compoundrl.strategies.signals import evidence, model, scores
 
 FEE, YEAR, SEEDS = 1e-3, 252, range(100, 104)
 HALF_LIVES = np.array([1, 2, 5, 10, 20, 40, 60, 120, 180, 250])
@@ -35,6 +35,7 @@ MARKETS = {
     "The same, long only": ("three", 0.08, 1),
     "One weak signal, long only": ("weak", 0.08, 1),
     "One slow signal that is published monthly": ("monthly", 0, 2),
+    "Three signals, each under as much noise": ("noisy", 0, 2),
     "A product and a size of columns": ("product", 0, 2),
     "A wave and a threshold in columns": ("wave", 0, 2),
     "No signal: growth a year": ("none", 0, 2),
@@ -73,10 +74,13 @@ class Market:
             "wave": [(0.028 * np.sin(2 * x[middle]), kept[middle] ** 4), (0.036 * (x[3] > 0.5) * x[slow], kept[3])],
             "none": [(0 * volatility, 0.5)],
         }
+        effects["noisy"] = effects["three"]
         self.effects = [(rng.choice([-1, 1]) * effect * volatility, kept) for effect, kept in effects[self.kind]]
         self.mean = sum(effect for effect, _ in self.effects) + self.premium / YEAR
         # A decision fills at the next close, and earns the return after that.
         self.returns = self.noise + np.pad(self.mean[:-2], ((2, 0), (0, 0)))
+        if self.kind == "noisy":  # of which the trader who knows the effects is free
+            self.x = x = [column + rng.normal(size=column.shape) for column in x]
         tables = {"close": 100 * np.cumprod(1 + self.returns, axis=0), **dict(zip(COLUMNS, x, strict=True))}
         self.frame = pd.concat({name: pd.DataFrame(t, real.index, real.columns) for name, t in tables.items()}, axis=1)
         self.options = {"fee_bps": 1e4 * FEE, "max_weight": 0.1, "max_leverage": self.leverage, "features": COLUMNS}
@@ -209,7 +213,8 @@ def ablation():
 
     methods = {
         "Default agent": Market.ours,
-        "One speed": changed(model, STEP=1.0),
+        "Speed not learned": changed(model, STEP=1.0),
+        "No filter": changed(scores, LARGEST_GAIN=0.0),
         "Linear only": changed(evidence, apart=lambda gradient, *_: 0 * gradient),
         "No doubt": changed(evidence, DOUBT=1e-3),
         "Full Kelly": changed(model, AVERSION=1.0),

@@ -1,7 +1,7 @@
 """The default agent on real panels, beside plain rules and skfolio: python benchmarks/real_markets.py FOLDER SECTION...
 
 FOLDER holds `markets/` and `real/`, wide tables of total-return indices that are not part of this repository.
-Sections: ten, eight and ablation (the panels that served development), unseen (those that did not), steadiness, speed.
+Sections: ten, eight, signals and ablation (panels that served development), unseen (others), steadiness, speed.
 """
 
 import os
@@ -9,6 +9,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from contextlib import nullcontext
 from functools import cache
 from pathlib import Path
 from unittest.mock import patch
@@ -21,6 +22,8 @@ import compoundrl as crl
 from compoundrl.portfolio import stage
 from compoundrl.strategies.pool import member, sharpe, stakes
 from compoundrl.strategies.pool.members import MEMBERS
+from compoundrl.strategies.signals import agent as signal_agent
+from compoundrl.strategies.signals import model, scores
 
 HERE = Path(__file__).parent
 EXCESS = ("futures", "ff_factors")
@@ -131,18 +134,38 @@ def show(runs, **options):
 
 def ten():
     show(((f"`{name}`", panel(name), leverage) for name, leverage in TEN), peer=True)
-    carry = f"carry={Path(sys.argv[1]) / 'markets/futures_carry.csv.gz'}"
-    show([("`futures` with carry as a feature", panel("futures"), 4)], feature_file=carry)
 
 
 def eight():
     show((f"`{name}`", table(name), leverage) for name, leverage in EIGHT)
 
 
+def signals():
+    """The two panels with columns, as they come; and each without one of the signal model's estimates."""
+    folder, china = Path(sys.argv[1]) / "markets", "stocks_china_monthly"
+    columns = [f"{name}={folder / china}_{name}.csv.gz" for name in ("floatcap", "turnover", "st")]
+    limits = {"short": True, "max_leverage": 12, "max_group": 4, "target_volatility": 0.2}
+    carry = {"feature_file": f"carry={folder}/futures_carry.csv.gz", "instruments": folder / "futures_contracts.csv"}
+    runs = {china: {"feature_file": columns, "fee_bps": 20}, "futures": limits | carry}
+    variants = {
+        "Default": nullcontext(),
+        "No filter": patch.object(scores, "LARGEST_GAIN", 0),
+        "Not at the members' aversion": patch.object(signal_agent, "_implied_aversion", lambda fit: 1.0),
+        "Full Kelly": patch.object(model, "AVERSION", 1.0),
+    }
+    print_header("Growth, Sharpe ratio, drawdown, turnover, verdict", *runs)
+    for name, change in variants.items():
+        with change:
+            found = [crl.study(folder / f"{file}.csv.gz", cash_rate=0, **given).summary for file, given in runs.items()]
+        rows = ((*figures(run := one["strategy"]), run["turnover"] / run["years"], one["verdict"]) for one in found)
+        print_row(name, *("{:.3f}, {:.2f}, {:.0%}, {:.0f}, {}".format(*row) for row in rows))
+
+
 def changes():
     """By name: what takes one part out of the pool."""
-    for name in ("equal", "constant", "risk-parity", "trend", "momentum", "exact", "forecast", "pairs"):
+    for name in ("equal", "constant", "risk-parity", "momentum", "exact", "forecast", "pairs"):
         yield f"Without `{name}`", patch.dict(MEMBERS, {name: MEMBERS[name]._replace(assets=range(0))})
+    yield "With `trend`", patch.dict(MEMBERS, trend=MEMBERS["trend"]._replace(is_default=True))
     yield "No hurdle", patch.object(stakes, "HURDLE", 0)
     yield "No forgetting", patch.object(stakes, "FORGETTING", 1e-9)
     yield "No minimum stake", patch.object(stakes, "MINIMUM_STAKE", 0)

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from compoundrl import InputError, read_prices
-from compoundrl.data.features import Scaler, compute_features
+from compoundrl.data.features import Columns, Scaler, compute_features
 from compoundrl.data.folds import walk_forward
 
 
@@ -70,3 +70,14 @@ def test_folds_cover_the_later_half_and_keep_ticks_of_one_stamp_together():
 def test_too_few_rows_are_counted():
     with pytest.raises(InputError, match=r"There are 30 rows .* at least 100"):
         walk_forward(pd.RangeIndex(30), 5)
+
+
+@given(st.integers(0, 10**6))
+def test_a_blank_in_a_column_repeats_the_value_before_it_in_any_cut(seed):
+    rng = np.random.default_rng(seed)
+    tables = rng.choice([1, 2, 3, np.nan, np.inf], (2, 300, 3))
+    expected = np.dstack([pd.DataFrame(table).replace(np.inf, np.nan).ffill() for table in tables])
+    cut, bars = slice(int(rng.integers(100)), -int(rng.integers(1, 100))), rng.integers(50, size=5)
+    found = Columns.of([*tables], 300, 3).cut(cut).cut(slice(1, None))
+    for index in (bars, slice(None, None, 7), -1):
+        np.testing.assert_array_equal(found[index], expected[cut][1:][index])

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy import stats
+from scipy import linalg, stats
 from scipy.signal import lfilter
 
 import compoundrl as crl
@@ -105,6 +105,28 @@ def test_a_signal_that_dies_is_let_go():
     real = column(1, 10)
     result = crl.study(market(0.08 * real * (np.arange(BARS) < 600)[:, None], x=real), features="x", **TERMS)
     assert np.vdot(held(result)[-200:], real[-200:]) / 200 < 0.3
+    assert abs(held(result)[-200:]).sum(axis=1).mean() < 0.5
+
+
+@pytest.mark.parametrize("option", ["features", "forecast"])
+def test_a_slow_signal_is_filtered_out_of_its_noise(option):
+    """A bar's value has a correlation of 0.45 with the truth, and the best filter's one of 0.8."""
+    real = column(1, 40)
+    given = 0.05 * VOLATILITY * (real + 2 * np.random.default_rng(2).normal(size=real.shape))
+    result = crl.study(market(0.05 * real, x=given), **{option: "x"}, **TERMS)
+    assert taken(result, 0.05 * real) > 0.6
+    assert result.summary["strategy"]["turnover"] < 50 * result.summary["strategy"]["years"]
+
+
+@pytest.mark.parametrize(("kept", "share"), [(0.95, 0.5), (0.9, 0.2), (0.98, 0.9)])
+def test_the_filter_is_kalmans(kept, share):
+    news, noise = share * (1 - kept**2), 1 - share
+    error = linalg.solve_discrete_are([[kept]], [[1]], [[news]], [[noise]]).item()
+    [gain], [decay] = scores.kalman_filters(np.array([share * kept ** np.array(scores.FILTER_LAGS), [1, 1]])[..., None])
+    assert (gain, decay) == pytest.approx((error / (error + noise), kept * noise / (error + noise)))
+    values = np.random.default_rng(0).normal(size=(50, 1, 1)).astype(np.float32)
+    found = scores.filtered(values, np.array([gain]), np.array([decay]))
+    assert found == pytest.approx(lfilter([gain], [1, -decay], values, 0), abs=1e-5)
 
 
 def test_dear_trades_go_to_the_slow_signal_and_cheap_ones_to_the_fast():
@@ -127,7 +149,7 @@ def test_the_limits_and_a_target_for_volatility_hold_for_signals():
 
 def test_no_decision_depends_on_later_bars_and_a_journal_goes_on_day_by_day(tmp_path):
     effect = 0.05 * column(1, 10)
-    prices, terms = market(effect, x=effect)[:560], TERMS | {"features": "x", "folds": 1}
+    prices, terms = market(effect, x=effect + 0.05 * column(2, 0.01))[:560], TERMS | {"features": "x", "folds": 1}
     changed = pd.concat([prices[:400], prices[400:] * np.linspace(1, 2, 160)[:, None]])
     first, second = (crl.study(table, **terms).positions[:120] for table in (prices, changed))
     pd.testing.assert_frame_equal(first, second)

@@ -1,11 +1,12 @@
 """Expected returns from the user's columns, which add to whatever else the default agent holds.
 
 A signal forecasts each asset's next return in units of its volatility. There is one for each column's ranks and one for
-its levels, one for the user's own forecast, and one for all that is not linear. Every bar is first met with what the
-earlier ones taught, and only then learned from. So all evidence is out of sample, and each bar is worked on once.
+its levels, one for the user's own forecast, and one for all that is not linear. Where one flickers, its lasting part
+and the rest are two signals. Every bar is first met with what the earlier ones taught, and only then learned from. So
+all evidence is out of sample.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, fields, replace
 from typing import Any, NamedTuple, Self
 
@@ -25,8 +26,8 @@ from compoundrl.strategies.pool.member import FEW_ASSETS, RISK_NEUTRAL
 from compoundrl.strategies.signals import evidence, scores
 from compoundrl.strategies.signals.evidence import BELIEF_ERROR
 
-CONSTANT, FORECAST, NONLINEAR = range(3)
-"""The first signals. Each column's ranks follow, and then each one's levels."""
+CONSTANT, FORECAST, NONLINEAR, COLUMNS = range(4)
+"""What the signals come from, in order. From `COLUMNS` on come each column's ranks, and then each one's levels."""
 LAGS = np.array([1, 2, 4, 8, 16, 32])
 """In bars, at which the signals' decay is measured."""
 LONGEST_HORIZON, STEP = 250.0, 1 / 0.6
@@ -38,6 +39,8 @@ AVERSION = 2.0
 DEATH = 0.1
 """The odds that an effect dies while its record doubles."""
 MOST_RETURNS = 65_536
+SAMPLED = 64
+"""The assets in which decay is measured."""
 CELLS = 400_000
 """Bars times assets times columns that are worked on at a time."""
 
@@ -46,6 +49,10 @@ class Signals(NamedTuple):
     """At some bars, as (bars, signals, assets)."""
 
     values: NDArray[np.float32]
+    """Of the signals at `places`. The others are 0."""
+    places: NDArray[np.intp]
+    raw: NDArray[np.float32]
+    """Before they were parted, for a sample of the assets."""
     shapes: NDArray[np.float32]
     columns: NDArray[np.float64]
     """As the user gave them, with NaN where an asset cannot be held."""
@@ -81,6 +88,8 @@ class SignalModel:
     """Those three for each product of two shapes."""
     lagged: NDArray
     """(2, lags, signals): each signal times itself so many bars before, and times itself."""
+    raw_lagged: NDArray
+    """The same before they are parted."""
     changes: NDArray
     """Each signal's mean square change from one bar to the next."""
     span: NDArray
@@ -110,24 +119,14 @@ class SignalModel:
         """Before any bar."""
         names = column_names(seen, settings)
         columns, least = len(names), [0.0 if _is_forecast(name, settings) else -np.inf for name in names]
-        signals, shapes = 3 + 2 * columns, 1 + 3 * columns
-        sizes: list[Any] = [(5, columns, seen.assets), 3, signals, (signals, signals), signals, (3, shapes, shapes)]
-        sizes += [
-            (2, len(LAGS), signals),
-            signals,
-            4,
-            signals,
-            signals,
-            (shapes, shapes),
-            signals,
-            (),
-            signals,
-            signals,
-            3,
-            0,
-        ]
-        blank = cls.restore({field.name: np.zeros(size) for field, size in zip(fields(cls)[:-1], sizes, strict=True)})
-        return replace(blank, patience=np.array(2.0), least=np.array([-np.inf] * 3 + least * 2))._solved()
+        raw, shapes = COLUMNS + 2 * columns, 1 + 3 * columns
+        signals = 2 * raw - 1
+        sizes: dict[str, Any] = {field.name: signals for field in fields(cls)[:-1]}
+        sizes |= {"moments": (5, columns, seen.assets), "level": 3, "span": 4, "outcomes": 3, "returns": 0}
+        sizes |= {"curvature": (signals, signals), "products": (3, shapes, shapes), "interactions": (shapes, shapes)}
+        sizes |= {"lagged": (2, len(LAGS), signals), "raw_lagged": (2, len(scores.FILTER_LAGS), raw)}
+        blank = {name: np.zeros(size) for name, size in sizes.items()} | {"patience": np.array(2.0)}
+        return cls.restore(blank | {"least": _parted([-np.inf] * COLUMNS + least * 2)})._solved()
 
     @classmethod
     def restore(cls, tensors: Tensors) -> Self:
@@ -180,7 +179,22 @@ class SignalModel:
         return replace(model, death=model._death(sums, self.coefficients))
 
     def signals(self, seen: Observations, bars: slice, settings: Settings) -> Signals:
-        """At `bars`, with the scales and the interactions that are known."""
+        """At `bars`, with the scales, the interactions and the filters that are known."""
+        gains, decays = scores.kalman_filters(self.raw_lagged)
+        noisy = np.flatnonzero(gains < 1)
+        first = max(bars.start - scores.FILTER_BARS, 0) if len(noisy) else bars.start
+        raw, *rest = self._raw(seen, slice(first, bars.stop), settings)
+        lasting = scores.filtered(raw[:, noisy], gains[noisy], decays[noisy])[bars.start - first :]
+        raw, shapes, columns, volatility = (one[bars.start - first :] for one in (raw, *rest))
+        values, sample = raw, raw[..., :: -(-seen.assets // SAMPLED)]
+        if len(noisy):
+            lasting *= seen.live[bars, None]
+            values = np.concatenate([raw, raw[:, noisy] - lasting], axis=1)
+            values[:, noisy] = lasting
+        return Signals(values, np.r_[0, 1 : 2 * len(gains) - 1 : 2, 2 * noisy], sample, shapes, columns, volatility)
+
+    def _raw(self, seen: Observations, bars: slice, settings: Settings) -> tuple[NDArray, NDArray, NDArray, Table]:
+        """The signals before they are parted; and the shapes, the columns and the volatility of `Signals`."""
         live, volatility, moments = seen.live[bars], risk.volatility(seen, bars), scores.Moments(self.moments)
         places = column_names(seen, settings)
         columns = np.empty((len(live), len(places), seen.assets))
@@ -189,7 +203,7 @@ class SignalModel:
         np.copyto(columns, np.nan, where=~live[:, None])
         ranks, counts = scores.ranks(columns), live.sum(axis=1).clip(min=1)[:, None, None]
         # A size or a ratio is only compared across assets, if there are enough of them and they differ in it.
-        is_common = self.curvature.diagonal()[3 : 3 + len(places)] == 0
+        is_common = self.raw_lagged[1, 0, COLUMNS : COLUMNS + len(places)] == 0
         has_level = moments.is_signed | is_common | (np.count_nonzero(self.moments[0].any(axis=0)) < FEW_ASSETS)
         levels = moments.levels(columns) * has_level[:, None]
         common = (levels.sum(axis=-1, keepdims=True) / counts * live[:, None]).astype(np.float32)
@@ -200,23 +214,24 @@ class SignalModel:
         mean, most = total / max(count, 1), 5 * np.sqrt(squares / count) if squares else np.inf
         forecast = np.nan_to_num(self._forecast(columns, volatility, places, settings).clip(-most, most) - mean)
         firsts = np.stack([live, forecast, nonlinear], axis=1)
-        return Signals(np.concatenate([firsts, ranks, levels], axis=1, dtype=np.float32), shapes, columns, volatility)
+        return np.concatenate([firsts, ranks, levels], axis=1, dtype=np.float32), shapes, columns, volatility
 
     def explain(self, seen: Observations, settings: Settings) -> dict[str, SignalRecord]:
         """By column, and last for all that is not linear. Each is described by its form that has most evidence."""
         names, found = column_names(seen, settings), {}
-        forms = {name: [3 + at, 3 + len(names) + at] for at, name in enumerate(names)}
+        forms = {name: self.sources == COLUMNS + at for at, name in enumerate(names)}
         for name in (name for name in names if _is_forecast(name, settings)):
-            forms[name].append(FORECAST)
+            forms[name] |= self.sources == FORECAST
         last = self.signals(seen, slice(len(seen) - 1, len(seen)), settings)
-        expected = (self.traded * self.lasting(self.horizon))[:, None] * last.values[0] * last.volatility
+        expected = np.zeros((len(self.sources), seen.assets))
+        expected[last.places] = self._weights(last.places, self.horizon)[:, None] * last.values[0] * last.volatility
         # Net of the constant, or a column that is mostly positive would be credited with the market's drift.
         shares = self.curvature[CONSTANT] / (self.curvature[CONSTANT, CONSTANT] + 1e-12)
         gradient = self.gradient - shares * self.gradient[CONSTANT]
         sizes = (self.curvature.diagonal() - shares * self.curvature[CONSTANT]).clip(min=0) * self.span[2]
         statistics, kept = gradient / np.sqrt(self.noise + 1e-12), self.autocorrelations.clip(max=1 - 1e-6)
-        for name, places in (forms | {"(not linear)": [NONLINEAR]}).items():
-            best = max(places, key=lambda place: abs(statistics[place]))
+        for name, places in (forms | {"(not linear)": self.sources == NONLINEAR}).items():
+            best = np.where(places, abs(statistics), -1).argmax()
             lag = max(int((kept[:, best] > 0.5).sum()) - 1, 0)
             found[name] = SignalRecord(
                 float(gradient[best] / np.sqrt(sizes[best] + 1e-12)),
@@ -228,12 +243,17 @@ class SignalModel:
         return found
 
     @property
+    def sources(self) -> NDArray[np.intp]:
+        """What each signal comes from. A column's ranks and levels count as one."""
+        return _parted(np.r_[:COLUMNS, COLUMNS + np.tile(np.arange(self.moments.shape[1]), 2)])
+
+    @property
     def traded(self) -> NDArray:
         """The coefficients, as far as their signals are still alive and the paper account has earned what they say.
 
         An optimiser hedges, and what it hedges away may be what earned the return. So it can earn less than promised.
         """
-        alive = self.coefficients / (1 + self.death) * (np.arange(len(self.death)) != CONSTANT)
+        alive = self.coefficients / (1 + self.death) * (self.sources != CONSTANT)
         promised, (earned, squares, _) = alive @ self.exposures, self.outcomes
         prior = squares / BELIEF_ERROR**2 + 1e-300
         return alive * np.clip((promised * earned + prior) / (promised**2 + prior), 0, 1)
@@ -254,15 +274,16 @@ class SignalModel:
             found[place] = earlier = np.where(squares > 0, products / squares.clip(min=1e-12), earlier**2).clip(0.01, 1)
         return found
 
-    def lasting(self, horizon: float) -> NDArray:
-        """The mean share of each signal that is left during a holding, which ends with a chance of 1 in `horizon`."""
-        ahead, logs = np.arange(round(6 * horizon) + 1), np.log(self.autocorrelations)
+    def _weights(self, places: NDArray, horizon: float) -> NDArray[np.float32]:
+        """Each coefficient times the mean share of its signal that is left during a holding of about `horizon` bars."""
+        ahead, logs = np.arange(round(6 * horizon) + 1), np.log(self.autocorrelations[:, places])
         lags, logs = np.r_[0, LAGS, 1e6], np.vstack([0 * logs[0], logs, logs[-1] * 1e6 / LAGS[-1]])
-        weights = (1 - 1 / horizon) ** ahead
-        return np.array([weights @ np.exp(np.interp(ahead, lags, one)) for one in logs.T]) / weights.sum()
+        held = (1 - 1 / horizon) ** ahead
+        lasting = np.array([held @ np.exp(np.interp(ahead, lags, one)) for one in logs.T]) / held.sum()
+        return (self.traded[places] * lasting).astype(np.float32)
 
     def _mean(self, signals: Signals, horizon: float) -> Table:
-        return (self.traded * self.lasting(horizon)).astype(np.float32) @ signals.values * signals.volatility
+        return self._weights(signals.places, horizon) @ signals.values * signals.volatility
 
     @staticmethod
     def _forecast(columns: NDArray, volatility: Table, places: dict[str, int], settings: Settings) -> Table:
@@ -280,23 +301,25 @@ class SignalModel:
             return values - values.sum(axis=-1, keepdims=True) * (share if values.ndim == 2 else share[:, None])
 
         values, returns = whitened(signals.values * known[:, None]), whitened(excess.astype(np.float32))
-        linear = (self.coefficients * (np.arange(len(self.death)) != NONLINEAR)).astype(np.float32)
+        linear = (self.coefficients * (self.sources != NONLINEAR))[signals.places].astype(np.float32)
         shapes = signals.shapes * known[:, None]
         by_bar, by_shape = np.vecdot(values, returns[:, None]), whitened(returns - linear @ values)
-        sample = signals.values[..., :: -(-past.assets // 64)]
+        sample = signals.values[..., :: -(-past.assets // SAMPLED)]
         forecast = self._forecast(signals.columns, signals.volatility, column_names(past, settings), settings)
         years = len(known) / bars_per_year(past.time, np.array([bars.stop - 1]), settings)[0]
         fees = np.vecdot(past.quoted_fee[bars] / signals.volatility, known) / known.sum(axis=1).clip(min=1)
+        places = np.eye(len(self.sources))[signals.places]
+        changes = np.square(np.diff(sample, axis=0)).sum(axis=(0, 2), dtype=float)
         return {
             "moments": scores.Moments(0 * self.moments).after(signals.columns).sums,
             "level": np.array([np.nansum(forecast), np.nansum(forecast**2), np.count_nonzero(~np.isnan(forecast))]),
-            "gradient": by_bar.sum(axis=0, dtype=float),
-            "curvature": _gram(values),
-            "noise": np.square(by_bar, dtype=float).sum(axis=0),
+            "gradient": by_bar.sum(axis=0, dtype=float) @ places,
+            "curvature": places.T @ _gram(values) @ places,
+            "noise": np.square(by_bar, dtype=float).sum(axis=0) @ places,
             "products": _product_sums(shapes, by_shape),
-            "lagged": np.stack([_lag_sums(sample, lag) for lag in LAGS], axis=1),
-            "changes": np.square(np.diff(sample, axis=0)).sum(axis=(0, 2), dtype=float)
-            / max(sample[:, CONSTANT].sum() / len(known), 1),
+            "lagged": _lag_sums(sample, LAGS) @ places,
+            "raw_lagged": _lag_sums(signals.raw, scores.FILTER_LAGS),
+            "changes": changes @ places / max(sample[:, CONSTANT].sum() / len(known), 1),
             "span": np.array([len(known), years, np.square(returns, dtype=float).sum(), fees.sum()]),
         }
 
@@ -319,7 +342,10 @@ class SignalModel:
         orders = optimised(view, seen, bars.start, None, settings, state, estimates=factors)
         positions, traded = _held(orders, before, seen.close[bars.start - 1 : bars.stop])
         active, costs = (positions - target) * signals.volatility, np.vecdot(traded, seen.quoted_fee[bars])
-        exposures = np.vecdot(signals.values, active[:, None].astype(np.float32)).sum(axis=0, dtype=float)
+        exposures = np.zeros(len(self.sources))
+        exposures[signals.places] = np.vecdot(signals.values, active[:, None].astype(np.float32)).sum(
+            axis=0, dtype=float
+        )
         variance = risk.Factors(state["optimiser/loadings"]).variance(active).sum()
         growth = self.traded @ exposures - aversion / 2 * variance - costs.sum()
         return PaperRun(growth, exposures, positions, costs, variance)
@@ -341,8 +367,7 @@ class SignalModel:
 
         A regression on all bars is slow to notice. A column's ranks and levels live and die together.
         """
-        columns = np.r_[:3, 3 + np.tile(np.arange(self.moments.shape[1]), 2)]
-        alike = np.equal.outer(columns, columns)
+        alike = np.equal.outer(self.sources, self.sources)
         within = sums["curvature"] * alike
         old, new = (alike @ (one * (within @ one)) for one in (before, self.coefficients))
         tested = before * np.minimum(1, 2 * np.sqrt(new.clip(min=0) / old.clip(min=1e-300)))  # a wrong unit is no death
@@ -369,7 +394,11 @@ class SignalModel:
             at = first[family], second[family]
             gradient, curvature, noise = (sums[at] for sums in self.products)
             interactions[at] = evidence.apart(gradient, curvature, noise, years)
-        coefficients = evidence.coefficients(self.gradient, self.curvature, self.noise, years, NONLINEAR, self.least)
+        used, coefficients = np.flatnonzero((self.sources < COLUMNS) | (self.noise > 0)), 0 * self.coefficients
+        sums, believed = (self.gradient[used], self.curvature[np.ix_(used, used)], self.noise[used]), 2 * NONLINEAR
+        coefficients[used] = evidence.coefficients(*sums, years, believed, self.least[used])
+        # A signal that was never parted has one coefficient for both parts.
+        coefficients[2::2] = np.where(self.noise[2::2] > 0, coefficients[2::2], coefficients[1::2])
         return replace(self, coefficients=coefficients, interactions=interactions)
 
 
@@ -377,6 +406,11 @@ def column_names(seen: Observations, settings: Settings) -> dict[str, int]:
     """The user's columns that are signals, with their places among the features' own. The universe is none."""
     own = seen.features.names[len(seen.features.names) - seen.features.own.shape[-1] :]
     return {name: place for place, name in enumerate(own) if name.casefold() != (settings.universe or "").casefold()}
+
+
+def _parted(raw: Any) -> NDArray:
+    """By signal, given by raw one: the constant, and then each other's lasting part and its rest."""
+    return np.repeat(raw, 2)[1:]
 
 
 def _is_forecast(name: str, settings: Settings) -> bool:
@@ -404,9 +438,11 @@ def _gram(values: NDArray) -> NDArray[np.float64]:
     return (flat @ flat.T).astype(float)
 
 
-def _lag_sums(values: NDArray, lag: int) -> NDArray[np.float64]:
-    later = values[lag:]
-    return np.array([np.vecdot(later, other).sum(axis=0, dtype=float) for other in (values[: len(later)], later)])
+def _lag_sums(values: NDArray, lags: Iterable[int]) -> NDArray[np.float64]:
+    def summed(later: NDArray) -> list[NDArray]:
+        return [np.vecdot(later, other).sum(axis=0, dtype=float) for other in (values[: len(later)], later)]
+
+    return np.stack([summed(values[lag:]) for lag in lags], axis=1)
 
 
 def _product_sums(shapes: NDArray, residuals: Table) -> NDArray[np.float64]:

@@ -17,6 +17,10 @@ SIGNED = 0.15
 QUANTILES = 1024
 MEAN_SIZE = np.sqrt(2 / np.pi)
 """Of a normal score."""
+FILTER_LAGS, FILTER_BARS = (1, 8), 64
+"""The lags whose autocorrelations show how much of a score is noise, and the bars that its filter looks back."""
+LARGEST_GAIN = 0.8
+"""A filter that would keep more than this of each new value is not worth its time."""
 
 
 def ranks(values: NDArray) -> NDArray[np.float32]:
@@ -84,6 +88,32 @@ def shapes(scores: NDArray[np.float32], live: NDArray[np.bool_]) -> NDArray[np.f
     signs, mean, rest = np.sign(scores), np.float32(MEAN_SIZE), np.float32(np.sqrt(1 - MEAN_SIZE**2))
     bent = (abs(scores) - mean) * abs(signs) / rest, (signs - mean * scores) / rest
     return np.concatenate([live[:, None], scores, *bent], axis=1, dtype=np.float32)
+
+
+def kalman_filters(lagged: NDArray) -> tuple[NDArray, NDArray]:
+    """Each score's gain and decay, were it an autoregression of order 1 plus noise. The gain is 1 for no filter.
+
+    `lagged` is (2, `FILTER_LAGS`, scores): the sums of each times itself so many bars before, and times itself.
+    """
+    near, far = lagged[0] / lagged[1].clip(min=1e-30)
+    lasts = (near > 0.02) & (far > 0.02)
+    kept = np.where(lasts, far / near.clip(min=0.02), 1) ** (1 / (FILTER_LAGS[1] - FILTER_LAGS[0]))
+    kept = kept.clip(max=1 - 1 / FILTER_BARS)
+    share = np.where(lasts, near / kept, 1).clip(max=1)
+    noise, news = 1 - share, share * (1 - kept**2)
+    half = (news - noise * (1 - kept**2)) / 2
+    error = half + np.sqrt(half**2 + news * noise)  # Riccati's equation, in the steady state
+    gains = error / (error + noise)
+    return np.where(gains < LARGEST_GAIN, gains, 1), kept * (1 - gains)
+
+
+def filtered(values: NDArray[np.float32], gains: NDArray, decays: NDArray) -> NDArray[np.float32]:
+    """The lasting part of `values`. It rests on `FILTER_BARS` bars, so it is the same wherever a stretch starts."""
+    found, step = values * gains.astype(np.float32)[:, None], 1
+    while step < FILTER_BARS:
+        found[step:] += (decays**step).astype(np.float32)[:, None] * found[:-step]
+        step *= 2
+    return found
 
 
 @cache
