@@ -48,9 +48,9 @@ def test_the_account_stays_near_its_target_and_within_its_limit_on_few_orders(se
     assert np.isnan(orders).mean() > 0.4
 
 
-@pytest.mark.parametrize(("step", "is_ordered"), [(0.03, False), (0.04, True)])
+@pytest.mark.parametrize(("step", "is_ordered"), [(0.055, False), (0.06, True)])
 def test_one_asset_has_the_band_of_the_cube_root_law(step, is_ordered):
-    """Around a weight of a half, (3/2 × 0.0005 × 0.5² × 0.5²)^(1/3) is 0.036."""
+    """Around a weight of a half, (6 × 0.0005 × 0.5² × 0.5²)^(1/3) is 0.057."""
     settings = Settings(fee_bps=5)
     history = history_of(np.ones((START + 2, 1)), settings)
     orders = orders_outside_band(np.array([[0.5 - step], [0.5]]), history, START, settings, {})

@@ -1,9 +1,8 @@
 """The no-trade band: with proportional fees, an account should follow its target only at a distance.
 
 The account is left to drift until it is a band's width from its target, and then its larger gaps are closed in full.
-The width is that of the cube-root law (Rogers, 2004), for the position as a whole. Its factor is 6 and not 3/2, since
-an order goes to the band's middle and not to its edge. At 5 basis points the width is 18% of an account that is spread
-over many assets, and 6% of one that is half in a single asset.
+The width is that of the cube-root law (Rogers, 2004), for the position as a whole. At 5 basis points it is 11% of an
+account that is spread over many assets, and 6% of one that is half in a single asset.
 """
 
 import numpy as np
@@ -33,7 +32,8 @@ def orders_outside_band(
     sizes, counts = abs(targets), np.count_nonzero(targets, axis=1).clip(min=1)
     # Several assets count as so many bets, were they correlated by a half. One alone hardly drifts near a weight of 1.
     drifting = np.where(counts > 1, 2 * counts / (counts + 1), np.square(1 - targets.sum(axis=1)).clip(min=0.01))
-    widths = np.cbrt(6 * drifting * np.vecdot(sizes, seen.quoted_fee[bars]) * sizes.sum(axis=1))
+    # The law's factor is 6 for orders to the band's middle. Among several assets 3/2 did better on real panels.
+    widths = np.cbrt(np.where(counts > 1, 1.5, 6) * drifting * np.vecdot(sizes, seen.quoted_fee[bars]) * sizes.sum(axis=1))
     if not seen.quoted_fee[bars].any():  # where trading is free, every bar would have to be visited
         state[HOLDING] = targets[-1].copy()
         return targets
