@@ -133,7 +133,8 @@ class Played(NamedTuple):
     @classmethod
     def joined(cls, samples: list[Self]) -> Self:
         """As one sample."""
-        exact = samples[0].expected and Expected(*np.mean([one.expected for one in samples], axis=0))
+        parts = [one.expected for one in samples if one.expected]
+        exact = Expected(*np.mean(parts, axis=0)) if parts else None
         return cls(np.hstack([one.tallies for one in samples]), samples[0].worst_loss, exact)
 
     def evaluation(self) -> Evaluation:

@@ -12,6 +12,7 @@ from compoundrl.books.history import History
 from compoundrl.core.errors import InputError
 from compoundrl.data.prices import Prices
 from compoundrl.markets.simulated import simulate
+from compoundrl.rl.prices.options import survivable
 from compoundrl.rl.prices.prior import without_chance_patterns
 from compoundrl.settings.study import Settings
 from compoundrl.strategies.pool.forecaster import Forecaster
@@ -93,6 +94,29 @@ def test_the_simple_objective_bets_everything_on_a_coin_and_shrinks(agent):
     assert (positions == 1).all()
     assert np.log1p(fit.validation).sum() < 0
     assert "stuck on one action" in fit.findings[0]
+
+
+@pytest.mark.parametrize("side", [1, -1])
+@pytest.mark.parametrize("agent", ["exact", "dqn", "q"])
+def test_no_gain_pays_for_a_leverage_that_one_past_bar_would_have_ruined(agent, side):
+    returns = side * (0.01 + 0.03 * signs(4000))
+    returns[1000] = side * -0.5
+    terms = {"max_leverage": 4, "short": side < 0}
+    strategy = Strategy.of({"agent": agent, "seeds": 1} | terms)
+    history = history_of(returns, **terms)
+    fit = strategy.agent.fit(history.past(3500), strategy.settings, 0)
+    sizes = side * decide(fit, history.observed(4000), 3500, CASH, strategy)
+    assert 1.4 < sizes.mean() <= sizes.max() < 2
+
+
+@pytest.mark.parametrize("fill", ["next", "same-close"])
+@pytest.mark.parametrize("opens", [True, False])
+def test_a_low_within_a_bar_limits_the_leverage_too(fill, opens):
+    close, low = np.ones((2, 100, 1))
+    low[50] = 0.6
+    prices = Prices(time=pd.RangeIndex(100), symbols=("X",), close=close, open=close if opens else None, low=low)
+    settings = Settings(max_leverage=5, fill=fill)
+    assert 5 * survivable(History.of(prices, settings).past(100), settings, 5)[1] == pytest.approx(0.95 / 0.4)
 
 
 @cache

@@ -19,7 +19,7 @@ from compoundrl.core.rewards import rewards
 from compoundrl.nn.networks import Architecture
 from compoundrl.nn.training import Adam, Learner, Optimiser, TrainState, dead_share, findings, train, windows
 from compoundrl.rl.prices.levels import Episodes, Levels, count_inputs, network_inputs
-from compoundrl.rl.prices.options import DeepOptions, level_positions
+from compoundrl.rl.prices.options import DeepOptions, level_positions, survivable
 from compoundrl.rl.prices.prior import KellyPrior, without_chance_patterns
 from compoundrl.rl.prices.trading import CHUNK, Head, LevelPolicy, architecture_of, to_tensors
 from compoundrl.settings.study import Settings
@@ -81,7 +81,9 @@ def fit_on_levels(
     rounds, size = _rounds(options, split)
     recipe = recipe_for(training, head, options, settings, rounds * size)
     cost = float(np.mean(training.fee)) * settings.highest / float(recipe.volatility)
-    levels, scaler, paid = Levels.of(settings, options.levels, cost, past.assets), training.scaler(), past.has_interest
+    shares = survivable(past, settings, Levels.of(settings, options.levels, assets=past.assets).positions[-1])
+    levels = Levels.of(settings, options.levels, cost, past.assets, shares)
+    scaler, paid = training.scaler(), past.has_interest
     policy, offsets = LevelPolicy([], head, levels, scaler, np.float32(recipe.volatility), options.window), None
     if past.assets == 1:
         forecaster = Forecaster.fit(training, np.ones(split))
@@ -105,7 +107,8 @@ def fit_on_levels(
             by_seed = ({name: values[index] for name, values in statistics.items()} for index in range(len(states)))
             points.append([{"step": done * size} | look | rest for look, rest in zip(looks, by_seed, strict=True)])
     curves = {name: np.array([[seed[name] for seed in point] for point in points]).T for name in points[0][0]}
-    return _record(name, policy, past, split, curves, recipe.architecture.kind)
+    fit = _record(name, policy, past, split, curves, recipe.architecture.kind)
+    return replace(fit, tensors=fit.tensors | {"survivable": shares})
 
 
 def _with_prior(policy: LevelPolicy, training: History, forecaster: Forecaster) -> tuple[LevelPolicy, NDArray]:

@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from compoundrl.books.history import History, Observations
 from compoundrl.core import books
@@ -141,14 +141,24 @@ class Levels(eqx.Module):
     assets: int = eqx.field(static=True, default=1)
 
     @classmethod
-    def of(cls, settings: Settings, count: int | None = None, cost: float = 0.0, assets: int = 1) -> Self:
-        """`cost` is the fee over the deviation of a bar's return: the dearer a trade, the wider the band starts."""
-        positions = level_positions(settings, count)
+    def of(
+        cls,
+        settings: Settings,
+        count: int | None = None,
+        cost: float = 0.0,
+        assets: int = 1,
+        shares: ArrayLike = (1, 1),
+    ) -> Self:
+        """`cost` is the fee over the deviation of a bar's return: the dearer a trade, the wider the band starts.
+
+        `shares` are the `survivable` ones.
+        """
+        positions = level_positions(settings, count, shares)
         positions *= min(CONCENTRATION * settings.gross_limit / assets / settings.highest, 1.0)
         start = 0.0 if settings.short else min(settings.highest, 1.0) / 2 / assets
         prior = np.interp(start, positions, np.linspace(0, 1, len(positions)))
         band = np.clip(1.3 * cost**0.5, 0.02, 0.5)
-        return cls(positions, np.float32(prior), np.float32(band), settings.gross_limit, assets)
+        return cls(positions, np.float32(prior), np.float32(band), settings.gross_limit * float(np.min(shares)), assets)
 
     def __len__(self) -> int:
         return len(self.positions)

@@ -4,13 +4,18 @@ from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
+from compoundrl.books.history import History
+from compoundrl.books.venue import Venue
 from compoundrl.core.errors import require
 from compoundrl.core.objective import Reward
 from compoundrl.nn.options import NetworkOptions
 from compoundrl.settings.fields import check_positive, check_ranges
 from compoundrl.settings.study import Settings
+
+MOST_LOST = 0.95
+"""The share of equity that an agent's largest position may lose on the worst bar of its past."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -78,13 +83,32 @@ class SamplingOptions(PolicyOptions):
         return self.rollouts
 
 
-def level_positions(settings: Settings, count: int | None = None) -> NDArray[np.float64]:
-    """Levels between the limits, lowest first. With leverage they crowd towards 0, where most Kelly bets are."""
+def survivable(past: History, settings: Settings, highest: float) -> NDArray[np.float64]:
+    """The shares of the short and of the long levels, up to `highest`, that no bar of `past` would have ruined.
+
+    Ruin is worse than any gain, but in training it has a finite reward, which enough gains outweigh.
+    """
+    if not settings.may_borrow or settings.objective == "simple":
+        return np.ones(2)
+    venue = Venue.of(past.prices, settings)
+    within = [prices / venue.path[:-1] - 1 for prices in venue.extremes() or ()]
+    moves = np.nan_to_num(np.vstack([table * past.live[: len(table)] for table in (past.returns, *within)]))
+    # The worst portfolio fills the gross limit with the assets that moved most against it.
+    weights = np.diff(np.minimum(highest * np.arange(past.assets + 1), settings.gross_limit))[::-1]
+    losses = [(np.sort(side.clip(min=0), axis=1) @ weights).max() for side in (moves * settings.short, -moves)]
+    return MOST_LOST / np.maximum(losses, MOST_LOST)
+
+
+def level_positions(settings: Settings, count: int | None = None, shares: ArrayLike = (1, 1)) -> NDArray[np.float64]:
+    """Levels between the `survivable` shares of the limits, lowest first.
+
+    With leverage they crowd towards 0, where most Kelly bets are.
+    """
     count = count or (15 if settings.short else 11)
     require(
         count % 2 or not settings.short,
         f"--levels is {count}. With --short give an odd number, so that 0 is among the levels.",
     )
     steps = np.arange(-(count // 2), count // 2 + 1) if settings.short else np.arange(count)
-    shares = steps / steps[-1]
-    return settings.highest * shares * max(settings.highest, 1.0) ** (np.abs(shares) - 1)
+    places = steps / steps[-1]
+    return settings.highest * places * max(settings.highest, 1.0) ** (np.abs(places) - 1) * np.take(shares, steps > 0)

@@ -21,7 +21,7 @@ from compoundrl.core.errors import require
 from compoundrl.core.updates import Step
 from compoundrl.data.features import Features
 from compoundrl.progress import checkpoint
-from compoundrl.rl.prices.options import level_positions
+from compoundrl.rl.prices.options import level_positions, survivable
 from compoundrl.rl.tabular.planning import greedy, improving
 from compoundrl.settings.fields import check, check_positive, check_ranges, hold_to_annotations
 from compoundrl.settings.study import Settings
@@ -127,7 +127,7 @@ class Q:
         )
         require(len(past) >= 4, f"Agent q has only {len(past)} bars to learn from. Give a longer file.")
         past = past.cut(slice(-MEMORY, None))
-        levels = level_positions(settings, self.levels)
+        levels = level_positions(settings, self.levels, shares := survivable(past, settings, settings.highest))
         curves, validation = _trial(self, past, levels, settings)
         checkpoint(0.5)
         binning, bins, returns = Binning.fit(past)
@@ -135,7 +135,8 @@ class Q:
         used = binning.forecaster.used(past.features)
         blind = "No feature told the training bars apart, so the table has learned one state of the market."
         details = {"features": used, "bins": BINS, "discount": self.discount}
-        return Fit("Q table", binning.tensors() | {"q": q}, curves, [] if used else [blind], details, validation)
+        tensors = binning.tensors() | {"q": q, "survivable": shares}
+        return Fit("Q table", tensors, curves, [] if used else [blind], details, validation)
 
     def decide(
         self, fit: Fit, seen: Observations, start: int, holding: NDArray, settings: Settings, state: State
@@ -143,7 +144,8 @@ class Q:
         """The greedy action from the level nearest to the account's holding."""
         seen = seen.cut(slice(start, None))
         bins = Binning.restore(fit.tensors)(seen.features)
-        return _trade(fit.tensors["q"], bins, seen, float(holding[0]), level_positions(settings, self.levels))
+        levels = level_positions(settings, self.levels, fit.tensors.get("survivable", (1, 1)))
+        return _trade(fit.tensors["q"], bins, seen, float(holding[0]), levels)
 
 
 def _rounds(

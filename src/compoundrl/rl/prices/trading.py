@@ -69,7 +69,8 @@ class LevelPolicy:
         scaler = Scaler.restore(fit.tensors)
         like = architecture_of(options, fit.tensors["seeds/layers/0/weight"].shape[1], head).skeleton
         volatility = np.float32(fit.tensors["volatility"][0])
-        levels = replace(Levels.of(settings, options.levels, assets=assets), band=np.float32(fit.tensors["band"][0]))
+        levels = Levels.of(settings, options.levels, 0.0, assets, fit.tensors.get("survivable", (1, 1)))
+        levels = replace(levels, band=np.float32(fit.tensors["band"][0]))
         networks, prior = from_tensors(like, fit.tensors), KellyPrior.restore(fit.tensors)
         return cls(networks, head, levels, scaler, volatility, options.window, prior)
 

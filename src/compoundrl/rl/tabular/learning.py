@@ -69,7 +69,8 @@ def _train(mdp: ReturnMDP, allowed: Allowed, options: Options) -> Learned:
         checkpoint(done / options.steps)
         # The way to each snapshot is a stretch. Those outside the chunk are empty, so that one shape serves all.
         stretches, ahead = np.diff(snapshots.clip(done, done + chunk), prepend=done), snapshots > done
-        runs, tables, counts = zip(*(advance(plan, dynamics, run, stretches) for run in runs), strict=True)
+        runs, kept = zip(*(advance(plan, dynamics, run, stretches) for run in runs), strict=True)
+        tables, counts = zip(*kept, strict=True)
         history[ahead] = np.stack(tables, axis=1).reshape(history.shape)[ahead]
         ruins[ahead] = np.stack(counts, axis=1)[ahead]
     history[..., mdp.terminal, :] = 0
@@ -108,7 +109,7 @@ class Dynamics(NamedTuple):
         kept, alias = _alias_tables(mdp.probabilities.reshape(-1, mdp.outcomes))
         own = np.broadcast_to(np.arange(mdp.outcomes), alias.shape)
         order = np.stack([own, alias], axis=-1).reshape(mdp.states, mdp.actions, -1)
-        next_states, returns, rewards, ruinous = (
+        next_states, returns, rewards, ruins = (
             np.take_along_axis(table, order, -1).ravel() for table in (mdp.next_states, mdp.returns, rewards, ruinous)
         )
         columns = np.column_stack([(kept.ravel() * (LOW_BITS + 1)).clip(0, LOW_BITS), next_states.reshape(-1, 2)])
@@ -116,7 +117,7 @@ class Dynamics(NamedTuple):
             columns.astype(INDEX),
             returns,
             rewards,
-            ruinous if ruinous.any() else None,
+            ruins if ruins.any() else None,
             mdp.terminal if mdp.terminal.any() else None,
             mdp.starts.astype(INDEX),
             INDEX(mdp.outcomes),
@@ -157,15 +158,14 @@ def begin(plan: Plan, dynamics: Dynamics, learner: TableState, counter: Values) 
 
 
 @in_float64
-def advance(plan: Plan, dynamics: Dynamics, run: LoopState, stretches: Array) -> tuple[LoopState, Array, Array]:
+def advance(plan: Plan, dynamics: Dynamics, run: LoopState, stretches: Array) -> tuple[LoopState, tuple[Array, Array]]:
     """The run after stretches of so many steps, and its Q table and its count of ruins after each."""
 
     def stretch(run: LoopState, steps: Array) -> tuple[LoopState, tuple[Array, Array]]:
         run = lax.fori_loop(0, steps, lambda _, run: _step(plan, dynamics, run), run)
         return run, (run.learner.q, run.ruins)
 
-    run, (tables, ruins) = lax.scan(stretch, run, stretches)
-    return run, tables, ruins
+    return lax.scan(stretch, run, stretches)
 
 
 def _step(plan: Plan, dynamics: Dynamics, run: LoopState) -> LoopState:
