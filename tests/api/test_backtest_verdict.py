@@ -40,6 +40,13 @@ def test_a_studys_positions_get_the_studys_verdict_and_baselines(rng):
         assert (found["p_value"], found["baselines"]) == (study.summary["p_value"], study.summary["baselines"])
 
 
+def test_so_do_those_of_an_account_that_skipped_orders_for_their_commission(rng):
+    prices = market(rng.normal(0.0003, 0.01, BARS), BBB=rng.normal(0, 0.01, BARS))
+    terms = {"equity": 3000, "commission": 5}
+    study = crl.study(prices, agent="trend", rebalance="1d", **terms)
+    assert crl.backtest(prices, study.positions, **terms)["p_value"] == study.summary["p_value"]
+
+
 def test_leverage_alone_is_no_edge(rng):
     found = crl.backtest(market(rng.normal(0.002, 0.01, BARS)), np.full(BARS, 2.0))
     assert found["evidence"]["leads"]["buy_and_hold"]["p_value"] < 0.01

@@ -84,8 +84,8 @@ class Backtest:
 
     @cached_property
     def standing(self) -> NDArray[np.float64]:
-        """(periods, assets): the latest target at each fill."""
-        return pd.DataFrame(self.targets[: len(self.account.factors)]).ffill().fillna(0.0).to_numpy()
+        """(periods, assets): the latest order at each fill."""
+        return pd.DataFrame(self.orders[: len(self.account.factors)]).ffill().fillna(0.0).to_numpy()
 
     @property
     def free_rolls(self) -> NDArray[np.bool_]:

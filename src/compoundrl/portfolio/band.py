@@ -33,7 +33,9 @@ def orders_outside_band(
     # Several assets count as so many bets, were they correlated by a half. One alone hardly drifts near a weight of 1.
     drifting = np.where(counts > 1, 2 * counts / (counts + 1), np.square(1 - targets.sum(axis=1)).clip(min=0.01))
     # The law's factor is 6 for orders to the band's middle. Among several assets 3/2 did better on real panels.
-    widths = np.cbrt(np.where(counts > 1, 1.5, 6) * drifting * np.vecdot(sizes, seen.quoted_fee[bars]) * sizes.sum(axis=1))
+    widths = np.cbrt(
+        np.where(counts > 1, 1.5, 6) * drifting * np.vecdot(sizes, seen.quoted_fee[bars]) * sizes.sum(axis=1)
+    )
     if not seen.quoted_fee[bars].any():  # where trading is free, every bar would have to be visited
         state[HOLDING] = targets[-1].copy()
         return targets

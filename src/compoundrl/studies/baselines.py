@@ -45,11 +45,12 @@ def average_mix(run: Backtest, live: NDArray[np.bool_]) -> NDArray:
     """The orders of `run` without their timing: each is for its asset's average target while it was `live`.
 
     They come when the run's do, so a fixed mix is its own average, however it is rebalanced and whatever that costs.
+    Only placed orders count, so that a study's positions get the same verdict from `backtest`.
     """
     standing = run.standing
     counted = live[: len(standing)] | (standing != 0)
     average = standing.sum(axis=0) / np.maximum(counted.sum(axis=0), 1)
-    return np.where(np.isnan(run.targets), np.nan, average * (live | (run.targets != 0)))
+    return np.where(np.isnan(run.orders), np.nan, average * (live | (run.orders != 0)))
 
 
 def uniform(live: NDArray[np.bool_], first: int) -> NDArray:

@@ -22,7 +22,7 @@ from compoundrl.strategies import AGENTS
 from compoundrl.strategies.agent import Agent
 from compoundrl.strategies.function import FunctionRule
 from compoundrl.strategies.pool.agent import MixedPool, Pool
-from compoundrl.strategies.pool.members import ANY, MEMBERS, Entry
+from compoundrl.strategies.pool.members import ANY, MEMBERS, READ_COLUMNS, Entry
 from compoundrl.strategies.signals.agent import WithSignals
 from compoundrl.studies.user_code import NAMED_CODE, Code, OwnAgent, fingerprint, load_agent
 
@@ -152,8 +152,9 @@ class Strategy:
         if not isinstance(agent, Pool):
             require(not settings.forecast, f"--forecast is for the default agent, and not {settings.agent}. Give one.")
             return agent if self.is_built_in else OwnAgent(agent)
-        # Members that were named meet the columns in their own ways.
-        has_signals = settings.forecast or (not agent.members and {*settings.columns} - {settings.universe})
+        # A member that was named and learns from columns meets them in its own way.
+        reads = {*agent.members} & {*READ_COLUMNS} or any(one.learns for one in self.members.values())
+        has_signals = settings.forecast or (not reads and {*settings.columns} - {settings.universe})
         if self.members:
             others = {name: Entry(one.agent, 1, ANY, _described(one)) for name, one in self.members.items()}
             agent = MixedPool(**vars(agent), others=others)

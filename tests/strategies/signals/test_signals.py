@@ -101,6 +101,12 @@ def test_a_signal_and_the_markets_premium_are_both_held():
     assert taken(result, effect) > 0.6
 
 
+def test_columns_are_signals_beside_named_members_that_have_no_use_for_them():
+    effect = 0.05 * column(1, 20)[:600]
+    result = crl.study(market(0.05 * column(1, 20), x=column(1, 20))[:600], features="x", members="trend,sma", **TERMS)
+    assert taken(result, effect) > 0.5
+
+
 def test_a_signal_that_dies_is_let_go():
     real = column(1, 10)
     result = crl.study(market(0.08 * real * (np.arange(BARS) < 600)[:, None], x=real), features="x", **TERMS)

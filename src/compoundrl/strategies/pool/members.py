@@ -167,6 +167,8 @@ class Entry(NamedTuple):
     """Else it is in the pool only where `--members` names it."""
 
 
+READ_COLUMNS = ("volatility", "exact", "forecast", "pairs")
+"""The members that can learn from the user's columns."""
 MEMBERS = {
     "equal": Entry(Equal(), 4, SEVERAL, "holds equal weights"),
     "constant": Entry(Constant(), 1, ANY, "holds constant Kelly weights"),
