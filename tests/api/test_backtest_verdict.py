@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 import compoundrl as crl
+from compoundrl.studies.baselines import buy_and_hold, with_changes
 
 BARS = 3000
 TIME = pd.bdate_range("2000-01-03", periods=BARS, name="date")
@@ -178,7 +179,15 @@ def test_baselines_hold_only_the_universe(rng):
     prices = pd.concat({"close": closes, "member": members}, axis=1)
     found = crl.study(prices, agent=lambda bars: bars.close * 0 + 0.1, universe="member", fee_bps=0, trust="all")
     first = BARS - len(found.positions)
-    assert found.baselines["buy_and_hold"]["final_equity"] == pytest.approx((1 + np.prod(1 + own[first:-2])) / 2)
+    before, after = np.prod(1 + own[first:1000]), np.prod(1 + own[1000:-2])
+    assert found.baselines["buy_and_hold"]["final_equity"] == pytest.approx((1 + before) / 2 * after)
+
+
+def test_buy_and_hold_gives_a_newcomer_an_equal_share_and_does_not_rebalance_the_rest():
+    members = np.array([[1, 1, 0], [1, 1, 0], [1, 1, 1], [0, 1, 1]], bool)
+    close = np.array([[1, 1, 1], [1, 1, 1], [3, 1, 1], [3, 1, 1]])
+    orders = with_changes(buy_and_hold(members, 0), members, members, close)
+    np.testing.assert_allclose(orders, [[1 / 2, 1 / 2, 0], [np.nan] * 3, [1 / 2, 1 / 6, 1 / 3], [0, 1 / 3, 2 / 3]])
 
 
 def test_holding_less_in_storms_without_foretelling_returns_is_no_edge(rng, regime):

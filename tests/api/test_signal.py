@@ -148,3 +148,10 @@ def test_between_the_days_of_a_schedule_only_a_new_account_trades(funds):
     assert result.signal(funds, holding="SPY=0.5").position == {"SPY": 0.5, "TLT": 0}
     for given in ({"holding": 0}, {"holding": "SPY=0.5", "now": True}):
         assert result.signal(funds, **given).position == {"SPY": 0.8, "TLT": 0.2}
+
+
+def test_an_asset_whose_prices_ended_long_ago_is_not_assumed_to_be_held_and_is_not_ordered():
+    prices = simulate("noise", 400, assets=3).prices.to_frame()["close"]
+    prices.iloc[300:, 0] = np.nan
+    signal = crl.study(prices, agent="eg").signal(prices, equity=10_000)
+    assert signal.summary["holding"][prices.columns[0]] == signal.orders[prices.columns[0]]["units"] == 0

@@ -9,6 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from threadpoolctl import threadpool_limits
 
+from compoundrl.books.calendars import is_current
 from compoundrl.books.history import History, Observations
 from compoundrl.core import books
 from compoundrl.core.errors import require
@@ -97,7 +98,8 @@ class Decisions:
         is_scheduled = (self.settings.rebalance or self.settings.target_volatility) and not is_view
         if holding is None:
             filled = self.history.cut(slice(self._first, -1)).last_held(self._earlier[1].placed)
-            holding = books.drift(filled, since_fill)
+            # As in the study, an asset whose prices have ended was sold at the last.
+            holding = np.where(is_current(self.prices)[-2:].any(axis=0), books.drift(filled, since_fill), 0.0)
         elif not (holding.any() and is_scheduled):
             held = books.drift(holding, 1 / (1 + since_fill) - 1)
         decided = self._last(held, now and is_view)

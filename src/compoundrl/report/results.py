@@ -39,6 +39,8 @@ DURATIONS = (("day", 86_400), ("hour", 3600), ("minute", 60), ("second", 1))
 MOST_LISTED = 25
 """The most assets or jumps that are listed."""
 MOST_FILLS = 100
+MOST_IDLE = 20
+"""Among more assets, those that are neither held nor wanted are not shown."""
 
 
 def verdict_sentence(summary: Mapping[str, Any]) -> str:
@@ -85,8 +87,10 @@ def show_signal(summary: Mapping[str, Any]) -> None:
             summary[key][symbol] if len(summary["symbols"]) > 1 else summary[key]
             for key in ("holding", "position", "trade")
         ]
+        if len(summary["symbols"]) > MOST_IDLE and not any(weights):
+            continue
         rows.append([symbol, percent(weights[0]), percent(weights[1]), percent(weights[2], "+")])
-        rows[-1] += [f"{summary['units'][symbol]:,.10g}"] if summary["units"] else []
+        rows[-1] += [f"{summary['units'][symbol] + 0:,.10g}"] if summary["units"] else []
     table(["", "Holding", "Position", "Trade", *(["Units held"] if summary["units"] else [])], rows)
     if summary["units"]:
         say(f"Cash {summary['cash']:,.2f}, of an equity of {summary['equity']:,.2f}.")

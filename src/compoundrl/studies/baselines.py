@@ -36,9 +36,21 @@ def reinvesting(orders: NDArray, venue: Venue, first: int, is_scheduled: bool) -
     return orders
 
 
-def while_members(orders: NDArray, members: NDArray[np.bool_]) -> NDArray:
-    """The `orders` of `buy_and_hold`, with each asset sold for good when it leaves the universe."""
-    return np.where(np.logical_and.accumulate(members) | ~(orders[0] > 0), orders, 0.0)
+def with_changes(orders: NDArray, members: NDArray[np.bool_], live: NDArray[np.bool_], close: NDArray) -> NDArray:
+    """The `orders` of `buy_and_hold` in a changing universe, or it would end in cash and be easy to beat.
+
+    Whenever the `members` change, each newcomer gets an equal share, and those that stay share the rest as they stand.
+    """
+    if not len(changes := np.flatnonzero((members[1:] != members[:-1]).any(axis=1)) + 1):
+        return orders
+    weights, since, orders = orders[0], 0, orders.copy()
+    orders[changes[0] :] = np.nan
+    for bar in changes.tolist():
+        values = np.nan_to_num(weights * close[bar] / close[min(since + 1, bar)]) * live[bar]
+        newcomers = live[bar] * (values == 0) / max(live[bar].sum(), 1)
+        orders[bar] = weights = newcomers + values * (1 - newcomers.sum()) / (values.sum() or 1)
+        since = bar
+    return orders
 
 
 def average_mix(run: Backtest, live: NDArray[np.bool_]) -> NDArray:

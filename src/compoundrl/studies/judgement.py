@@ -22,7 +22,7 @@ from compoundrl.portfolio.schedule import on_schedule
 from compoundrl.settings.study import Settings
 from compoundrl.storage.encoding import strict
 from compoundrl.strategies.constant import constant_kelly
-from compoundrl.studies.baselines import Benchmark, average_mix, buy_and_hold, reinvesting, uniform, while_members
+from compoundrl.studies.baselines import Benchmark, average_mix, buy_and_hold, reinvesting, uniform, with_changes
 from compoundrl.studies.market import Market
 from compoundrl.studies.policy import Policy
 from compoundrl.studies.stress import STRESS_TESTS, Outcome, StrategyRun
@@ -150,7 +150,8 @@ class Evaluator:
         """The runs to measure a strategy by."""
         first, live = self.folds[0].start, self._live
         bought = reinvesting(buy_and_hold(live, first), self.venue, first, bool(self.settings.rebalance))
-        held = {"cash": np.zeros(live[first:].shape), "buy_and_hold": while_members(bought, self._members[first:])}
+        bought = with_changes(bought, self._members[first:], live[first:], self.history.close[first:])
+        held = {"cash": np.zeros(live[first:].shape), "buy_and_hold": bought}
         if self.history.assets > 1:
             held["uniform"] = uniform(live, first)
         held["constant"] = self._constant_positions
