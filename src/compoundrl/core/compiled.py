@@ -41,7 +41,7 @@ class Loop:
 
         if numba.config.DISABLE_JIT:  # type: ignore[attr-defined]
             return self.function
-        options, function = {"error_model": "numpy", **self.options}, self.function
+        options, function = {"error_model": "numpy", "no_cfunc_wrapper": True, **self.options}, self.function
         for module in self.modules:
             for _, one in inspect.getmembers(module, inspect.isfunction):
                 if one.__module__ == module.__name__:
