@@ -217,13 +217,11 @@ class _Learn(TypedDict, total=False):
     clip: float
     gradient_steps: int
     batch: int
-    memory: int
+    replay: int
     epsilon: float | Any
     target_rate: float
     rule: Any
     learn_fraction: bool
-    drawdown_limit: float | None
-    drawdown_probability: float
     temperature: float | None
     step_size: float | None
     step_decay: float
@@ -486,13 +484,17 @@ def backtest(
 
 def learn(
     env: Any,
-    agent: str = ...,
+    agent: str | None = ...,
     *,
     objective: Objective | None = ...,
     steps: int | None = ...,
     seed: int = ...,
     seeds: int = ...,
     bet_fraction: float | None = ...,
+    drawdown_limit: float | None = ...,
+    drawdown_probability: float = ...,
+    memory: bool | int | None = ...,
+    start: Run | None = ...,
     network: MakeNetwork | None = ...,
     optimiser: Optimiser = ...,
     utility: Callable[[Array], Array] | None = ...,
@@ -504,13 +506,18 @@ def learn(
     """Learn a policy that compounds. The rate of return R is `info["return"]`, or else the reward.
 
     Args:
-        env: A Gymnasium environment, its id or a function that makes one; a `ReturnMDP`; or a pure JAX environment.
-        agent: `ppo`, `reinforce`, `dqn`, or `q` for a table with any `rule`.
+        env: A Gymnasium environment, a vector of them, an id or a function that makes one; a `ReturnMDP`; or a pure
+            JAX environment.
+        agent: `ppo` by default, `reinforce`, `dqn`, or `q` for a table with any `rule`.
         objective: `compound` learns from log(1 + f·R), `simple` from f·R. Default: the environment's, or `compound`.
         steps: The most steps of the environment that each seed takes. Default: 500,000 for a network.
         seed: The same seed gives the same run.
         seeds: How many policies to learn, each on its own.
         bet_fraction: The paper's f. Default: the environment's, or 1.
+        drawdown_limit: Bet so that wealth seldom falls this fraction below its start.
+        drawdown_probability: The chance that is allowed for breaking the drawdown limit.
+        memory: Whether the policy remembers its episode. It then acts through `run.episode()`.
+        start: A run to go on from, for `steps` more. Its learner, options and seeds are the defaults.
         network: From the numbers of inputs and outputs and a key, an Equinox module on one vector.
         optimiser: Any of Optax's.
         utility: In place of the logarithm, a JAX function of the factor 1 + f·R.

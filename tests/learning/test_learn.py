@@ -87,7 +87,7 @@ def test_a_saved_run_acts_as_it_did_and_a_changed_one_is_refused(tmp_path):
     assert loaded.act(OFFERS).tolist() == on_the_coin().act(OFFERS).tolist()
     assert loaded.curves.equals(on_the_coin().curves)
     assert loaded.plot().data[0].y == tuple(loaded.curves["growth"])
-    file.write_bytes(file.read_bytes()[:-1] + b"?")
+    file.write_bytes(file.read_bytes()[:-4] + b"????")
     with pytest.raises(crl.InputError, match="has changed"):
         crl.Run.load(tmp_path)
 
@@ -159,7 +159,7 @@ def test_a_seed_repeats_and_a_callback_can_stop_the_run():
         (Coin, {"agent": "sac"}, "Choose from"),
         (Coin, {"agent": "reinforce", "clip": 0.1}, "no option 'clip'"),
         (Coin, {"steps": 0}, "at least"),
-        (Coin, {"environments": 3}, "even"),
+        (Coin, {"minibatches": 7}, "divides"),
         (Coin, {"objective": "log"}, "compound or simple"),
         (lambda env=Coin(): env, {}, "same environment"),  # noqa: B008
         ("MountainCar-v0", {}, "points"),

@@ -8,10 +8,11 @@ from typing import NamedTuple
 import equinox as eqx
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, PRNGKeyArray, PyTree
+import numpy as np
+from jaxtyping import Array, PRNGKeyArray
 
 from compoundrl.core.books import Values
-from compoundrl.learning.copies import EnvTerms, Seen
+from compoundrl.learning.copies import EnvTerms, Outcome, Seen
 from compoundrl.learning.options import ReinforceOptions
 from compoundrl.learning.policy import (
     MakeNetwork,
@@ -22,25 +23,43 @@ from compoundrl.learning.policy import (
     masked,
     new_network,
 )
+from compoundrl.learning.probes import Width, directions, reaches
+from compoundrl.learning.risk import Caution, Payoff, Played, as_pause
 from compoundrl.learning.rollouts import Transitions, described, flat
+from compoundrl.learning.steps import AVERAGING, Packed, Steady, long_mean
 from compoundrl.nn.losses import discounted_sums, td_error
 from compoundrl.nn.networks import Categorical, Gaussian, Outputs
 from compoundrl.nn.training import Optimiser, Statistics, TrainState
 
-FIRST_DEVIATION = 0.5
-"""Of a new policy's continuous actions, on the scale where their bounds are −1 and 1."""
-OUT_OF_BOUNDS, MASKED = 0.3, 0.01
-"""The weights of the losses on such actions, of which the reward says nothing."""
-LOW_LAMBDA, HIGH_LAMBDA = 0.4, 0.95
-"""The actor's λ where rewards are all noise, and where they have none. The critic's is always the high one."""
+DEVIATION = 0.5
+"""The loss takes a probe for a normal action of this deviation, so that PPO's clip does not shrink with its width."""
+OUT_OF_BOUNDS, REFUGE = 0.3, 3.0
+"""The weights of the pulls back within an action's bounds, and towards an action that is safer from ruin."""
+IDLE_LAMBDA, LOW_LAMBDA, HIGH_LAMBDA = 0.2, 0.6, 0.95
+"""The actor's λ where rewards are all noise, if actions leave the state alone and if they move it; and where rewards
+have no noise. The critic's is always the high one."""
+VALUE_UNIT, CRITIC_RATE = 4.0, 0.3
+"""The critic's output is in so many of the reward's units. Its step size is this share of the actor's."""
+DRIFT = 0.3
+"""A group whose policy's actions have drifted apart by d widths is noisier, and counts 1 / (1 + `DRIFT` · d²)."""
 
 
 class Networks(NamedTuple):
     """What is learned."""
 
-    actor: PyTree
-    critic: PyTree
-    log_deviation: Array
+    actor: Packed
+    critic: Packed
+
+
+class Scales(NamedTuple):
+    """Long means of squares."""
+
+    advantage: Array
+    reward: Array
+    error: Array
+    within: Array
+    """Of the critic's misses within a group, over the width."""
+    between: Array
 
 
 class ActorCriticState(NamedTuple):
@@ -48,9 +67,13 @@ class ActorCriticState(NamedTuple):
 
     train: TrainState
     scaler: Moments
-    returns: Moments
-    """The critic gives a standard score among these, so rewards may have any scale."""
-    advantages: Moments
+    mean: tuple[Moments, Packed]
+    """The scaler and the actor, averaged over the run."""
+    caution: Caution
+    width: Width
+    level: Array
+    """The mean value, which the critic leaves out."""
+    scales: Scales
 
 
 class Minibatch(NamedTuple):
@@ -62,105 +85,177 @@ class Minibatch(NamedTuple):
     log_probability: Array
     advantage: Array
     target: Array
+    weight: Array
+    refuge: tuple[Array, Array] | None
 
 
 class ActorCritic(eqx.Module):
-    """Separate networks for the policy and the value. Continuous actions are Gaussian, and cut to their bounds."""
+    """Separate networks for the policy and the value. Both learn chiefly from the differences within a group."""
 
     optimiser: Optimiser
-    updates: Values
+    payoff: Payoff
     terms: EnvTerms = eqx.field(static=True)
     options: ReinforceOptions = eqx.field(static=True)
-    utility: Callable[[Array], Array] = eqx.field(static=True)
     loss: Callable[[Array, Array, Array], Array] = eqx.field(static=True)
     network: MakeNetwork | None = eqx.field(static=True)
 
-    def start(self, key: PRNGKeyArray) -> ActorCriticState:
-        outputs = self.terms.actions.outputs
-        actor, critic = map(
-            partial(new_network, self.options, self.network, self.terms), (outputs, 1), jax.random.split(key)
-        )
-        networks = Networks(actor, critic, jnp.zeros((outputs, 1)))
-        scaler = blank_scaler(self.terms)
-        return ActorCriticState(TrainState.of(networks, self.optimiser), scaler, Moments.blank(), Moments.blank())
+    @staticmethod
+    def own_optimiser(rate: Values, steps: Values) -> Steady:
+        return Steady(Networks(rate, CRITIC_RATE * rate), steps)
 
-    def policy(self, state: ActorCriticState) -> NetworkPolicy:
-        return NetworkPolicy(self.terms, state.scaler, state.train.network.actor)
+    @property
+    def group(self) -> int:
+        actions = self.terms.actions
+        return self.options.group(2 if actions.discrete else actions.count + 1)
 
-    def explorer(self, state: ActorCriticState) -> tuple[NetworkPolicy, Array]:
-        return self.policy(state), state.train.network.log_deviation
+    def start(self, key: PRNGKeyArray, policy: NetworkPolicy | None) -> ActorCriticState:
+        build, zero = partial(new_network, self.options, self.network, self.terms), jnp.zeros(())
+        actor, critic = map(build, (self.terms.actions.outputs, 1), jax.random.split(key))
+        scaler, actor = (policy.scaler, policy.network) if policy else (blank_scaler(self.terms), actor)
+        train = TrainState.of(Networks(Packed.of(actor), Packed.of(critic)), self.optimiser)
+        mean, scales = (scaler, train.network.actor), Scales(*[zero] * len(Scales._fields))
+        return ActorCriticState(train, scaler, mean, self.payoff.start(), Width.first(), zero, scales)
 
-    def explore(self, explorer: tuple[NetworkPolicy, Array], seen: Seen, chance: Array) -> Array:
-        policy, log_deviation = explorer
-        chance = chance[0] if self.terms.actions.discrete else chance
-        return self._distribution(policy.scores(seen), log_deviation).sample(chance)
+    def explorer(self, state: ActorCriticState) -> tuple[NetworkPolicy, Array, Values]:
+        policy = NetworkPolicy(self.terms, state.scaler, state.train.network.actor.opened(), state.caution.edges)
+        return policy, state.width.now, self._scouts(state)
+
+    def explore(self, explorer: tuple[NetworkPolicy, Array, Values], seen: Seen, chance: Array) -> Array:
+        policy, width, scouts = explorer
+        outputs = policy.outputs(policy.inputs(seen), seen.mask)
+        if self.terms.actions.discrete:
+            outputs = outputs if scouts is None else masked(jnp.where(scouts, 0, outputs), seen.mask)
+            return Categorical(outputs).sample(chance[0])
+        outputs = policy.in_range(outputs) + reaches(width, len(seen.rows), self.group) * directions(chance, self.group)
+        # Scouts go a little beyond the bounds, so that they try those too.
+        return policy.kept(outputs if scouts is None else jnp.where(scouts, 2.2 * chance - 1.1, outputs))
 
     def update(
         self, state: ActorCriticState, batch: Transitions, key: PRNGKeyArray
     ) -> tuple[ActorCriticState, Statistics]:
-        state, whole = self._prepared(state, batch)
-        parts = self.options.minibatches
+        count, parts = state.scaler.batches, self.options.minibatches
+        state, whole, risks = self._prepared(state, batch, key)
 
         def step(train: TrainState, part: Array) -> tuple[TrainState, Statistics]:
-            # Every so many pairs, from all through the rollout: as mixed as a shuffle, which would cost a sort.
-            minibatch = flat(jax.tree.map(lambda table: table.reshape(-1, parts, 2, *table.shape[1:])[:, part], whole))
-            return train.step(self.optimiser, partial(self._loss, state, minibatch))
+            # Every so many groups, from all through the rollout: as mixed as a shuffle, which would cost a sort.
+            tables = jax.tree.map(lambda table: table.reshape(-1, parts, self.group, *table.shape[1:])[:, part], whole)
+            return train.step(self.optimiser, partial(self._loss, state, flat(tables)))
 
         train, statistics = jax.lax.scan(step, state.train, jnp.arange(self.options.passes * parts) % parts)
-        return state._replace(train=train), jax.tree.map(jnp.mean, statistics) | described(batch.outcome)
+        # The scaler is averaged too. It drifts, and the weights of each moment made up for that moment's.
+        mean = long_mean(state.mean, (state.scaler, train.network.actor), count, AVERAGING)
+        statistics = jax.tree.map(jnp.mean, statistics) | described(batch.outcome, self.group) | risks
+        return state._replace(train=train, mean=mean), statistics
 
-    def _prepared(self, state: ActorCriticState, batch: Transitions) -> tuple[ActorCriticState, Minibatch]:
+    def _scouts(self, state: ActorCriticState) -> Array | None:
+        """In an alarm a group in four acts at random. It teaches only where ruin lies."""
+        if state.caution.ruins is None:
+            return None
+        groups = np.arange(self.options.environments) // self.group
+        turn = groups if groups[-1] >= 2 else state.scaler.batches + 0 * groups
+        return (turn % 4 == 2) & (state.caution.ruins.alarm > 0)
+
+    def _prepared(
+        self, state: ActorCriticState, batch: Transitions, key: PRNGKeyArray
+    ) -> tuple[ActorCriticState, Minibatch, Statistics]:
         """The state with its scales brought up to date, and the batch as the loss takes it."""
-        networks, rows = state.train.network, flat(batch)
+        discrete, group, count, rows = self.terms.actions.discrete, self.group, state.scaler.batches, flat(batch)
+        shape, scouts = batch.outcome.ended.shape, self._scouts(state)
+        is_scout = np.False_ if scouts is None else jnp.tile(scouts, shape[0])
         state = state._replace(scaler=state.scaler.updated(magnitudes(rows.seen, self.terms.observations)))
-        policy = self.policy(state)
-        inputs = jnp.concatenate([policy.inputs(rows.seen), policy.inputs(rows.outcome.following)])
-        values = state.returns.mean + state.returns.deviation * (state.returns.batches > 0) * networks.critic(inputs)
-        advantages, targets = self._estimates(batch, *values.reshape(2, *batch.outcome.ended.shape))
-        # Scaled by its own spread, a batch that met a rare disaster would count for less than one that did not.
-        returns, spread = state.returns.updated(targets, 4), state.advantages.updated(advantages, 8)
-        old = self._distribution(policy.scores(rows.seen), networks.log_deviation).log_probability(rows.chosen.T)
-        scaled = advantages / spread.deviation, (targets - returns.mean) / returns.deviation
-        whole = Minibatch(inputs[: len(old)], rows.seen.mask, rows.chosen, old, *scaled)
-        return state._replace(returns=returns, advantages=spread), whole
+        policy, outcome = self.explorer(state)[0], as_pause(rows.outcome, rows.seen, self.terms)
+        inputs = policy.inputs(rows.seen)
+        outputs = policy.outputs(inputs, rows.seen.mask)
+        played = Played(inputs, rows.chosen, outputs.argmax(axis=0) if discrete else policy.kept(outputs).T, is_scout)
+        caution, risks = self.payoff.updated(state.caution, count, played, outcome, group, key)
+        state = state._replace(caution=caution)
 
-    def _estimates(self, batch: Transitions, values: Array, next_values: Array) -> tuple[Array, Array]:
+        weight, chosen = jnp.ones(len(inputs)) * ~is_scout, rows.chosen
+        if not discrete:
+            drift = jnp.repeat(played.greedy.reshape(-1, group, len(outputs)).var(axis=1).mean(axis=1), group)
+            weight /= 1 + DRIFT * drift / jnp.tile(reaches(state.width.now, shape[1], group), shape[0]) ** 2
+            chosen = outputs.T + DEVIATION * flat(directions(batch.chance.mT, group).mT)
+        state, advantages, targets = self._estimates(state, played, policy.inputs(outcome.following), outcome, weight)
+        unit = jnp.sqrt(state.scales.advantage) + 1e-15
+        if not discrete:
+            is_wary = caution.ruins is not None and caution.ruins.price > 0
+            width = state.width.updated(advantages.reshape(shape), unit, group, count, self.payoff.updates, is_wary)
+            state = state._replace(width=width)
+        refuge = caution.ruins and self.payoff.refuges(caution.ruins, played, jax.random.fold_in(key, 1))
+        old = self._distribution(outputs).log_probability(chosen.T)
+        return state, Minibatch(inputs, rows.seen.mask, chosen, old, advantages / unit, targets, weight, refuge), risks
+
+    def _estimates(
+        self, state: ActorCriticState, played: Played, next_inputs: Array, outcome: Outcome, weight: Array
+    ) -> tuple[ActorCriticState, Array, Array]:
         """The advantages, and the critic's targets. A truncated episode is worth its next state's value."""
-        options, outcome = self.options, batch.outcome
-        rewards = self.utility(outcome.net_return)
-        errors = td_error(values, rewards, options.discount * ~outcome.terminated, next_values)
+        options, group, count, width = self.options, self.group, state.scaler.batches - 1, state.width.now
+        rewards = self.payoff.rewards(state.caution, played.inputs, played.chosen, outcome)
+        both = self._values(state, state.train.network, jnp.concatenate([played.inputs, next_inputs]))
+        (values, next_values), discounts = both.reshape(2, -1), options.discount * ~outcome.terminated
+        errors = td_error(values, rewards - state.level * (1 - discounts), discounts, next_values)
+        errors = errors if outcome.played is None else errors * outcome.played
+
         # Noisy later rewards drown an action's effect, and the critic is the better guide. Steady ones correct it.
-        noise = jnp.minimum(rewards.var() / (errors.var() + 1e-30), 1)
-        own_lambda = (
-            HIGH_LAMBDA + noise * (LOW_LAMBDA - HIGH_LAMBDA) if options.gae_lambda is None else options.gae_lambda
+        reward, error = long_mean(state.scales[1:3], (rewards.var(), errors.var()), count)
+        following = next_inputs.reshape(-1, group, next_inputs.shape[1])
+        low = jnp.where((following != following[:, :1]).any() | (group == 1), LOW_LAMBDA, IDLE_LAMBDA)
+        own = HIGH_LAMBDA + jnp.minimum(reward / (error + 1e-30), 1) * (low - HIGH_LAMBDA)
+        own = own if options.gae_lambda is None else options.gae_lambda
+        decays = options.discount * jnp.array([own, jnp.maximum(own, HIGH_LAMBDA)])[:, None] * ~outcome.ended
+        by_step = (table.reshape(*table.shape[:-1], options.rollout_steps, -1) for table in (errors, decays))
+        advantages, misses = discounted_sums(*by_step, axis=1).reshape(2, -1)
+
+        within, between = long_mean(state.scales[3:], self._spreads(misses, weight, width), count, 8)
+        # The rest of the group is a control variate, as far as it holds the same luck.
+        shared = (1 - within * width**2 / (between + 1e-30)).clip(0, 1) * (group > 1)
+        advantages -= advantages.mean()
+        others = (group * self._common(advantages) - advantages) / max(group - 1, 1)
+        advantages = weight * (advantages - shared * (group - 1) / (group - shared) * others) / width
+        scales = Scales(
+            long_mean(state.scales.advantage, (advantages**2).mean(), count), reward, error, within, between
         )
-        decays = options.discount * jnp.array([own_lambda, jnp.maximum(own_lambda, HIGH_LAMBDA)])
-        advantages, excess = discounted_sums(errors, decays[:, None, None] * ~outcome.ended, axis=1)
-        # The partner's advantage is a control variate: it holds the same noise, and nothing of this copy's action.
-        own = (advantages - advantages.mean()).reshape(-1, 2)
-        shared = (own * own[:, ::-1]).mean() / ((own**2).mean() + 1e-30)
-        return (own - jnp.maximum(shared, 0) * own[:, ::-1]).ravel(), (values + excess).ravel()
+        shift = (values + misses).mean() / jnp.minimum(count + 1, 4)
+        return state._replace(level=state.level + shift, scales=scales), advantages, values + misses - shift
 
     def _loss(self, state: ActorCriticState, batch: Minibatch, networks: Networks) -> tuple[Array, Statistics]:
-        scores = self.policy(state).read(networks.actor(batch.inputs))
-        drawn = self._distribution(masked(scores, batch.mask), networks.log_deviation)
+        policy = NetworkPolicy(self.terms, state.scaler, networks.actor.opened(), state.caution.edges)
+        outputs = policy.outputs(batch.inputs, batch.mask)
+        drawn = self._distribution(outputs)
         actor = self.loss(drawn.log_probability(batch.chosen.T), batch.log_probability, batch.advantage).mean()
-        critic, entropy = ((networks.critic(batch.inputs)[0] - batch.target) ** 2).mean(), drawn.entropy()
-        bonus = self.options.bonus(self.terms.actions.discrete) * (1 - state.scaler.batches / self.updates) * entropy
-        loss = actor + critic / 2 - bonus + self._excess(scores, batch.mask)
-        return loss, {"entropy": entropy, "value_loss": critic}
-
-    def _distribution(self, scores: Outputs, log_deviation: Array) -> Categorical | Gaussian:
         if self.terms.actions.discrete:
-            return Categorical(scores)
-        # Twice as quick to learn: a small bet cannot be found while exploration is wider than it.
-        return Gaussian(scores, math.log(FIRST_DEVIATION) + 2 * log_deviation)
+            entropy = drawn.entropy()
+            actor -= self.options.bonus * (1 - state.scaler.batches / self.payoff.updates) * entropy
+        else:
+            entropy = len(outputs) * jnp.log(2 * state.width.now)  # of even steps within the width
+            # The slope beyond a bound is the bound's, and would push the output out for ever.
+            actor += OUT_OF_BOUNDS * ((outputs - policy.in_range(outputs)) ** 2).sum(axis=0).mean()
+        if batch.refuge:
+            likelihoods = drawn.log_probability(batch.refuge[0].T)
+            actor -= REFUGE * jnp.where(likelihoods > -1e6, batch.refuge[1] * likelihoods, 0).mean()  # unless masked
+        # Generalised least squares: the luck that a group shares is in its mean miss, which therefore counts little.
+        misses = self._values(state, networks, batch.inputs) - batch.target
+        spreads, scales = self._spreads(misses, batch.weight, state.width.now), state.scales
+        floor = 1e-6 * (scales.within + scales.between) + 1e-30
+        critic = (
+            (self.group - 1) * spreads[0] / (scales.within + floor) + spreads[1] / (scales.between + floor)
+        ) / self.group
+        return actor + critic / 2, {"entropy": entropy, "value_loss": critic}
 
-    def _excess(self, scores: Outputs, mask: Array | None) -> Values:
-        """A mean far beyond a bound would never again try an action inside it. The mask is learned for `act`."""
-        if not self.terms.actions.discrete:
-            return OUT_OF_BOUNDS * ((scores - scores.clip(*self.terms.actions.scaled_bounds)) ** 2).sum(axis=0).mean()
-        if mask is None:
-            return 0.0
-        forbidden = jax.nn.logsumexp(scores, axis=0) - jax.nn.logsumexp(masked(scores, mask), axis=0)
-        return MASKED * forbidden.mean()
+    def _values(self, state: ActorCriticState, networks: Networks, inputs: Array) -> Array:
+        return VALUE_UNIT * state.caution.unit * networks.critic.opened()(inputs)[0]
+
+    def _common(self, values: Array) -> Array:
+        """At each step, its group's mean."""
+        return jnp.repeat(values.reshape(-1, self.group).mean(axis=1), self.group)
+
+    def _spreads(self, misses: Array, weight: Array, width: Array) -> tuple[Array, Array]:
+        """The mean squares within groups, over the width's, and between them, as in an analysis of variance."""
+        group, common = self.group, self._common(misses)
+        within = (weight * (misses - common) ** 2).mean() * group / max(group - 1, 1)
+        return within / width**2, group * ((weight > 0) * common**2).mean()
+
+    def _distribution(self, outputs: Outputs) -> Categorical | Gaussian:
+        if self.terms.actions.discrete:
+            return Categorical(outputs)
+        return Gaussian(outputs, jnp.full((len(outputs), 1), math.log(DEVIATION)))

@@ -1,11 +1,12 @@
 """`compoundrl.learn`."""
 
-from collections.abc import Callable, Generator
-from contextlib import ExitStack, closing
+import warnings
+from collections.abc import Callable
+from contextlib import closing
+from dataclasses import asdict, replace
 from functools import cache, partial
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, PyTree
@@ -13,38 +14,44 @@ from numpy.typing import NDArray
 
 from compoundrl.core.compounding import RUIN
 from compoundrl.core.errors import require
+from compoundrl.core.kelly import risk_aversion
 from compoundrl.core.objective import Objective
 from compoundrl.devices import Device, asking_for
 from compoundrl.learning.actor_critic import ActorCritic
-from compoundrl.learning.copies import GymCopies, JaxCopies
+from compoundrl.learning.copies import EnvTerms
 from compoundrl.learning.dqn import DQN
 from compoundrl.learning.options import AGENTS, DQNOptions, LearnerOptions, PPOOptions
 from compoundrl.learning.policy import MakeNetwork
 from compoundrl.learning.problems import Task
-from compoundrl.learning.rollouts import Compiled, Explorer, collector, log_growth
+from compoundrl.learning.risk import Payoff
+from compoundrl.learning.rollouts import log_growth
 from compoundrl.learning.run import Run
+from compoundrl.learning.steps import OwnOptimiser
 from compoundrl.learning.table import learn_table
+from compoundrl.learning.training import kept_of, policy_of, training, updates_of
 from compoundrl.nn.losses import clipped_surrogate, policy_gradient
-from compoundrl.nn.training import Adam, Optimiser, train
+from compoundrl.nn.training import Optimiser
 from compoundrl.settings.fields import sort_keywords
 from compoundrl.settings.study import Settings
 
 STEPS = 500_000
-ROUND = 2048
-"""The steps of a compiled call, which holds several updates if they are shorter."""
-EARLY, POINTS = 20, 50
-"""A curve has a point for each of the first rounds, where most changes, and then evenly spaced ones."""
+LATELY = 1 / 3
+"""The last share of a run, by which its notes judge the policy."""
 
 
 def learn(
     env: Any,
-    agent: str = "ppo",
+    agent: str | None = None,
     *,
     objective: Objective | None = None,
     steps: int | None = None,
     seed: int = 0,
     seeds: int = 1,
     bet_fraction: float | None = None,
+    drawdown_limit: float | None = None,
+    drawdown_probability: float = Settings.drawdown_probability,
+    memory: bool | int | None = None,
+    start: Run | None = None,
     network: MakeNetwork | None = None,
     optimiser: Optimiser = None,
     utility: Callable[[Array], Array] | None = None,
@@ -56,13 +63,18 @@ def learn(
     """Learn a policy that compounds. The rate of return R is `info["return"]`, or else the reward.
 
     Args:
-        env: A Gymnasium environment, its id or a function that makes one; a `ReturnMDP`; or a pure JAX environment.
-        agent: `ppo`, `reinforce`, `dqn`, or `q` for a table with any `rule`.
+        env: A Gymnasium environment, a vector of them, an id or a function that makes one; a `ReturnMDP`; or a pure
+            JAX environment.
+        agent: `ppo` by default, `reinforce`, `dqn`, or `q` for a table with any `rule`.
         objective: `compound` learns from log(1 + f·R), `simple` from f·R. Default: the environment's, or `compound`.
         steps: The most steps of the environment that each seed takes. Default: 500,000 for a network.
         seed: The same seed gives the same run.
         seeds: How many policies to learn, each on its own.
         bet_fraction: The paper's f. Default: the environment's, or 1.
+        drawdown_limit: Bet so that wealth seldom falls this fraction below its start.
+        drawdown_probability: The chance that is allowed for breaking the drawdown limit.
+        memory: Whether the policy remembers its episode. It then acts through `run.episode()`.
+        start: A run to go on from, for `steps` more. Its learner, options and seeds are the defaults.
         network: From the numbers of inputs and outputs and a key, an Equinox module on one vector.
         optimiser: Any of Optax's.
         utility: In place of the logarithm, a JAX function of the factor 1 + f·R.
@@ -71,87 +83,139 @@ def learn(
         callback: Is given the run so far at each point of its curves, and stops it by returning True.
         **options: The agent's own, such as `discount` and `widths`.
     """
+    require(start is None or isinstance(start, Run), f"start is {start!r}. Give a run, from learn or Run.load.")
+    agent = agent or (start.agent if start else "ppo")
     require(agent in (*AGENTS, "q"), f"There is no learner called {agent!r}. Choose from: {', '.join(AGENTS)}, q.")
-    settings = Settings(seed=seed, seeds=seeds, device=device)
+    if agent == "dqn" and type(memory) is int:  # its replay buffer had this name first
+        options, memory = {"replay": memory} | options, None
+    require(memory is None or isinstance(memory, bool), f"memory is {memory!r}. Give True or False.")
+    limit = {"drawdown_limit": drawdown_limit, "drawdown_probability": drawdown_probability}
+    seeds = len(start.policies) if start and seeds == 1 else seeds
+    settings = Settings(seed=seed, seeds=seeds, device=device, **limit)
     own = {"network": network, "utility": utility, "loss": loss, "callback": callback}
     for name, given in own.items():
         require(given is None or callable(given), f"{name} is {given!r}. Give a function, or leave it out.")
     require(optimiser is None or hasattr(optimiser, "update"), "Give an Optax optimiser, such as optax.adam(1e-3).")
-    problem = Task.of(env, bet_fraction, objective)
+    if start:
+        bet_fraction = start.terms.bet_fraction if bet_fraction is None else bet_fraction
+    problem = Task.of(env, bet_fraction, objective or (start.objective if start else None))
     if agent == "q":
-        require(not (optimiser or any(own.values())), f"A table takes no optimiser, {', '.join(own)}. Leave it out.")
-        return learn_table(
-            problem, options | {"seed": seed, "runs": seeds} | ({} if steps is None else {"steps": steps})
-        )
-    require(not (utility and problem.objective == "simple"), "A utility replaces the objective. Give only one.")
+        others = own | {"optimiser": optimiser, "memory": memory, "start": start, "GPU": device == "gpu"}
+        for name, given in others.items():
+            require(not given, f"A table takes no {name}. Leave it out, or use dqn.")
+        options |= {"seed": seed, "runs": seeds} | ({} if steps is None else {"steps": steps})
+        return learn_table(problem, options | (limit if drawdown_limit else {}))
+    require(
+        not ((utility or drawdown_limit) and problem.objective == "simple"),
+        "A utility or a drawdown limit is of wealth that compounds. Leave it out, or objective='simple'.",
+    )
     require(
         agent != "dqn" or problem.terms.actions.discrete,
         "dqn needs discrete actions. Use ppo or reinforce, or bin them with gymnasium.wrappers.DiscretizeAction.",
     )
-    chosen, updates = AGENTS[agent](**sort_keywords(options, AGENTS[agent])[0]).within(
-        STEPS if steps is None else steps
-    )
-    if optimiser is None:
-        optimiser = Adam(chosen.learning_rate, float(updates * chosen.gradient_steps))
+    terms = problem.terms._replace(memory=bool(start and start.terms.memory) if memory is None else bool(memory))
+    chosen, updates = _options(agent, options, problem, start).within(STEPS if steps is None else steps)
+    if start:
+        _check_start(start, agent, terms, chosen, network, seeds)
+    total = np.float32(updates + (updates_of(start) if start else 0))
     kind: Any = DQN if agent == "dqn" else ActorCritic
+    aversion = np.float32(risk_aversion(drawdown_limit, drawdown_probability)) if drawdown_limit else None
     learner = kind(
-        jax.tree.map(lambda part: jax.tree_util.Partial(part) if callable(part) else part, optimiser),
-        float(updates),
-        problem.terms,
+        OwnOptimiser(optimiser)
+        if optimiser
+        else kind.own_optimiser(np.float32(chosen.learning_rate), total * chosen.gradient_steps),
+        Payoff(total, aversion, terms, _reward(problem.objective, utility)),
+        terms,
         chosen,
-        _reward(problem.objective, utility),
         loss or _loss(chosen),
         network,
     )
     points: list[dict[str, NDArray]] = []
-    with asking_for(device), closing(_training(learner, problem, chosen, updates, settings)) as training:
-        for done, states, statistics in training:
-            policies = [learner.policy(state) for state in states]
+
+    def run_of(states: list[PyTree]) -> Run:
+        policies = [policy_of(learner, state) for state in states]
+        return Run(agent, problem.objective, chosen, policies, _columns(points, start))
+
+    with asking_for(device), closing(training(learner, problem, updates, settings, start)) as rounds:
+        for done, states, statistics in rounds:
             require(
-                all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(policies)),
+                np.isfinite(statistics["loss"]).all(),
                 "Training diverged: the weights are no longer numbers. Check that the environment, and any utility "
                 "or loss of yours, give finite numbers, or lower learning_rate.",
             )
             points.append({"seed": np.arange(seeds), "step": np.full(seeds, done * chosen.batch_steps)} | statistics)
-            run = Run(agent, problem.objective, chosen, policies, _columns(points))
-            if callback and callback(run):
+            if callback and callback(run_of(states)):
                 break
-    return run
+    notes = _notes(points, terms)
+    for note in notes:
+        warnings.warn(note, stacklevel=3)
+    return replace(run_of(states), notes=notes, training=list(map(kept_of, states)))
 
 
-def _training(
-    learner: Explorer, problem: Task, options: LearnerOptions, updates: int, settings: Settings
-) -> Generator[tuple[int, list[PyTree], dict[str, NDArray]]]:
-    """At each point of the curves: the updates so far, each seed's state, and the statistics since the last."""
-    actions, copies, seeds = problem.terms.actions, options.environments, settings.seeds
-    size = 1 if problem.jax_env is None else max(min(ROUND // options.batch_steps, updates // POINTS), 1)
-    count = updates // size
-
-    def draw(rng: np.random.Generator) -> NDArray:
-        return rng.random((size, options.rollout_steps, 1 if actions.discrete else actions.count, copies), np.float32)
-
-    with ExitStack() as stack:
-        if problem.jax_env is not None:
-            whole = Compiled(learner, JaxCopies.of(problem.jax_env, problem.terms), copies)
-            rounds = train(whole, draw, count, seeds, settings.seed, suits_gpu=True)
-            rounds = (([state for state, _ in states], statistics) for states, statistics in rounds)
-        else:
-            sets = (GymCopies(problem.make, copies, problem.terms, [settings.seed, index, 1]) for index in range(seeds))
-            collectors = [collector(learner, stack.enter_context(closing(envs))) for envs in sets]
-            rounds = train(learner, draw, count, seeds, settings.seed, collect=lambda i, *given: collectors[i](*given))
-        recent = []
-        for done, (states, statistics) in enumerate(rounds, 1):
-            recent.append(statistics)
-            if done <= EARLY or (count - done) % -(-count // POINTS) == 0:
-                yield done * size, states, {name: np.mean([one[name] for one in recent], axis=0) for name in statistics}
-                recent = []
+def _options(agent: str, given: dict[str, Any], problem: Task, start: Run | None) -> LearnerOptions:
+    kind = AGENTS[agent]
+    options = sort_keywords(given, kind)[0]
+    if start and start.options and start.agent == agent:
+        options = asdict(start.options) | {"rollout_steps": kind.rollout_steps} | options
+    if problem.vector:
+        count = problem.vector.num_envs
+        require(given.get("environments", count) == count, f"The vector holds {count} environments. Leave that out.")
+        longer = kind.rollout_steps * max(kind.environments // count, 1)  # so that a batch is about as large
+        options |= {"environments": count, "rollout_steps": given.get("rollout_steps", longer)}
+    return kind(**options)
 
 
-def _columns(points: list[dict[str, NDArray]]) -> dict[str, NDArray]:
-    columns = {name: np.array([point[name] for point in points]).T.ravel() for name in points[0]}
-    ends = columns.pop("episode_ends")
-    first = {name: columns[name] for name in ("seed", "step", "growth", "mean_return")}
-    return first | {"episode_steps": 1 / np.where(ends > 0, ends, np.nan)} | columns
+def _check_start(
+    start: Run, agent: str, terms: EnvTerms, options: LearnerOptions, network: MakeNetwork | None, seeds: int
+) -> None:
+    require(start.agent == agent, f"start was learned by {start.agent}. Go on with that, or leave start out.")
+    require(
+        start.terms.fits(terms) and start.terms.observations == terms.observations,
+        "start learned on other observations or actions. Give an environment with the same spaces.",
+    )
+    require(len(start.policies) in (1, seeds), f"start has {len(start.policies)} seeds. Leave seeds out.")
+    shape = start.terms.memory, start.options.widths, start.options.activation
+    require(
+        shape == (terms.memory, options.widths, options.activation) and start.has_own_network == bool(network),
+        "start has another network. Leave memory, widths and activation out, and give any network= again.",
+    )
+
+
+def _columns(points: list[dict[str, NDArray]], start: Run | None) -> dict[str, NDArray]:
+    """The curves, seed by seed, after any that they go on from."""
+    tables = {name: np.array([point[name] for point in points]).T for name in points[0]}
+    ends = tables.pop("episode_ends")
+    first = {name: tables[name] for name in ("seed", "step", "growth", "ruin", "mean_return")}
+    tables = first | {"episode_steps": 1 / np.where(ends > 0, ends, np.nan)} | tables
+    if start:
+        earlier = start.curves.reindex(columns=list(tables))
+        tables["step"] = tables["step"] + earlier["step"].max()
+        for name, table in tables.items():
+            old = table[:, :1] if name == "seed" else earlier[name].to_numpy().reshape(len(start.policies), -1)
+            tables[name] = np.hstack([np.broadcast_to(old, (len(table), len(earlier) // len(start.policies))), table])
+    return {name: table.ravel() for name, table in tables.items()}
+
+
+def _notes(points: list[dict[str, NDArray]], terms: EnvTerms) -> list[str]:
+    """What the last steps showed that the policy has not achieved."""
+    ends = np.array([point["step"][0] for point in points])
+    steps = np.diff(ends, prepend=0) * (ends > (1 - LATELY) * ends[-1])
+
+    def lately(name: str) -> NDArray:
+        return steps @ np.array([point.get(name, 0 * point["ruin"]) for point in points], float) / steps.sum()
+
+    notes, ruin = [], lately("policy_ruin")
+    # Probes that are ruined beside a safe action are now and then mistaken for it.
+    if not terms.points and (ruin > (0 if terms.actions.discrete else lately("ruin") / 4)).any():
+        notes.append(
+            f"The policy can still be ruined: late in training it was, about once in {1 / ruin.max():,.0f} steps, so "
+            "its growth is −∞. No policy that avoids ruin was found, and this is the rarest that it was made."
+        )
+    if ((lately("drawdown_weight") > 0.9) & (lately("drawdown_breach") > 0)).any():
+        notes.append(
+            "The policy may break the drawdown limit. None that keeps to it was found, and this is the nearest."
+        )
+    return notes
 
 
 def _reward(objective: Objective, utility: Callable[[Array], Array] | None) -> Callable[[Array], Array]:

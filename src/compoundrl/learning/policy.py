@@ -24,6 +24,10 @@ LIMIT = 5.0
 """Inputs are clipped at this many standard deviations."""
 FORBIDDEN = -1e9
 """The score of a masked action. It is finite, or the entropy would be 0 times infinity."""
+BEND, MARGIN = 0.2, 0.002
+"""Over what distance a scaled action bends towards a bound that is ruin, and how far short of it it stops."""
+BIAS = 0.3
+"""A new network's hidden biases are spread over plus and minus this."""
 SPANS, SQUARE_SPANS, PRODUCT_SPANS, ACTION_SPANS, CLOCK_SPANS = (1, 2, 4, 12, 40, 200), (4, 20), (20,), (1, 12), (40,)
 """What a memory holds. They are part of a saved run's format."""
 
@@ -39,9 +43,9 @@ class Moments(NamedTuple):
     def blank(cls, *shape: int) -> Self:
         return cls(jnp.zeros(shape), jnp.ones(shape), jnp.zeros(()))
 
-    def updated(self, values: Array, memory: float = np.inf) -> Self:
-        """With a batch of `values`, on their first axis. Batches older than `memory` fade."""
-        share = 1 / jnp.minimum(self.batches + 1, memory)
+    def updated(self, values: Array) -> Self:
+        """With a batch of `values`, on their first axis."""
+        share = 1 / (self.batches + 1)
         shift = values.mean(axis=0) - self.mean
         variance = (1 - share) * (self.variance + share * shift**2) + share * values.var(axis=0)
         return type(self)(self.mean + share * shift, variance, self.batches + 1)
@@ -97,12 +101,32 @@ class NetworkPolicy(eqx.Module):
     terms: EnvTerms = eqx.field(static=True)
     scaler: Moments
     network: PyTree
-    bounds: Array | None = None
-    """Of the scaled parts, as (2, parts, 1), where ruin has shown that they must be narrower than the space's."""
+    edges: Array | None = None
+    """As (2, parts, 1): the low and high bounds of a continuous action at which ruin has come."""
 
     def scores(self, seen: Seen) -> Outputs:
-        scores = masked(self.read(self.network(self.inputs(seen))), seen.mask)
-        return scores if self.bounds is None else scores.clip(*self.bounds)
+        return self.kept(self.outputs(self.inputs(seen), seen.mask))
+
+    def outputs(self, inputs: Array, mask: Array | None) -> Outputs:
+        """The scores before they are `kept`."""
+        return masked(self.read(self.network(inputs)), mask)
+
+    def kept(self, outputs: Outputs) -> Outputs:
+        """Within the bounds. Towards one of the `edges` they bend, as a softplus does, and never reach it."""
+        if self.terms.actions.discrete:
+            return outputs
+        low, high = bounds = np.array(self.terms.actions.scaled_bounds)
+        if self.edges is None:
+            return outputs.clip(low, high)
+        ends = jnp.where(self.edges, bounds, 0)  # a bound may be infinite
+        bends = BEND * self.edges * jax.nn.softplus(jnp.stack([ends[0] - outputs, outputs - ends[1]]) / BEND)
+        return (outputs + bends[0] - bends[1]).clip(low + MARGIN * self.edges[0], high - MARGIN * self.edges[1])
+
+    def in_range(self, outputs: Outputs) -> Outputs:
+        """Cut to where they still move the action."""
+        low, high = self.terms.actions.scaled_bounds
+        beyond = (0, 0) if self.edges is None else 4 * BEND * self.edges
+        return outputs.clip(low - beyond[0], high + beyond[1])
 
     def inputs(self, seen: Seen) -> Array:
         """The standard scores of the observation's `magnitudes`, each discrete column one-hot, and any memory's."""
@@ -175,7 +199,10 @@ def new_network(options: NetworkOptions, own: MakeNetwork | None, terms: EnvTerm
     """Ours as `options` describe it, or the user's `own`."""
     inputs = input_count(terms)
     if own is None:
-        return Architecture("mlp", inputs, options.widths, outputs, options.activation).build(key)
+        network = Architecture("mlp", inputs, options.widths, outputs, options.activation).build(key)
+        # Without biases every unit would bend at the mean input, and if that never varied, a ReLU would never learn.
+        biases = [jnp.linspace(-BIAS, BIAS, width + 1)[1:] for width in options.widths]
+        return eqx.tree_at(lambda one: [layer.bias for layer in one.layers[:-1]], network, biases)
     network = OwnNetwork(Closed.of(own(inputs, outputs, key)))
     given = jax.eval_shape(lambda: network(jnp.zeros((1, inputs)))).shape[0]
     require(given == outputs, f"The network was asked for {outputs} outputs and gives {given}. Use its arguments.")

@@ -1,11 +1,11 @@
-"""Collecting experience. Copies of the environment play in pairs, on common random numbers.
+"""Collecting experience. Copies of the environment play in groups, on common random numbers.
 
-The two of a pair meet the same chance events and explore apart. Each alone is an ordinary rollout, and the
-difference between them shows what the actions did, with most of the noise taken out.
+The members of a group meet the same chance events and explore apart. Each alone is an ordinary rollout, and the
+differences between them show what the actions did, with most of the noise taken out.
 """
 
 from collections.abc import Callable
-from typing import NamedTuple, Protocol, Self
+from typing import NamedTuple, Protocol
 
 import equinox as eqx
 import jax
@@ -16,10 +16,13 @@ from numpy.typing import NDArray
 
 from compoundrl.core.books import Values
 from compoundrl.core.compounding import RUIN
-from compoundrl.learning.copies import CopiesState, EnvTerms, GymCopies, JaxCopies, Outcome, Seen
-from compoundrl.learning.policy import NetworkPolicy
+from compoundrl.learning.copies import CopiesState, EnvTerms, JaxCopies, Outcome, PythonCopies, Seen
+from compoundrl.learning.options import LearnerOptions
+from compoundrl.learning.policy import NetworkPolicy, blank_memory
+from compoundrl.learning.risk import Payoff
 from compoundrl.nn.compilation import bound
-from compoundrl.nn.training import Learner, Statistics
+from compoundrl.nn.networks import uniform
+from compoundrl.nn.training import Statistics
 
 STAGGER = 256
 """First episodes are cut at times spread over so many steps, or every batch would hold one stage of an episode."""
@@ -32,23 +35,34 @@ class Transitions(NamedTuple):
     chosen: Values
     """The action's number, or on one more axis its scaled parts."""
     outcome: Outcome
-
-    @classmethod
-    def blank(cls, terms: EnvTerms, *shape: int) -> Self:
-        """Zeros, for discrete actions."""
-        mask = jnp.zeros((*shape, terms.actions.count), bool) if terms.masked else None
-        seen, flags = Seen(jnp.zeros((*shape, len(terms.observations.counts))), mask), jnp.zeros(shape, bool)
-        return cls(seen, jnp.zeros(shape, int), Outcome(jnp.zeros(shape), seen, flags, flags, flags))
+    chance: Values = None
+    """The uniform numbers that it was picked by, on one more axis."""
 
 
-class Explorer(Learner, Protocol):
-    """A learner whose batches are `Transitions`."""
+class Explorer(Protocol):
+    """A learner on an environment. Its state has a `scaler`, a `caution`, and the `mean` scaler and network."""
 
-    def policy(self, state: PyTree) -> NetworkPolicy:
-        """What has been learned so far."""
+    @property
+    def terms(self) -> EnvTerms: ...
 
-    def explorer(self, state: PyTree) -> PyTree:
-        """All of the state that `explore` needs."""
+    @property
+    def options(self) -> LearnerOptions: ...
+
+    @property
+    def payoff(self) -> Payoff: ...
+
+    @property
+    def group(self) -> int:
+        """How many copies meet the same luck."""
+
+    def start(self, key: PRNGKeyArray, policy: NetworkPolicy | None) -> PyTree:
+        """One seed's state before training, with this `policy` or a new one."""
+
+    def update(self, state: PyTree, batch: Transitions, key: PRNGKeyArray) -> tuple[PyTree, Statistics]:
+        """The state after learning from one batch, and scalars that describe the update."""
+
+    def explorer(self, state: PyTree) -> tuple:
+        """All of the state that `explore` needs, beginning with the policy."""
 
     def explore(self, explorer: PyTree, seen: Seen, chance: Array) -> Array:
         """The actions that the uniform numbers `chance`, (parts, copies), pick."""
@@ -56,7 +70,7 @@ class Explorer(Learner, Protocol):
 
 def flat(tree: PyTree) -> PyTree:
     """With the first two axes as one."""
-    return jax.tree.map(lambda table: table.reshape(-1, *table.shape[2:]), tree)
+    return jax.tree.map(lambda table: table.reshape(table.shape[0] * table.shape[1], *table.shape[2:]), tree)
 
 
 def log_growth(net_return: Array) -> Array:
@@ -64,68 +78,99 @@ def log_growth(net_return: Array) -> Array:
     return jnp.log1p(jnp.maximum(net_return, RUIN - 1))
 
 
-def described(outcome: Outcome) -> Statistics:
-    """How the rollouts went. Only the first of each pair plays its episodes out."""
-    returns, ends = outcome.net_return, outcome.ended[:, ::2].mean()
-    return {"growth": log_growth(returns).mean(), "mean_return": returns.mean(), "episode_ends": ends}
+def described(outcome: Outcome, group: int = 1) -> Statistics:
+    """How the rollouts went, as means over their steps. Only the first of a group plays its episodes out."""
+    returns, played = outcome.net_return, True if outcome.played is None else outcome.played
+    share = jnp.maximum(jnp.mean(played), 1e-9)
+    growth = jnp.where(outcome.ruined, -jnp.inf, log_growth(returns))
+    means = {"growth": growth, "mean_return": returns, "ruin": outcome.ruined}
+    return {
+        name: one.mean() / share
+        for name, one in (means | {"episode_ends": (outcome.ended & played)[:, ::group]}).items()
+    }
 
 
-def _leaders(copies: int) -> NDArray[np.intp]:
-    return np.arange(copies) // 2 * 2
+def _leaders(learner: Explorer) -> NDArray[np.intp]:
+    return np.arange(learner.options.environments) // learner.group * learner.group
 
 
-def _first_cuts(copies: int) -> NDArray[np.intp]:
-    return STAGGER - _leaders(copies) * STAGGER // copies
+def _first_cuts(learner: Explorer) -> NDArray[np.intp]:
+    return STAGGER - _leaders(learner) * STAGGER // learner.options.environments
+
+
+def _chances_shape(learner: Explorer) -> tuple[int, int, int]:
+    actions, options = learner.terms.actions, learner.options
+    return options.rollout_steps, 1 if actions.discrete else actions.count, options.environments
+
+
+def _act(learner: Explorer, explorer: PyTree, seen: Seen, chance: Array) -> tuple[Array, Array, Array | None]:
+    """What is chosen, as the learner and as the environment take it, and the memory after it."""
+    chosen = learner.explore(explorer, seen, chance)
+    return chosen.T, learner.terms.actions.taken(chosen, jnp), explorer[0].remembered(seen, chosen)
+
+
+def _recorded(
+    seen: Seen, chosen: Values, outcome: Outcome, chance: Values, memory: Values
+) -> tuple[Transitions, Values]:
+    """A step, and the memory with which the next begins."""
+    if memory is None:
+        return Transitions(seen, chosen, outcome, chance.T), None
+    outcome = outcome._replace(following=outcome.following._replace(memory=memory))
+    return Transitions(seen, chosen, outcome, chance.T), memory * ~outcome.ended[:, None]
 
 
 class Compiled(eqx.Module):
-    """A learner and a pure JAX environment as one `Learner`, whose batches are the chances to explore by."""
+    """The collection of batches from a pure JAX environment, inside compiled code."""
 
-    learner: Explorer
     env: JaxCopies
-    copies: int = eqx.field(static=True)
 
-    def start(self, key: PRNGKeyArray) -> tuple[PyTree, CopiesState]:
-        keys = jax.random.split(key, self.copies + 1)
-        episodes = self.env.reset(keys[_leaders(self.copies)])
-        steps_left = jnp.minimum(episodes.steps_left, _first_cuts(self.copies))
-        return self.learner.start(keys[-1]), episodes._replace(steps_left=steps_left)
+    def start(self, learner: Explorer, key: PRNGKeyArray) -> tuple[CopiesState, Values]:
+        leaders = _leaders(learner)
+        episodes = self.env.reset(jax.random.split(key, len(leaders))[leaders])
+        steps_left = jnp.minimum(episodes.steps_left, _first_cuts(learner))
+        return episodes._replace(steps_left=steps_left), blank_memory(learner.terms, len(leaders))
 
-    def update(self, both: tuple[PyTree, CopiesState], batch: Array, key: PRNGKeyArray) -> tuple[PyTree, Statistics]:
-        (state, episodes), leaders = both, _leaders(self.copies)
+    def collect(
+        self, learner: Explorer, state: PyTree, playing: tuple[CopiesState, Values], key: PRNGKeyArray
+    ) -> tuple[tuple[CopiesState, Values], Transitions]:
+        group, explorer, shape = learner.group, learner.explorer(state), _chances_shape(learner)
 
-        def step(episodes: CopiesState, drawn: tuple[Array, Array, CopiesState]) -> tuple[CopiesState, Transitions]:
-            chance, keys, fresh = drawn
-            chosen = self.learner.explore(self.learner.explorer(state), episodes.seen, chance)
-            after, outcome = self.env.step(episodes, self.env.terms.actions.taken(chosen, jnp), keys)
-            outcome = outcome._replace(ended=outcome.ended | outcome.ended[leaders])
+        def step(playing: tuple[CopiesState, Values], drawn: tuple) -> tuple[tuple[CopiesState, Values], Transitions]:
+            (episodes, memory), (chance, keys, fresh) = playing, drawn
+            seen = episodes.seen._replace(memory=memory)
+            chosen, actions, memory = _act(learner, explorer, seen, chance)
+            after, outcome = self.env.step(episodes, actions, keys)
+            cut = outcome.ended[::group] | outcome.ruined.reshape(-1, group).any(axis=1)
+            outcome = outcome._replace(ended=outcome.ended | jnp.repeat(cut, group))
             after = jax.vmap(lambda ended, *both: jax.tree.map(lambda *one: jnp.where(ended, *one), *both))(
                 outcome.ended, fresh, after
             )
-            return after, Transitions(episodes.seen, chosen.T, outcome)
+            transition, memory = _recorded(seen, chosen, outcome, chance, memory)
+            return (after, memory), transition
 
-        keys = jax.random.split(key, 1 + len(batch) * self.copies)
-        step_keys, reset_keys = (keys[1:].reshape(len(batch), -1)[:, leaders + which] for which in range(2))
+        keys = jax.random.split(key, 1 + 2 * shape[0] * shape[2] // group)
+        step_keys, reset_keys = keys[1:].reshape(2, -1)
         # Resets do not depend on the policy, so they are one batch, outside the loop.
-        fresh = jax.vmap(self.env.reset)(reset_keys)
-        episodes, transitions = jax.lax.scan(step, episodes, (batch, step_keys, fresh))
-        state, statistics = self.learner.update(state, transitions, keys[0])
-        return (state, episodes), statistics
+        by_copy = jax.tree.map(
+            lambda table: jnp.repeat(table, group, axis=0).reshape(*shape[::2], *table.shape[1:]),
+            (step_keys, self.env.reset(reset_keys)),
+        )
+        return jax.lax.scan(step, playing, (uniform(keys[0], *shape), *by_copy))
 
 
-def collector(learner: Explorer, envs: GymCopies) -> Callable[[PyTree, NDArray], Transitions]:
-    """From a state and one update's chances: its batch, played in Python."""
-    copies = len(envs.envs)
-    seen = envs.reset(_leaders(copies), _first_cuts(copies))
+def collector(learner: Explorer, envs: PythonCopies, rng: np.random.Generator) -> Callable[[PyTree], Transitions]:
+    """From a state: its next batch, played in Python."""
+    seen = envs.reset(_leaders(learner), _first_cuts(learner))._replace(memory=blank_memory(learner.terms, len(envs)))
 
-    def collect(state: PyTree, drawn: NDArray) -> Transitions:
+    def collect(state: PyTree) -> Transitions:
         nonlocal seen
-        explore, steps = bound(type(learner).explore, learner, learner.explorer(state)), []
-        for chance in drawn[0]:
-            chosen = np.asarray(explore(seen, chance))
-            after, outcome = envs.step(envs.terms.actions.as_given(envs.terms.actions.taken(chosen, np)))
-            steps.append(Transitions(seen, chosen.T, outcome))
-            seen = after
-        return jax.tree.map(lambda *leaves: np.array([leaves]), *steps)
+        act, steps = bound(_act, learner, learner.explorer(state)), []
+        for chance in rng.random(_chances_shape(learner), np.float32):
+            chosen, actions, memory = jax.tree.map(np.array, act(seen, chance))
+            after, outcome = envs.step(envs.terms.actions.as_given(actions))
+            transition, memory = _recorded(seen, chosen, outcome, chance, memory)
+            steps.append(transition)
+            seen = after._replace(memory=memory)
+        return jax.tree.map(lambda *leaves: np.array(leaves), *steps)
 
     return collect

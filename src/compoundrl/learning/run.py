@@ -62,6 +62,11 @@ class Run:
         return self.policies[0].terms
 
     @property
+    def has_own_network(self) -> bool:
+        """Whether the network is the user's, which must be given again to load it or to go on."""
+        return isinstance(getattr(self.policies[0], "network", None), OwnNetwork)
+
+    @property
     def seeds(self) -> list[Self]:
         """Each seed as a run of its own."""
         columns = ({name: rows[name].to_numpy() for name in rows} for _, rows in self.curves.groupby("seed"))
@@ -115,7 +120,7 @@ class Run:
             "agent": self.agent,
             "objective": self.objective,
             "options": self.options and asdict(self.options),
-            "own_network": isinstance(getattr(self.policies[0], "network", None), OwnNetwork),
+            "own_network": self.has_own_network,
             "terms": self.terms.to_json(),
             "curves": list(self._columns),
             "notes": list(self.notes),
@@ -132,13 +137,14 @@ class Run:
             "Give network= if, and only if, the run was learned with a network of your own.",
         )
         terms = EnvTerms.from_json(saved["terms"])
-        options = saved["options"] and AGENTS[saved["agent"]](**saved["options"])
+        named = {"replay" if name == "memory" else name: one for name, one in (saved["options"] or {}).items()}
+        options = saved["options"] and AGENTS[saved["agent"]](**named)  # format 1 called DQN's buffer its memory
 
         def blank() -> NetworkPolicy:
             outputs = terms.actions.outputs + (saved["agent"] == "dqn")  # its last is the state's value
-            bounds = jnp.array(terms.actions.scaled_bounds) if "seeds/bounds" in tensors else None
+            edges = tensors["seeds/edges"][0] if "seeds/edges" in tensors else None
             layers = new_network(options, network, terms, outputs, jax.random.key(0))
-            return NetworkPolicy(terms, blank_scaler(terms), layers, bounds)
+            return NetworkPolicy(terms, blank_scaler(terms), layers, edges)
 
         like = jax.eval_shape(blank) if options else TablePolicy(terms, tensors["seeds/values"][0])
         shapes = {name: tensor.shape[1:] for name, tensor in tensors.items() if name.startswith("seeds/")}
@@ -187,7 +193,7 @@ def _greedy(policies: list[NetworkPolicy | TablePolicy], seen: Seen, memories: l
     views = [(policy, seen._replace(memory=memory)) for policy, memory in zip(policies, memories, strict=True)]
     scores = jnp.mean(jnp.stack([policy.scores(view) for policy, view in views]), axis=0)
     actions = policies[0].terms.actions
-    chosen = scores.argmax(axis=0) if actions.discrete else scores.clip(*actions.scaled_bounds)
+    chosen = scores.argmax(axis=0) if actions.discrete else scores
     return actions.taken(chosen, jnp), [policy.remembered(view, chosen) for policy, view in views]
 
 

@@ -1,0 +1,225 @@
+"""What a learner is paid: the utility of each return, less a price on the chance of ruin and on a drawdown's.
+
+Ruin is worse than any gain, so no fixed penalty is enough, and it may be too rare to learn from as it comes. So ruins
+are kept, a small network learns from them where ruin is likely, and every step pays for that likelihood. The price
+rises for as long as ruins come that a neighbouring action would have avoided.
+"""
+
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple, Self
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, PRNGKeyArray
+
+from compoundrl.core.books import Values
+from compoundrl.core.compounding import RUIN
+from compoundrl.learning.copies import EnvTerms, Outcome, Seen
+from compoundrl.learning.policy import input_count
+from compoundrl.learning.steps import Packed, Steady, long_mean
+from compoundrl.nn.networks import Architecture, uniform
+from compoundrl.nn.training import Statistics, TrainState
+
+KEPT, ADDED, DRAWN = 1024, 16, 128
+"""The steps that a sample holds, that a batch offers it, and that the network takes from it in one update."""
+CHEAPEST, DEAREST, RISE, FALL = 2.0, 100.0, 1.5, 20.0
+"""Once ruin is seen to be avoidable, its price rises by a factor at each such ruin, and falls by one over a run."""
+ALARM = 0.1
+"""The share of a run for which an alarm lasts."""
+LIKELIER = 0.5
+"""The least difference in the log of ruin's chance that is taken for more than the network's noise."""
+
+
+class Sample(NamedTuple):
+    """Rows drawn evenly from all that were offered: a reservoir."""
+
+    rows: Array
+    offered: Array
+
+    def offering(self, rows: Array, wanted: Array, chances: Array) -> Self:
+        numbers = self.offered + jnp.cumsum(wanted) - 1
+        places = jnp.where(numbers < len(self.rows), numbers, chances * (numbers + 1)).astype(int)
+        kept = self.rows.at[jnp.where(wanted, places, len(self.rows))].set(rows, mode="drop")
+        return type(self)(kept, self.offered + wanted.sum())
+
+    def drawn(self, chances: Array) -> Array:
+        return self.rows[(chances * jnp.minimum(self.offered, len(self.rows))).astype(int)]
+
+
+class Ruins(NamedTuple):
+    """All that is known of ruin. It is made at the first, so that a problem without any pays nothing for it."""
+
+    train: TrainState
+    """Its output is the log of how much likelier ruin is at a step than at the mean step."""
+    ruined: Sample
+    played: Sample
+    price: Array
+    """In units of the reward's root mean square."""
+    alarm: Array
+    """The updates left for which a learner looks far and wide, since the policy's own action has been ruined."""
+    edges: Array | None
+    """As `NetworkPolicy.edges`."""
+
+
+class Caution(NamedTuple):
+    """One seed's state."""
+
+    square: Array
+    """The mean square of the reward."""
+    weight: Array
+    """From 0 to 1: the drawdown limit's share of the reward, which is its Lagrange multiplier."""
+    breach_square: Array
+    ruins: Ruins | None = None
+
+    @property
+    def unit(self) -> Array:
+        """Of rewards, so that they may have any scale."""
+        return jnp.sqrt(self.square) + 1e-15
+
+    @property
+    def edges(self) -> Array | None:
+        return self.ruins and self.ruins.edges
+
+
+class Played(NamedTuple):
+    """A row for each step, group by group. An action is a discrete one's number, or a continuous one's scaled parts."""
+
+    inputs: Array
+    chosen: Array
+    greedy: Array
+    """The action without exploration."""
+    is_scout: Values
+    """Where the action was picked with no regard for the policy."""
+
+
+class Payoff(eqx.Module):
+    """The rules of payment."""
+
+    updates: Values
+    aversion: Values
+    """A drawdown limit's λ, or None. The limit holds if E (1 + f·R) ** −λ ≤ 1, as in `core.kelly.drawdown_scale`."""
+    terms: EnvTerms = eqx.field(static=True)
+    utility: Callable[[Array], Array] = eqx.field(static=True)
+
+    def start(self) -> Caution:
+        weight = 0.0 if self.aversion is None else jnp.maximum(1 - 1 / self.aversion, 0) / 2  # right for small bets
+        return Caution(jnp.zeros(()), jnp.zeros(()) + weight, jnp.zeros(()))
+
+    def armed(self, caution: Caution, key: PRNGKeyArray) -> Caution:
+        """After the first ruin."""
+        actions = self.terms.actions
+        columns = input_count(self.terms) + actions.count + actions.discrete
+        train = TrainState.of(Packed.of(Architecture("mlp", columns, (16,), 1, "elu").build(key)), self._optimiser)
+        sample = Sample(jnp.zeros((min(KEPT, 2**22 // columns), columns)), jnp.zeros(()))
+        edges = None if actions.discrete else jnp.zeros((2, actions.count, 1), bool)
+        alarm = jnp.float32(ALARM * self.updates)
+        return caution._replace(ruins=Ruins(train, sample, sample, jnp.zeros(()), alarm, edges))
+
+    def rewards(self, caution: Caution, inputs: Array, chosen: Array, outcome: Outcome) -> Array:
+        rewards = self._earned(caution, outcome)
+        if (ruins := caution.ruins) is None:
+            return rewards
+        return rewards - ruins.price * caution.unit * jax.nn.softplus(self._log_odds(ruins, inputs, chosen))
+
+    def refuges(self, ruins: Ruins, played: Played, key: PRNGKeyArray) -> tuple[Array, Array]:
+        """For each step a random action, and in an alarm how much safer it is than the policy's.
+
+        Where ruin is as likely all around an action, no slope shows the way out.
+        """
+        actions, chances = self.terms.actions, uniform(key, *played.greedy.shape)
+        others = (chances * actions.count).astype(int) if actions.discrete else 2 * chances - 1
+        own, other = (self._log_odds(ruins, played.inputs, one) for one in (played.greedy, others))
+        saved = jax.nn.softplus(own - LIKELIER) - jax.nn.softplus(other)
+        return others, jnp.maximum(saved, 0) * (ruins.price > 0) * (ruins.alarm > 0)
+
+    def updated(
+        self, caution: Caution, count: Array, played: Played, outcome: Outcome, group: int, key: PRNGKeyArray
+    ) -> tuple[Caution, Statistics]:
+        """After a batch, the `count`-th."""
+        square = long_mean(caution.square, (self._earned(caution, outcome) ** 2).mean(), count)
+        caution, statistics = caution._replace(square=square), {"policy_ruin": outcome.ruined.mean()}
+        if self.aversion is not None:
+            breach = jnp.where(outcome.ruined | played.is_scout, 0, self._breach(outcome.net_return)).mean()
+            square = long_mean(caution.breach_square, breach**2, count)
+            weight = caution.weight + 0.1 * breach * jax.lax.rsqrt((square + 1e-30) * (count + 10))
+            caution = caution._replace(weight=weight.clip(0, 1), breach_square=square)
+            statistics |= {"drawdown_weight": caution.weight, "drawdown_breach": breach}
+        if caution.ruins is not None:
+            ruins, statistics["policy_ruin"] = self._learned(caution.ruins, played, outcome.ruined, group, key)
+            caution = caution._replace(ruins=ruins)
+        return caution, statistics
+
+    def _earned(self, caution: Caution, outcome: Outcome) -> Array:
+        rewards = self.utility(outcome.net_return)
+        if self.aversion is not None:
+            rewards += caution.weight * (-self._breach(outcome.net_return) - rewards)
+        if self.terms.points:
+            return rewards
+        # Ruin is priced apart. Here it is only no better than any other step, so that it swamps no scale.
+        return jnp.where(outcome.ruined, jnp.where(outcome.ruined, 0, rewards).min(), rewards)
+
+    def _breach(self, net_return: Array) -> Array:
+        """((1 + f·R) ** −λ − 1) / λ. Far out, where any chance of the loss breaks the limit, it rises in a line."""
+        power, most = -self.aversion * jnp.log1p(jnp.maximum(net_return, RUIN - 1)), -math.log(RUIN)
+        return jnp.expm1(jnp.minimum(power, most)) * (1 + jnp.maximum(power - most, 0)) / self.aversion
+
+    def _learned(self, ruins: Ruins, played: Played, ruined: Array, group: int, key: Array) -> tuple[Ruins, Array]:
+        """With the share of steps at which the policy itself was ruined, as far as the network can tell."""
+        actions, edges = self.terms.actions, ruins.edges
+        is_mixed = jnp.repeat(~ruined.reshape(-1, group).all(axis=1), group)
+        if edges is not None:
+            # A bound is often ruin in itself, as a stake of nothing on a horse is. Keeping off it is the whole remedy.
+            low, high = actions.scaled_bounds
+            on_edge = jnp.stack([low >= played.chosen.T, high <= played.chosen.T]) & ruined
+            edges, ruined = edges | on_edge.any(axis=-1, keepdims=True), ruined & ~on_edge.any(axis=(0, 1))
+
+        chances = uniform(key, 2, 2 * ADDED + DRAWN)
+        losses, some = jnp.nonzero(ruined, size=ADDED, fill_value=-1)[0], (chances[0, :ADDED] * len(ruined)).astype(int)
+        rows = [self._features(played.inputs[which], played.chosen[which]) for which in (losses, some)]
+        samples = [
+            sample.offering(new, wanted, chance[ADDED:-DRAWN])
+            for sample, new, wanted, chance in zip(ruins[1:3], rows, (losses >= 0, some >= 0), chances, strict=True)
+        ]
+        drawn = jnp.concatenate([one.drawn(chance[-DRAWN:]) for one, chance in zip(samples, chances, strict=True)])
+        train, _ = ruins.train.step(self._optimiser, partial(_told_apart, drawn, samples[0].offered > 0))
+
+        if actions.discrete:
+            near = own = ruined & (played.chosen == played.greedy)
+        else:
+            greedy, chosen = (self._log_odds(ruins, played.inputs, one) for one in (played.greedy, played.chosen))
+            near = ruined & ~played.is_scout
+            own = near & (greedy > chosen - LIKELIER)
+        price = ruins.price * jnp.where((near & is_mixed).any(), RISE, FALL ** (-1 / self.updates))
+        price = price.clip(CHEAPEST * ((ruins.price > 0) | (ruined & is_mixed).any()), DEAREST)
+        alarm = jnp.where(own.any(), ALARM * self.updates, ruins.alarm - 1)
+        return Ruins(train, samples[0], samples[1], price, alarm, edges), own.mean()
+
+    def _log_odds(self, ruins: Ruins, inputs: Array, chosen: Array) -> Array:
+        return ruins.train.network.opened()(self._features(inputs, chosen))[0]
+
+    def _features(self, inputs: Array, chosen: Array) -> Array:
+        actions = self.terms.actions
+        if not actions.discrete:
+            return jnp.hstack([inputs, 3 * chosen])
+        return jnp.hstack([inputs, jax.nn.one_hot(chosen, actions.count), 6 * chosen[:, None] / actions.count - 3])
+
+    @property
+    def _optimiser(self) -> Steady:
+        return Steady(0.05, 2 * self.updates)
+
+
+def as_pause(outcome: Outcome, seen: Seen, terms: EnvTerms) -> Outcome:
+    """A ruin as a step that leads back to where it began. If it ended all costs too, it could be a way to flee them."""
+    if terms.points:
+        return outcome
+    following = jax.tree.map(partial(jnp.where, outcome.ruined[:, None]), seen, outcome.following)
+    return outcome._replace(following=following, terminated=outcome.terminated & ~outcome.ruined)
+
+
+def _told_apart(rows: Array, is_known: Array, network: Packed) -> tuple[Array, Statistics]:
+    """The logistic loss of telling the first half of `rows`, the ruins, from steps of any kind."""
+    ruins, others = network.opened()(rows)[0].reshape(2, -1)
+    return is_known * (jax.nn.softplus(-ruins) + jax.nn.softplus(others)).mean(), {}

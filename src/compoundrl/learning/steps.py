@@ -1,0 +1,102 @@
+"""Steps that weigh a rare disaster in full.
+
+Whatever is divided by a scale that it has just raised counts for less than it should. With a short memory, as Adam's,
+a batch that met a disaster moves the weights little further than any other, and they settle near what is best for the
+median step. So every scale here is a mean over much of the run, in which one disaster's share falls to nothing. The
+step shrinks as 1 / √n, and the policy is the mean of the weights along the way (Polyak and Juditsky, 1992).
+"""
+
+import math
+from itertools import accumulate
+from typing import Any, NamedTuple, Self
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, PyTree
+
+from compoundrl.core.books import Values
+from compoundrl.nn.training import Optimiser
+
+MOMENTUM, FULL_STEPS = 0.7, 25
+"""The step has fallen by √2 after `FULL_STEPS`."""
+AVERAGING = 3
+"""The power of the `long_mean` that makes a policy. A lower one is less noisy, and slower to forget a bad start."""
+
+
+def long_mean(mean: PyTree, new: PyTree, count: Values, power: Values = 2) -> PyTree:
+    """The mean after `count` earlier values, of which the n-th weighs as n ** (`power` − 1)."""
+    share = power / (count + power)
+    return jax.tree.map(lambda old, one: old + share * (one - old), mean, new)
+
+
+class Packed(eqx.Module):
+    """A network's weights as one vector. In a small one, an operation for each array costs more than it computes."""
+
+    vector: Array
+    structure: Any = eqx.field(static=True)
+    shapes: tuple[tuple[int, ...], ...] = eqx.field(static=True)
+
+    @classmethod
+    def of(cls, network: PyTree) -> Self:
+        leaves, structure = jax.tree.flatten(network)
+        return cls(jnp.concatenate([leaf.ravel() for leaf in leaves]), structure, tuple(leaf.shape for leaf in leaves))
+
+    def opened(self) -> PyTree:
+        """The network again."""
+        split = jnp.split if isinstance(self.vector, jax.Array) else np.split
+        parts = split(self.vector, list(accumulate(map(math.prod, self.shapes)))[:-1])
+        return self.structure.unflatten(part.reshape(shape) for part, shape in zip(parts, self.shapes, strict=True))
+
+
+class SteadyState(NamedTuple):
+    """Of `Steady`."""
+
+    count: Array
+    momentum: PyTree
+    squares: PyTree
+
+
+class Steady(eqx.Module):
+    """Adam with a second moment that hardly forgets. It is called as Optax's optimisers are."""
+
+    rates: PyTree
+    """At the start: one, or one for each network."""
+    steps: Values
+    """The step at which they reach 0."""
+
+    def init(self, networks: PyTree) -> SteadyState:
+        zeros = jax.tree.map(jnp.zeros_like, networks)
+        return SteadyState(jnp.zeros(()), zeros, zeros)
+
+    def update(self, gradient: PyTree, state: SteadyState, networks: PyTree) -> tuple[PyTree, SteadyState]:
+        momentum = jax.tree.map(lambda old, new: new + MOMENTUM * (old - new), state.momentum, gradient)
+        squares = long_mean(state.squares, jax.tree.map(jnp.square, gradient), state.count)
+        fall = jax.lax.rsqrt(1 + state.count / FULL_STEPS) * jnp.maximum(1 - state.count / self.steps, 0)
+
+        def step(rate: Values, *moments: PyTree) -> PyTree:
+            return jax.tree.map(lambda mean, square: -rate * fall * mean * jax.lax.rsqrt(square + 1e-20), *moments)
+
+        return jax.tree.map(step, self.rates, momentum, squares), SteadyState(state.count + 1, momentum, squares)
+
+
+class OwnOptimiser(eqx.Module):
+    """A user's optimiser, which sees the layers of `Packed` networks."""
+
+    optimiser: Optimiser = eqx.field(static=True)
+
+    def init(self, networks: PyTree) -> PyTree:
+        return self.optimiser.init(_opened(networks))
+
+    def update(self, gradient: PyTree, state: PyTree, networks: PyTree) -> tuple[PyTree, PyTree]:
+        steps, state = self.optimiser.update(_opened(gradient), state, _opened(networks))
+        return jax.tree.map(lambda _, step: Packed.of(step), networks, steps, is_leaf=_is_packed), state
+
+
+def _opened(networks: PyTree) -> PyTree:
+    return jax.tree.map(Packed.opened, networks, is_leaf=_is_packed)
+
+
+def _is_packed(part: Any) -> bool:
+    return isinstance(part, Packed)
