@@ -4,7 +4,12 @@
 
 Each FILE of real, tradable prices is also checked whole, column by column, in parts, and resampled. Each FOLDER holds
 one share's daily prices in each CSV file. Where those have a `Close` as quoted beside an `Adj Close`, the two tell of
-splits, and the checks must find each again without the second.
+splits, and the checks must find each again without the second. Each is sought in a year of quoted prices.
+
+The folders behind docs/checks.md are Yahoo and Nasdaq exports from the GitHub repositories shankhs/StockMarketAnalysis
+(600 files), dieperdev/nasdaq-stock-data (500), dsturdy/Factor_Attribution (400, closes alone),
+finnbergquist/Stock-Trader-Neural-Net (200) and ChenluJi/saaaaab (88 in biotechnology; 7 more could not be read).
+Every refusal of theirs counts as a false alarm, although vendors do miss splits.
 """
 
 import argparse
