@@ -30,13 +30,17 @@ TUNED = {
 }
 
 
-def measure(runner, work, options, seeds=range(10)):
-    python = sys.executable if runner == "ours" else PEERS / runner / "bin/python"
+def launched(library, module, *arguments):
+    """The last line, as JSON, that one of these modules prints when the library's Python runs it."""
+    python = sys.executable if library == "ours" else PEERS / library / "bin/python"
     # A peer finds our problems, and whatever it lacks to import them, after its own packages.
-    launch = f"import runpy, sys; sys.path += {sys.path}; runpy.run_module('learn_{runner}', run_name='__main__')"
-    command = [python, "-c", launch, work, json.dumps(options), json.dumps(list(seeds))]
-    printed = subprocess.check_output(command, env=os.environ | {"PYTHONPATH": str(HERE.parent / "src")}, cwd=HERE)
-    return json.loads(printed.splitlines()[-1])
+    launch = f"import runpy, sys; sys.path += {sys.path}; runpy.run_module({module!r}, run_name='__main__')"
+    environment = os.environ | {"PYTHONPATH": str(HERE.parent / "src")}
+    return json.loads(subprocess.check_output([python, "-c", launch, *arguments], env=environment).splitlines()[-1])
+
+
+def measure(runner, work, options, seeds=range(10)):
+    return launched(runner, f"learn_{runner}", work, json.dumps(options), json.dumps(list(seeds)))
 
 
 def contests(work):

@@ -1,9 +1,11 @@
 """rejax's side of learn.py."""
 
 import warnings
+from functools import partial
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import rejax
 from flax import struct
 from gymnax.environments import environment, spaces
@@ -103,6 +105,59 @@ def racer(rollout_steps, passes, discount, learning_rate):
                 return race
 
     return run
+
+
+class Hosted(environment.Environment):
+    """Gymnasium environments, which compiled code steps all at once by calling back to Python."""
+
+    def __init__(self, make, count, seed):
+        self.envs = [make() for _ in range(count)]
+        self.first = np.array([env.reset(seed=count * seed + copy)[0].ravel() for copy, env in enumerate(self.envs)])
+        self.shown = jax.ShapeDtypeStruct(self.first.shape[1:], jnp.float32)
+
+    def reset(self, key, params=None):
+        return jax.pure_callback(lambda _: self.first, self.shown, key, vmap_method="broadcast_all"), State(0, ())
+
+    def step(self, key, state, action, params=None):
+        kinds = self.shown, jax.ShapeDtypeStruct((), jnp.float32), jax.ShapeDtypeStruct((), bool)
+        observation, reward, done = jax.pure_callback(self._step, kinds, action, vmap_method="broadcast_all")
+        return observation, state, reward, done, {}
+
+    def _step(self, actions):
+        rows = []
+        for env, action in zip(self.envs, np.asarray(actions), strict=True):
+            observation, reward, *ends, _ = env.step(action)
+            rows.append(((env.reset()[0] if any(ends) else observation).ravel(), np.float32(reward), any(ends)))
+        return tuple(map(np.array, zip(*rows, strict=True)))
+
+    def action_space(self, params=None):
+        return spaces.Box(-1.0, 1.0, self.envs[0].action_space.shape)
+
+    def observation_space(self, params=None):
+        return spaces.Box(-jnp.inf, jnp.inf, self.shown.shape, jnp.float32)
+
+
+def trained(make, steps, seed, environments, rollout_steps, passes, minibatches):
+    """For learn_known.py: a function from an observation to its action."""
+    algorithm = rejax.PPO.create(
+        env=Hosted(make, environments, seed),
+        total_timesteps=steps,
+        eval_freq=steps,
+        normalize_observations=True,
+        normalize_rewards=True,
+        num_envs=environments,
+        num_steps=rollout_steps,
+        num_epochs=passes,
+        num_minibatches=minibatches,
+    ).replace(eval_callback=lambda *_: (), skip_initial_evaluation=True)
+    state, _ = jax.jit(algorithm.train)(jax.random.PRNGKey(seed))
+    act = jax.jit(partial(greedy, algorithm, state))
+    return lambda observation: np.asarray(act(observation.reshape(1, -1)))[0]
+
+
+def greedy(algorithm, state, observations):
+    seen = algorithm.normalize_obs(state.obs_rms_state, observations)
+    return algorithm.actor.apply(state.actor_ts.params, seen, method="_action_dist").mode()
 
 
 if __name__ == "__main__":

@@ -62,6 +62,15 @@ def racer(rollout_steps, passes, discount, learning_rate):
     return run
 
 
+def trained(make, steps, seed, environments, rollout_steps, passes, minibatches):
+    """For learn_known.py: a function from an observation to its action."""
+    torch.set_num_threads(1)
+    envs, batch = VecNormalize(DummyVecEnv([make] * environments)), environments * rollout_steps // minibatches
+    learner = PPO("MlpPolicy", envs, n_steps=rollout_steps, n_epochs=passes, batch_size=batch, seed=seed, device="cpu")
+    learner.learn(steps)
+    return lambda observation: learner.predict(envs.normalize_obs(observation), deterministic=True)[0]
+
+
 if __name__ == "__main__":
     torch.set_num_threads(1)
     serve(speed, racer)

@@ -35,12 +35,11 @@ DEVIATION = 0.5
 """The loss takes a probe for a normal action of this deviation, so that PPO's clip does not shrink with its width."""
 OUT_OF_BOUNDS, REFUGE = 0.3, 3.0
 """The weights of the pulls back within an action's bounds, and towards an action that is safer from ruin."""
-IDLE_LAMBDA, LOW_LAMBDA, HIGH_LAMBDA = 0.2, 0.6, 0.95
-"""The actor's λ where rewards are all noise, if actions leave the state alone and if they move it; and where rewards
-have no noise. The critic's is always the high one."""
-VALUE_UNIT, CRITIC_RATE = 4.0, 0.3
+LOW_LAMBDA, HIGH_LAMBDA = 0.3, 0.95
+"""The actor's λ where rewards are all noise, and where they have none. The critic's is always the high one."""
+VALUE_UNIT, CRITIC_RATE = 4.0, 0.7
 """The critic's output is in so many of the reward's units. Its step size is this share of the actor's."""
-DRIFT = 0.3
+DRIFT = 1.0
 """A group whose policy's actions have drifted apart by d widths is noisier, and counts 1 / (1 + `DRIFT` · d²)."""
 
 
@@ -198,9 +197,7 @@ class ActorCritic(eqx.Module):
 
         # Noisy later rewards drown an action's effect, and the critic is the better guide. Steady ones correct it.
         reward, error = long_mean(state.scales[1:3], (rewards.var(), errors.var()), count)
-        following = next_inputs.reshape(-1, group, next_inputs.shape[1])
-        low = jnp.where((following != following[:, :1]).any() | (group == 1), LOW_LAMBDA, IDLE_LAMBDA)
-        own = HIGH_LAMBDA + jnp.minimum(reward / (error + 1e-30), 1) * (low - HIGH_LAMBDA)
+        own = HIGH_LAMBDA + jnp.minimum(reward / (error + 1e-30), 1) * (LOW_LAMBDA - HIGH_LAMBDA)
         own = own if options.gae_lambda is None else options.gae_lambda
         decays = options.discount * jnp.array([own, jnp.maximum(own, HIGH_LAMBDA)])[:, None] * ~outcome.ended
         by_step = (table.reshape(*table.shape[:-1], options.rollout_steps, -1) for table in (errors, decays))

@@ -135,7 +135,7 @@ class DQN(eqx.Module):
         samples = jax.tree.map(lambda table: table.reshape(-1, options.batch, *table.shape[1:]), samples)
         train, statistics = jax.lax.scan(step, state.train, samples)
         statistics = jax.tree.map(jnp.mean, statistics) | described(batch.outcome, self.group) | risks
-        mean = long_mean(state.mean, (state.scaler, train.network), count, 2 * AVERAGING)
+        mean = long_mean(state.mean, (state.scaler, train.network), count, AVERAGING)
         state = DQNState(train, state.scaler, mean, caution, Replay(ring, added + 1))
         return state, statistics | {"value": statistics["value"] * caution.unit}
 

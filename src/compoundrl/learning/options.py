@@ -19,8 +19,8 @@ class LearnerOptions(NetworkOptions):
 
     widths: tuple[int, ...] = (32, 32)
     activation: Activation = "relu"
-    learning_rate: float = 0.016
-    """The step size at the start. It falls as 1 / √steps, and to 0 by the last update."""
+    learning_rate: float = 0.0015
+    """The step size at the start. It falls to 0 by the last update, and is larger while gradients agree."""
     discount: float = 0.99
     """What a reward one step later is worth, as a fraction."""
     environments: int = 24
@@ -60,7 +60,7 @@ class LearnerOptions(NetworkOptions):
 class ReinforceOptions(LearnerOptions):
     """REINFORCE with a learned baseline."""
 
-    learning_rate: float = 0.03
+    learning_rate: float = 0.003
     discount: float = 0.95
     entropy_bonus: float | None = None
     """Reward for each nat of entropy, in standard deviations of the advantage. It falls to 0 by the last update.
@@ -95,10 +95,10 @@ class ReinforceOptions(LearnerOptions):
 class PPOOptions(ReinforceOptions):
     """Proximal policy optimisation."""
 
-    learning_rate: float = 0.016
+    learning_rate: float = 0.0015
     discount: float = 0.999
     gae_lambda: float | None = None
-    """Default: from 0.2 to 0.95, lower the noisier the rewards are and if actions do not move the state."""
+    """Default: from 0.3 to 0.95, lower the noisier the rewards are."""
     passes: int = 1
     minibatches: int = 4
     clip: float = 0.3
@@ -113,7 +113,7 @@ class PPOOptions(ReinforceOptions):
 class DQNOptions(LearnerOptions):
     """Double DQN."""
 
-    learning_rate: float = 0.01
+    learning_rate: float = 0.001
     gradient_steps: int = 12
     """In an update."""
     batch: int = 256

@@ -25,7 +25,7 @@ from compoundrl.nn.training import Statistics, TrainState
 
 KEPT, ADDED, DRAWN = 1024, 16, 128
 """The steps that a sample holds, that a batch offers it, and that the network takes from it in one update."""
-CHEAPEST, DEAREST, RISE, FALL = 2.0, 100.0, 1.5, 20.0
+FIRST_PRICE, CHEAPEST, DEAREST, RISE, FALL = 2.0, 0.5, 100.0, 1.5, 100.0
 """Once ruin is seen to be avoidable, its price rises by a factor at each such ruin, and falls by one over a run."""
 ALARM = 0.1
 """The share of a run for which an alarm lasts."""
@@ -60,6 +60,8 @@ class Ruins(NamedTuple):
     """In units of the reward's root mean square."""
     alarm: Array
     """The updates left for which a learner looks far and wide, since the policy's own action has been ruined."""
+    is_shared: Array
+    """Whether a whole group has been ruined at once, which shows that its members do meet the same luck."""
     edges: Array | None
     """As `NetworkPolicy.edges`."""
 
@@ -116,7 +118,7 @@ class Payoff(eqx.Module):
         sample = Sample(jnp.zeros((min(KEPT, 2**22 // columns), columns)), jnp.zeros(()))
         edges = None if actions.discrete else jnp.zeros((2, actions.count, 1), bool)
         alarm = jnp.float32(ALARM * self.updates)
-        return caution._replace(ruins=Ruins(train, sample, sample, jnp.zeros(()), alarm, edges))
+        return caution._replace(ruins=Ruins(train, sample, sample, jnp.zeros(()), alarm, jnp.array(False), edges))
 
     def rewards(self, caution: Caution, inputs: Array, chosen: Array, outcome: Outcome) -> Array:
         rewards = self._earned(caution, outcome)
@@ -129,8 +131,7 @@ class Payoff(eqx.Module):
 
         Where ruin is as likely all around an action, no slope shows the way out.
         """
-        actions, chances = self.terms.actions, uniform(key, *played.greedy.shape)
-        others = (chances * actions.count).astype(int) if actions.discrete else 2 * chances - 1
+        others = self._random_actions(played, key)
         own, other = (self._log_odds(ruins, played.inputs, one) for one in (played.greedy, others))
         saved = jax.nn.softplus(own - LIKELIER) - jax.nn.softplus(other)
         return others, jnp.maximum(saved, 0) * (ruins.price > 0) * (ruins.alarm > 0)
@@ -186,16 +187,24 @@ class Payoff(eqx.Module):
         drawn = jnp.concatenate([one.drawn(chance[-DRAWN:]) for one, chance in zip(samples, chances, strict=True)])
         train, _ = ruins.train.step(self._optimiser, partial(_told_apart, drawn, samples[0].offered > 0))
 
+        greedy, chosen = (self._log_odds(ruins, played.inputs, one) for one in (played.greedy, played.chosen))
         if actions.discrete:
             near = own = ruined & (played.chosen == played.greedy)
         else:
-            greedy, chosen = (self._log_odds(ruins, played.inputs, one) for one in (played.greedy, played.chosen))
             near = ruined & ~played.is_scout
             own = near & (greedy > chosen - LIKELIER)
-        price = ruins.price * jnp.where((near & is_mixed).any(), RISE, FALL ** (-1 / self.updates))
-        price = price.clip(CHEAPEST * ((ruins.price > 0) | (ruined & is_mixed).any()), DEAREST)
+        # Where luck is not shared, a spared neighbour proves nothing, and the network must know of a safer action.
+        is_shared = ruins.is_shared | ((ruined & ~is_mixed).any() & (group > 1))
+        other = self._log_odds(ruins, played.inputs, self._random_actions(played, jax.random.fold_in(key, 2)))
+        avoidable = ruined & is_mixed & (is_shared | (chosen - other > LIKELIER + 4 * jax.lax.rsqrt(samples[0].offered)))
+        price = ruins.price * jnp.where((near & avoidable).any(), RISE, FALL ** (-1 / self.updates))
+        price = price.clip(jnp.where(avoidable.any(), FIRST_PRICE, CHEAPEST * (ruins.price > 0)), DEAREST)
         alarm = jnp.where(own.any(), ALARM * self.updates, ruins.alarm - 1)
-        return Ruins(train, samples[0], samples[1], price, alarm, edges), own.mean()
+        return Ruins(train, samples[0], samples[1], price, alarm, is_shared, edges), own.mean()
+
+    def _random_actions(self, played: Played, key: PRNGKeyArray) -> Array:
+        actions, chances = self.terms.actions, uniform(key, *played.greedy.shape)
+        return (chances * actions.count).astype(int) if actions.discrete else 2 * chances - 1
 
     def _log_odds(self, ruins: Ruins, inputs: Array, chosen: Array) -> Array:
         return ruins.train.network.opened()(self._features(inputs, chosen))[0]
@@ -208,7 +217,7 @@ class Payoff(eqx.Module):
 
     @property
     def _optimiser(self) -> Steady:
-        return Steady(0.05, 2 * self.updates)
+        return Steady(0.006, 2 * self.updates)
 
 
 def as_pause(outcome: Outcome, seen: Seen, terms: EnvTerms) -> Outcome:

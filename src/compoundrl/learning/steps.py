@@ -3,7 +3,7 @@
 Whatever is divided by a scale that it has just raised counts for less than it should. With a short memory, as Adam's,
 a batch that met a disaster moves the weights little further than any other, and they settle near what is best for the
 median step. So every scale here is a mean over much of the run, in which one disaster's share falls to nothing. The
-step shrinks as 1 / √n, and the policy is the mean of the weights along the way (Polyak and Juditsky, 1992).
+step is short, so that all batches count alike, and the policy is the mean of the weights along the way.
 """
 
 import math
@@ -19,9 +19,10 @@ from jaxtyping import Array, PyTree
 from compoundrl.core.books import Values
 from compoundrl.nn.training import Optimiser
 
-MOMENTUM, FULL_STEPS = 0.7, 25
-"""The step has fallen by √2 after `FULL_STEPS`."""
-AVERAGING = 3
+MOMENTUM = 0.7
+BOOST, BOOSTED = 60.0, 50
+"""While gradients agree, the step is up to this many times longer. That falls as 1 / √(1 + steps / `BOOSTED`)."""
+AVERAGING = 10
 """The power of the `long_mean` that makes a policy. A lower one is less noisy, and slower to forget a bad start."""
 
 
@@ -56,10 +57,15 @@ class SteadyState(NamedTuple):
     count: Array
     momentum: PyTree
     squares: PyTree
+    agreement: PyTree
+    """For each network, the share of the gradient's square that is signal."""
 
 
 class Steady(eqx.Module):
-    """Adam with a second moment that hardly forgets. It is called as Optax's optimisers are."""
+    """Adam with a second moment that hardly forgets, for `Packed` networks. It is called as Optax's optimisers are.
+
+    A step that is short enough for noise is slow to follow a clear signal, so it is longer while gradients agree.
+    """
 
     rates: PyTree
     """At the start: one, or one for each network."""
@@ -68,17 +74,23 @@ class Steady(eqx.Module):
 
     def init(self, networks: PyTree) -> SteadyState:
         zeros = jax.tree.map(jnp.zeros_like, networks)
-        return SteadyState(jnp.zeros(()), zeros, zeros)
+        return SteadyState(jnp.zeros(()), zeros, zeros, jax.tree.map(lambda _: jnp.zeros(()), self.rates))
 
     def update(self, gradient: PyTree, state: SteadyState, networks: PyTree) -> tuple[PyTree, SteadyState]:
         momentum = jax.tree.map(lambda old, new: new + MOMENTUM * (old - new), state.momentum, gradient)
         squares = long_mean(state.squares, jax.tree.map(jnp.square, gradient), state.count)
-        fall = jax.lax.rsqrt(1 + state.count / FULL_STEPS) * jnp.maximum(1 - state.count / self.steps, 0)
+        fall, boost = jnp.maximum(1 - state.count / self.steps, 0), BOOST * jax.lax.rsqrt(1 + state.count / BOOSTED)
 
-        def step(rate: Values, *moments: PyTree) -> PyTree:
-            return jax.tree.map(lambda mean, square: -rate * fall * mean * jax.lax.rsqrt(square + 1e-20), *moments)
+        def step(rate: Values, agreement: Array, mean: Packed, square: Packed) -> Packed:
+            rate *= fall * (1 + boost * agreement.clip(0, 1))
+            return jax.tree.map(lambda mean, square: -rate * mean * jax.lax.rsqrt(square + 1e-20), mean, square)
 
-        return jax.tree.map(step, self.rates, momentum, squares), SteadyState(state.count + 1, momentum, squares)
+        def agreeing(_: Values, new: Packed, before: Packed, square: Packed) -> Array:
+            return new.vector @ before.vector / (square.vector.sum() + 1e-20)
+
+        steps = jax.tree.map(step, self.rates, state.agreement, momentum, squares)
+        latest = jax.tree.map(agreeing, self.rates, gradient, state.momentum, squares)
+        return steps, SteadyState(state.count + 1, momentum, squares, long_mean(state.agreement, latest, state.count, 4))
 
 
 class OwnOptimiser(eqx.Module):
