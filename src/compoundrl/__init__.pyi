@@ -508,7 +508,8 @@ def learn(
     Args:
         env: A Gymnasium environment, a vector of them, an id or a function that makes one; a `ReturnMDP`; or a pure
             JAX environment.
-        agent: `ppo` by default, `reinforce`, `dqn`, or `q` for a table with any `rule`.
+        agent: `ppo` by default, `reinforce`, `dqn`, `exact` for the gradient through a JAX environment, or `q`
+            for a table with any `rule`.
         objective: `compound` learns from log(1 + f·R), `simple` from f·R. Default: the environment's, or `compound`.
         steps: The most steps of the environment that each seed takes. Default: 500,000 for a network.
         seed: The same seed gives the same run.

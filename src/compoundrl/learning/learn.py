@@ -18,8 +18,9 @@ from compoundrl.core.kelly import risk_aversion
 from compoundrl.core.objective import Objective
 from compoundrl.devices import Device, asking_for
 from compoundrl.learning.actor_critic import ActorCritic
-from compoundrl.learning.copies import EnvTerms
+from compoundrl.learning.copies import EnvTerms, JaxCopies
 from compoundrl.learning.dqn import DQN
+from compoundrl.learning.exact import Exact
 from compoundrl.learning.options import AGENTS, DQNOptions, LearnerOptions, PPOOptions
 from compoundrl.learning.policy import MakeNetwork
 from compoundrl.learning.problems import Task
@@ -65,7 +66,8 @@ def learn(
     Args:
         env: A Gymnasium environment, a vector of them, an id or a function that makes one; a `ReturnMDP`; or a pure
             JAX environment.
-        agent: `ppo` by default, `reinforce`, `dqn`, or `q` for a table with any `rule`.
+        agent: `ppo` by default, `reinforce`, `dqn`, `exact` for the gradient through a JAX environment, or `q`
+            for a table with any `rule`.
         objective: `compound` learns from log(1 + f·R), `simple` from f·R. Default: the environment's, or `compound`.
         steps: The most steps of the environment that each seed takes. Default: 500,000 for a network.
         seed: The same seed gives the same run.
@@ -113,12 +115,16 @@ def learn(
         agent != "dqn" or problem.terms.actions.discrete,
         "dqn needs discrete actions. Use ppo or reinforce, or bin them with gymnasium.wrappers.DiscretizeAction.",
     )
+    require(
+        agent != "exact" or not (problem.jax_env is None or problem.terms.actions.discrete or loss),
+        "exact takes the gradient through a pure JAX environment with continuous actions, and has no loss. Use ppo.",
+    )
     terms = problem.terms._replace(memory=bool(start and start.terms.memory) if memory is None else bool(memory))
     chosen, updates = _options(agent, options, problem, start).within(STEPS if steps is None else steps)
     if start:
         _check_start(start, agent, terms, chosen, network, seeds)
     total = np.float32(updates + (updates_of(start) if start else 0))
-    kind: Any = DQN if agent == "dqn" else ActorCritic
+    kind: Any = {"dqn": DQN, "exact": Exact}.get(agent, ActorCritic)
     aversion = np.float32(risk_aversion(drawdown_limit, drawdown_probability)) if drawdown_limit else None
     learner = kind(
         OwnOptimiser(optimiser)
@@ -127,7 +133,7 @@ def learn(
         Payoff(total, aversion, terms, _reward(problem.objective, utility)),
         terms,
         chosen,
-        loss or _loss(chosen),
+        JaxCopies.of(problem.jax_env, terms) if problem.jax_env and kind is Exact else loss or _loss(chosen),
         network,
     )
     points: list[dict[str, NDArray]] = []

@@ -131,8 +131,20 @@ class DQNOptions(LearnerOptions):
         check_positive(self, target_rate=1)
 
 
-AGENTS: dict[str, type[ReinforceOptions | DQNOptions]] = {
+@dataclass(frozen=True, kw_only=True)
+class ExactOptions(LearnerOptions):
+    """The gradient through the environment."""
+
+    activation: Activation = "elu"
+    learning_rate: float = 0.008
+    discount: float = 0.999
+    environments: int = 16
+    gradient_steps = 1
+
+
+AGENTS: dict[str, type[ReinforceOptions | DQNOptions | ExactOptions]] = {
     "ppo": PPOOptions,
     "reinforce": ReinforceOptions,
     "dqn": DQNOptions,
+    "exact": ExactOptions,
 }

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from compoundrl.devices import training_platform
 from compoundrl.learning.copies import JaxCopies
+from compoundrl.learning.exact import Exact, OwnBatches, require_continuous
 from compoundrl.learning.policy import NetworkPolicy
 from compoundrl.learning.problems import Task
 from compoundrl.learning.rollouts import Compiled, Explorer, Transitions, collector
@@ -45,6 +46,9 @@ def training(
             training_platform(1)  # a GPU that was asked for must be there
             sets = (problem.copies(learner.options.environments, one, index) for index, one in enumerate(entropies))
             play = _in_python(learner, [stack.enter_context(closing(envs)) for envs in sets], generators)
+        elif isinstance(learner, Exact):
+            require_continuous(learner, states[0], _key_data(np.random.default_rng(0)))
+            play = _in_jax(learner, OwnBatches(), generators)
         else:
             play = _in_jax(learner, Compiled(JaxCopies.of(problem.jax_env, learner.terms)), generators)
         for last, done in pairwise(_points(updates)):
@@ -55,6 +59,8 @@ def training(
                 if states[index].caution.ruins is None:
                     states[index] = _armed(learner, states[index], _key_data(generators[index]))
             yield done, states, statistics
+        if isinstance(learner, Exact):  # the policy may have reached states that its first steps did not
+            require_continuous(learner, states[0], _key_data(np.random.default_rng(1)))
 
 
 def policy_of(learner: Explorer, state: PyTree) -> NetworkPolicy:
@@ -87,6 +93,9 @@ def _first_state(learner: Explorer, start: Run | None, index: int, key_data: NDA
         state = _armed(learner, state, key_data)
     if not kept.get("caution.breach_square"):  # it had no drawdown limit, whose weight would hold back a new one
         kept = {name: leaf for name, leaf in kept.items() if name != "caution.weight"}
+    # What depends on the size of a JAX environment's state begins anew in another.
+    shapes = {_name(path): leaf.shape for path, leaf in jax.tree.leaves_with_path(state)}
+    kept = {name: leaf for name, leaf in kept.items() if leaf.shape == shapes.get(name)}
     return jax.tree.map_with_path(lambda path, leaf: kept.get(_name(path), leaf), state)
 
 
@@ -114,7 +123,7 @@ def _in_python(learner: Explorer, sets: list, generators: list) -> Round:
     return lambda states, updates: [play(*one, updates) for one in zip(states, collectors, generators, strict=True)]
 
 
-def _in_jax(learner: Explorer, env: Compiled, generators: list) -> Round:
+def _in_jax(learner: Explorer, env: Compiled | OwnBatches, generators: list) -> Round:
     playing = [_begin(learner, env, _key_data(rng)) for rng in generators]
     on_gpu = training_platform(len(generators)) == "gpu"
 
