@@ -351,7 +351,7 @@ def _nudged(playing: Playing, nudge: Array, discount: float) -> Playing:
     leaves, structure = jax.tree.flatten(numbers)
     parts = jnp.split(nudge, np.cumsum([one[0].size for one in leaves])[:-1], axis=1)
     moved = [_with_slope(one, one + part.reshape(one.shape), discount) for one, part in zip(leaves, parts, strict=True)]
-    return eqx.combine(structure.unflatten(moved), rest)
+    return eqx.combine(jax.tree.unflatten(structure, moved), rest)
 
 
 @partial(jax.custom_vjp, nondiff_argnums=(2,))
