@@ -124,7 +124,7 @@ class Exact(eqx.Module):
 
     @staticmethod
     def own_optimiser(rate: Values, steps: Values) -> Steady:
-        return Steady(rate, steps)
+        return Steady(Networks(rate, rate), steps)
 
     def start(self, key: PRNGKeyArray, policy: NetworkPolicy | None) -> ExactState:
         options, terms, keys = self.options, self.terms, jax.random.split(key, 4)

@@ -136,7 +136,7 @@ class ExactOptions(LearnerOptions):
     """The gradient through the environment."""
 
     activation: Activation = "elu"
-    learning_rate: float = 0.008
+    learning_rate: float = 0.001
     discount: float = 0.999
     environments: int = 16
     gradient_steps = 1
