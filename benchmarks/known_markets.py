@@ -211,10 +211,9 @@ def kelly_weights():
 
 def ablation():
     """The parts of the pool that earn nothing on real panels, each on the markets that it is there for."""
-    for name, section in (("constant", kelly_weights), ("pairs", structure)):
-        print(f"without {name}")
-        with patch.dict(MEMBERS, {name: MEMBERS[name]._replace(is_default=False)}):
-            section()
+    print("without pairs")
+    with patch.dict(MEMBERS, pairs=MEMBERS["pairs"]._replace(by_default=range(0))):
+        structure()
     print("without forgetting")
     with patch.object(stakes, "FORGETTING", 1e-9):
         dying()

@@ -84,10 +84,9 @@ def test_on_a_coin_compound_bets_kelly_and_grows_while_simple_bets_all_and_shrin
     assert crl.study(prices, max_leverage=2, folds=1).positions.position.mean() == pytest.approx(0.4, abs=0.02)
 
 
-@pytest.mark.parametrize(("assets", "crash"), [(1, False), (3, False), (1, True)])
-def test_with_leverage_a_sure_signal_gets_most_of_kellys_bet_unless_one_bar_could_ruin_it(assets, crash):
+def share_of_kelly(assets, crash, seed):
     """The first asset is forecast by a column, or by the last asset. Kelly bets the mean over the variance."""
-    rng, time = np.random.default_rng(0), pd.bdate_range("2000", periods=3000)
+    rng, time = np.random.default_rng(seed), pd.bdate_range("2000", periods=3000)
     returns = rng.normal(0, 0.01, (3000, assets))
     signal = rng.normal(0, 0.01, 3000) if assets == 1 else returns[:, -1]
     returns[2:, 0] += 0.2 * signal[:-2]  # an order fills at the next close
@@ -96,7 +95,12 @@ def test_with_leverage_a_sure_signal_gets_most_of_kellys_bet_unless_one_bar_coul
     table, features = (table.assign(x=signal), ["x"]) if assets == 1 else (table, [])
     result = crl.study(table, features=features, short=True, max_leverage=5, fee_bps=0, folds=1, trust="all")
     kelly = (0.2 * signal[1500:] / 0.01**2).clip(-5, 5)
-    share = result.positions.iloc[:, 1].ffill() @ kelly / (kelly @ kelly)
+    return result.positions.iloc[:, 1].ffill() @ kelly / (kelly @ kelly)
+
+
+@pytest.mark.parametrize(("assets", "crash"), [(1, False), (3, False), (1, True)])
+def test_with_leverage_a_sure_signal_gets_most_of_kellys_bet_unless_one_bar_could_ruin_it(assets, crash):
+    share = np.mean([share_of_kelly(assets, crash, seed) for seed in range(3)])
     assert share < 0.5 if crash else share > 0.6
 
 

@@ -23,7 +23,7 @@ from compoundrl.strategies.rules import Momentum, MonthlyRule, RiskParity, Trend
 
 WATCHED = 65_536
 """The forecasts are checked on the newest quarter of the bars, up to so many bars times assets."""
-ANY, ONE, SEVERAL = range(1, 2**31), range(1, 2), range(2, 2**31)
+ANY, ONE, SEVERAL, NONE = range(1, 2**31), range(1, 2), range(2, 2**31), range(0)
 
 
 class Equal(Member):
@@ -160,18 +160,18 @@ class Entry(NamedTuple):
     prior: float
     """Its first stake, against the others'. Theory alone earns more, and what trades much earns less."""
     assets: range
-    """The numbers of assets for which it is in the pool."""
+    """The numbers of assets that it can trade."""
     does: str
     """In a trader's words."""
-    is_default: bool = True
-    """Else it is in the pool only where `--members` names it."""
+    by_default: range = ANY
+    """Those for which it is in the pool unless `--members` says otherwise."""
 
 
 READ_COLUMNS = ("volatility", "exact", "forecast", "pairs")
 """The members that can learn from the user's columns."""
 MEMBERS = {
     "equal": Entry(Equal(), 4, SEVERAL, "holds equal weights"),
-    "constant": Entry(Constant(), 1, ANY, "holds constant Kelly weights"),
+    "constant": Entry(Constant(), 1, ANY, "holds constant Kelly weights", by_default=ONE),
     "volatility": Entry(Forecast(signals=False), 6, ONE, "holds less when volatility is high"),
     "risk-parity": Entry(Textbook([RiskParity()], spreads_risk=True), 1, SEVERAL, "gives each asset the same risk"),
     "trend": Entry(
@@ -179,7 +179,7 @@ MEMBERS = {
         0.5,
         ANY,
         "follows each asset's trend over 1, 3 and 12 months",
-        is_default=False,  # it added nothing to `exact`, which learns from the same returns
+        by_default=NONE,  # it added nothing to `exact`, which learns from the same returns
     ),
     # A half-life of a month lags as much as the rule does, which skips a month and then holds for one.
     "momentum": Entry(
