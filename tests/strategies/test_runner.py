@@ -80,5 +80,5 @@ def test_a_signal_sells_what_has_lost_its_prices_though_the_rule_places_no_order
     closes = pd.DataFrame(np.exp(np.random.default_rng(0).normal(0, 0.01, (320, 2)).cumsum(axis=0)), columns=["A", "B"])
     closes = closes.set_axis(pd.bdate_range("2020", periods=320))
     closes.iloc[280:, 1] = np.nan
-    signal = crl.study(closes, agent="risk-parity", trust="all").signal(closes).summary
+    signal = crl.study(closes, agent="risk-parity", trust="all").signal(closes, holding=[0.5, 0.5]).summary
     assert signal["position"]["B"] == 0 < signal["holding"]["B"]
