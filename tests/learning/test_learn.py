@@ -130,6 +130,8 @@ def test_a_time_limit_truncates_and_masked_actions_are_never_taken():
     # Two steps pay 1% and 3% at most. Only a learner that looks past the limit sees that 1% for ever is worth more.
     run = crl.learn(Perpetuity(), "dqn", steps=20_000, discount=0.9)
     assert run.act(0, mask=[1, 1, 0]) == 1
+    with pytest.raises(crl.InputError, match="mask="):
+        run.act(0)
     env = gymnasium.wrappers.TimeLimit(GymPerpetuity(), 1)
     assert crl.learn(env, steps=5_000, environments=8).act(env.reset()[0]) == 6
 
@@ -160,6 +162,9 @@ def test_a_seed_repeats_and_a_callback_can_stop_the_run():
         (Coin, {"agent": "reinforce", "clip": 0.1}, "no option 'clip'"),
         (Coin, {"steps": 0}, "at least"),
         (Coin, {"minibatches": 7}, "divides"),
+        (wheels(), {"agent": "q", "device": "gpu"}, "no GPU"),
+        (wheels(), {"agent": "q", "memory": True}, "no memory"),
+        (Coin, {"drawdown_limit": 20}, "drawdown"),
         (Coin, {"objective": "log"}, "compound or simple"),
         (lambda env=Coin(): env, {}, "same environment"),  # noqa: B008
         ("MountainCar-v0", {}, "points"),

@@ -6,7 +6,7 @@ they need no JAX.
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from copy import deepcopy
+from copy import copy
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, ClassVar, NamedTuple, TypeAlias
@@ -273,8 +273,9 @@ class ProblemEnv(gymnasium.Env):
         self.jax_env = self.problem = _made(problem, objective, options)
         self.optimum, self.metadata = self.problem.optimum, self.metadata | {"objective": objective}
         # Copies, because a space holds a random generator, and the problem's spaces are shared.
-        self.observation_space, self.action_space = deepcopy(
-            (self.problem.observation_space, self.problem.action_space)
+        self.observation_space, self.action_space = (
+            copy(self.problem.observation_space),
+            copy(self.problem.action_space),
         )
         self._objective, self._steps_left, space = objective, 0, self.problem.action_space
         self._action: Callable[[Any], float] = (

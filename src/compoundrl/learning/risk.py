@@ -23,10 +23,12 @@ from compoundrl.learning.steps import Packed, Steady, long_mean
 from compoundrl.nn.networks import Architecture, uniform
 from compoundrl.nn.training import Statistics, TrainState
 
-KEPT, ADDED, DRAWN = 1024, 16, 128
+KEPT, ADDED, DRAWN = 1024, 16, 64
 """The steps that a sample holds, that a batch offers it, and that the network takes from it in one update."""
-FIRST_PRICE, CHEAPEST, DEAREST, RISE, FALL = 2.0, 0.5, 100.0, 1.5, 100.0
+FIRST_PRICE, CHEAPEST, DEAREST, RISE, FALL = 2.0, 0.5, 100.0, 1.7, 100.0
 """Once ruin is seen to be avoidable, its price rises by a factor at each such ruin, and falls by one over a run."""
+PAIRS = 0.3
+"""The weight of pairs in the network's loss. On shared luck a few of them show a slope that counts alone would not."""
 ALARM = 0.1
 """The share of a run for which an alarm lasts."""
 LIKELIER = 0.5
@@ -56,14 +58,21 @@ class Ruins(NamedTuple):
     """Its output is the log of how much likelier ruin is at a step than at the mean step."""
     ruined: Sample
     played: Sample
+    pairs: Sample
+    """A ruin, and beside it a step of the same group that was spared."""
     price: Array
     """In units of the reward's root mean square."""
     alarm: Array
     """The updates left for which a learner looks far and wide, since the policy's own action has been ruined."""
-    is_shared: Array
-    """Whether a whole group has been ruined at once, which shows that its members do meet the same luck."""
+    together: Array
+    """How many ruins were of a whole group at once."""
     edges: Array | None
     """As `NetworkPolicy.edges`."""
+
+    @property
+    def is_shared(self) -> Array:
+        """Whether a group's members do meet the same luck."""
+        return 5 * self.together > self.ruined.offered
 
 
 class Caution(NamedTuple):
@@ -116,9 +125,10 @@ class Payoff(eqx.Module):
         columns = input_count(self.terms) + actions.count + actions.discrete
         train = TrainState.of(Packed.of(Architecture("mlp", columns, (16,), 1, "elu").build(key)), self._optimiser)
         sample = Sample(jnp.zeros((min(KEPT, 2**22 // columns), columns)), jnp.zeros(()))
+        pairs = sample._replace(rows=jnp.tile(sample.rows, 2))
         edges = None if actions.discrete else jnp.zeros((2, actions.count, 1), bool)
         alarm = jnp.float32(ALARM * self.updates)
-        return caution._replace(ruins=Ruins(train, sample, sample, jnp.zeros(()), alarm, jnp.array(False), edges))
+        return caution._replace(ruins=Ruins(train, sample, sample, pairs, jnp.zeros(()), alarm, jnp.zeros(()), edges))
 
     def rewards(self, caution: Caution, inputs: Array, chosen: Array, outcome: Outcome) -> Array:
         rewards = self._earned(caution, outcome)
@@ -177,16 +187,8 @@ class Payoff(eqx.Module):
             on_edge = jnp.stack([low >= played.chosen.T, high <= played.chosen.T]) & ruined
             edges, ruined = edges | on_edge.any(axis=-1, keepdims=True), ruined & ~on_edge.any(axis=(0, 1))
 
-        chances = uniform(key, 2, 2 * ADDED + DRAWN)
-        losses, some = jnp.nonzero(ruined, size=ADDED, fill_value=-1)[0], (chances[0, :ADDED] * len(ruined)).astype(int)
-        rows = [self._features(played.inputs[which], played.chosen[which]) for which in (losses, some)]
-        samples = [
-            sample.offering(new, wanted, chance[ADDED:-DRAWN])
-            for sample, new, wanted, chance in zip(ruins[1:3], rows, (losses >= 0, some >= 0), chances, strict=True)
-        ]
-        drawn = jnp.concatenate([one.drawn(chance[-DRAWN:]) for one, chance in zip(samples, chances, strict=True)])
-        train, _ = ruins.train.step(self._optimiser, partial(_told_apart, drawn, samples[0].offered > 0))
-
+        ruins = ruins._replace(together=ruins.together + (ruined & ~is_mixed).sum() * (group > 1))
+        ruins = self._fitted(ruins, played, ruined, ruined & is_mixed, group, key)
         greedy, chosen = (self._log_odds(ruins, played.inputs, one) for one in (played.greedy, played.chosen))
         if actions.discrete:
             near = own = ruined & (played.chosen == played.greedy)
@@ -194,13 +196,38 @@ class Payoff(eqx.Module):
             near = ruined & ~played.is_scout
             own = near & (greedy > chosen - LIKELIER)
         # Where luck is not shared, a spared neighbour proves nothing, and the network must know of a safer action.
-        is_shared = ruins.is_shared | ((ruined & ~is_mixed).any() & (group > 1))
         other = self._log_odds(ruins, played.inputs, self._random_actions(played, jax.random.fold_in(key, 2)))
-        avoidable = ruined & is_mixed & (is_shared | (chosen - other > LIKELIER + 4 * jax.lax.rsqrt(samples[0].offered)))
-        price = ruins.price * jnp.where((near & avoidable).any(), RISE, FALL ** (-1 / self.updates))
+        avoidable = (
+            ruined
+            & is_mixed
+            & (ruins.is_shared | (chosen - other > LIKELIER + 4 * jax.lax.rsqrt(ruins.ruined.offered)))
+        )
+        # Probes find the edge of ruin before the policy does, so only there can the price safely be tried lower.
+        fall = 1 if actions.discrete else jnp.where(ruins.alarm > 0, 1, FALL ** (-1 / self.updates))
+        price = ruins.price * jnp.where((near & avoidable).any(), RISE, fall)
         price = price.clip(jnp.where(avoidable.any(), FIRST_PRICE, CHEAPEST * (ruins.price > 0)), DEAREST)
         alarm = jnp.where(own.any(), ALARM * self.updates, ruins.alarm - 1)
-        return Ruins(train, samples[0], samples[1], price, alarm, is_shared, edges), own.mean()
+        return ruins._replace(price=price, alarm=alarm, edges=edges), own.mean()
+
+    def _fitted(self, ruins: Ruins, played: Played, ruined: Array, alone: Array, group: int, key: Array) -> Ruins:
+        """With the batch in the samples, and a step of the network. Those ruined `alone` had a neighbour spared."""
+
+        def features(rows: Array) -> Array:
+            return self._features(played.inputs[rows], played.chosen[rows])
+
+        chances = uniform(key, 4, ADDED + DRAWN)
+        losses, pairs = (jnp.nonzero(which, size=ADDED, fill_value=-1)[0] for which in (ruined, alone))
+        spared = pairs // group * group + ruined.reshape(-1, group).argmin(axis=1)[pairs // group]
+        some = (chances[3, :ADDED] * len(ruined)).astype(int)
+        samples = (
+            ruins.ruined.offering(features(losses), losses >= 0, chances[0, :ADDED]),
+            ruins.played.offering(features(some), some >= 0, chances[1, :ADDED]),
+            ruins.pairs.offering(jnp.hstack([features(pairs), features(spared)]), pairs >= 0, chances[2, :ADDED]),
+        )
+        drawn = jnp.hstack([sample.drawn(chance[ADDED:]) for sample, chance in zip(samples, chances, strict=False)])
+        weights = (samples[0].offered > 0) * jnp.array([1, PAIRS * ((samples[2].offered > 0) & ruins.is_shared)])
+        train, _ = ruins.train.step(self._optimiser, partial(_told_apart, drawn.reshape(4 * DRAWN, -1), weights))
+        return ruins._replace(train=train, ruined=samples[0], played=samples[1], pairs=samples[2])
 
     def _random_actions(self, played: Played, key: PRNGKeyArray) -> Array:
         actions, chances = self.terms.actions, uniform(key, *played.greedy.shape)
@@ -228,7 +255,8 @@ def as_pause(outcome: Outcome, seen: Seen, terms: EnvTerms) -> Outcome:
     return outcome._replace(following=following, terminated=outcome.terminated & ~outcome.ruined)
 
 
-def _told_apart(rows: Array, is_known: Array, network: Packed) -> tuple[Array, Statistics]:
-    """The logistic loss of telling the first half of `rows`, the ruins, from steps of any kind."""
-    ruins, others = network.opened()(rows)[0].reshape(2, -1)
-    return is_known * (jax.nn.softplus(-ruins) + jax.nn.softplus(others)).mean(), {}
+def _told_apart(rows: Array, weights: Array, network: Packed) -> tuple[Array, Statistics]:
+    """The logistic losses of telling a ruin from any step, and from its spared neighbour. `rows` come in fours."""
+    ruin, other, alone, spared = network.opened()(rows)[0].reshape(-1, 4).T
+    losses = jnp.stack([jax.nn.softplus(-ruin) + jax.nn.softplus(other), jax.nn.softplus(spared - alone)])
+    return weights @ losses.mean(axis=1), {}

@@ -5,7 +5,7 @@ differences between them show what the actions did, with most of the noise taken
 """
 
 from collections.abc import Callable
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import equinox as eqx
 import jax
@@ -20,7 +20,8 @@ from compoundrl.learning.copies import CopiesState, EnvTerms, JaxCopies, Outcome
 from compoundrl.learning.options import LearnerOptions
 from compoundrl.learning.policy import NetworkPolicy, blank_memory
 from compoundrl.learning.risk import Payoff
-from compoundrl.nn.compilation import bound
+from compoundrl.learning.steps import Packed
+from compoundrl.nn.compilation import compiled, repeated
 from compoundrl.nn.networks import uniform
 from compoundrl.nn.training import Statistics
 
@@ -158,19 +159,31 @@ class Compiled(eqx.Module):
         return jax.lax.scan(step, playing, (uniform(keys[0], *shape), *by_copy))
 
 
+def by_form(function: Callable[..., Any]) -> Callable[[PyTree], Callable[..., Any]]:
+    """A compiled function's program for a learner's state, whose form changes only at the first ruin."""
+    programs = repeated(function), repeated(function)
+    return lambda state: programs[state.caution.ruins is None]
+
+
 def collector(learner: Explorer, envs: PythonCopies, rng: np.random.Generator) -> Callable[[PyTree], Transitions]:
     """From a state: its next batch, played in Python."""
     seen = envs.reset(_leaders(learner), _first_cuts(learner))._replace(memory=blank_memory(learner.terms, len(envs)))
+    explorers, acts = by_form(_explorer), by_form(_act_in_python)
+    bare = jax.tree.map(lambda _: None, learner)  # each array that is passed takes time, and acting needs none
 
     def collect(state: PyTree) -> Transitions:
         nonlocal seen
-        act, steps = bound(_act, learner, learner.explorer(state)), []
+        explorer, act, steps = explorers(state)(learner, state), acts(state), []
         for chance in rng.random(_chances_shape(learner), np.float32):
-            chosen, actions, memory = jax.tree.map(np.array, act(seen, chance))
+            chosen, actions, memory = jax.tree.map(np.array, act(bare, explorer, seen, chance))
             after, outcome = envs.step(envs.terms.actions.as_given(actions))
             transition, memory = _recorded(seen, chosen, outcome, chance, memory)
             steps.append(transition)
-            seen = after._replace(memory=memory)
+            seen = Seen(after.rows, after.mask, memory)
         return jax.tree.map(lambda *leaves: np.array(leaves), *steps)
 
     return collect
+
+
+_explorer = compiled(lambda learner, state: Packed.of(learner.explorer(state)))
+_act_in_python = compiled(lambda learner, explorer, *step: _act(learner, explorer.opened(), *step))

@@ -7,14 +7,15 @@ step is short, so that all batches count alike, and the policy is the mean of th
 """
 
 import math
+from dataclasses import dataclass, field
 from itertools import accumulate
 from typing import Any, NamedTuple, Self
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jaxtyping import Array, PyTree
+from numpy.typing import NDArray
 
 from compoundrl.core.books import Values
 from compoundrl.nn.training import Optimiser
@@ -32,22 +33,27 @@ def long_mean(mean: PyTree, new: PyTree, count: Values, power: Values = 2) -> Py
     return jax.tree.map(lambda old, one: old + share * (one - old), mean, new)
 
 
-class Packed(eqx.Module):
-    """A network's weights as one vector. In a small one, an operation for each array costs more than it computes."""
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Packed:
+    """A tree of arrays as one vector. For a small network, an operation on each array costs more than it computes."""
 
     vector: Array
-    structure: Any = eqx.field(static=True)
-    shapes: tuple[tuple[int, ...], ...] = eqx.field(static=True)
+    structure: Any = field(metadata={"static": True})
+    shapes: tuple[tuple[int, ...], ...] = field(metadata={"static": True})
 
     @classmethod
-    def of(cls, network: PyTree) -> Self:
-        leaves, structure = jax.tree.flatten(network)
-        return cls(jnp.concatenate([leaf.ravel() for leaf in leaves]), structure, tuple(leaf.shape for leaf in leaves))
+    def of(cls, tree: PyTree) -> Self:
+        leaves, structure = jax.tree.flatten(tree)
+        return cls(jnp.concatenate(list(map(jnp.ravel, leaves))), structure, tuple(map(jnp.shape, leaves)))
 
-    def opened(self) -> PyTree:
-        """The network again."""
-        split = jnp.split if isinstance(self.vector, jax.Array) else np.split
-        parts = split(self.vector, list(accumulate(map(math.prod, self.shapes)))[:-1])
+    def opened(self, vector: NDArray | None = None) -> PyTree:
+        """The tree again, or the like of it from a NumPy `vector`."""
+        sizes = list(map(math.prod, self.shapes))
+        if vector is None:
+            parts = jax.lax.split(self.vector, sizes)
+        else:
+            parts = [vector[end - size : end] for size, end in zip(sizes, accumulate(sizes), strict=True)]
         return self.structure.unflatten(part.reshape(shape) for part, shape in zip(parts, self.shapes, strict=True))
 
 
@@ -90,7 +96,9 @@ class Steady(eqx.Module):
 
         steps = jax.tree.map(step, self.rates, state.agreement, momentum, squares)
         latest = jax.tree.map(agreeing, self.rates, gradient, state.momentum, squares)
-        return steps, SteadyState(state.count + 1, momentum, squares, long_mean(state.agreement, latest, state.count, 4))
+        return steps, SteadyState(
+            state.count + 1, momentum, squares, long_mean(state.agreement, latest, state.count, 4)
+        )
 
 
 class OwnOptimiser(eqx.Module):

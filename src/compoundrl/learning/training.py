@@ -17,9 +17,9 @@ from compoundrl.learning.copies import JaxCopies
 from compoundrl.learning.exact import Exact, OwnBatches, require_continuous
 from compoundrl.learning.policy import NetworkPolicy
 from compoundrl.learning.problems import Task
-from compoundrl.learning.rollouts import Compiled, Explorer, Transitions, collector
+from compoundrl.learning.rollouts import Compiled, Explorer, Transitions, by_form, collector
 from compoundrl.learning.run import Run
-from compoundrl.learning.steps import SteadyState
+from compoundrl.learning.steps import Packed, SteadyState
 from compoundrl.nn.compilation import compiled, on_platform, stacked, unstacked
 from compoundrl.nn.training import Statistics, as_key
 from compoundrl.progress import checkpoint
@@ -65,8 +65,8 @@ def training(
 
 def policy_of(learner: Explorer, state: PyTree) -> NetworkPolicy:
     """What has been learned so far."""
-    (scaler, network), edges = _on_host((state.mean, state.caution.edges))
-    return NetworkPolicy(learner.terms, scaler, network.opened(), edges)
+    (scaler, edges), network = _on_host((state.mean[0], state.caution.edges)), state.mean[1]
+    return NetworkPolicy(learner.terms, scaler, network.opened(np.asarray(network.vector)), edges)
 
 
 def kept_of(state: PyTree) -> dict[str, NDArray]:
@@ -112,20 +112,21 @@ def _points(updates: int) -> list[int]:
 
 def _in_python(learner: Explorer, sets: list, generators: list) -> Round:
     collectors = [collector(learner, envs, rng) for envs, rng in zip(sets, generators, strict=True)]
+    programs = by_form(_update)
 
     def play(state: PyTree, collect: Callable[[PyTree], Transitions], rng: Any, updates: int) -> tuple[PyTree, dict]:
-        sums: dict[str, Any] = {}
+        total = 0
         for _ in range(updates):
-            state, statistics = _on_host(_update(learner, state, collect(state), _key_data(rng)))
-            sums = {name: sums.get(name, 0) + one for name, one in statistics.items()}
-        return state, sums
+            state, statistics = programs(state)(learner, state, collect(state), _key_data(rng))
+            total += np.asarray(statistics.vector)
+        return state, statistics.opened(total)
 
     return lambda states, updates: [play(*one, updates) for one in zip(states, collectors, generators, strict=True)]
 
 
 def _in_jax(learner: Explorer, env: Compiled | OwnBatches, generators: list) -> Round:
     playing = [_begin(learner, env, _key_data(rng)) for rng in generators]
-    on_gpu = training_platform(len(generators)) == "gpu"
+    on_gpu, programs = training_platform(len(generators)) == "gpu", by_form(_round)
 
     def play(states: list[PyTree], updates: int) -> list[tuple[PyTree, Statistics]]:
         if on_gpu and any(state.caution.ruins for state in states):  # a batch has one form
@@ -135,9 +136,9 @@ def _in_jax(learner: Explorer, env: Compiled | OwnBatches, generators: list) -> 
             with on_platform("gpu"):
                 results = unstacked(_on_host(_rounds_together(learner, env, np.int32(updates), *stacked(work))))
         else:
-            results = _on_host([_round(learner, env, np.int32(updates), *one) for one in work])
+            results = [programs(one[0])(learner, env, np.int32(updates), *one) for one in work]
         playing[:] = [result[1] for result in results]
-        return [result[::2] for result in results]
+        return [(state, sums.opened(np.asarray(sums.vector))) for state, _, sums in results]
 
     return play
 
@@ -146,23 +147,28 @@ def _one_round(
     learner: Explorer, env: Compiled, updates: Array, state: PyTree, playing: PyTree, key_data: Any
 ) -> tuple:
     @jax.jit  # so that it is traced once
-    def update(index: Array, state: PyTree, playing: PyTree) -> tuple[PyTree, PyTree, Statistics]:
+    def update(index: Array, state: PyTree, playing: PyTree) -> tuple[PyTree, PyTree, Packed]:
         keys = jax.random.split(jax.random.fold_in(as_key(key_data), index))
         playing, batch = env.collect(learner, state, playing, keys[0])
         state, statistics = learner.update(state, batch, keys[1])
-        return state, playing, statistics
+        return state, playing, Packed.of(statistics)
 
     def summed(index: Array, so_far: tuple) -> tuple:
         *after, statistics = update(index, *so_far[:2])
         return *after, jax.tree.map(jnp.add, so_far[2], statistics)
 
-    zeros = dict.fromkeys(update.eval_shape(updates, state, playing)[2], jnp.zeros(()))
+    zeros = jax.tree.map(jnp.zeros_like, update.eval_shape(updates, state, playing)[2])
     return jax.lax.fori_loop(np.int32(0), updates, summed, (state, playing, zeros))
+
+
+@_for_training
+def _update(learner: Explorer, state: PyTree, batch: Transitions, key_data: Any) -> tuple[PyTree, Packed]:
+    state, statistics = learner.update(state, batch, as_key(key_data))
+    return state, Packed.of(statistics)
 
 
 _round = _for_training(_one_round)
 _rounds_together = _for_training(jax.vmap(_one_round, (None, None, None, 0, 0, 0)))
-_update = _for_training(lambda learner, state, batch, key: learner.update(state, batch, as_key(key)))
 _start = _once(lambda learner, policy, key: learner.start(as_key(key), policy))
 _begin = _once(lambda learner, env, key: env.start(learner, as_key(key)))
 _armed = _once(lambda learner, state, key: state._replace(caution=learner.payoff.armed(state.caution, as_key(key))))

@@ -51,13 +51,25 @@ def compiled(function: Callable[..., Any], x64: bool = False, **cpu_options: Any
         return _load_or_compile(lowered, device, cpu_options if device.platform == "cpu" else REPRODUCIBLE)
 
     @wraps(function)
-    def run(*arguments: Any) -> Any:
+    def run(*arguments: Any, as_program: bool = False) -> Any:
         device = jax.devices(_platform.get())[0]
         with jax.enable_x64(x64), jax.default_matmul_precision("highest"), jax.default_device(device):
             leaves, structure = jax.tree.flatten(arguments)
             with lock:
                 ready = program(structure, tuple(map(jax.typeof, leaves)), device)
-            return ready(*arguments)
+            return ready if as_program else ready(*arguments)
+
+    return run
+
+
+def repeated(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A `compiled` function for many calls with the same shapes and types, whose program is looked up once."""
+    programs = []
+
+    def run(*arguments: Any) -> Any:
+        if not programs:
+            programs.append(function(*arguments, as_program=True))
+        return programs[0](*arguments)
 
     return run
 
