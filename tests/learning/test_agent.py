@@ -21,7 +21,7 @@ def test_each_fold_trains_on_its_own_past_at_the_studys_costs():
         envs.append((make_env(), seed))
         return follows_the_trend
 
-    result = crl.study(PRICES, agent=crl.gym.agent(train), folds=2, fee_bps=30, short=True, seed=7)
+    result = crl.study(PRICES, agent=crl.gym.agent(train), folds=2, fee_bps=30, short=True, seed=7, seeds=1)
     ends = sorted(env.tape.prices.time[-1] for env, _ in envs)
     first, middle = result.positions.time.iloc[[0, len(result.positions) // 2]]
     assert len(ends) == 3
@@ -57,7 +57,7 @@ def test_the_policy_is_shown_what_the_environment_would_show(assets):
 
 
 def learns(make_env, seed):
-    return crl.learn(make_env, steps=2048, seed=seed)
+    return crl.learn(make_env, steps=2048, seed=seed, memory=True)
 
 
 def test_later_prices_change_no_earlier_decision():
@@ -78,8 +78,13 @@ def test_our_policy_is_saved_and_followed_without_its_code(tmp_path):
     crl.follow(tmp_path, FRAME[:500])
     crl.follow(tmp_path, FRAME[:600])
     followed = crl.follow(tmp_path, FRAME).positions
-    assert followed.position[-150:].std() > 0
-    assert followed.position[-150:].to_numpy() == pytest.approx(loaded.positions.position[-150:], abs=1e-3)
+    # The journal opens in cash at bar 499, with the memory of the bars before. In one call, that gives the same.
+    agent, settings, state = crl.gym.agent(learns, continuous=True), crl.Settings(), {}
+    history = crl.History.of(PRICES, settings)
+    agent.decide(result.policy.fit, history.observed(499), 16, np.zeros(1), settings, state)
+    expected = agent.decide(result.policy.fit, history.observed(700), 499, np.zeros(1), settings, state)
+    assert followed.position.std() > 0.01
+    assert followed.position.to_numpy() == pytest.approx(expected[:, 0], abs=1e-5)
 
 
 class Model:

@@ -60,7 +60,6 @@ class GymAgent:
     unsaved: dict[str, Any] = field(default_factory=dict, compare=False, repr=False)
     """The policies that are not arrays, by the `id` in their fits' details."""
 
-    ignores = ("seeds", "device")
     is_causal = True
 
     def __post_init__(self) -> None:
@@ -107,6 +106,8 @@ class GymAgent:
         terms = repr((settings, seed, self._layout, self.episode_bars)).encode()
         details: dict[str, Any] = {"id": hashlib.sha256(terms + whole.observations.tobytes()).hexdigest()[:16]}
         tensors, findings = scaler.tensors(), list(policy.notes if isinstance(policy, Run) else ())
+        if settings.seeds not in (1, Settings.seeds):
+            findings.append("train is called once a fold, whatever --seeds is. Combine several seeds inside it.")
         if isinstance(policy, Run):
             stored, described = replace(policy, training=()).stored()
             if not described["own_network"]:
