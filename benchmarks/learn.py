@@ -1,13 +1,14 @@
 """`crl.learn` beside rejax and Stable-Baselines3, on the same environments and networks, in CPU time on one core.
 
-    python benchmarks/learn.py [race|ppo|dqn|tune ...]
+    python benchmarks/learn.py [Bets|CappedCoin|Fishery|ppo|dqn|tune ...]
 
 rejax meets us on the compiled environment, and Stable-Baselines3 on the same one stepped in Python.
 
-race      Seconds until PPO's policy, without exploration, grows at 90% of the optimum on the bets: the median of
-          ten seeds. Judging is not timed. The peers get the logarithm as their reward, and scaled observations.
-tune      The race for each library's grid of settings, on three other seeds. `TUNED` holds the winners.
-ppo, dqn  Steps a second, with equal batches and equal gradient steps for each step.
+a problem  Seconds until PPO's policy, without exploration, grows at 90% of the optimum and stays there: the median of
+           nine seeds. Judging is not timed. We run with our defaults. The peers are tuned for each problem, and get
+           the logarithm as their reward, and scaled observations.
+tune       That race for each peer's grid of settings, on three other seeds. `TUNED` holds the winners.
+ppo, dqn   Steps a second, with equal batches and equal gradient steps for each step.
 """
 
 import json
@@ -21,12 +22,12 @@ HERE = Path(__file__).parent
 PEERS = HERE.parent / ".peers"
 RIVALS = {"rejax": {"compiled": True}, "sb3": {"compiled": False}}
 """Each peer, and how we meet it."""
-GRID = {"rollout_steps": (16,), "passes": (1, 4, 10), "discount": (0.0,), "learning_rate": (0.01, 0.03)}
-"""Rollouts of 64 steps, and a rate of 0.003, were slower for rejax with either 1 pass or 4."""
+DISCOUNTS = {"Bets": 0.0, "CappedCoin": 0.0, "Fishery": 0.9}
+GRID = {"passes": (1, 4, 10), "learning_rate": (0.003, 0.01, 0.03)}
+"""All with rollouts of 16 steps: 64 were slower on the bets."""
 TUNED = {
-    "ours": {"rollout_steps": 16, "passes": 1, "discount": 0.0, "learning_rate": 0.01},
-    "rejax": {"rollout_steps": 16, "passes": 10, "discount": 0.0, "learning_rate": 0.01},
-    "sb3": {"rollout_steps": 16, "passes": 1, "discount": 0.0, "learning_rate": 0.01},
+    "rejax": {"Bets": (10, 0.01), "CappedCoin": (4, 0.01), "Fishery": (4, 0.01)},
+    "sb3": {"Bets": (1, 0.01), "CappedCoin": (1, 0.01), "Fishery": (4, 0.01)},
 }
 
 
@@ -39,17 +40,19 @@ def launched(library, module, *arguments):
     return json.loads(subprocess.check_output([python, "-c", launch, *arguments], env=environment).splitlines()[-1])
 
 
-def measure(runner, work, options, seeds=range(10)):
-    return launched(runner, f"learn_{runner}", work, json.dumps(options), json.dumps(list(seeds)))
+def measure(runner, work, grid, seeds=range(9)):
+    return launched(runner, f"learn_{runner}", work, json.dumps(grid), json.dumps(list(seeds)))
+
+
+def settings(problem, values):
+    return dict(zip(GRID, values, strict=True)) | {"rollout_steps": 16, "discount": DISCOUNTS[problem]}
 
 
 def contests(work):
-    """For each row: how we played, our figures, the peer and its figures."""
+    """For each row: our figures, the peer and its figures."""
     for peer, ours in RIVALS.items():
-        theirs = measure(peer, work, TUNED[peer] if work == "race" else {})
-        yield "defaults", measure("ours", work, ours), peer, theirs
-        if work == "race":
-            yield "tuned", measure("ours", work, ours | TUNED["ours"]), peer, theirs
+        theirs = settings(work, TUNED[peer][work]) if work in DISCOUNTS else {}
+        yield measure("ours", work, [ours])[0], peer, measure(peer, work, [theirs])[0]
 
 
 def use_one_core():
@@ -61,13 +64,15 @@ def use_one_core():
 
 
 def tune():
-    for runner, values in product(TUNED, product(*GRID.values())):
-        options = dict(zip(GRID, values, strict=True)) | ({"compiled": True} if runner == "ours" else {})
-        print(runner, options, measure(runner, "race", options, range(100, 103)), flush=True)
+    for peer, problem in product(TUNED, DISCOUNTS):
+        grid = [settings(problem, values) for values in product(*GRID.values())]
+        yield from (
+            (peer, problem, *row) for row in zip(grid, measure(peer, problem, grid, range(100, 103)), strict=True)
+        )
 
 
 if __name__ == "__main__":
     use_one_core()
-    for work in sys.argv[1:] or ("race", "ppo", "dqn"):
-        for row in tune() or () if work == "tune" else contests(work):
+    for work in sys.argv[1:] or (*DISCOUNTS, "ppo", "dqn"):
+        for row in tune() if work == "tune" else contests(work):
             print(work, *row, flush=True)

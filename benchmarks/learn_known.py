@@ -12,7 +12,6 @@ observations where memory is needed, and `PEERS`' batches. All else is their def
 import argparse
 import json
 import runpy
-import sys
 import warnings
 
 import gymnasium
@@ -77,7 +76,8 @@ def main():
     given = parser.parse_args()
     if given.inside:
         warnings.simplefilter("ignore")
-        return print(json.dumps(shares(given.file, given.libraries[0], given.problems[0], given.seeds)))
+        print(json.dumps(shares(given.file, given.libraries[0], given.problems[0], given.seeds)))
+        return
     for name in given.problems or [one.__name__ for one in runpy.run_path(given.file)["PROBLEMS"]]:
         for library in given.libraries:
             arguments = given.file, "--libraries", library, "--problems", name, "--seeds", str(given.seeds), "--inside"
@@ -86,4 +86,4 @@ def main():
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    main()

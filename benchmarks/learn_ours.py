@@ -2,7 +2,7 @@
 
 import gymnasium
 import jax
-from learn_task import MOST_STEPS, OFFERS, Race, rate, serve
+from learn_task import Race, rate, serve
 
 import compoundrl as crl
 
@@ -10,7 +10,7 @@ SPEED = {
     "ppo": ("Bets", {"environments": 64, "rollout_steps": 64, "passes": 4, "minibatches": 8}),
     "dqn": (
         "CappedCoin",
-        {"environments": 16, "rollout_steps": 16, "gradient_steps": 16, "batch": 64, "memory": 2**14},
+        {"environments": 16, "rollout_steps": 16, "gradient_steps": 16, "batch": 64, "replay": 2**14},
     ),
 }
 
@@ -25,14 +25,14 @@ def speed(work, compiled):
     return rate(lambda: crl.learn(environment(name, compiled), work, steps=steps, widths=(64, 64), **options), steps)
 
 
-def racer(compiled, steps=MOST_STEPS, **options):
+def racer(problem, compiled):
     def run(seed):
-        race = Race()
+        race = Race(problem)
 
         def judge(so_far):
-            return race.is_over(lambda: so_far.curves["step"].iloc[-1], lambda: so_far.act(OFFERS))
+            return race.is_over(lambda: so_far.curves["step"].iloc[-1], so_far.act)
 
-        crl.learn(environment("Bets", compiled), steps=steps, seed=seed, callback=judge, **options)
+        crl.learn(environment(problem, compiled), seed=seed, callback=judge)
         return race
 
     return run

@@ -6,31 +6,14 @@ python benchmarks/learn_problems.py [AGENT]
 import sys
 
 import numpy as np
-from learn_task import BEST, OFFERS, growth
+from learn_task import on_bets, on_coin, on_fishery
 
 import compoundrl as crl
 from compoundrl.gym import Bets, CappedCoin, Fishery
 
 
-def on_bets(run):
-    return growth(run.act(OFFERS)) / BEST
-
-
-def on_coin(run):
-    """Exactly, from the policy's stake at every wealth and flip."""
-    coin = CappedCoin()
-    flips, wealth = (table.reshape(-1, 1) for table in np.indices((coin.horizon, coin.cap + 1)))
-    state = wealth.clip(1), coin.horizon - flips
-    table = run.act(np.hstack(coin.observe(state)), coin.action_mask(state)).reshape(coin.horizon, -1)
-    return crl.evaluate(coin.mdp(), table, episodes=2).growth / coin.optimum().growth
-
-
-def on_fishery(run, best=Fishery().optimum().growth):  # noqa: B008
-    return crl.evaluate(Fishery(), run, episodes=500).growth / best
-
-
-def on_cart_pole(run):
-    return crl.evaluate("CartPole-v1", run, episodes=50).episode_return
+def on_cart_pole(act):
+    return crl.evaluate("CartPole-v1", act, episodes=10).episode_return
 
 
 WORK = {
@@ -43,5 +26,5 @@ WORK = {
 agent = sys.argv[1] if sys.argv[1:] else "ppo"
 for name, (env, objective, score, seeds) in WORK.items():
     if agent != "dqn" or name in ("Capped coin", "CartPole"):
-        scores = [score(run) for run in crl.learn(env, agent, objective=objective, seed=1, seeds=seeds).seeds]
+        scores = [score(run.act) for run in crl.learn(env, agent, objective=objective, seed=1, seeds=seeds).seeds]
         print(f"{name:<24}mean {np.mean(scores):8.3f}  worst {min(scores):8.3f}  best {max(scores):8.3f}", flush=True)

@@ -9,7 +9,7 @@ import numpy as np
 import rejax
 from flax import struct
 from gymnax.environments import environment, spaces
-from learn_task import OFFERS, WIDTHS, Race, rate, serve
+from learn_task import PROBLEMS, WIDTHS, Race, rate, serve
 from rejax.buffers import ReplayBuffer
 
 from compoundrl.gym import Bets, CappedCoin
@@ -20,21 +20,19 @@ class State(environment.EnvState):
     inner: tuple
 
 
-def stake(action):
-    """Actions span −1 to 1, as the peer's first exploration assumes."""
-    return (jnp.clip(action, -1, 1) + 1) / 2 * Bets.action_space.high
+def unscaled(problem, action):
+    """Continuous actions span −1 to 1, as the peer's first exploration assumes."""
+    return (jnp.clip(action, -1, 1) + 1) / 2 * problem.action_space.high if problem.action_space.shape else action
 
 
 class Gymnax(environment.Environment):
     """One of our problems, which pays the logarithm."""
 
     def __init__(self, problem):
-        self.problem, self.is_bets = problem, isinstance(problem, Bets)
+        self.problem = problem
 
     def step_env(self, key, state, action, params):
-        observation, inner, net_return, *_ = self.problem.step(
-            key, state.inner, stake(action) if self.is_bets else action
-        )
+        observation, inner, net_return, *_ = self.problem.step(key, state.inner, unscaled(self.problem, action))
         return (
             observation,
             State(state.time + 1, inner),
@@ -48,10 +46,11 @@ class Gymnax(environment.Environment):
         return observation, State(0, inner)
 
     def action_space(self, params=None):
-        return spaces.Box(-1.0, 1.0, (1,)) if self.is_bets else spaces.Discrete(int(self.problem.action_space.n))
+        space = self.problem.action_space
+        return spaces.Box(-1.0, 1.0, (1,)) if space.shape else spaces.Discrete(int(space.n))
 
     def observation_space(self, params=None):
-        return spaces.Box(0, 3, (2,), jnp.float32)
+        return spaces.Box(0, 3, self.problem.observation_space.shape, jnp.float32)
 
 
 def sample(self, num, rng):
@@ -67,16 +66,16 @@ def speed(work, steps=2**18):
         "dqn": (rejax.DQN, CappedCoin(), {"num_envs": 16, "batch_size": 64, "fill_buffer": 64, "buffer_size": 2**14}),
     }[work]
     algorithm = learner.create(
-        env=Gymnax(problem), total_timesteps=steps, eval_freq=steps, agent_kwargs={"activation": "elu"}, **options
+        env=Gymnax(problem), total_timesteps=steps, eval_freq=steps, agent_kwargs={"activation": "relu"}, **options
     ).replace(eval_callback=lambda *_: (), skip_initial_evaluation=True)
     train = jax.jit(algorithm.train)
     return rate(lambda: jax.block_until_ready(train(jax.random.PRNGKey(0))), steps)
 
 
-def racer(rollout_steps, passes, discount, learning_rate):
+def racer(problem, rollout_steps, passes, discount, learning_rate):
     algorithm = rejax.PPO.create(
-        env=Gymnax(Bets()),
-        agent_kwargs={"activation": "elu", "hidden_layer_sizes": WIDTHS},
+        env=Gymnax(PROBLEMS[problem]),
+        agent_kwargs={"activation": "relu", "hidden_layer_sizes": WIDTHS},
         normalize_observations=True,
         num_envs=32,
         num_steps=rollout_steps,
@@ -91,17 +90,13 @@ def racer(rollout_steps, passes, discount, learning_rate):
         lambda key: jax.tree.map(lambda leaf: jnp.asarray(leaf, jnp.result_type(leaf)), algorithm.init_state(key))
     )
     iterate = jax.jit(algorithm.train_iteration)
-
-    @jax.jit
-    def bets(state):
-        seen = algorithm.normalize_obs(state.obs_rms_state, OFFERS)
-        return stake(algorithm.actor.apply(state.actor_ts.params, seen, method="_action_dist").mode())
+    act = jax.jit(lambda state, observations: unscaled(PROBLEMS[problem], greedy(algorithm, state, observations)))
 
     def run(seed):
-        race, state = Race(), start(jax.random.PRNGKey(seed))
+        race, state = Race(problem), start(jax.random.PRNGKey(seed))
         while True:
             state = jax.block_until_ready(iterate(state))
-            if race.is_over(state.global_step.item, lambda state=state: bets(state)):
+            if race.is_over(state.global_step.item, lambda seen, _, state=state: np.asarray(act(state, seen))):
                 return race
 
     return run

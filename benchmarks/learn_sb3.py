@@ -3,32 +3,33 @@
 import gymnasium
 import numpy as np
 import torch
-from learn_task import OFFERS, WIDTHS, Race, rate, serve
+from learn_task import PROBLEMS, WIDTHS, Race, rate, serve
 from stable_baselines3 import DQN, PPO
 from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
 
-from compoundrl.gym import Bets
 
-
-def stake(action):
-    """Actions span −1 to 1, as the peer's first exploration assumes."""
-    return (action + 1) / 2 * Bets.action_space.high
+def unscaled(problem, action):
+    """Continuous actions span −1 to 1, as the peer's first exploration assumes."""
+    space = PROBLEMS[problem].action_space
+    return (action + 1) / 2 * space.high if space.shape else action
 
 
 class Scaled(DummyVecEnv):
-    """The bets, which pay the logarithm. All actions are scaled at once, so that it costs the peer little."""
+    """One of our problems, which pays the logarithm. All actions are scaled at once, which costs the peer little."""
 
-    def __init__(self, count):
-        super().__init__([lambda: gymnasium.make("compoundrl/Bets-v0")] * count)
-        self.action_space = gymnasium.spaces.Box(-1, 1, (1,), np.float32)
+    def __init__(self, problem, count):
+        super().__init__([lambda: gymnasium.make(f"compoundrl/{problem}-v0")] * count)
+        self.problem = problem
+        if self.action_space.shape:
+            self.action_space = gymnasium.spaces.Box(-1, 1, (1,), np.float32)
 
     def step_async(self, actions):
-        super().step_async(stake(actions))
+        super().step_async(unscaled(self.problem, actions))
 
 
 def quiet(kind, envs, widths, **options):
-    network = {"net_arch": list(widths), "activation_fn": torch.nn.ELU}
+    network = {"net_arch": list(widths), "activation_fn": torch.nn.ReLU}
     learner = kind("MlpPolicy", envs, policy_kwargs=network, device="cpu", **options)
     learner.set_logger(Logger(None, []))  # or else each call of `learn` would set one up
     return learner
@@ -36,26 +37,26 @@ def quiet(kind, envs, widths, **options):
 
 def speed(work, steps=2**14):
     if work == "ppo":
-        learner = quiet(PPO, Scaled(64), (64, 64), n_steps=64, n_epochs=4, batch_size=512)
+        learner = quiet(PPO, Scaled("Bets", 64), (64, 64), n_steps=64, n_epochs=4, batch_size=512)
     else:
-        envs = DummyVecEnv([lambda: gymnasium.make("compoundrl/CappedCoin-v0")] * 16)
+        envs = Scaled("CappedCoin", 16)
         learner = quiet(DQN, envs, (64, 64), batch_size=64, train_freq=1, learning_starts=64, buffer_size=2**14)
     return rate(lambda: learner.learn(steps, reset_num_timesteps=False), steps)
 
 
-def racer(rollout_steps, passes, discount, learning_rate):
+def racer(problem, rollout_steps, passes, discount, learning_rate):
     batch = 32 * rollout_steps
     options = {"n_steps": rollout_steps, "n_epochs": passes, "gamma": discount, "learning_rate": learning_rate}
 
     def run(seed):
-        race, envs = Race(), VecNormalize(Scaled(32), norm_reward=False)
+        race, envs = Race(problem), VecNormalize(Scaled(problem, 32), norm_reward=False)
         learner = quiet(PPO, envs, WIDTHS, seed=seed, batch_size=batch // 4, **options)
 
-        def bets():
-            return stake(learner.predict(envs.normalize_obs(OFFERS), deterministic=True)[0])
+        def act(observations, masks):
+            return unscaled(problem, learner.predict(envs.normalize_obs(observations), deterministic=True)[0])
 
         learner.learn(batch)
-        while not race.is_over(lambda: learner.num_timesteps, bets):
+        while not race.is_over(lambda: learner.num_timesteps, act):
             learner.learn(batch, reset_num_timesteps=False)
         return race
 

@@ -97,12 +97,12 @@ def account():
 
 
 def deep():
-    for work in ("race", "ppo", "dqn"):
-        for way, ours, peer, theirs in learn.contests(work):
+    for work in (*learn.DISCOUNTS, "ppo", "dqn"):
+        for ours, peer, theirs in learn.contests(work):
             where = "compiled" if learn.RIVALS[peer]["compiled"] else "Gymnasium"
             compiling = ours["compile"], theirs["compile"]
-            if work == "race":
-                label = f"PPO to 90% of the optimum, {where}, {way} (missed on {ours['missed']} of 10 seeds)"
+            if work in learn.DISCOUNTS:
+                label = f"PPO to 90% on {work}, {where}, defaults (missed on {ours['missed']} of 9 seeds)"
                 name = f"{NAMES[peer]}, tuned (missed on {theirs['missed']})"
                 yield times(label, ours["seconds"], name, theirs["seconds"], compiling)
             else:

@@ -72,7 +72,7 @@ def levered():
 
 def test_ruin_is_not_bought_with_any_gain_and_the_curves_show_it():
     # Under a penalty of log(1e-6), an action of 1 would earn 0.047 a step, and the best safe one 0.030.
-    assert (0.35 < actions(levered())).all()
+    assert (actions(levered()) > 0.35).all()
     assert (actions(levered()) < 0.5).all()
     curves = levered().curves
     assert curves["ruin"].any()

@@ -21,7 +21,7 @@ from compoundrl.core.books import Values
 from compoundrl.nn.training import Optimiser
 
 MOMENTUM = 0.7
-BOOST, BOOSTED = 60.0, 50
+BOOST, BOOSTED = 35.0, 100
 """While gradients agree, the step is up to this many times longer. That falls as 1 / √(1 + steps / `BOOSTED`)."""
 AVERAGING = 10
 """The power of the `long_mean` that makes a policy. A lower one is less noisy, and slower to forget a bad start."""
