@@ -297,7 +297,7 @@ def _faults(learner: Exact, state: ExactState, key_data: NDArray) -> tuple[Array
     def returns(place: Array) -> Array:
         return learner.play(policy, window, own + first + place * (last - first), blind=True)[1].outcome.net_return
 
-    def errors(low: Array, high: Array, width: Array) -> tuple[Array, Array]:
+    def errors(low: Array, high: Array, width: Values) -> tuple[Array, Array]:
         """The change between two ends, each a return and its derivative, and what of it they leave unexplained."""
         is_low = (jnp.minimum(low[0], high[0]) < -0.95) & (not learner.terms.points)
         counts = jnp.cumsum(is_low, axis=0) == is_low  # what follows a ruin, or nearly one, may change abruptly
