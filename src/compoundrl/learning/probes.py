@@ -18,6 +18,8 @@ from compoundrl.learning.steps import long_mean
 
 FIRST_WIDTH, LAST_WIDTH, NARROWEST = 0.25, 0.1, 0.002
 """On the scale where an action's bounds are −1 and 1. The widest allowed falls from the first to the last."""
+LAST_MARGIN = 0.05
+"""Beside ruin the width is a margin, since probes meet it before the policy does. It falls to this."""
 SHRINKING = 1 / 3
 """The share of a run in which the width can shrink from the first to the narrowest."""
 KURTOSIS = 150
@@ -54,7 +56,8 @@ class Width(NamedTuple):
         is_smooth = (variances[1] < jnp.maximum(1.5 * variances[0], first)) & (powers[1] < KURTOSIS * powers[0] ** 2)
         now = self.now * (FIRST_WIDTH / NARROWEST) ** (jnp.where(is_smooth, -1, 1) / (SHRINKING * updates))
         widest = FIRST_WIDTH + (LAST_WIDTH - FIRST_WIDTH) * count / updates
-        return type(self)(now.clip(jnp.where(is_wary, LAST_WIDTH, NARROWEST), widest), variances, first, powers)
+        margin = FIRST_WIDTH * (LAST_MARGIN / FIRST_WIDTH) ** jnp.minimum(1.5 * count / updates, 1)
+        return type(self)(jnp.where(is_wary, margin, now.clip(NARROWEST, widest)), variances, first, powers)
 
 
 def reaches(width: Array, copies: int, group: int) -> Array:

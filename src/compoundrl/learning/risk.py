@@ -134,7 +134,8 @@ class Payoff(eqx.Module):
         rewards = self._earned(caution, outcome)
         if (ruins := caution.ruins) is None:
             return rewards
-        return rewards - ruins.price * caution.unit * jax.nn.softplus(self._log_odds(ruins, inputs, chosen))
+        # Doubled, since a network that has seen few ruins fades far more slowly than their chance does.
+        return rewards - ruins.price * caution.unit * jax.nn.softplus(2 * self._log_odds(ruins, inputs, chosen)) / 2
 
     def refuges(self, ruins: Ruins, played: Played, key: PRNGKeyArray) -> tuple[Array, Array]:
         """For each step a random action, and in an alarm how much safer it is than the policy's.
