@@ -23,8 +23,8 @@ PEERS = HERE.parent / ".peers"
 RIVALS = {"rejax": {"compiled": True}, "sb3": {"compiled": False}}
 """Each peer, and how we meet it."""
 DISCOUNTS = {"Bets": 0.0, "CappedCoin": 0.0, "Fishery": 0.9}
-GRID = {"passes": (1, 4, 10), "learning_rate": (0.003, 0.01, 0.03)}
-"""All with rollouts of 16 steps: 64 were slower on the bets."""
+GRID = {"passes": (1, 4, 10), "learning_rate": (0.003, 0.01)}
+"""All with rollouts of 16 steps. On the bets, 64 steps were slower, and so was a rate of 0.03."""
 TUNED = {
     "rejax": {"Bets": (10, 0.01), "CappedCoin": (4, 0.01), "Fishery": (4, 0.01)},
     "sb3": {"Bets": (1, 0.01), "CappedCoin": (1, 0.01), "Fishery": (4, 0.01)},

@@ -197,11 +197,11 @@ class ActorCritic(eqx.Module):
 
         # Noisy later rewards drown an action's effect, and the critic is the better guide. Steady ones correct it.
         reward, error = long_mean(state.scales[1:3], (rewards.var(), errors.var()), count)
-        own = HIGH_LAMBDA + jnp.minimum(reward / (error + 1e-30), 1) * (LOW_LAMBDA - HIGH_LAMBDA)
+        own: Values = HIGH_LAMBDA + jnp.minimum(reward / (error + 1e-30), 1) * (LOW_LAMBDA - HIGH_LAMBDA)
         own = own if options.gae_lambda is None else options.gae_lambda
         decays = options.discount * jnp.array([own, jnp.maximum(own, HIGH_LAMBDA)])[:, None] * ~outcome.ended
-        by_step = (table.reshape(*table.shape[:-1], options.rollout_steps, -1) for table in (errors, decays))
-        advantages, misses = discounted_sums(*by_step, axis=1).reshape(2, -1)
+        errors, decays = (table.reshape(*table.shape[:-1], options.rollout_steps, -1) for table in (errors, decays))
+        advantages, misses = discounted_sums(errors, decays, axis=1).reshape(2, -1)
 
         within, between = long_mean(state.scales[3:], self._spreads(misses, weight, width), count, 8)
         # The rest of the group is a control variate, as far as it holds the same luck.

@@ -91,10 +91,10 @@ def learn(
     if agent == "dqn" and type(memory) is int:  # its replay buffer had this name first
         options, memory = {"replay": memory} | options, None
     require(memory is None or isinstance(memory, bool), f"memory is {memory!r}. Give True or False.")
-    limit = {"drawdown_limit": drawdown_limit, "drawdown_probability": drawdown_probability}
+    limit: dict[str, Any] = {"drawdown_limit": drawdown_limit, "drawdown_probability": drawdown_probability}
     seeds = len(start.policies) if start and seeds == 1 else seeds
     settings = Settings(seed=seed, seeds=seeds, device=device, **limit)
-    own = {"network": network, "utility": utility, "loss": loss, "callback": callback}
+    own: dict[str, Any] = {"network": network, "utility": utility, "loss": loss, "callback": callback}
     for name, given in own.items():
         require(given is None or callable(given), f"{name} is {given!r}. Give a function, or leave it out.")
     require(optimiser is None or hasattr(optimiser, "update"), "Give an Optax optimiser, such as optax.adam(1e-3).")
@@ -158,7 +158,7 @@ def learn(
     return replace(run_of(states), notes=notes, training=list(map(kept_of, states)))
 
 
-def _options(agent: str, given: dict[str, Any], problem: Task, start: Run | None) -> LearnerOptions:
+def _options(agent: str, given: dict[str, Any], problem: Task, start: Run | None) -> Any:
     kind = AGENTS[agent]
     options = sort_keywords(given, kind)[0]
     if start and start.options and start.agent == agent:
@@ -180,7 +180,7 @@ def _check_start(
         "start learned on other observations or actions. Give an environment with the same spaces.",
     )
     require(len(start.policies) in (1, seeds), f"start has {len(start.policies)} seeds. Leave seeds out.")
-    shape = start.terms.memory, start.options.widths, start.options.activation
+    shape = start.options and (start.terms.memory, start.options.widths, start.options.activation)
     require(
         shape == (terms.memory, options.widths, options.activation) and start.has_own_network == bool(network),
         "start has another network. Leave memory, widths and activation out, and give any network= again.",

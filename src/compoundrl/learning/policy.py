@@ -199,10 +199,10 @@ def new_network(options: NetworkOptions, own: MakeNetwork | None, terms: EnvTerm
     """Ours as `options` describe it, or the user's `own`."""
     inputs = input_count(terms)
     if own is None:
-        network = Architecture("mlp", inputs, options.widths, outputs, options.activation).build(key)
+        ours = Architecture("mlp", inputs, options.widths, outputs, options.activation).build(key)
         # Without biases every unit would bend at the mean input, and if that never varied, a ReLU would never learn.
         biases = [jnp.linspace(-BIAS, BIAS, width + 1)[1:] for width in options.widths]
-        return eqx.tree_at(lambda one: [layer.bias for layer in one.layers[:-1]], network, biases)
+        return eqx.tree_at(lambda one: [layer.bias for layer in one.layers[:-1]], ours, biases)
     network = OwnNetwork(Closed.of(own(inputs, outputs, key)))
     given = jax.eval_shape(lambda: network(jnp.zeros((1, inputs)))).shape[0]
     require(given == outputs, f"The network was asked for {outputs} outputs and gives {given}. Use its arguments.")

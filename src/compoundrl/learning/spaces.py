@@ -166,7 +166,7 @@ class ActionSpace:
             flat = xp.asarray(masks)
         else:
             flat = xp.concatenate([xp.ravel(xp.asarray(part)) for part in _leaves(masks)])
-        sizes = (sum(self._counts), self.count, len(self.low) * (max(self._counts) == 2)) if self.discrete else ()
+        sizes = [sum(self._counts), self.count, len(self.low) * (max(self._counts) == 2)] if self.discrete else []
         if flat.size / copies not in sizes:
             raise InputError(f"An action mask is one True or False for each discrete action, and this is {masks}.")
         flat, kind = flat.reshape(copies, -1), sizes.index(flat.size // copies)

@@ -7,6 +7,7 @@ step is short, so that all batches count alike, and the policy is the mean of th
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import accumulate
 from typing import Any, NamedTuple, Self
@@ -50,6 +51,7 @@ class Packed:
     def opened(self, vector: NDArray | None = None) -> PyTree:
         """The tree again, or the like of it from a NumPy `vector`."""
         sizes = list(map(math.prod, self.shapes))
+        parts: Sequence[Values]
         if vector is None:
             parts = jax.lax.split(self.vector, sizes)
         else:
@@ -60,7 +62,7 @@ class Packed:
 class SteadyState(NamedTuple):
     """Of `Steady`."""
 
-    count: Array
+    taken: Array
     momentum: PyTree
     squares: PyTree
     agreement: PyTree
@@ -84,8 +86,8 @@ class Steady(eqx.Module):
 
     def update(self, gradient: PyTree, state: SteadyState, networks: PyTree) -> tuple[PyTree, SteadyState]:
         momentum = jax.tree.map(lambda old, new: new + MOMENTUM * (old - new), state.momentum, gradient)
-        squares = long_mean(state.squares, jax.tree.map(jnp.square, gradient), state.count)
-        fall, boost = jnp.maximum(1 - state.count / self.steps, 0), BOOST * jax.lax.rsqrt(1 + state.count / BOOSTED)
+        squares = long_mean(state.squares, jax.tree.map(jnp.square, gradient), state.taken)
+        fall, boost = jnp.maximum(1 - state.taken / self.steps, 0), BOOST * jax.lax.rsqrt(1 + state.taken / BOOSTED)
 
         def step(rate: Values, agreement: Array, mean: Packed, square: Packed) -> Packed:
             rate *= fall * (1 + boost * agreement.clip(0, 1))
@@ -97,7 +99,7 @@ class Steady(eqx.Module):
         steps = jax.tree.map(step, self.rates, state.agreement, momentum, squares)
         latest = jax.tree.map(agreeing, self.rates, gradient, state.momentum, squares)
         return steps, SteadyState(
-            state.count + 1, momentum, squares, long_mean(state.agreement, latest, state.count, 4)
+            state.taken + 1, momentum, squares, long_mean(state.agreement, latest, state.taken, 4)
         )
 
 

@@ -81,7 +81,8 @@ def kept_of(state: PyTree) -> dict[str, NDArray]:
 
 def updates_of(run: Run) -> int:
     """Those that it has had."""
-    return int(run.training[0]["scaler.batches"] if run.training else run.policies[0].scaler.batches)
+    policy: Any = run.policies[0]
+    return int(run.training[0]["scaler.batches"] if run.training else policy.scaler.batches)
 
 
 def _first_state(learner: Explorer, start: Run | None, index: int, key_data: NDArray) -> PyTree:

@@ -18,7 +18,7 @@ class VectorCopies(PythonCopies):
 
     def __init__(self, env: VectorEnv, terms: EnvTerms, entropy: list[int], owned: bool) -> None:
         super().__init__(env.num_envs, terms, entropy)
-        self.env, self._owned = env, owned
+        self.env, self._owned, self._resetting = env, owned, np.zeros(env.num_envs, bool)
         self._mode = AutoresetMode(env.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP))
         self._is_steered = isinstance(env, SyncVectorEnv | AsyncVectorEnv) or self._mode == AutoresetMode.DISABLED
 

@@ -64,7 +64,7 @@ def compiled(function: Callable[..., Any], x64: bool = False, **cpu_options: Any
 
 def repeated(function: Callable[..., Any]) -> Callable[..., Any]:
     """A `compiled` function for many calls with the same shapes and types, whose program is looked up once."""
-    programs = []
+    programs: list[Callable[..., Any]] = []
 
     def run(*arguments: Any) -> Any:
         if not programs:
