@@ -211,8 +211,13 @@ def kelly_weights():
 
 def ablation():
     """The parts of the pool that earn nothing on real panels, each on the markets that it is there for."""
+    for is_default in (True, False):
+        with patch.dict(MEMBERS, constant=MEMBERS["constant"]._replace(is_default=is_default)):
+            found = [crl.study(simulate("noise", 20_000, FIRST + seed, assets=6).prices).strategy for seed in range(5)]
+        growth = np.mean([one["log_growth"] / one["years"] for one in found])
+        print(f"six volatile assets, {'with' if is_default else 'without'} constant: growth {growth:.2f}", flush=True)
     print("without pairs")
-    with patch.dict(MEMBERS, pairs=MEMBERS["pairs"]._replace(by_default=range(0))):
+    with patch.dict(MEMBERS, pairs=MEMBERS["pairs"]._replace(is_default=False)):
         structure()
     print("without forgetting")
     with patch.object(stakes, "FORGETTING", 1e-9):

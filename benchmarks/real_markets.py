@@ -163,10 +163,9 @@ def signals():
 
 def changes():
     """By name: what takes one part out of the pool."""
-    for name in ("equal", "risk-parity", "momentum", "exact", "forecast", "pairs"):
+    for name in ("equal", "constant", "risk-parity", "momentum", "exact", "forecast", "pairs"):
         yield f"Without `{name}`", patch.dict(MEMBERS, {name: MEMBERS[name]._replace(assets=range(0))})
-    for name in ("constant", "trend"):
-        yield f"With `{name}`", patch.dict(MEMBERS, {name: MEMBERS[name]._replace(by_default=MEMBERS[name].assets)})
+    yield "With `trend`", patch.dict(MEMBERS, trend=MEMBERS["trend"]._replace(is_default=True))
     yield "No hurdle", patch.object(stakes, "HURDLE", 0)
     yield "No forgetting", patch.object(stakes, "FORGETTING", 1e-9)
     yield "No minimum stake", patch.object(stakes, "MINIMUM_STAKE", 0)

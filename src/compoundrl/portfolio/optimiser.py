@@ -47,6 +47,8 @@ class View:
     """What a short pays on each bar, with the interest that its proceeds forgo."""
     borrowing_cost: float = 0.0
     """What borrowed money costs on each bar, above the cash rate."""
+    bounds: tuple[Any, Any] = (-np.inf, np.inf)
+    """The agent's own on each position, which yield to the user's."""
 
 
 class Row(NamedTuple):
@@ -173,8 +175,7 @@ def optimised(
         terms = loop.Terms(
             factors.loadings,
             factors.residual,
-            constraints.lowest,
-            constraints.highest,
+            *(np.clip(bound, constraints.lowest, constraints.highest) for bound in view.bounds),
             weight * np.broadcast_to(view.short_cost, seen.assets).clip(min=0),
             0.0 if is_given else (settings.target_volatility or 0.0) / np.sqrt(year) / unit,
             (settings.max_turnover or np.inf) / 12,

@@ -124,3 +124,13 @@ def test_the_exact_gradient_learns_to_hold_the_assets_that_a_slow_column_favours
     relative = column[1000:] - column[1000:].mean(axis=1, keepdims=True)
     weights = result.positions.iloc[:, 1:].ffill().to_numpy()
     assert np.sum(weights * relative) / weights.sum() > 0.2
+
+
+@pytest.mark.parametrize("options", [{}, {"forecast": "mine"}])
+def test_no_edge_is_worth_a_leverage_that_a_past_bar_would_have_ruined(options):
+    returns = 0.01 + 0.03 * np.random.default_rng(0).choice([-1, 1], 4000)
+    returns[[600, 2500, 3500]] = -0.5
+    table = pd.DataFrame({"close": np.cumprod(1 + returns), "mine": 0.01}, pd.date_range("2000", periods=4000))
+    result = crl.study(table, max_leverage=4, borrow_rate=0, folds=1, trust="all", splits="accept", **options)
+    assert 1.2 < result.positions.position.max() < 1.51
+    assert result.strategy["log_growth"] > 15

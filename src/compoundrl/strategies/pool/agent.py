@@ -116,7 +116,7 @@ class Pool(NetworkOptions):
         require(
             not unsuited, f"--members names {unsuited}. For these {assets} assets, choose from: {', '.join(suited)}."
         )
-        chosen = self.members or [name for name in suited if assets in MEMBERS[name].by_default]
+        chosen = self.members or [name for name in suited if MEMBERS[name].is_default]
         entries = {name: MEMBERS[name] for name in suited if name in chosen}
         if "exact" in entries and self.network in ("mlp", "lstm"):
             from compoundrl.strategies.pool.exact_network import NetworkTilt  # only a network needs JAX

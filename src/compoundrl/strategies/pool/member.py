@@ -33,6 +33,9 @@ LEAST_VOLATILITY = 0.04
 """An asset's yearly volatility counts as at least this. A peg shows none until it breaks."""
 OUTLIER = 4.0
 """The standard deviations at which a return is cut in a slow member's record."""
+MOST_LOST, WORST_BARS = 0.75, 8
+"""The share of equity that a past bar may take if it comes again, and how many of each kind of worst bar are kept.
+A bet that is sized by variance knows nothing of a rare crash, and a member's stake would outgrow its ruin on paper."""
 CAUTION = 25_000
 """Full Kelly on an estimate overbets. So risk aversion = 1 + `gearing` × CAUTION / (bars + 1000)."""
 RISK_NEUTRAL = 0.02
@@ -84,6 +87,16 @@ def gearing(settings: Settings) -> float:
     return min(max(settings.gross_limit - 1, 0.0), 1.0)
 
 
+def _worst_bars(past: History, settings: Settings) -> NDArray:
+    """For a long and for a short, in all assets and in one. None where nothing is borrowed, or risk does not count."""
+    if not settings.may_borrow or settings.objective != "compound":
+        return np.zeros((0, past.assets))
+    returns = past.returns * past.live
+    total = returns.sum(axis=1)
+    kinds, count = (total, -total, returns.min(axis=1), -returns.max(axis=1)), min(WORST_BARS, len(past))
+    return returns[np.unique([kind.argpartition(count - 1)[:count] for kind in kinds])]
+
+
 def rebalance_bars(clock: NDArray, bars: slice, period: float, opening: bool) -> NDArray[np.intp]:
     """Those of `bars` that are the first of a `period`, and with `opening` the first of them all."""
     periods = np.floor(clock[max(bars.start - 1, 0) : bars.stop] / period + 1e-3)
@@ -103,6 +116,8 @@ class Span(Generic[Seen]):
     settings: Settings
     conditions: Conditions
     correlation: Correlation
+    worst: NDArray
+    """(bars, assets): the returns on the past's worst bars."""
     opening: bool = False
     """Whether the first bar is a rebalance date whatever its time, since nothing is held yet."""
     scoring: bool = True
@@ -113,7 +128,7 @@ class Span(Generic[Seen]):
         """All of `past`, with the conditions and the correlation that it shows."""
         conditions, bars = Conditions.of(past, clock, settings), slice(0, len(past))
         correlation = Correlation.of(past, rebalance_bars(clock, bars, conditions.period, opening=True))
-        return Span(past, clock, bars, settings, conditions, correlation, opening=True)
+        return Span(past, clock, bars, settings, conditions, correlation, _worst_bars(past, settings), opening=True)
 
     @classmethod
     def to_trade(
@@ -121,11 +136,13 @@ class Span(Generic[Seen]):
     ) -> "Span[Observations]":
         """The bars of `seen` from `start` on, with the estimates that `tensors` has `stored`."""
         estimates = restored(Conditions, "conditions", stored), restored(Correlation, "correlation", stored)
-        return cls(seen, clock, slice(start, len(seen)), settings, *estimates, opening)  # type: ignore[arg-type]
+        worst = stored.get("worst", np.zeros((0, seen.assets)))
+        return cls(seen, clock, slice(start, len(seen)), settings, *estimates, worst, opening)  # type: ignore[arg-type]
 
     def tensors(self) -> dict[str, NDArray]:
         """The estimates, as a fit stores them."""
-        return prefixed("conditions", vars(self.conditions)) | prefixed("correlation", vars(self.correlation))
+        estimates = prefixed("conditions", vars(self.conditions)) | prefixed("correlation", vars(self.correlation))
+        return estimates | {"worst": self.worst}
 
     @property
     def lasts(self) -> int:
@@ -298,7 +315,10 @@ class Member(ABC):
         span = self.shared or Span.to_trade(
             fit.tensors, seen, in_months(seen.time, settings), start, settings, opening=not state
         )
-        return self.positions(fit.tensors, span, state)
+        positions = self.positions(fit.tensors, span, state)
+        if not len(span.worst):
+            return positions
+        return positions / np.maximum((positions @ -span.worst.T).max(axis=1, keepdims=True) / MOST_LOST, 1)
 
 
 def sharing(agent: Agent, span: Span | None) -> Agent:

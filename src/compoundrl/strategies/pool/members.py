@@ -23,7 +23,7 @@ from compoundrl.strategies.rules import Momentum, MonthlyRule, RiskParity, Trend
 
 WATCHED = 65_536
 """The forecasts are checked on the newest quarter of the bars, up to so many bars times assets."""
-ANY, ONE, SEVERAL, NONE = range(1, 2**31), range(1, 2), range(2, 2**31), range(0)
+ANY, ONE, SEVERAL = range(1, 2**31), range(1, 2), range(2, 2**31)
 
 
 class Equal(Member):
@@ -163,15 +163,15 @@ class Entry(NamedTuple):
     """The numbers of assets that it can trade."""
     does: str
     """In a trader's words."""
-    by_default: range = ANY
-    """Those for which it is in the pool unless `--members` says otherwise."""
+    is_default: bool = True
+    """Else it is in the pool only where `--members` names it."""
 
 
 READ_COLUMNS = ("volatility", "exact", "forecast", "pairs")
 """The members that can learn from the user's columns."""
 MEMBERS = {
     "equal": Entry(Equal(), 4, SEVERAL, "holds equal weights"),
-    "constant": Entry(Constant(), 1, ANY, "holds constant Kelly weights", by_default=ONE),
+    "constant": Entry(Constant(), 1, ANY, "holds constant Kelly weights"),
     "volatility": Entry(Forecast(signals=False), 6, ONE, "holds less when volatility is high"),
     "risk-parity": Entry(Textbook([RiskParity()], spreads_risk=True), 1, SEVERAL, "gives each asset the same risk"),
     "trend": Entry(
@@ -179,7 +179,7 @@ MEMBERS = {
         0.5,
         ANY,
         "follows each asset's trend over 1, 3 and 12 months",
-        by_default=NONE,  # it added nothing to `exact`, which learns from the same returns
+        is_default=False,  # it added nothing to `exact`, which learns from the same returns
     ),
     # A half-life of a month lags as much as the rule does, which skips a month and then holds for one.
     "momentum": Entry(

@@ -17,7 +17,7 @@ from compoundrl.stats.bootstrap import t_statistic
 from compoundrl.strategies.agent import Breakdown, Fit, State, prefixed, under
 from compoundrl.strategies.lookback import in_months
 from compoundrl.strategies.pool.agent import FIRST_FIT, Pool, is_start_of
-from compoundrl.strategies.pool.member import FEW_ASSETS
+from compoundrl.strategies.pool.member import FEW_ASSETS, MOST_LOST
 from compoundrl.strategies.pool.sharpe import posterior_sharpe
 from compoundrl.strategies.signals.model import SignalModel
 
@@ -87,6 +87,8 @@ class WithSignals:
         state.clear()
         state.update(prefixed("pool", members), standing=targets[-1].copy())
         base = View(targets, targets, 1, float(own["aversion"]), own["short_cost"], float(own["borrowing_cost"]))
+        falls, rises = ((side * fit.tensors["shared/worst"]).max(axis=0, initial=1e-9) for side in (-1, 1))
+        base = replace(base, bounds=(-MOST_LOST / rises, MOST_LOST / falls))
         return SignalModel.restore(own).view(base, seen, start, settings)
 
     def remembers(self, fit: Fit) -> int:
