@@ -23,11 +23,11 @@ PEERS = HERE.parent / ".peers"
 RIVALS = {"rejax": {"compiled": True}, "sb3": {"compiled": False}}
 """Each peer, and how we meet it."""
 DISCOUNTS = {"Bets": 0.0, "CappedCoin": 0.0, "Fishery": 0.9}
-GRID = {"passes": (1, 4, 10), "learning_rate": (0.003, 0.01)}
+GRID = {"passes": (1, 4, 10), "learning_rate": (0.003, 0.01), "activation": ("relu", "elu")}
 """All with rollouts of 16 steps. On the bets, 64 steps were slower, and so was a rate of 0.03."""
 TUNED = {
-    "rejax": {"Bets": (10, 0.01), "CappedCoin": (4, 0.01), "Fishery": (4, 0.01)},
-    "sb3": {"Bets": (1, 0.01), "CappedCoin": (1, 0.01), "Fishery": (4, 0.01)},
+    "rejax": {"Bets": (4, 0.01, "relu"), "CappedCoin": (1, 0.01, "relu"), "Fishery": (1, 0.01, "relu")},
+    "sb3": {"Bets": (10, 0.01, "relu"), "CappedCoin": (1, 0.01, "relu"), "Fishery": (1, 0.01, "relu")},
 }
 
 

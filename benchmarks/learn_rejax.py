@@ -72,10 +72,10 @@ def speed(work, steps=2**18):
     return rate(lambda: jax.block_until_ready(train(jax.random.PRNGKey(0))), steps)
 
 
-def racer(problem, rollout_steps, passes, discount, learning_rate):
+def racer(problem, rollout_steps, passes, discount, learning_rate, activation):
     algorithm = rejax.PPO.create(
         env=Gymnax(PROBLEMS[problem]),
-        agent_kwargs={"activation": "relu", "hidden_layer_sizes": WIDTHS},
+        agent_kwargs={"activation": activation, "hidden_layer_sizes": WIDTHS},
         normalize_observations=True,
         num_envs=32,
         num_steps=rollout_steps,

@@ -28,8 +28,8 @@ class Scaled(DummyVecEnv):
         super().step_async(unscaled(self.problem, actions))
 
 
-def quiet(kind, envs, widths, **options):
-    network = {"net_arch": list(widths), "activation_fn": torch.nn.ReLU}
+def quiet(kind, envs, widths, activation="relu", **options):
+    network = {"net_arch": list(widths), "activation_fn": {"relu": torch.nn.ReLU, "elu": torch.nn.ELU}[activation]}
     learner = kind("MlpPolicy", envs, policy_kwargs=network, device="cpu", **options)
     learner.set_logger(Logger(None, []))  # or else each call of `learn` would set one up
     return learner
@@ -44,13 +44,13 @@ def speed(work, steps=2**14):
     return rate(lambda: learner.learn(steps, reset_num_timesteps=False), steps)
 
 
-def racer(problem, rollout_steps, passes, discount, learning_rate):
+def racer(problem, rollout_steps, passes, discount, learning_rate, activation):
     batch = 32 * rollout_steps
     options = {"n_steps": rollout_steps, "n_epochs": passes, "gamma": discount, "learning_rate": learning_rate}
 
     def run(seed):
         race, envs = Race(problem), VecNormalize(Scaled(problem, 32), norm_reward=False)
-        learner = quiet(PPO, envs, WIDTHS, seed=seed, batch_size=batch // 4, **options)
+        learner = quiet(PPO, envs, WIDTHS, activation, seed=seed, batch_size=batch // 4, **options)
 
         def act(observations, masks):
             return unscaled(problem, learner.predict(envs.normalize_obs(observations), deterministic=True)[0])

@@ -57,7 +57,7 @@ class Race:
     def __init__(self, problem):
         self.problem, self.passed = problem, False
         self.seconds = self.steps = self._clock = self._judged = 0
-        self._since = time.process_time()
+        self.touched, self._since = math.inf, time.process_time()
 
     def is_over(self, steps, act):
         """From a function that gives the steps so far, and the policy without exploration."""
@@ -66,6 +66,7 @@ class Race:
             if not self.passed:
                 self.seconds, self.steps = self._clock, done
             self._judged, self.passed = done, JUDGES[self.problem](act) >= GOAL
+            self.touched = min(self.touched, self._clock if self.passed else math.inf)
         self._since = time.process_time()
         return (self.passed and self._judged >= 2 * self.steps) or self._judged >= MOST_STEPS
 
@@ -75,6 +76,7 @@ def race(run, seeds):
     first, *races = (run(seed) for seed in (seeds[0], *seeds))
     return {
         "seconds": float(np.median([one.seconds if one.passed else math.inf for one in races])),
+        "touched": float(np.median([one.touched for one in races])),
         "steps": float(np.median([one.steps for one in races])),
         "compile": max(first.seconds - races[0].seconds, 0),
         "missed": sum(not one.passed for one in races),
