@@ -27,7 +27,7 @@ GRID = {"passes": (1, 4, 10), "learning_rate": (0.003, 0.01), "activation": ("re
 """All with rollouts of 16 steps. On the bets, 64 steps were slower, and so was a rate of 0.03."""
 TUNED = {
     "rejax": {"Bets": (4, 0.01, "relu"), "CappedCoin": (1, 0.01, "relu"), "Fishery": (1, 0.01, "relu")},
-    "sb3": {"Bets": (10, 0.01, "relu"), "CappedCoin": (1, 0.01, "relu"), "Fishery": (1, 0.01, "relu")},
+    "sb3": {"Bets": (4, 0.01, "elu"), "CappedCoin": (1, 0.01, "relu"), "Fishery": (1, 0.01, "relu")},
 }
 
 
