@@ -130,7 +130,7 @@ class Prices:
         plain = self.vendor.get("plain_close")
         return self.close if plain is None else np.where(np.isnan(plain), self.close, plain)
 
-    @property
+    @cached_property
     def fillable(self) -> NDArray[np.bool_]:
         """Where an asset has a price that is no copy, so that an order can fill."""
         priced = ~np.isnan(self.close)

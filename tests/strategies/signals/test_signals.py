@@ -186,7 +186,9 @@ def test_a_forecast_is_for_the_default_agent():
 @given(st.integers(0, 10**6))
 def test_ranks_are_normal_scores_that_share_ties_and_skip_gaps(seed):
     rng = np.random.default_rng(seed)
-    values = np.where(rng.random(30) < 0.2, np.nan, rng.integers(0, rng.choice([1, 3, 1000]), 30))
+    values = np.where(
+        rng.random(30) < 0.2, np.nan, rng.integers(0, rng.choice([1, 3, 1000]), 30) - rng.choice([0, 1, 1e9])
+    )
     expected = stats.norm.ppf((stats.rankdata(values, nan_policy="omit") - 0.5) / np.isfinite(values).sum())
     assert scores.ranks(values[None, None])[0, 0] == pytest.approx(
         np.nan_to_num(expected - np.nanmean(expected)), abs=0.03

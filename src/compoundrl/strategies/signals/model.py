@@ -142,19 +142,21 @@ class SignalModel:
 
     def view(self, base: View, seen: Observations, start: int, settings: Settings) -> View:
         """`base`, which is of the bars from `start` on, with the signals' expected returns and their horizon."""
-        horizon, parts = self.horizon, _chunks(slice(start, len(seen)), seen)
+        horizon, parts = self.horizon, self._chunks(slice(start, len(seen)), seen)
         means = [self._mean(self.signals(seen, bars, settings), horizon) for bars in parts]
         return replace(base, mean=np.concatenate(means), horizon=horizon, aversion=self._aversion(base, seen, settings))
 
     def after(self, past: History, bars: slice, base: View, settings: Settings) -> Self:
         """Once it has traded `bars` on paper, beside the one row of positions in `base`, and learned from them."""
         sums: dict[str, NDArray] = {}
+        samples = []
         returns, factors = [self.returns], dict[int, risk.Factors]()
         accounts, growth = [under(str(place), self.accounts) for place in range(3)], np.zeros(3)
-        for part in _chunks(bars, past):
+        for part in self._chunks(bars, past):
             checkpoint(0.0)
             signals, seen = self.signals(past, part, settings), past.observed(part.stop)
             found = self._sums(signals, past, part, settings)
+            samples.append((signals.values[..., :: -(-past.assets // SAMPLED)].copy(), signals.raw.copy()))
             for place, state in enumerate(accounts):
                 horizon = max(self.horizon * STEP ** (place - 1), 1.0)
                 paper = self._on_paper(signals, seen, replace(base, horizon=horizon), settings, state, factors)
@@ -167,6 +169,7 @@ class SignalModel:
                     found |= {"exposures": paper.exposures, "costs": paper.costs.sum(), "outcomes": outcomes}
                     returns.append(np.vecdot(paper.positions, past.returns[part]) - paper.costs)
             sums = {name: sums.get(name, 0) + value for name, value in found.items()}
+        sums |= self._decay_sums(*map(np.concatenate, zip(*samples, strict=True)), places=signals.places)
         added = {name: getattr(self, name) + sums[name] for name in sums.keys() & vars(self).keys()}
         model = replace(
             self,
@@ -206,7 +209,7 @@ class SignalModel:
         is_common = self.raw_lagged[1, 0, COLUMNS : COLUMNS + len(places)] == 0
         has_level = moments.is_signed | is_common | (np.count_nonzero(self.moments[0].any(axis=0)) < FEW_ASSETS)
         levels = moments.levels(columns) * has_level[:, None]
-        common = (levels.sum(axis=-1, keepdims=True) / counts * live[:, None]).astype(np.float32)
+        common = (levels.sum(axis=-1, keepdims=True) / counts).astype(np.float32) * live[:, None]
         shapes = scores.shapes(ranks + common, live)
         nonlinear = np.einsum("bsa,bsa->ba", self.interactions.astype(np.float32) @ shapes, shapes)
         total, squares, count = self.level
@@ -304,12 +307,10 @@ class SignalModel:
         linear = (self.coefficients * (self.sources != NONLINEAR))[signals.places].astype(np.float32)
         shapes = signals.shapes * known[:, None]
         by_bar, by_shape = np.vecdot(values, returns[:, None]), whitened(returns - linear @ values)
-        sample = signals.values[..., :: -(-past.assets // SAMPLED)]
         forecast = self._forecast(signals.columns, signals.volatility, column_names(past, settings), settings)
         years = len(known) / bars_per_year(past.time, np.array([bars.stop - 1]), settings)[0]
         fees = np.vecdot(past.quoted_fee[bars] / signals.volatility, known) / known.sum(axis=1).clip(min=1)
         places = np.eye(len(self.sources))[signals.places]
-        changes = np.square(np.diff(sample, axis=0)).sum(axis=(0, 2), dtype=float)
         return {
             "moments": scores.Moments(0 * self.moments).after(signals.columns).sums,
             "level": np.array([np.nansum(forecast), np.nansum(forecast**2), np.count_nonzero(~np.isnan(forecast))]),
@@ -317,11 +318,24 @@ class SignalModel:
             "curvature": places.T @ _gram(values) @ places,
             "noise": np.square(by_bar, dtype=float).sum(axis=0) @ places,
             "products": _product_sums(shapes, by_shape),
-            "lagged": _lag_sums(sample, LAGS) @ places,
-            "raw_lagged": _lag_sums(signals.raw, scores.FILTER_LAGS),
-            "changes": changes @ places / max(sample[:, CONSTANT].sum() / len(known), 1),
             "span": np.array([len(known), years, np.square(returns, dtype=float).sum(), fees.sum()]),
         }
+
+    def _decay_sums(self, sample: NDArray, raw: NDArray, *, places: NDArray) -> dict[str, NDArray]:
+        """What a `sample` of the signals at `places`, and of the `raw` ones, adds to the sums."""
+        spread = np.eye(len(self.sources))[places]
+        changes = np.square(np.diff(sample, axis=0)).sum(axis=(0, 2), dtype=float)
+        return {
+            "lagged": _lag_sums(sample, LAGS) @ spread,
+            "raw_lagged": _lag_sums(raw, scores.FILTER_LAGS),
+            "changes": changes @ spread / max(sample[:, CONSTANT].sum() / len(sample), 1),
+        }
+
+    def _chunks(self, bars: slice, seen: Observations) -> Iterator[slice]:
+        """With a filter each also goes through the bars before it, so it is no shorter than those."""
+        least = scores.FILTER_BARS if (scores.kalman_filters(self.raw_lagged)[0] < 1).any() else 16
+        size = max(CELLS // (seen.assets * seen.features.own.shape[-1]), least)
+        return (slice(first, min(first + size, bars.stop)) for first in range(bars.start, bars.stop, size))
 
     def _on_paper(
         self,
@@ -394,6 +408,7 @@ class SignalModel:
             at = first[family], second[family]
             gradient, curvature, noise = (sums[at] for sums in self.products)
             interactions[at] = evidence.apart(gradient, curvature, noise, years)
+        interactions[abs(interactions) < 1e-20] = 0  # subnormal numbers are many times slower
         used, coefficients = np.flatnonzero((self.sources < COLUMNS) | (self.noise > 0)), 0 * self.coefficients
         sums, believed = (self.gradient[used], self.curvature[np.ix_(used, used)], self.noise[used]), 2 * NONLINEAR
         coefficients[used] = evidence.coefficients(*sums, years, believed, self.least[used])
@@ -415,11 +430,6 @@ def _parted(raw: Any) -> NDArray:
 
 def _is_forecast(name: str, settings: Settings) -> bool:
     return name.casefold() == (settings.forecast or "").strip().casefold()
-
-
-def _chunks(bars: slice, seen: Observations) -> Iterator[slice]:
-    size = max(CELLS // (seen.assets * seen.features.own.shape[-1]), 2 * LAGS[-1])
-    return (slice(first, min(first + size, bars.stop)) for first in range(bars.start, bars.stop, size))
 
 
 def _common_share(returns: Table, known: NDArray[np.bool_]) -> NDArray[np.float32]:

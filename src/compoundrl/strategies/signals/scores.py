@@ -27,7 +27,7 @@ def ranks(values: NDArray) -> NDArray[np.float32]:
     """Each asset's place among those of its bar, as a normal score. Ties share theirs, and a bar's sum to 0."""
     assets = values.shape[-1]
     rows, places = values.reshape(-1, assets), np.arange(assets, dtype=np.int32)
-    cells = rows.argsort() + assets * np.arange(len(rows))[:, None]
+    cells = _argsort(rows) + assets * np.arange(len(rows))[:, None]
     ordered, is_new = rows.take(cells), np.ones(rows.shape, bool)
     counts = assets - np.isnan(ordered).sum(axis=1, dtype=np.int32)
     np.not_equal(ordered[:, 1:], ordered[:, :-1], out=is_new[:, 1:])
@@ -41,6 +41,16 @@ def ranks(values: NDArray) -> NDArray[np.float32]:
     found = np.empty(values.size, np.float32)
     found[cells] = scores
     return found.reshape(values.shape)
+
+
+def _argsort(rows: NDArray) -> NDArray[np.int64]:
+    """To about eleven digits, with NaN last. Sorting values that carry their place is several times quicker."""
+    keys, mask = np.fmin(rows, np.finfo(float).max, dtype=float), (1 << rows.shape[1].bit_length()) - 1
+    bits = keys.view(np.int64)
+    bits &= ~mask
+    bits |= np.arange(rows.shape[1])
+    keys.sort()
+    return bits & mask
 
 
 def _normal_scores(twice_ranks: NDArray[np.int32], counts: NDArray[np.int32]) -> NDArray[np.float32]:
@@ -77,7 +87,9 @@ class Moments:
         centre = np.where(self.is_signed[:, None], 0.0, mean)
         variance = mean_square - centre**2
         deviation = np.sqrt(np.where(variance > 1e-12 * mean_square, variance, np.inf))
-        return np.nan_to_num(((values - centre) / deviation).astype(np.float32), copy=False).clip(-CLIP, CLIP)
+        found = np.divide(values - centre, deviation, out=np.empty(values.shape, np.float32), casting="same_kind")
+        found[np.isnan(found)] = 0
+        return found.clip(-CLIP, CLIP, out=found)
 
 
 def shapes(scores: NDArray[np.float32], live: NDArray[np.bool_]) -> NDArray[np.float32]:
