@@ -175,7 +175,8 @@ def optimised(
         terms = loop.Terms(
             factors.loadings,
             factors.residual,
-            *(np.clip(bound, constraints.lowest, constraints.highest) for bound in view.bounds),
+            np.clip(view.bounds[0], constraints.lowest, constraints.highest),
+            np.clip(view.bounds[1], constraints.lowest, constraints.highest),
             weight * np.broadcast_to(view.short_cost, seen.assets).clip(min=0),
             0.0 if is_given else (settings.target_volatility or 0.0) / np.sqrt(year) / unit,
             (settings.max_turnover or np.inf) / 12,
