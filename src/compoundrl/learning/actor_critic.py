@@ -26,7 +26,7 @@ from compoundrl.learning.policy import (
 from compoundrl.learning.probes import Width, directions, reaches
 from compoundrl.learning.risk import Caution, Payoff, Played, as_pause
 from compoundrl.learning.rollouts import Transitions, described, flat
-from compoundrl.learning.steps import AVERAGING, Packed, Steady, long_mean
+from compoundrl.learning.steps import AVERAGING, Networks, Packed, Steady, long_mean
 from compoundrl.nn.losses import discounted_sums, td_error
 from compoundrl.nn.networks import Categorical, Gaussian, Outputs
 from compoundrl.nn.training import Optimiser, Statistics, TrainState
@@ -41,13 +41,6 @@ VALUE_UNIT, CRITIC_RATE = 4.0, 0.7
 """The critic's output is in so many of the reward's units. Its step size is this share of the actor's."""
 DRIFT = 1.0
 """A group whose policy's actions have drifted apart by d widths is noisier, and counts 1 / (1 + `DRIFT` · d²)."""
-
-
-class Networks(NamedTuple):
-    """What is learned."""
-
-    actor: Packed
-    critic: Packed
 
 
 class Scales(NamedTuple):

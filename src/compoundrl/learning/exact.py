@@ -31,7 +31,7 @@ from compoundrl.learning.policy import (
 )
 from compoundrl.learning.risk import Caution, Payoff, Played
 from compoundrl.learning.rollouts import Compiled, described, flat
-from compoundrl.learning.steps import Packed, Steady, long_mean
+from compoundrl.learning.steps import Networks, Packed, Steady, long_mean
 from compoundrl.nn.compilation import compiled
 from compoundrl.nn.networks import Architecture, uniform
 from compoundrl.nn.training import Optimiser, Statistics, TrainState, as_key
@@ -70,13 +70,6 @@ class Steps(NamedTuple):
     outcome: Outcome
     after: Playing
     """Before any reset."""
-
-
-class Networks(NamedTuple):
-    """What is learned."""
-
-    actor: Packed
-    critic: Packed
 
 
 class Edges(NamedTuple):

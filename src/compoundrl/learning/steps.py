@@ -59,6 +59,13 @@ class Packed:
         return self.structure.unflatten(part.reshape(shape) for part, shape in zip(parts, self.shapes, strict=True))
 
 
+class Networks(NamedTuple):
+    """What a learner with a critic learns."""
+
+    actor: Packed
+    critic: Packed
+
+
 class SteadyState(NamedTuple):
     """Of `Steady`."""
 

@@ -64,9 +64,9 @@ def next_orders(period: Period, account: RealAccount, paper: NDArray) -> tuple[O
     orders, left = tried(0)
     if is_general and _is_general(left):
         orders, left = tried(bisect_left(range(CUTS), True, key=lambda cut: not _is_general(tried(cut)[1])))
-    stays = {key: _is_general(left) if isinstance(key, str) else key in left for key in found}
-    texts = {text: any(stays[key] for key in found if found[key] == text) for text in {*found.values()}}
-    return orders, [f"{text} The orders {'cannot ' * texts[text]}mend that." for text in dict.fromkeys(found.values())]
+    stays = {text for key, text in found.items() if (_is_general(left) if isinstance(key, str) else key in left)}
+    texts = dict.fromkeys(found.values())  # a limit on a sum stands under each of its assets
+    return orders, [f"{text} The orders {'cannot ' * (text in stays)}mend that." for text in texts]
 
 
 def debt_of(period: Period, holdings: Holdings) -> float:

@@ -63,14 +63,7 @@ class WithSignals:
                 held = self.pool.decide(fit, known.observed(done), done - 1, 0 * target, settings, {})
                 learned, due, target = done - 1, done + (fit.lasts or done), np.nan_to_num(held[0])
         base = _base(target, past, len(past))
-        own = model.tensors() | {
-            "learned": learned,
-            "done": done,
-            "due": due,
-            "horizon": model.horizon,
-            "target": target,
-            "aversion": aversion,
-        }
+        own = model.tensors() | {"learned": learned, "done": done, "due": due, "target": target, "aversion": aversion}
         own |= {"short_cost": base.short_cost, "borrowing_cost": base.borrowing_cost}
         tensors = fit.tensors | prefixed("signals", own)
         return replace(fit, tensors=tensors, validation=model.returns if len(model.returns) > 1 else None)
@@ -93,7 +86,8 @@ class WithSignals:
 
     def remembers(self, fit: Fit) -> int:
         """The bars after which an account that starts from cash holds much what an older one does."""
-        return RECENT + round(8 * float(fit.tensors.get("signals/horizon", 2**40)))
+        own = under("signals", fit.tensors)
+        return RECENT + round(8 * (SignalModel.restore(own).horizon if own else 2**40))
 
     def explain(self, fit: Fit, seen: Observations, settings: Settings, state: State) -> Breakdown:
         """Of the decision at the last bar of `seen`, which left `state`."""

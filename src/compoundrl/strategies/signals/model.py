@@ -52,7 +52,7 @@ class Signals(NamedTuple):
     """Of the signals at `places`. The others are 0."""
     places: NDArray[np.intp]
     raw: NDArray[np.float32]
-    """Before they were parted, for a sample of the assets."""
+    """Before they were parted."""
     shapes: NDArray[np.float32]
     columns: NDArray[np.float64]
     """As the user gave them, with NaN where an asset cannot be held."""
@@ -149,16 +149,16 @@ class SignalModel:
     def after(self, past: History, bars: slice, base: View, settings: Settings) -> Self:
         """Once it has traded `bars` on paper, beside the one row of positions in `base`, and learned from them."""
         sums: dict[str, NDArray] = {}
-        samples = []
+        samples, step = [], -(-past.assets // SAMPLED)
+        horizons = [max(self.horizon * STEP**power, 1.0) for power in (-1, 0, 1)]
         returns, factors = [self.returns], dict[int, risk.Factors]()
         accounts, growth = [under(str(place), self.accounts) for place in range(3)], np.zeros(3)
         for part in self._chunks(bars, past):
             checkpoint(0.0)
             signals, seen = self.signals(past, part, settings), past.observed(part.stop)
             found = self._sums(signals, past, part, settings)
-            samples.append((signals.values[..., :: -(-past.assets // SAMPLED)].copy(), signals.raw.copy()))
-            for place, state in enumerate(accounts):
-                horizon = max(self.horizon * STEP ** (place - 1), 1.0)
+            samples.append((signals.values[..., ::step].copy(), signals.raw[..., ::step].copy()))
+            for place, (state, horizon) in enumerate(zip(accounts, horizons, strict=True)):
                 paper = self._on_paper(signals, seen, replace(base, horizon=horizon), settings, state, factors)
                 growth[place] += paper.growth
                 if place == 1:
@@ -189,12 +189,12 @@ class SignalModel:
         raw, *rest = self._raw(seen, slice(first, bars.stop), settings)
         lasting = scores.filtered(raw[:, noisy], gains[noisy], decays[noisy])[bars.start - first :]
         raw, shapes, columns, volatility = (one[bars.start - first :] for one in (raw, *rest))
-        values, sample = raw, raw[..., :: -(-seen.assets // SAMPLED)]
+        values = raw
         if len(noisy):
             lasting *= seen.live[bars, None]
             values = np.concatenate([raw, raw[:, noisy] - lasting], axis=1)
             values[:, noisy] = lasting
-        return Signals(values, np.r_[0, 1 : 2 * len(gains) - 1 : 2, 2 * noisy], sample, shapes, columns, volatility)
+        return Signals(values, np.r_[0, 1 : 2 * len(gains) - 1 : 2, 2 * noisy], raw, shapes, columns, volatility)
 
     def _raw(self, seen: Observations, bars: slice, settings: Settings) -> tuple[NDArray, NDArray, NDArray, Table]:
         """The signals before they are parted; and the shapes, the columns and the volatility of `Signals`."""
