@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.optimize import minimize
 
-from compoundrl.core.kelly import drawdown_scale, kelly_weights, log_growth
+from compoundrl.core.kelly import drawdown_excess, drawdown_scale, kelly_weights, log_growth
 from compoundrl.core.limits import Limits
 
 
@@ -54,6 +54,14 @@ def test_longs_stop_where_borrowing_begins_while_a_short_goes_on():
 def test_a_negative_rate_on_cash_leaves_a_small_bet_at_kellys_formula():
     found = kelly_weights(np.array([[0.1], [-0.11]]), cash=-0.006)
     assert found == pytest.approx([0.994 * (0.5 / 0.104 - 0.5 / 0.106)])
+
+
+@pytest.mark.filterwarnings("error")
+def test_the_excess_over_a_drawdown_limit_is_exact_near_by_and_finite_at_ruin():
+    assert drawdown_excess(np.array([1, 0, -0.5]), 2).tolist() == pytest.approx([-0.75, 0, 3])
+    assert 1e43 < drawdown_excess(-1.5, 0.1) <= drawdown_excess(-0.9, 500) < drawdown_excess(-0.99, 500) < 1e50
+    assert drawdown_scale(np.array([0.1, -2]), np.array([1.0, 0]), 0.3, 0.1) == 1
+    assert drawdown_scale(np.array([0.1, -2]), np.array([1, 1e-20]), 0.9, 0.9) == pytest.approx(0.5)
 
 
 def test_a_bet_scaled_to_a_drawdown_limit_keeps_to_it():

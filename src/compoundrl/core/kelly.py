@@ -1,6 +1,7 @@
 """Growth-optimal constant bets, and how far a drawdown limit scales a bet down."""
 
 import math
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -56,22 +57,26 @@ def risk_aversion(limit: float, probability: float) -> float:
     return math.log(probability) / math.log1p(-limit)
 
 
+def drawdown_excess(returns: books.Values, aversion: float, xp: Any = np, most: float = 100.0) -> books.Values:
+    """(1 + R)^−λ − 1. A drawdown limit holds where its mean is at most 0 (Busseti, Ryu and Boyd, 2016).
+
+    Against overflow, it rises only in a line once the power passes e^`most`, which is also what ruin counts as.
+    """
+    is_ruin = returns <= -1
+    exponent = xp.where(is_ruin, most, -aversion * xp.log1p(xp.where(is_ruin, 0, returns)))
+    return xp.expm1(xp.minimum(exponent, most)) * (1 + xp.maximum(exponent - most, 0))
+
+
 def drawdown_scale(returns: NDArray, probabilities: NDArray | None, limit: float, probability: float) -> float:
     """The largest share, up to 1, of a bet with these `returns` that keeps to a drawdown limit.
 
-    Wealth then ever falls `limit` below its start with at most `probability`, because
-    E (1 + share·R)^−λ ≤ 1 with λ = ln(probability) / ln(1 − limit) (Busseti, Ryu and Boyd, 2016).
+    Wealth then ever falls `limit` below its start with at most `probability`.
     """
     aversion = risk_aversion(limit, probability)
 
     def is_safe(share: float) -> bool:
-        if share * returns.min() <= -1:
-            return False
-        with np.errstate(over="ignore"):
-            return bool(np.average(np.expm1(-aversion * np.log1p(share * returns)), weights=probabilities) <= 0)
+        return bool(np.average(drawdown_excess(share * returns, aversion), weights=probabilities) <= 0)
 
-    if probabilities is not None:
-        returns, probabilities = returns[probabilities > 0], probabilities[probabilities > 0]
     if is_safe(1.0):
         return 1.0
     safe, unsafe = 0.0, 1.0

@@ -17,6 +17,7 @@ from jaxtyping import Array, PRNGKeyArray
 
 from compoundrl.core.books import Values
 from compoundrl.core.compounding import RUIN
+from compoundrl.core.kelly import drawdown_excess
 from compoundrl.learning.copies import EnvTerms, Outcome, Seen
 from compoundrl.learning.policy import input_count
 from compoundrl.learning.steps import Packed, Steady, long_mean
@@ -174,9 +175,8 @@ class Payoff(eqx.Module):
         return jnp.where(outcome.ruined, jnp.where(outcome.ruined, 0, rewards).min(), rewards)
 
     def _breach(self, net_return: Array) -> Array:
-        """((1 + f·R) ** −λ − 1) / λ. Far out, where any chance of the loss breaks the limit, it rises in a line."""
-        power, most = -self.aversion * jnp.log1p(jnp.maximum(net_return, RUIN - 1)), -math.log(RUIN)
-        return jnp.expm1(jnp.minimum(power, most)) * (1 + jnp.maximum(power - most, 0)) / self.aversion
+        """((1 + f·R) ** −λ − 1) / λ. It levels off early, so that its square fits in float32."""
+        return drawdown_excess(net_return, self.aversion, jnp, most=-math.log(RUIN)) / self.aversion
 
     def _learned(self, ruins: Ruins, played: Played, ruined: Array, group: int, key: Array) -> tuple[Ruins, Array]:
         """With the share of steps at which the policy itself was ruined, as far as the network can tell."""

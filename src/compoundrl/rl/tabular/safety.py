@@ -13,7 +13,7 @@ from scipy import sparse
 from scipy.sparse.linalg import spsolve
 
 from compoundrl.core.errors import require
-from compoundrl.core.kelly import risk_aversion
+from compoundrl.core.kelly import drawdown_excess, risk_aversion
 from compoundrl.core.objective import Objective
 from compoundrl.markets.mdp import ReturnMDP, check_size
 
@@ -57,7 +57,7 @@ def allowed_in(mdp: ReturnMDP, bet_fraction: ArrayLike, objective: Objective, av
     if (lost := (mdp.probabilities - onward).sum(axis=-1)).any():
         hazards[RUIN_NOTE] = lost
     if aversion:
-        hazards[DRAWDOWN_NOTE] = _hazard(np.vecdot(onward, _excess(mdp.factors(bet_fraction), aversion)))
+        hazards[DRAWDOWN_NOTE] = _hazard(np.vecdot(onward, drawdown_excess(mdp.factors(bet_fraction) - 1, aversion)))
     allowed, notes = np.ones(shape, bool), []
     for note, hazard in hazards.items():
         risks = least_risks(hazard, _moves(mdp, onward), allowed)
@@ -128,7 +128,7 @@ class Experience:
             self._ruins[state, action] += 1
             self.ruins += 1
         elif self._aversion:
-            self._excess[state, action] += (excess := _excess(factor, self._aversion))
+            self._excess[state, action] += (excess := drawdown_excess(factor - 1, self._aversion))
             self._squares[state, action] += excess**2
 
     def review(self) -> bool:
@@ -159,11 +159,6 @@ class Experience:
             allowed, notes = risks <= least * (1 + 1e-9), notes + [DRAWDOWN_NOTE] * bool(least[starts].any())
         self.allowed = Allowed(allowed, tuple(notes))
         return True
-
-
-def _excess(factors: ArrayLike, aversion: float) -> NDArray:
-    """factor^−λ − 1, short of overflow."""
-    return np.expm1(np.minimum(-aversion * np.log(np.maximum(factors, 1e-300)), 100))
 
 
 def _hazard(excess: NDArray) -> NDArray:
