@@ -84,3 +84,15 @@ def test_a_table_without_times_loses_no_row_that_has_few_numbers(step):
 def test_a_header_alone_is_a_table_without_rows(source):
     table = read_table(source, timed=True)
     assert (len(table), list(table)) == (0, ["symbol", "units"])
+
+
+@pytest.mark.parametrize("is_wide", [False, True])
+def test_an_asset_that_a_list_of_members_leaves_out_has_left(write, bars, is_wide):
+    days = pd.date_range("2020-01-01", periods=60, name="time")
+    closes = pd.DataFrame({"A": bars.close.to_numpy()[:60], "B": bars.close.to_numpy()[60:120]}, days)
+    rows = pd.DataFrame({"time": days[[0, 0, 1, 2, 2]], "symbol": [*"ABAAB"], "member": 1})
+    table = rows.pivot(index="time", columns="symbol", values="member") if is_wide else rows.set_index("time")
+    prices = read_prices(closes, feature_file=f"member={write(table.to_csv())}")
+    assert prices.columns["member"][:4].tolist() == [[1, 1], [1, 0], [1, 1], [1, 1]]
+    joined = read_prices(closes, feature_file=write(rows[1:3].to_csv(index=False)))  # a row each: when it came in
+    assert joined.columns["member"][-1].tolist() == [1, 1]

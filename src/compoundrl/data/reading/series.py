@@ -2,6 +2,7 @@
 
 import io
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -83,6 +84,14 @@ class FeatureFile:
         self.name, self.path, self.at_end, self.line = name, path, own.at_end, timeline(path, own)
         self.frame = frame_of(self.line)
 
+    @cached_property
+    def lists_members(self) -> bool:
+        """Whether it only says who is in, time after time. Whoever a time leaves out is then out, and not as before."""
+        numbers = self.frame.select_dtypes(float)
+        labels = [name for name in self.frame if role_of(name)[0] == "symbol"]
+        has_repeats = self.frame.duplicated(labels).any() if labels else (numbers.count() > 1).any()
+        return bool(has_repeats and (numbers.fillna(1) == 1).all(axis=None))
+
     def columns_for(self, prices: Prices, symbols: list[str]) -> pd.DataFrame:
         """What the file has for one asset among the `symbols`, on its clock and under the features' names."""
         frame, symbol, stem = self.frame, prices.symbols[0].casefold(), self.name or bare(self.path).name
@@ -110,6 +119,9 @@ class FeatureFile:
     def features(self, prices: Prices, at_end: bool, symbols: list[str]) -> Prices:
         """One asset's `prices` with the latest values that were complete at each bar's close."""
         frame, columns = self.columns_for(prices, symbols), dict(prices.columns)
+        if self.lists_members:
+            times = (self.line.in_own_zone() if prices.time.tz else self.line).time.unique()
+            frame = frame.groupby(level=0).max().reindex(times.sort_values()).fillna(0.0)
         for name in frame:
             require(
                 name.casefold() not in (each.casefold() for each in (*columns, *FIELDS)),
