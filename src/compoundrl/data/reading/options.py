@@ -36,7 +36,7 @@ class ReadOptions:
     splits: str = "stop"
     """At a move that may be a split: stop, adjust earlier prices, or accept it. For one, SNAP@2022-05-24=accept."""
     trust: tuple[str, ...] = ()
-    """Checks to skip, with commas: synthetic, level, stale, prints, leak, lag, negative, or all. Default: none."""
+    """Checks to skip: synthetic, level, stale, prints, leak, lag, or all six; negative reads prices below 0."""
     columns: tuple[str, ...] = ()
     """Which column is which, by name or number from 1, as time=Day,close=5,open=none. Default: by name."""
     date_order: Literal["dmy", "mdy", "ymd"] | None = None
