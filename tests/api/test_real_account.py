@@ -543,3 +543,27 @@ def test_the_command_shows_fills_breaches_and_differences_and_takes_them_back(fo
     assert cli_json("follow", folder, "--undo")["units"] == {"AAA": 0, "BBB": 10}
     assert cli_json("follow", folder, "--undo")["units"] == {"AAA": 9000, "BBB": 10}
     assert "The journal is empty" in cli("follow", folder, "--undo")[1]
+
+
+def test_shares_that_were_transferred_stop_the_fills_only_until_a_statement_has_shown_them(folder):
+    price = PRICES["AAA"].iloc[203]
+    rows = [f"{DAYS[202]:%m/%d/%Y},Journaled Shares,AAA,X,40,,,", f"{DAYS[200]:%m/%d/%Y},Buy,AAA,X,10,$50.00,,-$500.00"]
+
+    def export(rows):
+        (path := folder / "schwab.csv").write_text(
+            "\n".join(["Date,Action,Symbol,Description,Quantity,Price,Fees & Comm,Amount", *rows])
+        )
+        return path
+
+    old = statement(19_500, AAA=10)
+    follow(folder, 201, fills=export(rows[1:]), account=old)
+    later = f"{DAYS[203]:%m/%d/%Y},Sell,AAA,X,1,$50.00,,$50.00"
+    for account in (None, old):
+        with pytest.raises(crl.InputError, match=r"moves 'AAA' in or out.*account"):
+            follow(folder, 203, fills=export([later, *rows]), account=account)
+    found = follow(folder, 203, fills=export([later, *rows]), account=statement(19_550, AAA=49))
+    assert found["reconciled"]["transfer"] == pytest.approx(40 * price)
+    next_day = follow(folder, 204, fills=export([later, *rows]))
+    assert (next_day["units"]["AAA"], next_day["cash"], next_day["fills"]) == (49, 19_550, [])
+    with pytest.raises(crl.InputError, match="moves 'BBB' in or out"):
+        follow(folder, 204, fills=export([f"{DAYS[204]:%m/%d/%Y},Stock Merger,BBB,X,5,,,", later, *rows]))

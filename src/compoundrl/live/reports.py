@@ -4,6 +4,7 @@ import json
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from functools import partial
 from operator import attrgetter
 from typing import Any, NamedTuple
 
@@ -60,14 +61,18 @@ def keep_reports(
     ledger, options, rows, notes = period.real_ledger, _remembered(journal, period, given), None, list[str]()
     prices, sizes = with_currencies(ledger.prices, list(period.instruments.values())), ledger.market.multiplier
     require(prices.dated, "--fills and --account are matched to bars by time, but the study's times are row numbers.")
+    began = period.all[0].prices.stamps[period.all[0].first_bar]
+    read = partial(read_fills, fills, prices, options, since=began, multipliers=sizes)
+    reconciled = max((one.time for one in kept_statements(journal, period)), default=pd.Timestamp.min)
     if fills is not None:
-        began = period.all[0].prices.stamps[period.all[0].first_bar]
-        rows, notes = read_fills(fills, prices, options, since=began, multipliers=sizes)
+        rows, notes = read(reconciled=reconciled if account is None else pd.Timestamp.max)
         notes += _keep_fills(journal, rows, period)
     if account is not None:
         held = read_account(account, prices, options, cash=cash, multipliers=sizes)
         cash, remarks = held.tradable(cash)
-        notes += remarks + _keep_statement(journal, held.units, cash, period, rows, resampled)
+        if unused := _keep_statement(journal, held.units, cash, period, rows, resampled):
+            read(reconciled=reconciled)  # an old export settles no later merger
+        notes += remarks + unused
     journal.put("real", packed({}))
     return notes
 

@@ -39,6 +39,7 @@ LEFT_OUT = {
     "other": "adjustments and awards, which the books do not count",
     "cancelled": "orders that were not filled",
     "outside": "assets outside the study",
+    "moved": "mergers and transfers of shares, which --account has settled",
     "coin": "fees paid in coins outside the study",
 }
 
@@ -62,12 +63,14 @@ def read_fills(
     options: BrokerOptions | None = None,
     *,
     since: Any = None,
+    reconciled: pd.Timestamp = pd.Timestamp.min,
     multipliers: NDArray | None = None,
 ) -> tuple[pd.DataFrame, list[str]]:
     """A `Fill` in each row, oldest first, and notes on all that was left out.
 
     A row also has whether the file states a time of day, as `timed`, and the broker's `reference` of the trade.
-    Rows before `since` are left out unread. `multipliers` are the study's, for a file that states none.
+    Rows before `since` are left out unread. Shares that came or went without a trade stop the reading, unless the
+    account was `reconciled` at the end of that day or later. `multipliers` are the study's, for a file that has none.
     """
     options = options or BrokerOptions()
     tables, notes = read_tables(source, "fills", options)
@@ -87,7 +90,7 @@ def read_fills(
         )
     places = _assets([row for row in rows if row not in early], symbols, prices)
     quotes = ((place, _price(row)) for row, place in places.items() if place is not None and row.text("price"))
-    reader = _Reader(prices, symbols, Currencies.of(prices, quotes), multipliers)
+    reader = _Reader(prices, symbols, Currencies.of(prices, quotes), multipliers, reconciled)
     fills = [
         (*fill, times[row][1], row.text("reference"))
         for row, place in places.items()
@@ -195,6 +198,7 @@ class _Reader:
     symbols: Symbols
     currencies: Currencies
     multipliers: NDArray | None
+    reconciled: pd.Timestamp
     left_out: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
     remarks: list[str] = field(default_factory=list)
 
@@ -225,10 +229,9 @@ class _Reader:
             if row.number("deposit", "withdrawal"):
                 yield Fill(time, deposit=self._paid_in(row, kind, time))
         elif moves_units and (kind is not None or not row.number("price")):
-            raise row.refusal(
-                f"moves {quoted(name)} in or out without a trade. Give the holdings with --account, and the fills "
-                "without this row."
-            )
+            if self.reconciled < time.normalize() + pd.Timedelta(days=1, microseconds=-1):
+                raise row.refusal(f"moves {quoted(name)} in or out without a trade. Add a later export as --account.")
+            self.left_out["moved"].append(name)
         elif kind is None:
             raise row.refusal(
                 f"has {quoted(row.text('action') or name)}, which is no known side or kind of row. Write buy, sell, "
