@@ -203,6 +203,7 @@ def test_the_compiled_loop_gives_the_same_numbers(monkeypatch):
     ]
     plain = [statement(*case) for case in cases]
     monkeypatch.setattr(compiled, "WORTH_LOADING", 0)
+    monkeypatch.setattr(compiled, "WORTH_COMPILING", 0)
     for case, expected in zip(cases, plain, strict=True):
         assert np.array_equal(statement(*case).log.fills, expected.log.fills)
     assert any(run.fills.forced.any() for run in plain)

@@ -48,3 +48,17 @@ def test_a_cache_that_can_be_neither_read_nor_written_stops_nothing(run, tmp_pat
 def test_without_the_compiler_the_loop_is_plain_python(monkeypatch):
     monkeypatch.setattr(numba.config, "DISABLE_JIT", 1)
     assert compiled.Loop(loop.run, [loop]).compiled is loop.run
+
+
+def test_a_small_job_compiles_nothing_but_takes_the_code_that_a_large_one_left(tmp_path, monkeypatch):
+    monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path))
+    small, large = compiled.WORTH_LOADING + 1, compiled.WORTH_COMPILING + 1
+    assert compiled.Loop(doubled, []).for_work(small) is doubled
+    assert compiled.Loop(doubled, []).for_work(large)(21.0) == 42
+    assert compiled.Loop(doubled, []).for_work(small) is not doubled
+
+
+def test_a_change_in_what_a_function_calls_is_compiled_again(tmp_path, monkeypatch):
+    monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path))
+    functions = [compiled.cached(numba.njit(doubled), source) for source in ("old", "old", "new")]
+    assert [function(1.0) and bool(function.stats.cache_hits) for function in functions] == [False, True, False]

@@ -16,6 +16,8 @@ from typing import Any
 
 WORTH_LOADING = 10_000
 """The ledger's bars times assets that Python works through in the time that Numba and the cached code take to load."""
+WORTH_COMPILING = 50_000
+"""Those from which it is compiled, which takes seconds once. A study of one daily series has fewer."""
 
 
 @dataclass
@@ -31,7 +33,14 @@ class Loop:
     def for_work(self, cells: int) -> Callable[..., Any]:
         """The function, for about as much work as so many bars times assets are to the ledger."""
         self.done += cells
-        return self.compiled if self.done > WORTH_LOADING else self.function
+        is_worth = self.done > WORTH_LOADING and (self.done > WORTH_COMPILING or self._is_kept)
+        return self.compiled if is_worth else self.function
+
+    @cached_property
+    def _is_kept(self) -> bool:
+        """Whether an earlier process has compiled it."""
+        folder = self.compiled is not self.function and self.compiled.stats.cache_path  # type: ignore[attr-defined]
+        return bool(folder and any(Path(folder).glob(f"{self.function.__name__}.*.code")))
 
     @cached_property
     def compiled(self) -> Callable[..., Any]:
@@ -41,28 +50,26 @@ class Loop:
 
         if numba.config.DISABLE_JIT:  # type: ignore[attr-defined]
             return self.function
-        options, function = {"error_model": "numpy", "no_cfunc_wrapper": True, **self.options}, self.function
+        options = {"error_model": "numpy", "no_cfunc_wrapper": True, **self.options}
         for module in self.modules:
             for _, one in inspect.getmembers(module, inspect.isfunction):
                 if one.__module__ == module.__name__:
                     register_jitable(**options)(one)
-        version = zlib.crc32(json.dumps([options, *map(inspect.getsource, self.modules)], default=sorted).encode())
-
-        def run(*arguments: Any) -> Any:
-            _ = version  # the cache's key is this function's own code and what it closes over
-            return function(*arguments)
-
-        return cached(numba.njit(run, nogil=True, **options))
+        source = json.dumps([options, *map(inspect.getsource, self.modules)], default=sorted)
+        return cached(numba.njit(self.function, nogil=True, **options), source)
 
 
-def cached(function: Any) -> Callable[..., Any]:
-    """A Numba `function` that keeps its machine code between processes, wherever that can be done."""
+def cached(function: Any, source: str = "") -> Callable[..., Any]:
+    """A Numba `function` that keeps its machine code between processes, wherever that can be done.
+
+    Numba sees a change only in the function itself, so give the `source` of all that it calls.
+    """
     import numba
 
     with suppress(RuntimeError, OSError):  # there is no folder to write in, so each process compiles
         function.enable_caching()
         stem = Path(function.stats.cache_path) / f"{function.__name__}.{sys.implementation.cache_tag}"
-        function._cache._cache_file = _SealedFiles(stem, numba.__version__)
+        function._cache._cache_file = _SealedFiles(stem, numba.__version__ + source)
     return function
 
 
@@ -71,7 +78,7 @@ class _SealedFiles:
     """Stands in for Numba's own files, which have no checksum: a changed byte there is a crash or a wrong figure."""
 
     stem: Path
-    release: str
+    version: str
 
     def load(self, key: tuple) -> Any:
         """What was saved for `key`, or None, at which Numba compiles and saves again."""
@@ -93,4 +100,4 @@ class _SealedFiles:
         return Path(f"{self.stem}.{zlib.crc32(repr(key[:2]).encode()):08x}.code")
 
     def _seal(self, key: tuple, content: bytes) -> bytes:
-        return hashlib.sha256(f"{self.release}{key}".encode() + content).hexdigest().encode()
+        return hashlib.sha256(f"{self.version}{key}".encode() + content).hexdigest().encode()
