@@ -567,3 +567,28 @@ def test_shares_that_were_transferred_stop_the_fills_only_until_a_statement_has_
     assert (next_day["units"]["AAA"], next_day["cash"], next_day["fills"]) == (49, 19_550, [])
     with pytest.raises(crl.InputError, match="moves 'BBB' in or out"):
         follow(folder, 204, fills=export([f"{DAYS[204]:%m/%d/%Y},Stock Merger,BBB,X,5,,,", later, *rows]))
+
+
+@pytest.mark.parametrize("kind", ["back-adjusted", "contracts"])
+def test_a_roll_between_a_broker_s_contracts_is_no_result_and_needs_no_alias(tmp_path, kind):
+    old, gap, rolled = PRICES["AAA"], 3, 203
+    new = old + gap
+
+    def prices(bar):
+        if kind == "back-adjusted":
+            return (new if bar >= rolled else old).to_frame("close").assign(symbol="ES")
+        is_new = np.arange(len(old)) >= rolled
+        columns = {"close": old + gap * is_new, "next_close": new + gap * is_new, "symbol": "ES"}
+        return pd.DataFrame(columns | {"contract": np.where(is_new, "202306", "202303")})
+
+    future = pd.DataFrame({"symbol": ["ES"], "kind": "future", "multiplier": 10})
+    folder = studied(tmp_path, prices(0), agent="fixed", instruments=future, cash_rate=0)
+    rows = [fill(200, "ESH3", 10, 1, price=old.iloc[200])]
+    follow(folder, 201, prices(201), fills=table(*rows))
+    rows += [fill(rolled, "ESH3", -count, 1, price=old.iloc[rolled]) for count in (4, 6)]
+    rows += [fill(rolled, "ESM3", 12, 1, price=new.iloc[rolled])]
+    cash = 20_000 - 4 + 10 * (10 * (old.iloc[205] - old.iloc[200]) + 2 * (old.iloc[205] - old.iloc[rolled]))
+    for account in (None, statement(cash, ESM3=12)):
+        found = follow(folder, 205, prices(205), fills=table(*rows), account=account)
+        assert (found["units"], found["cash"]) == ({"ES": 12}, pytest.approx(cash))
+    assert found["reconciled"]["differences"] == []

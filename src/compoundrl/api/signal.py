@@ -21,7 +21,7 @@ from compoundrl.data.prices import Prices, stamp
 from compoundrl.data.writing import csv_bytes
 from compoundrl.formats.studies import current_verdict
 from compoundrl.live.latest import age_days, staleness
-from compoundrl.live.orders import UNCHANGED, Ticket, by_symbol, shown, with_currencies
+from compoundrl.live.orders import UNCHANGED, Ticket, by_symbol, for_broker, shown
 from compoundrl.live.signal import Decisions
 from compoundrl.settings.study import Settings
 from compoundrl.storage.encoding import strict
@@ -59,9 +59,8 @@ class GivenAccount:
     def in_units(self, prices: Prices, settings: Settings) -> tuple[Ticket | None, list[str]]:
         """The account, if it is given in units, and notes on it."""
         if self.account is not None:
-            instruments = instruments_of(prices, settings)
-            sizes, quoted = np.array([one.multiplier or 1 for one in instruments]), with_currencies(prices, instruments)
-            held = read_account(self.account, quoted, self.broker, cash=self.cash, multipliers=sizes)
+            quoted, broker, sizes = for_broker(prices, self.broker, instruments_of(prices, settings))
+            held = read_account(self.account, quoted, broker, cash=self.cash, multipliers=sizes)
         elif self.units is not None or self.cash is not None:
             held = typed_positions({} if self.units is None else self.units, prices.symbols, prices.named)
         else:

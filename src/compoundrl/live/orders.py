@@ -12,6 +12,7 @@ from compoundrl.books.statement import Holdings, Ledger, Orders
 from compoundrl.core import books
 from compoundrl.core.errors import require
 from compoundrl.data.brokers import LARGEST
+from compoundrl.data.brokers.options import BrokerOptions
 from compoundrl.data.prices import Prices
 from compoundrl.settings.study import Settings
 
@@ -65,10 +66,14 @@ def orders_for(ledger: Ledger, holdings: Holdings, position: NDArray, bar: int, 
     return Orders(units, ledger.market.close[bar], units * ledger.unit_values(bar), none, none, none, worth)
 
 
-def with_currencies(prices: Prices, instruments: Sequence[Instrument]) -> Prices:
-    """`prices` with the currencies that `--instruments` adds to their own, as a broker's file must be read."""
+def for_broker(
+    prices: Prices, options: BrokerOptions, instruments: Sequence[Instrument]
+) -> tuple[Prices, BrokerOptions, NDArray[np.float64]]:
+    """The prices, options and multipliers that a broker's file is read with, given what `--instruments` says."""
     currencies, account = currencies_of(prices, instruments)
-    return replace(prices, currencies=tuple(currencies), currency=account or None)
+    futures = tuple(symbol for symbol, one in zip(prices.symbols, instruments, strict=True) if one.kind == "future")
+    quoted = replace(prices, currencies=tuple(currencies), currency=account or None)
+    return quoted, replace(options, futures=futures), np.array([one.multiplier or 1.0 for one in instruments])
 
 
 def by_symbol(orders: Orders, symbols: tuple[str, ...]) -> dict[str, dict[str, float]]:

@@ -22,7 +22,7 @@ from compoundrl.data.prices import Prices, counted, spoken, stamp, stamps_of
 from compoundrl.data.reading.vocabulary import key
 from compoundrl.formats.journals import as_first_kept
 from compoundrl.live.latest import DAY, MAX_OFFSET, now
-from compoundrl.live.orders import with_currencies
+from compoundrl.live.orders import for_broker
 from compoundrl.live.period import Period
 from compoundrl.storage.encoding import packed, unpacked
 from compoundrl.storage.journal import Journal
@@ -58,8 +58,8 @@ def keep_reports(
     resampled: bool,
 ) -> list[str]:
     """Keep the broker's file of `fills`, and then its export of the `account`. Gives notes on both."""
-    ledger, options, rows, notes = period.real_ledger, _remembered(journal, period, given), None, list[str]()
-    prices, sizes = with_currencies(ledger.prices, list(period.instruments.values())), ledger.market.multiplier
+    options, rows, notes = _remembered(journal, period, given), None, list[str]()
+    prices, options, sizes = for_broker(period.real_ledger.prices, options, list(period.instruments.values()))
     require(prices.dated, "--fills and --account are matched to bars by time, but the study's times are row numbers.")
     began = period.all[0].prices.stamps[period.all[0].first_bar]
     read = partial(read_fills, fills, prices, options, since=began, multipliers=sizes)

@@ -26,8 +26,8 @@ DELIVERY = re.compile(r"/?(\w+?) ?[FGHJKMNQUVXZ]\d\d?")
 class Symbols:
     """Finds a broker's names among the study's symbols."""
 
-    def __init__(self, symbols: Sequence[str], alias: Sequence[str] = ()) -> None:
-        self.symbols, self.notes = symbols, dict[str, None]()
+    def __init__(self, symbols: Sequence[str], alias: Sequence[str] = (), futures: Sequence[str] = ()) -> None:
+        self.symbols, self.futures, self.notes = symbols, futures, dict[str, None]()
         self.places = {spelled: place for spell in (key, str) for place, spelled in enumerate(map(spell, symbols))}
         self.aliases: dict[str, int | None] = {}
         for name, _, symbol in (pair.partition("=") for pair in alias):
@@ -84,6 +84,9 @@ class Symbols:
         for place in map(self.exact, names[: 2 if row.text("isin") else 1]):
             if place is not None:
                 return place
+        root = self.exact(contract[1]) if (contract := DELIVERY.fullmatch(symbol)) else None
+        if root is not None and self.symbols[root] in self.futures:
+            return root
         if not symbol or _is_cash_symbol(row):
             return None
         coin, quote = pair_in(row)

@@ -74,7 +74,7 @@ def read_fills(
     """
     options = options or BrokerOptions()
     tables, notes = read_tables(source, "fills", options)
-    symbols = Symbols(prices.symbols, options.alias)
+    symbols = Symbols(prices.symbols, options.alias, options.futures)
     times: dict[Row, tuple[pd.Timestamp, bool]] = {}
     for table in tables:
         times |= _times(table, prices)
@@ -92,15 +92,36 @@ def read_fills(
     quotes = ((place, _price(row)) for row, place in places.items() if place is not None and row.text("price"))
     reader = _Reader(prices, symbols, Currencies.of(prices, quotes), multipliers, reconciled)
     fills = [
-        (*fill, times[row][1], row.text("reference"))
+        (*fill, times[row][1], row.text("reference"), row.label)
         for row, place in places.items()
         for fill in reader.fills(row, place, times[row][0])
     ]
-    kinds = Fill.__annotations__ | {"time": "datetime64[us]", "timed": bool, "reference": str}
+    kinds = Fill.__annotations__ | {"time": "datetime64[us]", "timed": bool, "reference": str, "contract": str}
     frame = pd.DataFrame(fills, columns=list(kinds)).astype(kinds)
     # Most exports run newest first, and a day's rows may have no times to sort by.
     frame = frame[::-1] if fills and fills[0][0] > fills[-1][0] else frame
-    return frame.sort_values("time", kind="stable", ignore_index=True), [*notes, *reader.notes()]
+    frame = frame.sort_values("time", kind="stable", ignore_index=True)
+    if (rolled := _rolled(frame[frame["symbol"].isin(options.futures)])).any():
+        notes.append(
+            f"Of the rolls of {listed(list(frame['symbol'][rolled.index].unique()))} only the fees are booked."
+        )
+        frame.loc[rolled.index, "units"] -= rolled
+        frame.loc[rolled.index[frame["units"][rolled.index] == 0], ["symbol", "price"]] = "", 0.0
+    return frame.drop(columns="contract"), [*notes, *reader.notes()]
+
+
+def _rolled(fills: pd.DataFrame) -> pd.Series:
+    """The units of those `fills` that only change one contract of a future for another on the same day.
+
+    The books mark a future by one series of prices, so they would take the gap between two contracts for a result.
+    """
+    day, side = [fills["time"].dt.normalize(), fills["symbol"]], np.sign(fills["units"])
+    net = fills["units"].groupby([*day, fills["contract"]]).transform("sum")
+    once = net.where(~fills.assign(time=day[0]).duplicated(["time", "symbol", "contract"]), 0)
+    most = np.minimum(*((sign * once).clip(lower=0).groupby(day).transform("sum") for sign in (1, -1)))
+    legs = abs(fills["units"]).where(net * side > 0, 0)
+    rolled = side * (most - (legs.groupby([*day, side]).cumsum() - legs)).clip(0, legs)
+    return rolled[rolled != 0]
 
 
 def _assets(rows: Sequence[Row], symbols: Symbols, prices: Prices) -> dict[Row, int | None]:

@@ -22,6 +22,8 @@ class BrokerOptions:
     encoding: str | None = None
     zone: str = ""
     """Of the market, and of times that name none."""
+    futures: tuple[str, ...] = ()
+    """The study's symbols that stand for every contract of a future."""
 
     def __post_init__(self) -> None:
         if self.account_id is not None:
@@ -36,5 +38,5 @@ class BrokerOptions:
 
         How the study's prices spell dates and numbers says nothing of a broker's file, so only their zone carries over.
         """
-        spelling = {name: given.get(name) for name in ("date_order", "decimal", "encoding")}
+        spelling: dict[str, Any] = {name: given.get(name) for name in ("date_order", "decimal", "encoding")}
         return cls(account_id=account_id, alias=alias, zone=read.of(()).zone, **spelling)

@@ -76,7 +76,7 @@ def read_account(
     """
     options = options or BrokerOptions()
     tables, notes = read_tables(source, "positions", options)
-    symbols = Symbols(prices.symbols, options.alias)
+    symbols = Symbols(prices.symbols, options.alias, options.futures)
     for table in (table for table in tables if table.layout.plain):
         _refuse_doubts(table, symbols)
     rows = of_one_account([row for table in tables for row in table.rows if _holds(row, symbols)], options.account_id)
