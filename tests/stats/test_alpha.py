@@ -41,3 +41,17 @@ def test_half_kelly_is_half_the_mean_over_the_variance_after_the_doubt():
     assert half_kelly_mix(own, other, 0) == (0.4, 0.3)
     assert half_kelly_mix(own, other, own.sum() / 2) == (0.2, 0.3)
     assert half_kelly_mix(own, 0 * other, 0) == (0.4, 0)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_a_holding_of_baselines_that_are_the_same_has_no_alpha(seed):
+    market, other = np.random.default_rng(seed).normal(0.1, 1, (2, 200))
+    assert not alpha_by_block(0.7 * market + 0.3 * other, np.array([market, other, market])).any()
+
+
+def test_runs_get_the_same_alpha_together_as_alone():
+    rng = np.random.default_rng(0)
+    passive, short = rng.normal(0.1, 1, (30, 3, 50)) * (rng.random((30, 3, 1)) < 0.8), rng.random(30) < 0.5
+    own = (rng.normal(size=(30, 1, 3)) @ passive)[:, 0] + rng.normal(size=(30, 50))
+    alone = np.array([alpha_by_block(*run) for run in zip(own, passive, short, strict=True)])
+    assert alpha_by_block(own, passive, short) == pytest.approx(alone, abs=1e-12)

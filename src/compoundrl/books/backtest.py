@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from compoundrl.books.calendars import delisted, last_bars, last_known
+from compoundrl.books.calendars import delisted, last_bars, last_known, standing
 from compoundrl.books.instruments import ROLLS_PER_YEAR, currencies_of
 from compoundrl.books.rates import default_rate_notes
 from compoundrl.books.statement import Holdings, Ledger, Statement
@@ -85,7 +85,7 @@ class Backtest:
     @cached_property
     def standing(self) -> NDArray[np.float64]:
         """(periods, assets): the latest order at each fill."""
-        return pd.DataFrame(self.orders[: len(self.account.factors)]).ffill().fillna(0.0).to_numpy()
+        return standing(self.orders[: len(self.account.factors)])
 
     @property
     def free_rolls(self) -> NDArray[np.bool_]:

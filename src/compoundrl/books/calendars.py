@@ -22,6 +22,11 @@ def last_known(table: Table) -> Table:
     return pd.DataFrame(table).ffill().bfill().fillna(1.0).to_numpy() if np.isnan(table).any() else table
 
 
+def standing(orders: Table) -> Table:
+    """Each asset's latest order, and 0 before its first."""
+    return pd.DataFrame(orders).ffill().fillna(0.0).to_numpy() if np.isnan(orders).any() else orders
+
+
 def is_current(prices: Prices) -> NDArray[np.bool_]:
     """Whether each asset still has prices, as far as each bar can tell.
 
@@ -78,13 +83,13 @@ def waiting_for_prices(orders: Table, tradable: NDArray[np.bool_]) -> Table:
     While a sale waits, its money is not there, so the other assets' orders shrink by what spare cash cannot cover.
     """
     placed, traded = latest(~np.isnan(orders)), latest(tradable)
-    standing = np.where(placed < 0, 0, np.take_along_axis(orders, placed, axis=0))
+    wanted = np.where(placed < 0, 0, np.take_along_axis(orders, placed, axis=0))
     is_due = tradable & (placed > np.pad(traded[:-1], ((1, 0), (0, 0)), constant_values=-1))
-    filled = np.where(traded < 0, 0, np.take_along_axis(standing, traded, axis=0))
-    room = np.maximum(abs(standing).sum(axis=1, keepdims=True), 1)
+    filled = np.where(traded < 0, 0, np.take_along_axis(wanted, traded, axis=0))
+    room = np.maximum(abs(wanted).sum(axis=1, keepdims=True), 1)
     locked = (abs(filled).sum(axis=1, keepdims=True) - room).clip(min=0)
-    due = (abs(standing) * is_due).sum(axis=1, keepdims=True)
-    return np.where(is_due, standing * (1 - locked / np.maximum(due, 1e-300)).clip(min=0), np.nan)
+    due = (abs(wanted) * is_due).sum(axis=1, keepdims=True)
+    return np.where(is_due, wanted * (1 - locked / np.maximum(due, 1e-300)).clip(min=0), np.nan)
 
 
 def one_fill_later(orders: Table, tradable: NDArray[np.bool_]) -> Table:

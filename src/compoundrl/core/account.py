@@ -64,6 +64,11 @@ class Account:
         """Whether equity reached zero."""
         return bool(self.factors.min() == 0)
 
+    def without_assets(self) -> "Account":
+        """Only its `factors`."""
+        none = np.zeros((len(self.factors), 0))
+        return Account(self.factors, none, none)
+
 
 def keep_books(
     path: NDArray,

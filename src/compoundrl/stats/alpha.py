@@ -4,10 +4,11 @@ All are simple returns over cash, summed by block of the bootstrap. Unlike logar
 its size cancels out of every test. And a block, unlike a bar, sees the beta of a price that moves late.
 """
 
-from itertools import combinations
+from functools import cache
+from itertools import product
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from compoundrl.stats.bootstrap import FEWEST_BLOCKS, ROUNDING
 
@@ -17,31 +18,30 @@ RISK_AVERSION = 2.0
 """That of half Kelly."""
 
 
-def alpha_by_block(returns: NDArray, passive: NDArray, short: bool = False) -> NDArray[np.float64]:
+def alpha_by_block(returns: NDArray, passive: NDArray, short: ArrayLike = False) -> NDArray[np.float64]:
     """A series whose total is the alpha of `returns` over the rows of `passive`, and whose spread is its error.
 
     The betas are those of least squares, but none is negative unless the holdings may be `short`. That also keeps
-    two that are nearly the same from being set against each other, which would explain anything.
+    two that are nearly the same from being set against each other, which would explain anything. All three arguments
+    may have a first axis of runs.
     """
-    if len(returns) < FEWEST_BLOCKS or not len(passive):
+    holdings, blocks = passive.shape[-2:]
+    if blocks < FEWEST_BLOCKS or not holdings:
         return returns
-    own, means = returns - returns.mean(), passive.mean(axis=1)
-    centred = passive - means[:, None]
-    if short:
-        sides = np.where(centred @ own < 0, -1.0, 1.0)
-        means, centred = sides * means, sides[:, None] * centred
-    held, estimator = _long_only(own, centred)
-    if not held:
-        return returns
-    means, centred, betas = means[held], centred[held], estimator @ own
-    residuals = own - betas @ centred
-    if np.linalg.norm(residuals) < EXPLAINED * np.linalg.norm(own):
-        return np.zeros(len(returns))
+    mean, means = returns.sum(axis=-1, keepdims=True) / blocks, passive.sum(axis=-1, keepdims=True) / blocks
+    own, centred = returns - mean, passive - means
+    sides = np.where((centred @ own[..., None] < 0) & np.asarray(short)[..., None, None], -1.0, 1.0)
+    means, centred = sides * means, sides * centred
+    estimator = _long_only(own, centred)
+    betas = own[..., None, :] @ estimator.mT
+    residuals = own - (betas @ centred)[..., 0, :]
     # Each block also moves alpha through the betas, which are estimates, and hides part of its own residual by
     # pulling them towards itself. This is the jackknife's account of both (HC3, MacKinnon and White, 1985).
-    leverage = 1 / len(own) + (centred * estimator).sum(axis=0)
-    influence = residuals * (1 - len(own) * means @ estimator) / np.maximum(1 - leverage, 0.1)
-    return returns.mean() - betas @ means + influence - influence.mean()
+    leverage = 1 / blocks + (centred * estimator).sum(axis=-2)
+    influence = residuals * (1 - blocks * (means.mT @ estimator)[..., 0, :]) / np.maximum(1 - leverage, 0.1)
+    alphas = influence + (mean - (betas @ means)[..., 0] - influence.sum(axis=-1, keepdims=True) / blocks)
+    is_explained = np.vecdot(residuals, residuals) < EXPLAINED**2 * np.vecdot(own, own)
+    return np.where(betas.any(axis=-1), np.where(is_explained[..., None], 0.0, alphas), returns)
 
 
 def half_kelly_mix(returns: NDArray, other: NDArray, doubt: float) -> tuple[float, float]:
@@ -56,19 +56,22 @@ def half_kelly_mix(returns: NDArray, other: NDArray, doubt: float) -> tuple[floa
     return own, rest
 
 
-def _long_only(own: NDArray, centred: NDArray) -> tuple[list[int], NDArray]:
-    """The rows of `centred` that fit `own` best with positive betas, and the matrix that gives those betas.
+def _long_only(own: NDArray, centred: NDArray) -> NDArray:
+    """The matrix that gives the betas with which rows of `centred` fit `own` best, where none may be negative.
 
-    There are at most three, so every subset is tried.
+    There are at most three, so every subset is tried. Of those that fit as well, the smallest is taken.
     """
-    best: tuple[list[int], NDArray] = [], centred[:0]
-    most = 0.0
-    varying = np.flatnonzero(abs(centred).max(axis=1) > ROUNDING).tolist()
-    for count in range(1, len(varying) + 1):
-        for held in map(list, combinations(varying, count)):
-            rows = centred[held]
-            estimator = np.linalg.solve(rows @ rows.T * (1 + ROUNDING * np.eye(count)), rows)
-            betas = estimator @ own
-            if betas.min() > 0 and (explained := betas @ rows @ own) > most * (1 + ROUNDING):
-                best, most = (held, estimator), explained
-    return best
+    unit, products = np.eye(centred.shape[-2]), (own[..., None, :] @ centred.mT)[..., None]
+    held = _subsets(len(unit)) & (abs(centred).max(axis=-1) > ROUNDING)[..., None, :]
+    gram = (centred @ centred.mT * (1 + ROUNDING * unit))[..., None, :, :]
+    grams = np.where(held[..., None] & held[..., None, :], gram, unit)
+    betas = np.linalg.solve(grams, products * held[..., None])
+    explained = (betas * products).sum(axis=(-2, -1)) * (betas.min(axis=(-2, -1)) >= 0)
+    best = (explained * (1 + ROUNDING) >= explained.max(axis=-1, keepdims=True)).argmax(axis=-1)
+    chosen = (*np.indices(best.shape), best)
+    return np.linalg.solve(grams[chosen], centred * held[chosen][..., None])
+
+
+@cache
+def _subsets(count: int) -> NDArray[np.bool_]:
+    return np.array(sorted(product((True, False), repeat=count), key=sum))

@@ -52,7 +52,10 @@ def resampled_counts(blocks: int, seed: int = 0) -> NDArray[np.float32]:
 def standard_error(sums: NDArray) -> NDArray[np.float64]:
     """Of the total of block sums."""
     blocks = sums.shape[-1]
-    return sums.std(axis=-1, ddof=1) * math.sqrt(blocks) if blocks > 1 else np.full(sums.shape[:-1], np.inf)
+    if blocks < 2:
+        return np.full(sums.shape[:-1], np.inf)
+    centred = sums - sums.sum(axis=-1, keepdims=True) / blocks
+    return np.sqrt(np.vecdot(centred, centred) * (blocks / (blocks - 1)))
 
 
 def t_statistic(series: NDArray) -> float:

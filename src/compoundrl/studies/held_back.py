@@ -5,10 +5,10 @@ from bisect import bisect_left
 from dataclasses import replace
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 
 from compoundrl.books.backtest import Backtest, backtest
+from compoundrl.books.calendars import standing
 from compoundrl.books.history import Observations
 from compoundrl.core.notes import FIRST, Note
 from compoundrl.data.prices import Table
@@ -25,7 +25,7 @@ LARGER = [step * 10**power for power in range(7) for step in (2, 5, 10)]
 def by_limits(run: Backtest, wanted: Table, seen: Observations, settings: Settings) -> list[str]:
     """What the limits on positions took from those that an agent `wanted`, and from its target for volatility."""
     if settings.target_volatility or wanted.shape[1] > 1 or np.isnan(wanted).any():
-        wanted = pd.DataFrame(wanted).ffill().fillna(0.0).to_numpy() * seen.live[run.first_bar :]
+        wanted = standing(wanted) * seen.live[run.first_bar :]
     allowed: NDArray = abs(wanted if settings.short else wanted.clip(min=0))
     notes: list[str] = []
     if not settings.short and (shorts := -wanted.clip(max=0).sum()) > 0:
@@ -99,7 +99,7 @@ def _below_volatility(run: Backtest, seen: Observations, settings: Settings) -> 
     target, found = settings.target_volatility or 0.0, run.metrics["volatility"]
     if found is None or found >= WELL_BELOW * target:
         return []
-    orders = pd.DataFrame(run.targets).ffill().fillna(0.0).to_numpy()
+    orders = standing(run.targets)
     risks = forecast(orders, seen, run.first_bar, settings)
     if not (risks > 0).any() or np.mean(risks[risks > 0]) >= 0.9 * target:  # it was time in cash, and no limit
         return []

@@ -13,6 +13,7 @@ from compoundrl.books.calendars import in_universe, is_current
 from compoundrl.books.costs import Paid
 from compoundrl.books.history import History
 from compoundrl.books.venue import Venue
+from compoundrl.core.account import Account
 from compoundrl.core.kelly import kelly_weights
 from compoundrl.core.notes import FIRST, note_of, ranked
 from compoundrl.data.features import WARM_UP
@@ -176,7 +177,7 @@ class Evaluator:
         """The books of `positions`, which has a row for each bar of the folds and an order in the first."""
         return backtest(self.prices, positions, self.settings, self.venue, skip=True)
 
-    def sample(self, tried: StrategyRun, stressed: Mapping[str, Outcome] = {}) -> Sample:
+    def sample(self, tried: StrategyRun, stressed: Mapping[str, Account] = {}) -> Sample:
         """What the test sees of a run. Its average mix is one more run, and so comes only with the `stressed` ones."""
         shared = {key: STRESS_TESTS[key].rerun for key in stressed if STRESS_TESTS[key].on_baselines}
         for key in shared.keys() - self.baseline_sums.keys():
@@ -184,7 +185,7 @@ class Evaluator:
             self.baseline_sums[key] = {
                 name: block_returns((shared[key](run) or run).account) for name, run in runs.items()
             }
-        accounts = {PLAIN: tried.run.account} | {key: one.account for key, one in stressed.items()}
+        accounts = {PLAIN: tried.run.account, **stressed}
         sample = Sample(
             growth=block_growth(tried.run.account),
             own={key: block_returns(account) for key, account in accounts.items()},
@@ -210,7 +211,9 @@ class Evaluator:
             ceiling = self.run(np.broadcast_to(best, positions.shape))
         learned = bool(self.estimated)
         settled = learned and np.allclose(strategy.targets, self._constant_positions * self.settings.kelly_fraction)
-        stressed = tried.stressed(self.sample(tried).may_pass())
+        runs = tried.stressed(self.sample(tried).may_pass())
+        stressed = {key: Outcome(run.account.without_assets(), run.metrics) for key, run in runs}
+        accounts = {key: one.account for key, one in stressed.items()}
         return Judgement(
             prices=self.prices,
             settings=self.settings,
@@ -223,7 +226,7 @@ class Evaluator:
             baselines=self.baselines,
             ceiling=ceiling,
             verdict=Verdict.of(
-                self.sample(tried, stressed), strategy, stressed["delayed"].account, self.baselines, learned, settled
+                self.sample(tried, accounts), strategy, accounts["delayed"], self.baselines, learned, settled
             ),
             learned=learned,
         )

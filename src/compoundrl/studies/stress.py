@@ -6,7 +6,6 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Self
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -80,12 +79,6 @@ class Outcome:
     """Without its assets."""
     metrics: Metrics
 
-    @classmethod
-    def of(cls, run: Backtest) -> Self:
-        """Of `run`."""
-        none = np.zeros((len(run.account.factors), 0))
-        return cls(Account(run.account.factors, none, none), run.metrics)
-
 
 @dataclass(frozen=True, eq=False)
 class StrategyRun:
@@ -105,10 +98,10 @@ class StrategyRun:
             return self.with_late_inputs() if key == SLOW else None
         return STRESS_TESTS[key].rerun(self.run)
 
-    def stressed(self, may_pass: bool) -> dict[str, Outcome]:
-        """The run under each stress test that changes it."""
+    def stressed(self, may_pass: bool) -> Iterator[tuple[str, Backtest]]:
+        """The run under each stress test that changes it, one at a time."""
         keys = [key for key, test in STRESS_TESTS.items() if may_pass or test.always]
-        return {key: found for key in keys if (found := _outcome(self.under(key)))}
+        return ((key, run) for key in keys if (run := self.under(key)))
 
     def shortfalls(self) -> list[str]:
         """What kept the positions below their targets."""
@@ -117,10 +110,6 @@ class StrategyRun:
     def doubts(self) -> list[str]:
         """What flatters its figures, whatever the verdict."""
         return [doubt for test in STRESS_TESTS.values() for doubt in test.doubts(self.run)]
-
-
-def _outcome(run: Backtest | None) -> Outcome | None:
-    return Outcome.of(run) if run else None
 
 
 def _at_another_cash_rate(run: Backtest, higher: bool) -> Backtest | None:

@@ -9,10 +9,10 @@ from functools import partial
 from typing import Any, Self, TypeAlias
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 
 from compoundrl.books.backtest import backtest
+from compoundrl.books.calendars import standing
 from compoundrl.books.history import History
 from compoundrl.core.errors import InputError
 from compoundrl.core.metrics import Metrics
@@ -133,7 +133,8 @@ class Batch:
         run = tried.run
         sample, notes = evaluator.sample(tried), list(policies[-1].fit.findings) if policies else []
         if (may_pass := sample.may_pass()) or self.thorough:
-            sample = evaluator.sample(tried, tried.stressed(may_pass))
+            stressed = {key: one.account.without_assets() for key, one in tried.stressed(may_pass)}
+            sample = evaluator.sample(tried, stressed)
             notes += [*tried.shortfalls(), *tried.doubts(), *run.notes()]
         cash, models = evaluator.baselines["cash"], [policy.fit.model for policy in policies]
         # A decision's outcome shows two bars later.
@@ -165,8 +166,7 @@ def run_of(
 
 def taken_up(orders: NDArray, row: int) -> NDArray:
     """`orders` from `row` on, for an account that joins there and so places each asset's latest."""
-    latest = pd.DataFrame(orders[: row + 1]).ffill().fillna(0.0).to_numpy()[-1:]
-    return np.vstack([latest, orders[row + 1 :]])
+    return np.vstack([standing(orders[: row + 1])[-1], orders[row + 1 :]])
 
 
 def outcomes(executor: Executor, work: Sequence[Work], progress: Callable[[float], None] | None) -> list[Outcome]:

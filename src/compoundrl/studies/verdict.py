@@ -9,9 +9,9 @@ together, and allows for their number. A study or a backtest is the case of one,
 """
 
 import math
-from collections.abc import Collection, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import groupby
 from typing import Literal, Self, TypeAlias
 
 import numpy as np
@@ -23,7 +23,7 @@ from compoundrl.core.compounding import RUIN
 from compoundrl.core.metrics import Metrics
 from compoundrl.stats.alpha import alpha_by_block, half_kelly_mix
 from compoundrl.stats.bootstrap import Total, block_starts, block_sums, may_pass, t_of, total_of
-from compoundrl.stats.selection import luckiest_sharpe, step_down
+from compoundrl.stats.selection import BATCH, luckiest_sharpe, step_down
 from compoundrl.studies.stress import STRESS_TESTS
 
 Name: TypeAlias = Literal["edge", "fragile", "no-edge"]
@@ -78,15 +78,19 @@ class Sample:
 
     def excess(self, against: str, terms: str = PLAIN) -> Sums:
         """The series whose total is an alpha. Every p-value of a verdict comes from one of these."""
+        return alpha_by_block(*self.regression(against, terms), self.short)
+
+    def regression(self, against: str, terms: str) -> tuple[Sums, NDArray]:
+        """Its returns over cash, and a row of the same for each passive holding that may explain them."""
         terms = terms if terms in self.own else PLAIN
         baselines = self.baselines.get(terms, self.baselines[PLAIN])
         passive = [sums for name, sums in baselines.items() if name != "cash" and against in (name, TOGETHER)]
+        riskless = baselines["cash"]
         if against in (AVERAGE, TOGETHER) and self.average_mix:
             passive.append(self.average_mix.get(terms, self.average_mix[PLAIN]))
             if against == AVERAGE:  # its size is known, and a beta that drifts with the storms would be misjudged
-                return self.own[terms] - passive[0]
-        cash = baselines["cash"]
-        return alpha_by_block(self.own[terms] - cash, np.reshape(passive, (-1, len(cash))) - cash, self.short)
+                riskless = passive.pop()
+        return self.own[terms] - riskless, np.array(passive).reshape(-1, len(riskless)) - riskless
 
     def least_sure(self) -> Sums:
         """The `excess` whose total is the fewest standard errors above zero."""
@@ -133,13 +137,15 @@ class Decision:
 def decide(samples: Sequence[Sample]) -> list[Decision]:
     """The decision on each of `samples`, allowing for having tried them all."""
     against, is_alone = samples[0].against, len(samples) == 1
-    uncorrected, corrected = _p_values(samples, PLAIN, against).tolist()
-    passing = [one for one, p_value in zip(samples, corrected, strict=True) if p_value <= LEVEL or is_alone]
-    stressed = {
-        key: _p_values(samples, key, against if is_alone else _gaining(met, key))[1].tolist()
-        for key in STRESS_TESTS
-        if (met := [one for one in passing if key in one.own])
-    }
+    plain = _excesses(samples, PLAIN)
+    uncorrected, corrected = _p_values(samples, PLAIN, plain.values()).tolist()
+    stressed = {}
+    for key in STRESS_TESTS:
+        if met := [at for at, one in enumerate(samples) if key in one.own and (is_alone or corrected[at] <= LEVEL)]:
+            found = _excesses(samples, key)
+            # Against a baseline that it brings nearer to none of them, it is no stress.
+            nearer = [name for name in against if is_alone or _is_lower(found[name], plain[name], met)]
+            stressed[key] = _p_values(samples, key, [found[name] for name in nearer])[1].tolist()
     decisions = []
     for at, sample in enumerate(samples):
         under_stress = {key: p_values[at] for key, p_values in stressed.items()}
@@ -274,28 +280,34 @@ def chance(p_value: float) -> str:
     return f"p {odds(p_value)}" if p_value < 0.001 else f"p = {odds(p_value)}"
 
 
-def _p_values(samples: Sequence[Sample], terms: str, baselines: Sequence[str]) -> NDArray[np.float64]:
-    """(2, samples): uncorrected and corrected, each the largest against any of `baselines`."""
-    found, tested = np.zeros((2, len(samples))), set()
-    for name in baselines:
-        excess = [one.excess(name, terms) for one in samples]
-        # Often two of these are the same series, and thousands of samples take long to test.
-        rounded = np.concatenate(excess).round(12).tobytes()
-        if len(samples) == 1 or rounded not in tested:
-            found = np.maximum(found, step_down(excess))
-            tested.add(rounded)
+def _excesses(samples: Sequence[Sample], terms: str) -> dict[str, list[Sums]]:
+    """By what it is against, each sample's `excess`. Those of one shape are computed together."""
+    found = {}
+    for name in samples[0].against:
+        regressions, alike = [one.regression(name, terms) for one in samples], defaultdict(list)
+        rows: dict[int, Sums] = {}
+        for at, (_, passive) in enumerate(regressions):
+            alike[passive.shape, at // BATCH].append(at)
+        for places in alike.values():
+            stacked = map(np.array, zip(*((*regressions[at], samples[at].short) for at in places), strict=True))
+            rows |= dict(zip(places, alpha_by_block(*stacked), strict=True))
+        found[name] = [rows[at] for at in range(len(samples))]
+    return found
+
+
+def _p_values(samples: Sequence[Sample], terms: str, excesses: Iterable[list[Sums]]) -> NDArray[np.float64]:
+    """(2, samples): uncorrected and corrected, each the largest over the `excesses`."""
+    found = np.zeros((2, len(samples)))
+    # Often two of these are the same series, and thousands of samples take long to test.
+    for excess in {np.concatenate(one).round(12).tobytes(): one for one in excesses}.values():
+        found = np.maximum(found, step_down(excess))
     found[:, [terms in one.ruined for one in samples]] = 1
     return found
 
 
-def _gaining(samples: Sequence[Sample], terms: str) -> list[str]:
-    """The baselines that a stress test brings nearer to any of `samples`. Against the others it is no stress."""
-
-    def scores(name: str, key: str) -> NDArray[np.float64]:
-        by_length = groupby((one.excess(name, key) for one in samples), len)
-        return np.concatenate([t_of(np.array(list(alike))) for _, alike in by_length])
-
-    return [name for name in samples[0].against if (scores(name, terms) < scores(name, PLAIN)).any()]
+def _is_lower(stressed: list[Sums], plain: list[Sums], places: list[int]) -> bool:
+    """Whether the stress lowers the t-statistic at any of the `places`."""
+    return any(t_of(stressed[at]) < t_of(plain[at]) for at in places)
 
 
 def _why_no_edge(strategy: Backtest, alphas: Mapping[str, Total], settled: bool, terms: str) -> str:
