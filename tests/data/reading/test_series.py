@@ -96,3 +96,10 @@ def test_an_asset_that_a_list_of_members_leaves_out_has_left(write, bars, is_wid
     assert prices.columns["member"][:4].tolist() == [[1, 1], [1, 0], [1, 1], [1, 1]]
     joined = read_prices(closes, feature_file=write(rows[1:3].to_csv(index=False)))  # a row each: when it came in
     assert joined.columns["member"][-1].tolist() == [1, 1]
+
+
+@pytest.mark.parametrize(("rows", "is_noted"), [(slice(60), False), (slice(59), True), (np.r_[:30, 31:59], False)])
+def test_a_file_that_is_a_bar_behind_is_noted_unless_it_has_skipped_one_before(write, bars, rows, is_noted):
+    frame = bars[:60].set_axis(pd.date_range("2020-01-01", periods=60))
+    notes = read_prices(frame, feature_file=write(numbered("D", periods=60).iloc[rows].to_csv())).notes
+    assert any("x ends at 2020-02-28" in note for note in notes) == is_noted

@@ -134,7 +134,9 @@ class FeatureFile:
                 known, closes = spans(stamps, self.at_end)[1], _closes(prices, at_end, bar_length(stamps))
                 latest = np.searchsorted(np.maximum.accumulate(known), closes, "right")
                 columns[name] = np.r_[np.nan, values][latest, None]
-                if closes[-1] - known[-1] > 5 * DAY + 2 * max(np.diff(known[-20:]), default=DAY):
+                uses = np.bincount(latest, minlength=len(values) + 1)[1:]
+                is_behind = uses[-1] > uses[-250:-1].max(initial=1) and bar_length(stamps) <= bar_length(prices.stamps)
+                if is_behind or closes[-1] - known[-1] > 5 * DAY + 2 * max(np.diff(known[-20:]), default=DAY):
                     last = spoken(values.index[-1])
                     prices = prices.noted(f"{name} ends at {last}, and later bars repeat that value.")
         return replace(prices, columns=columns, features=(*prices.features, *frame))
