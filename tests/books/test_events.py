@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 import compoundrl as crl
 from compoundrl.core import compiled
 from compoundrl.data.archive import prices_bytes, prices_from
-from compoundrl.data.checks.adjustments import with_events
+from compoundrl.data.events import with_events
 
 BARS = 160
 DAYS = pd.bdate_range("2023-01-02", periods=BARS)

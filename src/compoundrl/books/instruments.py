@@ -12,10 +12,11 @@ import pandas as pd
 
 from compoundrl.core.errors import InputError, require
 from compoundrl.data.prices import Prices, Table, spoken, stamps_of
+from compoundrl.data.reading.clock import DAY, bar_length, spans
+from compoundrl.data.reading.delimited import split_cells
+from compoundrl.data.reading.files import SEPARATORS
 from compoundrl.data.reading.series import read_table
-from compoundrl.data.reading.tables.delimited import SEPARATORS, split_cells
-from compoundrl.data.reading.tables.sheet import listed
-from compoundrl.data.reading.times.clock import DAY, bar_length, spans
+from compoundrl.data.reading.sheet import listed
 from compoundrl.data.reading.vocabulary import key
 from compoundrl.settings.costs import Costs
 

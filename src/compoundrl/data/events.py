@@ -1,14 +1,25 @@
-"""Splits, dividends and rolls as a file states them, or as its adjusted closes show them beyond their rounding."""
+"""Splits, dividends and rolls as a file states them or its adjusted closes show them, and prices adjusted for them.
 
-from collections.abc import Mapping
+The changes of adjusted prices are a holder's returns.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
 from typing import TypeAlias
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
-Values: TypeAlias = NDArray[np.float64]
+from compoundrl.data.checks.series import is_rounded
+from compoundrl.data.prices import Prices, Table, Values, counted, spoken
+
 NOISE = 1e-5
 """Single precision and vendors' own sums move a price by up to this share of it."""
+Series: TypeAlias = dict[str, NDArray[np.float64]]
+RANGE = ("open", "high", "low")
+PRIOR = 3.0
+"""The log odds that a column means what its name says, before the prices are looked at."""
 
 
 def rounding(values: Values) -> Values:
@@ -119,16 +130,253 @@ def split_ratio(ratio: float, slack: float) -> float:
     return 1.0 if is_cash else ratio
 
 
-def merged(events: Mapping[str, Values], first: NDArray[np.intp]) -> dict[str, Values]:
-    """The `events` of longer bars, which begin at the rows `first`."""
-    shares = np.nan_to_num(events["split"], nan=1.0).cumprod(axis=0) if "split" in events else None
-    found = {}
-    for kind, table in events.items():
-        if kind == "split":
-            total = np.multiply.reduceat(np.nan_to_num(table, nan=1.0), first)
-        elif kind == "dividend" and shares is not None:
-            total = np.add.reduceat(np.nan_to_num(table) * shares, first) / shares[np.r_[first[1:], len(table)] - 1]
-        else:
-            total = np.add.reduceat(np.nan_to_num(table), first)
-        found[kind] = np.where(np.logical_or.reduceat(~np.isnan(table), first), total, np.nan)
-    return found
+def with_sums_settled(fields: Series) -> Series:
+    """`fields`, where a future that was back-adjusted by sums lies above 0 and has the rest of its bars as traded."""
+    if not {"close", "adj_close"} <= fields.keys():
+        return fields
+    close, adjusted = fields["close"], fields["adj_close"]
+    lacking = [role for role in RANGE if f"adj_{role}" in fields and role not in fields]
+    if not (below := (adjusted < 0).any()) and not lacking:
+        return fields
+    if not is_summed(close, adjusted):
+        return fields
+    offset = adjusted - close
+    # Only the differences count, so a constant may be added.
+    raised = adjusted + below * (np.nanmax(close) - np.nanmin(adjusted))
+    kept = {role: values for role, values in fields.items() if role not in [f"adj_{each}" for each in RANGE]}
+    return kept | {role: fields[f"adj_{role}"] - offset for role in lacking} | {"adj_close": raised}
+
+
+def with_adjusted_close(fields: Series) -> tuple[Series, str]:
+    """`fields` with the adjusted close as the close, and the rest of each bar to match."""
+    adjusted = fields["adj_close"]
+    result = {role: values for role, values in fields.items() if role not in RANGE} | {"close": adjusted}
+    raw = {role: fields[role] for role in RANGE if role in fields}
+    given = {role: fields[f"adj_{role}"] for role in RANGE if f"adj_{role}" in fields}
+    note = "Adjusted closes were used"
+    if "close" in fields:
+        factor = adjusted / fields["close"]
+        scaled = {role: values * factor for role, values in raw.items()}
+        return result | given | scaled, note + (", with open, high and low scaled to match." if raw else ".")
+    inside = {"high", "low"} <= raw.keys() and not ((adjusted > raw["high"]) | (adjusted < raw["low"])).any()
+    if given or inside or not raw:
+        return result | (given or raw), note + "."
+    return result, note + ". Open, high and low were left out: without the plain close they cannot be scaled."
+
+
+@np.errstate(all="ignore")
+def with_events(prices: Prices) -> Prices:
+    """One asset's prices with the `events` that its vendor's columns state, and adjusted for those that they lack.
+
+    All is worked out from the traded closes and those columns, so it can be done again once there are more bars.
+    """
+    if not prices.vendor:
+        return prices
+    prices = _as_given(prices)
+    # A blank column may be that of another asset in the same table.
+    stated = {role: table[:, 0] for role, table in prices.vendor.items() if not np.isnan(table).all()}
+    if payments := [stated[role] for role in ("dividend", "capital_gain") if role in stated]:
+        stated["dividend"] = np.where((total := np.nansum(payments, axis=0)) > 0, total, np.nan)
+    if np.array_equal(prices.traded_close, prices.close):  # Adjusted in name only
+        stated.pop("plain_close", None)
+    found = {role: stated[role] for role in ("delisting",) if role in stated}
+    if "contract" in stated:
+        found["roll"] = _new_contracts(stated).astype(float)
+    if len(prices) > 1:
+        prices, shown = _adjusted(prices, stated)
+        found = shown | found
+    events = {kind: values[:, None] for kind, values in found.items() if not np.isnan(values).all()}
+    prices = replace(_with_volume_split(prices, events.get("split")), events={**prices.events, **events})
+    if (below := prices.vendor.get("below_zero")) is None:
+        return prices
+    vendor = {**prices.vendor, "plain_close": np.where(below < 0, below, prices.traded_close)}
+    return replace(prices, vendor=vendor, stale=np.fmax(below < 0, 0.0 if prices.stale is None else prices.stale))
+
+
+def with_splits(prices: Prices, ratios: Table) -> Prices:
+    """`prices` adjusted for further splits, as new shares for an old one on their bars and 1 on the others."""
+    splits = np.nan_to_num(prices.events.get("split", ratios * np.nan), nan=1.0) * ratios
+    prices = replace(prices, events={**prices.events, "split": np.where(splits == 1, np.nan, splits)})
+    return _with_volume_split(rescaled(prices, np.log(ratios)), ratios)
+
+
+def rescaled(prices: Prices, changes: Values) -> Prices:
+    """`prices` with `changes` added to the log returns into their bars. The last prices stay."""
+    factor = np.exp(changes.cumsum(axis=0) - changes.sum(axis=0)).reshape(prices.close.shape)
+    return replace(_scaled(prices, factor), vendor={**prices.vendor, "plain_close": prices.traded_close})
+
+
+def _as_given(prices: Prices) -> Prices:
+    """`prices` without the adjustments and events that were worked out from the vendor's columns."""
+    if "plain_close" not in prices.vendor:
+        return prices
+    plain = prices.traded_close
+    plain = pd.DataFrame(np.where(plain > 0, plain, np.nan)).ffill().to_numpy() if (plain < 0).any() else plain
+    given = prices.vendor.get("adj_close", plain)
+    if not np.array_equal(given, prices.close):
+        prices = replace(_scaled(prices, given / prices.close), close=given)
+    events = {kind: table for kind, table in prices.events.items() if kind == "funding"}
+    return replace(prices, vendor={**prices.vendor, "plain_close": plain}, events=events)
+
+
+def _scaled(prices: Prices, factor: Table) -> Prices:
+    return replace(prices, **{name: t * factor for name, t in prices.tables().items() if name in (*RANGE, "close")})  # type: ignore[arg-type]
+
+
+def _adjusted(prices: Prices, stated: Series) -> tuple[Prices, Series]:
+    """`prices` with each of the `STEPS` taken, and the events by which they then differ from the plain closes."""
+    plain, given = prices.traded_close[:, 0], prices.close[:, 0]
+    if "plain_close" in stated and is_summed(plain, given):
+        gaps = -steps(given - plain, rounding(given) + rounding(plain))
+        changes = np.log1p((given - _before(given)) / _before(plain)) - _moves(prices)
+        note = "The adjusted closes differ from the plain ones by sums, and were turned into returns."
+        return rescaled(prices, np.nan_to_num(changes)).noted(note), {"gap": np.where(gaps == 0, np.nan, gaps)}
+    is_settled = np.zeros(len(prices), bool)
+    for roles, changes_of in STEPS:
+        if role := next((role for role in roles if role in stated), None):
+            changes = np.nan_to_num(changes_of(prices, stated, role), posinf=0, neginf=0) * ~is_settled
+            # Several columns may tell of one event. Only a split leaves room for a dividend on its bar.
+            is_settled |= (changes != 0) & (role != "split")
+            prices = rescaled(prices, changes).noted(_note(prices, role, changes)) if changes.any() else prices
+    paid, close = stated.get("dividend", np.nan * plain), prices.close[:, 0]
+    error = close * rounding(given) / given if "plain_close" in stated else 0.0
+    if (paid[1:] > 0).any() and not is_settled[paid > 0].any() and not _holds_dividends(prices, stated):
+        prices = prices.noted("The dividends were not added, since the prices do not fall by them and so hold them.")
+        paid = np.nan * paid
+    if "contract" in stated:
+        gaps = plain * _before(close) / close - _before(plain)
+        return prices, {"gap": np.where(_new_contracts(stated), gaps, np.nan)}
+    changes, slack = log_adjustments(plain, close, error)
+    return prices, share_events(plain, changes, slack, stated.get("split"), np.r_[np.nan, paid[1:]])
+
+
+def _with_volume_split(prices: Prices, splits: Table | None) -> Prices:
+    """`prices` with all volumes in the shares of the last bar. Where a vendor has done that, they do not step."""
+    if prices.volume is None or splits is None:
+        return prices
+    volume = prices.volume.copy()
+    for bar, asset in np.argwhere(np.abs(np.log(splits)) > 0):
+        near = [part[part > 0] for part in (volume[max(bar - 20, 0) : bar, asset], volume[bar : bar + 20, asset])]
+        step = np.log(np.median(near[1]) / np.median(near[0])) if min(map(len, near)) > 2 else np.nan
+        if not abs(step) < abs(step - np.log(splits[bar, asset])):
+            volume[:bar, asset] *= splits[bar, asset]
+    return replace(prices, volume=volume)
+
+
+def _note(prices: Prices, role: str, changes: Values) -> str:
+    bars = np.flatnonzero(changes)
+    where = f"on {counted(len(bars), 'bar')}, the first at {spoken(prices.time[bars[0]])}"
+    return f"Prices were adjusted by the {role} column {where}. --columns {role}=none ignores it."
+
+
+def _moves(prices: Prices, to_open: bool = False) -> Values:
+    """The log return into each bar's close, or into its open where it has one."""
+    close = prices.close[:, 0]
+    after = (
+        np.where(np.isnan(prices.open[:, 0]), close, prices.open[:, 0])
+        if to_open and prices.open is not None
+        else close
+    )
+    return np.log(after / _before(close))
+
+
+def _before(values: Values) -> Values:
+    return np.r_[values[:1], values[:-1]]
+
+
+def _evidence(prices: Prices, changes: Values) -> Values:
+    """For each bar, the log odds that its price has dropped by the stated change, and not been adjusted for it."""
+    gaps = _moves(prices, to_open=True)
+    gaps = gaps if np.median(np.abs(gaps)) > 1e-7 else _moves(prices)
+    deviation = max(1.5 * np.median(np.abs(gaps)), 1e-3)
+    # Student's t with 4 degrees of freedom, so that one wild day decides nothing.
+    return np.nan_to_num(2.5 * np.log((4 * deviation**2 + gaps**2) / (4 * deviation**2 + (gaps + changes) ** 2)))
+
+
+def _by_returns(prices: Prices, stated: Series, role: str) -> Values:
+    """A stated return also holds dividends and splits, if it is otherwise that of the same bar."""
+    moves = _moves(prices)
+    changes = np.r_[0, np.nan_to_num(np.log1p(stated[role]) - moves)[1:]]
+    fits = np.median(np.abs(changes)) <= 0.2 * np.median(np.abs(moves))
+    return changes * (np.abs(changes) > 1e-4) * fits
+
+
+def _by_factor(prices: Prices, stated: Series, role: str) -> Values:
+    """Vendors disagree on whether a factor multiplies, so the prices decide."""
+    factor = pd.Series(np.where(stated[role] > 0, stated[role], np.nan)).ffill().bfill().to_numpy()
+    logs = np.log(factor) * (1 if role == "factor" else -1)
+    if (is_event := logs != 0).any() and is_event.mean() < 0.2 and not (is_event[1:] & is_event[:-1]).any():
+        return _by_splits(prices, stated, role)
+    changes = logs - _before(logs)
+    as_named = 0 if "plain_close" in stated else PRIOR
+    odds = {0: as_named or PRIOR, 1: _evidence(prices, changes).sum() + 2 * as_named}
+    odds[-1] = _evidence(prices, -changes).sum()
+    return changes * max(odds, key=odds.__getitem__)
+
+
+def _by_splits(prices: Prices, stated: Series, role: str) -> Values:
+    """Each split that the prices do not hold yet, as new shares for old or the other way round.
+
+    A large one shows on its own bar. For a small one the file's other splits speak too.
+    """
+    changes = np.r_[0, np.log(np.where(stated[role] > 0, stated[role], 1.0))[1:]]
+    as_named, inverted = _evidence(prices, changes), _evidence(prices, -changes)
+    prior = -PRIOR if "plain_close" in stated else _odds_as_traded(prices, stated)
+    others = (as_named.sum() - as_named).clip(-2 * PRIOR, 2 * PRIOR)
+    odds = np.array([0 * changes, as_named + (prior + others).clip(-2 * PRIOR, 2 * PRIOR), inverted - 2 * PRIOR])
+    return changes * np.array([0, 1, -1])[odds.argmax(axis=0)]
+
+
+def _by_dividends(prices: Prices, stated: Series, role: str) -> Values:
+    """All of them, unless the prices hold them already."""
+    if _holds_dividends(prices, stated):
+        return np.zeros(len(prices))
+    changes = np.r_[0, np.log1p(np.nan_to_num(stated[role]) / prices.traded_close[:, 0])[1:]]
+    return changes * (_evidence(prices, changes).sum() + _odds_as_traded(prices, stated) > 0)
+
+
+def _odds_as_traded(prices: Prices, stated: Series) -> float:
+    """The log odds that the closes are not adjusted for the events beside them, by how they are written.
+
+    Exchanges quote cents. Yahoo, which marks that there was no split by 0, lists events beside adjusted prices.
+    """
+    doubt = sum(not is_rounded(prices.traded_close[:, 0], decimals) for decimals in (2, 4))
+    like_yahoo = "split" in stated and (stated["split"] == 0).any()
+    return PRIOR * (1 - doubt if like_yahoo else 1 + (doubt == 0))
+
+
+def _holds_dividends(prices: Prices, stated: Series) -> bool:
+    """Whether the adjusted closes gain on the plain ones as the dividends are paid, and not at splits alone."""
+    plain, splits = prices.traded_close[:, 0], np.nan_to_num(stated.get("split", 0.0))
+    gains = np.diff(np.log(prices.close[:, 0] / plain), prepend=np.nan)
+    splits = np.abs(np.log(np.where(splits > 0, splits, 1.0)))
+    gains -= np.sign(gains) * splits * (np.abs(gains) > splits / 2)
+    gains /= np.log1p(stated["dividend"] / plain)
+    return bool(np.isfinite(gains).any() and np.nanmedian(gains) > 0.1)
+
+
+def _new_contracts(stated: Series) -> NDArray[np.bool_]:
+    contract = pd.Series(stated["contract"]).ffill().bfill().fillna(0).to_numpy()
+    return contract != _before(contract)
+
+
+def _by_rolls(prices: Prices, stated: Series, role: str) -> Values:
+    """The return over a roll is the new contract's. Without its earlier price, the gap between them counts as 0."""
+    if "plain_close" in stated:
+        return np.zeros(len(prices))
+    changes = -_moves(prices, to_open=True)
+    if "next_close" in stated:
+        gaps = np.log(_before(prices.traded_close[:, 0] / stated["next_close"]))
+        is_next = _before(stated["next_contract"]) == stated[role] if "next_contract" in stated else True
+        changes = np.where(is_next & np.isfinite(gaps), gaps, changes)
+    return changes * _new_contracts(stated)
+
+
+STEPS: tuple[tuple[tuple[str, ...], Callable[[Prices, Series, str], Values]], ...] = (
+    (("contract",), _by_rolls),
+    (("total_return",), _by_returns),
+    (("factor", "divisor"), _by_factor),
+    (("split",), _by_splits),
+    (("dividend",), _by_dividends),
+)
+"""What each role adds to the log returns."""

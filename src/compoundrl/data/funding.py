@@ -11,12 +11,12 @@ import pandas as pd
 
 from compoundrl.core.errors import InputError, require
 from compoundrl.data.prices import Prices, counted, spoken, stamps_of
+from compoundrl.data.reading.clock import DAY, HOUR, Stamps, are_dates, spans
+from compoundrl.data.reading.numbers import unit_in_name
 from compoundrl.data.reading.options import ReadOptions
 from compoundrl.data.reading.series import frame_of, side_sources, timeline
+from compoundrl.data.reading.sheet import listed
 from compoundrl.data.reading.sources import Source
-from compoundrl.data.reading.tables.numbers import unit_in_name
-from compoundrl.data.reading.tables.sheet import listed
-from compoundrl.data.reading.times.clock import DAY, HOUR, Stamps, are_dates, spans
 from compoundrl.data.reading.vocabulary import VALUE_NAMES, key, role_of
 
 RATES = ("relativefunding", "realizedrate", "realfunding", "interest1h", "funding", "interest8h", "费率")

@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 
 from compoundrl.core.errors import InputError, require
-from compoundrl.data.reading.assets.bars import to_bars
-from compoundrl.data.reading.assets.listing import Listing
+from compoundrl.data.reading.bars import to_bars
+from compoundrl.data.reading.listing import Listing
 from compoundrl.data.reading.options import ReadOptions
 from compoundrl.data.reading.series import frame_of, side_sources, timeline
-from compoundrl.data.reading.tables.sheet import listed
+from compoundrl.data.reading.sheet import listed
 from compoundrl.data.reading.vocabulary import VALUE_NAMES, key
 
 Pairs: TypeAlias = dict[tuple[str, str], pd.Series]

@@ -10,14 +10,14 @@ from numpy.typing import NDArray
 
 from compoundrl.core.errors import InputError, require
 from compoundrl.data.prices import Prices, Table, counted, spoken, stamps_of
-from compoundrl.data.reading.assets.roles import rows_by_symbol
+from compoundrl.data.reading.clock import DAY, are_dates, spans
+from compoundrl.data.reading.columns import rows_by_symbol
+from compoundrl.data.reading.files import is_file
+from compoundrl.data.reading.numbers import Numbers, is_empty, is_numeric
 from compoundrl.data.reading.options import ReadOptions
-from compoundrl.data.reading.tables.load import is_path, load_sheet
-from compoundrl.data.reading.tables.numbers import Numbers, is_empty, is_numeric
-from compoundrl.data.reading.tables.sheet import Pick, Sheet, listed, picked, quoted
-from compoundrl.data.reading.times.clock import DAY, are_dates, spans
-from compoundrl.data.reading.times.stamps import UnsettledOrderError
-from compoundrl.data.reading.times.timeline import Timeline, is_counter, read_timeline
+from compoundrl.data.reading.sheet import Pick, Sheet, listed, picked, quoted
+from compoundrl.data.reading.tables import load_sheet
+from compoundrl.data.reading.times import Timeline, UnsettledOrderError, is_counter, read_timeline
 from compoundrl.data.reading.vocabulary import role_of
 
 LONG_WEEKEND = 4 * DAY
@@ -48,7 +48,7 @@ def read_positions(source: Any, prices: Prices) -> Orders:
     """The orders in a file, a DataFrame, a Series, or an array with one row for each bar of `prices`."""
     if isinstance(source, pd.Series):
         source = source.to_frame("position" if len(prices.symbols) == 1 else source.name)
-    if not (is_path(source) or isinstance(source, pd.DataFrame) or hasattr(source, "read")):
+    if not (is_file(source) or isinstance(source, pd.DataFrame)):
         return Orders(_from_array(source, prices))
     options = ReadOptions(time_unit=None if prices.dated else "row", dates=not prices.dated or not prices.time.tz)
     sheet = load_sheet(source, options)

@@ -9,11 +9,11 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from compoundrl.data.events import merged
-
 Table: TypeAlias = NDArray[np.float64]
 """(bars, assets), NaN where an asset has no value."""
-
+Values: TypeAlias = NDArray[np.float64]
+Indices: TypeAlias = NDArray[np.intp]
+Flags: TypeAlias = NDArray[np.bool_]
 FIELDS = ("open", "high", "low", "close", "volume", "spread")
 MARKS = ("stale",)
 """The tables that say how a bar trades. They are no features, and no columns of `to_frame`."""
@@ -227,3 +227,18 @@ def spoken(time: pd.Timestamp | int) -> str:
 def counted(count: int, thing: str) -> str:
     """`1 row` or `1,200 rows`."""
     return f"{count:,} {thing}{'' if count == 1 else 's'}"
+
+
+def merged(events: Mapping[str, Values], first: NDArray[np.intp]) -> dict[str, Values]:
+    """The `events` of longer bars, which begin at the rows `first`."""
+    shares = np.nan_to_num(events["split"], nan=1.0).cumprod(axis=0) if "split" in events else None
+    found = {}
+    for kind, table in events.items():
+        if kind == "split":
+            total = np.multiply.reduceat(np.nan_to_num(table, nan=1.0), first)
+        elif kind == "dividend" and shares is not None:
+            total = np.add.reduceat(np.nan_to_num(table) * shares, first) / shares[np.r_[first[1:], len(table)] - 1]
+        else:
+            total = np.add.reduceat(np.nan_to_num(table), first)
+        found[kind] = np.where(np.logical_or.reduceat(~np.isnan(table), first), total, np.nan)
+    return found

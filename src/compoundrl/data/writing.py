@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from pyarrow import csv
 
 from compoundrl.data.prices import stamps_of
-from compoundrl.data.reading.tables.load import is_path
+from compoundrl.data.reading.files import is_path
 
 FORMULA = r"^(\s*[-+=@＝＋－＠]|[\t\r])"
 CHUNK = 1 << 18

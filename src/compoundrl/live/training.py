@@ -11,7 +11,7 @@ from compoundrl.core.errors import require
 from compoundrl.data.archive import all_tables, with_tables
 from compoundrl.data.features import Features
 from compoundrl.data.prices import Prices, spoken, stamp
-from compoundrl.data.reading.tables.sheet import listed
+from compoundrl.data.reading.sheet import listed
 
 QUANTILES = 0.001, 0.999
 SLOW_HALF_LIFE = 100

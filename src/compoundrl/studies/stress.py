@@ -21,10 +21,10 @@ from compoundrl.core.account import Account
 from compoundrl.core.metrics import Metrics
 from compoundrl.core.notes import Note
 from compoundrl.data.checks.corrections import uncorrected, without_jumps
-from compoundrl.data.checks.series import Bars, Flags, once_for_each
+from compoundrl.data.checks.series import Bars, once_for_each
 from compoundrl.data.checks.synthetic import smoothing_span
 from compoundrl.data.checks.ticks import half_ticks, implied_fees, with_limits_locked
-from compoundrl.data.prices import Prices, Table
+from compoundrl.data.prices import Flags, Prices, Table
 from compoundrl.portfolio.schedule import periods_of
 from compoundrl.studies.baselines import buy_and_hold
 from compoundrl.studies.held_back import by_account

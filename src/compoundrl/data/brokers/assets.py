@@ -8,10 +8,9 @@ from functools import cache, cached_property
 import pandas as pd
 
 from compoundrl.core.errors import require
-from compoundrl.data.brokers.layouts import KNOWN, MONEY, PEGS, code_of, is_word
-from compoundrl.data.brokers.tables import Money, Row
+from compoundrl.data.brokers.tables import KNOWN, MONEY, PEGS, Money, Row, code_of, is_word
 from compoundrl.data.prices import Prices
-from compoundrl.data.reading.tables.sheet import listed, quoted
+from compoundrl.data.reading.sheet import listed, quoted
 from compoundrl.data.reading.vocabulary import key
 
 QUOTES = MONEY | set(KNOWN["currencies"]["coins"].split())

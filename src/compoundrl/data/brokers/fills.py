@@ -14,14 +14,26 @@ from numpy.typing import NDArray
 from compoundrl.core.errors import InputError, require
 from compoundrl.data.brokers import LARGEST
 from compoundrl.data.brokers.assets import Currencies, Symbols, as_of, fixed_rate, pair_in
-from compoundrl.data.brokers.layouts import CASH_CODES, MONEY, UNPAID, code_of, is_word, meaning
 from compoundrl.data.brokers.options import BrokerOptions
-from compoundrl.data.brokers.tables import BrokerTable, Money, Row, counted_once, of_one_account, read_tables
+from compoundrl.data.brokers.tables import (
+    CASH_CODES,
+    MONEY,
+    UNPAID,
+    BrokerTable,
+    Money,
+    Row,
+    code_of,
+    counted_once,
+    is_word,
+    meaning,
+    of_one_account,
+    read_tables,
+)
 from compoundrl.data.prices import Prices, counted
+from compoundrl.data.reading.clock import are_dates, offset_of, zone_called, zone_in
 from compoundrl.data.reading.options import ReadOptions
-from compoundrl.data.reading.tables.sheet import is_clock, is_value, listed, quoted
-from compoundrl.data.reading.times.clock import are_dates, offset_of, zone_called, zone_in
-from compoundrl.data.reading.times.stamps import UnsettledOrderError, read_times
+from compoundrl.data.reading.sheet import is_clock, is_value, listed, quoted
+from compoundrl.data.reading.times import UnsettledOrderError, read_times
 
 UNLISTED, UNLISTED_FLAT = 0.01, 10.0
 """An amount may hold charges that no column lists: this share of the trade, or in a file without fees this much."""

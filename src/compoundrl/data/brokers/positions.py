@@ -12,11 +12,24 @@ from numpy.typing import NDArray
 from compoundrl.core.errors import InputError, require
 from compoundrl.data.brokers import LARGEST
 from compoundrl.data.brokers.assets import Currencies, Symbols, fixed_rate
-from compoundrl.data.brokers.layouts import CASH_CODES, MONEY, SIGNS, UNPAID, code_of, is_word, meaning
 from compoundrl.data.brokers.options import BrokerOptions
-from compoundrl.data.brokers.tables import BrokerTable, Money, Row, counted_once, of_one_account, read_tables
+from compoundrl.data.brokers.tables import (
+    CASH_CODES,
+    MONEY,
+    SIGNS,
+    UNPAID,
+    BrokerTable,
+    Money,
+    Row,
+    code_of,
+    counted_once,
+    is_word,
+    meaning,
+    of_one_account,
+    read_tables,
+)
 from compoundrl.data.prices import Prices
-from compoundrl.data.reading.tables.sheet import is_value, listed, quoted
+from compoundrl.data.reading.sheet import is_value, listed, quoted
 
 STALE = 0.05
 """How far a row's value may be from its units times its price, which may be of another moment."""

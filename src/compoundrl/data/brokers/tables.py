@@ -1,14 +1,15 @@
-"""A broker's file as rows whose cells have roles. One file may hold several tables, and several accounts."""
+"""A broker's file as rows whose cells have roles, by the layouts and words of `layouts.toml`.
 
-import csv
-import io
-import json
+One file may hold several tables, and several accounts.
+"""
+
 import re
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
+import tomllib
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
-from typing import Any, NamedTuple, TypeAlias
+from functools import cache, cached_property, lru_cache
+from pathlib import Path
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -16,29 +17,26 @@ import pyarrow as pa
 
 from compoundrl.core.errors import InputError, require
 from compoundrl.data.brokers import LARGEST
-from compoundrl.data.brokers.layouts import (
-    KNOWN,
-    LAYOUTS,
-    MONEY,
-    SIGNS,
-    TITLE_CURRENCY,
-    Layout,
-    code_of,
-    is_title,
-    is_word,
-    matches,
-    meaning,
-    name_of,
-)
 from compoundrl.data.brokers.options import BrokerOptions
+from compoundrl.data.reading.delimited import numbered_lines, separated
+from compoundrl.data.reading.files import Grid, Text, cell_text, is_path, pages
+from compoundrl.data.reading.numbers import Numbers
 from compoundrl.data.reading.options import ReadOptions
-from compoundrl.data.reading.tables.delimited import separated
-from compoundrl.data.reading.tables.frames import read_json
-from compoundrl.data.reading.tables.load import is_path, load_sheet
-from compoundrl.data.reading.tables.numbers import Numbers
-from compoundrl.data.reading.tables.sheet import Column, Sheet, is_value, listed, quoted
-from compoundrl.data.reading.tables.unpack import ZIP, as_utf8, decompressed, read_bytes
+from compoundrl.data.reading.sheet import Column, Sheet, is_value, listed, quoted
+from compoundrl.data.reading.tables import frame_in
+from compoundrl.data.reading.vocabulary import folded, key
 
+KNOWN = tomllib.loads(Path(__file__).with_name("layouts.toml").read_text("utf-8"))
+PEGS: dict[str, tuple[str, float]] = KNOWN["currencies"]["pegs"]
+MONEY = {*KNOWN["currencies"]["money"].split(), *PEGS}
+CASH_CODES = MONEY - set(KNOWN["currencies"]["tickers"].split())
+"""The currencies that, as a row's symbol, can be taken for money."""
+UNPAID = ("FUT", "CFD")
+"""The classes of contracts, for which only fees and gains change hands."""
+SEVERAL = ("account", "action", "fee", "unclear")
+"""The roles that more than one column may have."""
+SIGNS = "".join(KNOWN["currencies"]["signs"])
+TITLE_CURRENCY = re.compile(rf"[ (]({'|'.join(MONEY)}|[{SIGNS}])\)?\s*$")
 Lines: TypeAlias = list[tuple[str, list[str]]]
 """The place and the cells of each line."""
 NUMERIC = (
@@ -49,6 +47,129 @@ UNIT = re.compile(f"[{SIGNS}]|" + r"^[A-Z]{3,5}(?= )|(?:(?<=[\d)])|(?<= ))(?:GBp
 """A currency or a coin beside a number."""
 FRAMING = re.compile(r"[BE]O[FAS]|MSG")
 """The first cell of the lines that open and close the parts of a Flex file."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Layout:
+    """One kind of table that a broker exports."""
+
+    name: str
+    marks: Sequence[str]
+    """What its header has, as titles joined by commas. `@role` is any title of that role."""
+    lacks: str = ""
+    gives: Literal["fills", "positions", "cash", ""] = ""
+    refusal: str = ""
+    """Why it cannot be read, and what to export instead."""
+    plain: bool = False
+    """Whether anyone may have written it, so that a column that is not known may matter."""
+    columns: Mapping[str, str] = field(default_factory=dict)
+    """The titles of the roles that differ from the usual. `#3` is the third column."""
+    orders: Sequence[str] = ()
+    """In place of titles, which come in many languages: the roles of the titled columns, for each count of them."""
+    rewrite: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """For a role, a pattern in its cells and what replaces it."""
+    only: Mapping[str, str] = field(default_factory=dict)
+    """For a role, what the rows that count have in it."""
+    no_trade: Mapping[str, str] = field(default_factory=dict)
+    """The same for the rows that look like trades and are none."""
+    one_for_each_account: bool = False
+    """Whether a second such table is another account's, which the line above it names."""
+    action: str = ""
+    """What every row does."""
+    date_order: Literal["dmy", "mdy", "ymd"] | None = None
+    zone: str = ""
+    currency: str = ""
+    settles_at_home: bool = False
+    """Whether amounts and fees that state no currency are in the account's, whatever the price's."""
+    signed: bool = False
+    """Whether money that leaves the account is negative."""
+    fee_sign: int = 0
+    """The sign of a fee that was paid, where the other sign is a rebate."""
+    pairs: bool = False
+    """Whether symbols are a coin and its quote, run together."""
+    note: str = ""
+
+    def fits(self, names: Sequence[str]) -> bool:
+        """Whether it has a header of these `names`."""
+        titled = [name for name in names if name]
+
+        def has(mark: str) -> bool:
+            return bool(re.search(rf"(?:^|,)(?:{'|'.join(_alternatives(mark))})(?:,|$)", ",".join(titled)))
+
+        counted = not self.orders or any(len(order.split()) == len(titled) for order in self.orders)
+        return counted and all(map(has, self.marks)) and not (self.lacks and has(self.lacks))
+
+    def roles(self, names: Sequence[str]) -> dict[str, list[int]]:
+        """The columns of each role under a header of these `names`."""
+        titled = [column for column, name in enumerate(names) if name]
+        found: dict[str, list[int]] = {}
+        for order in (order.split() for order in self.orders if len(order.split()) == len(titled)):
+            for role, column in zip(order, titled, strict=True):
+                found.setdefault(role, []).append(column)
+            return found
+        if names[1:2] == ["header"]:  # a statement's first column is named after its section, such as Fees
+            names = ["", *names[1:]]
+        for role, titles in {**KNOWN["columns"], **self.columns}.items():
+            columns = [
+                column
+                for title in _alternatives(titles)
+                for column in titled
+                if title == f"#{column + 1}" or re.fullmatch(title, names[column])
+            ]
+            if columns:
+                found[role] = list(dict.fromkeys(columns)) if role in SEVERAL else columns[:1]
+        return found
+
+
+LAYOUTS = [Layout(**layout) for layout in KNOWN["layout"]]
+
+
+def name_of(title: str) -> str:
+    """A column's title as the layouts spell it: `Total (EUR)` is total."""
+    return key(TITLE_CURRENCY.sub("", title))
+
+
+def is_title(name: str) -> bool:
+    """Whether `name` is the usual title of some role."""
+    return bool(_pattern(" ".join(KNOWN["columns"].values())).fullmatch(name))
+
+
+@lru_cache(maxsize=4096)
+def matches(words: str, text: str) -> bool:
+    """Whether `text` is one of these `words`, whole."""
+    return bool(_pattern(words).fullmatch("_".join(folded(text).split())))
+
+
+@lru_cache(maxsize=1 << 14)
+def is_word(kind: str, text: str) -> bool:
+    """Whether `text` is one of the `[words]` of this kind."""
+    return matches(KNOWN["words"][kind], text)
+
+
+@lru_cache(maxsize=4096)
+def meaning(table: str, text: str) -> str | None:
+    """The entry of `[actions]`, `[statuses]` or `[levels]` that has `text`: "" for no text, None for an unknown one."""
+    words = re.sub(r"[\W_]+", " ", text)
+    return next((name for name, known in KNOWN[table].items() if matches(known, words)), None) if text else ""
+
+
+@lru_cache(maxsize=4096)
+def code_of(text: str) -> str:
+    """A currency's or a coin's usual code."""
+    code = "GBX" if text == "GBp" else text.upper()
+    return KNOWN["currencies"]["signs"].get(code) or KNOWN["currencies"]["spellings"].get(code, code)
+
+
+@cache
+def _alternatives(words: str) -> list[str]:
+    return [
+        each for word in words.split() for each in (KNOWN["columns"][word[1:]].split() if word[0] == "@" else [word])
+    ]
+
+
+@cache
+def _pattern(words: str) -> re.Pattern[str]:
+    return re.compile("|".join(words.split()))
 
 
 def read_tables(source: Any, gives: str, options: BrokerOptions) -> tuple[list["BrokerTable"], list[str]]:
@@ -361,70 +482,34 @@ def _titled(cells: list[str]) -> int:
 
 def _readings(source: Any, name: str, options: BrokerOptions) -> Iterator[tuple[Lines, bool]]:
     """The lines of `source` on each sheet, or with each separator, and whether 1.234 may mean 1234 in them."""
-    if not is_path(source) and (hasattr(source, "columns") or not hasattr(source, "read")):
-        yield _record_lines(source, name), False
-        return
-    data = decompressed(read_bytes(source, name), name)
-    if data[:8].startswith((b"PAR1", b"ARROW1")):
-        sheet = load_sheet(io.BytesIO(data), ReadOptions())
-        yield _record_lines(pd.DataFrame({each.name: each.cells.to_pandas() for each in sheet.columns}), name), False
-    elif data[:8].startswith((ZIP, b"\xd0\xcf\x11\xe0")):
-        from compoundrl.data.reading.tables.workbook import grids
-
-        for _, rows in grids(data, name):
-            if rows and len(rows[0]) == 1:  # lines of text that a spreadsheet has not split
-                yield from _readings(io.StringIO("\n".join(str(row[-1]) for row in rows)), name, options)
-            yield [(f"{name}, row {n}", list(map(_text, row))) for n, row in enumerate(rows, 1)], True
-    elif re.match(rb'\s*(\{\s*["}]|\[\s*[{\]])', (text := as_utf8(data, name, options.encoding))[:100]):
-        records = None
-        with suppress(ValueError, RecursionError):
-            records = json.loads(text[:])
-        is_plain = isinstance(records, list) or (isinstance(records, dict) and "total" in records)
-        yield _record_lines(records if is_plain else read_json(text[:], name), name), False
-    else:
-        require(not re.match(rb"\s*(<|%PDF|OFXHEADER)", text[:100]), f"{name} is XML, OFX or PDF. Export it as CSV.")
-        for separator in (",", ";", "tab", "|", "space"):
-            unwrapped, mark = separated(text, name, replace(ReadOptions(), separator=separator))
-            yield _text_lines(unwrapped[:].decode(errors="replace"), mark, name), mark == ";"
+    for title, page in pages(source, name, options.encoding):
+        if isinstance(page, Text):
+            for separator in (",", ";", "tab", "|", "space"):
+                unwrapped, mark = separated(page.data, title, replace(ReadOptions(), separator=separator))
+                lines = numbered_lines(unwrapped[:].decode(errors="replace"), mark, title)
+                yield [(place, list(map(_bare, cells))) for place, cells in lines], mark == ";"
+        elif isinstance(page, Grid):
+            yield _rows(page.rows, title), True
+        else:
+            frame = _records(page, title)
+            yield [(title, list(map(str, frame.columns))), *_rows(frame.itertuples(index=False), title)], False
 
 
-def _text_lines(text: str, separator: str, name: str) -> Lines:
-    reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
-    lines, begins = [], 1
-    row_inside = re.compile(rf"(?m)[\r\n](?:.*[{separator}]\d.*[{separator}][-\d]|[^ \r\n]*[{separator}]-?[\d.]+\s*$)")
-    try:
-        for cells in reader:
-            place = f"{name}, line {begins}"
-            if any(map(row_inside.search, cells)):
-                raise InputError(f"{place} opens a quote that runs on over the rows below. Close or remove it.")
-            lines.append((place, list(map(_bare, cells))))
-            begins = reader.line_num + 1
-    except csv.Error as error:
-        raise InputError(f"{name}, line {begins} is no row of a table ({error}). Export it again, as CSV.") from error
-    return lines
+def _rows(rows: Iterable[Iterable[Any]], name: str) -> Lines:
+    return [(f"{name}, row {n}", [_bare(cell_text(cell)) for cell in row]) for n, row in enumerate(rows, 1)]
 
 
-def _record_lines(records: Any, name: str) -> Lines:
-    """Of a table of pandas, Polars or Arrow, a list of records, or a balance as ccxt gives it."""
-    if isinstance(records, Mapping) and isinstance(records.get("total"), Mapping):
-        records = pd.DataFrame(records["total"].items(), columns=["symbol", "units"])
-    elif isinstance(records, list) and all(isinstance(record, dict) for record in records):
-        records = pd.json_normalize(records) if records else pd.DataFrame(columns=["time", "symbol", "units"])
-    elif not isinstance(records, pd.DataFrame):
-        require(hasattr(records, "__arrow_c_stream__"), f"{name} is no table. Give a path, a DataFrame or records.")
-        records = pa.table(records).to_pandas()
-    if isinstance(records.index, pd.DatetimeIndex) and not any(records.index.names):
-        records = records.rename_axis("time")
-    frame = records.reset_index(allow_duplicates=True) if any(records.index.names) else records
-    rows = enumerate(frame.itertuples(index=False), 1)
-    return [(name, list(map(str, frame.columns))), *((f"{name}, row {n}", list(map(_text, row))) for n, row in rows)]
-
-
-def _text(cell: Any) -> str:
-    if isinstance(cell, float | np.floating):
-        # Four decimals leave no doubt about the mark, as 1.234 would.
-        return str(int(cell)) if float(cell).is_integer() else np.format_float_positional(cell, min_digits=4)
-    return _bare(cell.isoformat() if hasattr(cell, "isoformat") else str(cell))
+def _records(page: Any, name: str) -> pd.DataFrame:
+    """A DataFrame with its index among its columns, a list of records, or a balance as ccxt gives it."""
+    if isinstance(page, Mapping) and isinstance(page.get("total"), Mapping):
+        return pd.DataFrame(page["total"].items(), columns=["symbol", "units"])
+    if isinstance(page, list) and all(isinstance(record, dict) for record in page):
+        return pd.json_normalize(page) if page else pd.DataFrame(columns=["time", "symbol", "units"])
+    require(isinstance(page, pd.DataFrame | dict | list), f"{name} is no table. Give a path, a DataFrame or records.")
+    frame = page if isinstance(page, pd.DataFrame) else frame_in(page, name)
+    if isinstance(frame.index, pd.DatetimeIndex) and not any(frame.index.names):
+        frame = frame.rename_axis("time")
+    return frame.reset_index(allow_duplicates=True) if any(frame.index.names) else frame
 
 
 def _bare(cell: str) -> str:

@@ -10,22 +10,19 @@ from typing import Any
 
 import numpy as np
 
-from compoundrl.data.checks.adjustments import with_splits
 from compoundrl.data.checks.series import (
     NEARBY,
     SAMPLE,
     Bars,
-    Flags,
-    Indices,
     Suspects,
-    Values,
     far_apart,
     once_for_each,
     trailing_mean,
     volatility,
     volatility_near,
 )
-from compoundrl.data.prices import Prices, Table, counted, spoken
+from compoundrl.data.events import with_splits
+from compoundrl.data.prices import Flags, Indices, Prices, Table, Values, counted, spoken
 
 BLOCK = 256
 """Moves from which the chance of an unchanged price is measured. Each block judges the repeats in the next."""

@@ -9,8 +9,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from compoundrl.data.checks.leaks import foretold, is_beyond
-from compoundrl.data.checks.series import SAMPLE, WINDOW, Bars, Indices, windows
-from compoundrl.data.prices import Prices, Table, counted, spoken
+from compoundrl.data.checks.series import SAMPLE, WINDOW, Bars, windows
+from compoundrl.data.prices import Indices, Prices, Table, counted, spoken
 
 LEAST = 100
 CEILING, WINDOW_CEILING = 0.4, 0.6

@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
-from compoundrl.data.checks.series import SAMPLE, WINDOW, Bars, Flags, Values, windows
-from compoundrl.data.prices import Prices, Table
+from compoundrl.data.checks.series import SAMPLE, WINDOW, Bars, windows
+from compoundrl.data.prices import Flags, Prices, Table, Values
 
 CEILING = 0.35
 """No real forecast has this correlation with a bar's return. On daily bars it is a Sharpe ratio above 5."""

@@ -3,20 +3,16 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property, lru_cache, wraps
-from typing import Self, TypeAlias, TypeVar
+from typing import Self, TypeVar
 from weakref import WeakKeyDictionary
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from compoundrl.data.prices import YEAR, Prices, spoken
+from compoundrl.data.prices import YEAR, Flags, Indices, Prices, Values, spoken
 
-Values: TypeAlias = NDArray[np.float64]
-Indices: TypeAlias = NDArray[np.intp]
-Flags: TypeAlias = NDArray[np.bool_]
 Found = TypeVar("Found")
-
 NEARBY = 32
 """Moves on each side of a bar that show its volatility."""
 ENOUGH = 8

@@ -16,11 +16,11 @@ from numpy.typing import ArrayLike
 
 from compoundrl.core.errors import InputError, require
 from compoundrl.core.notes import Note
-from compoundrl.data.checks.adjustments import rescaled, with_splits
 from compoundrl.data.checks.answers import Answer, answers_of
 from compoundrl.data.checks.corrections import LARGE, LONGEST
-from compoundrl.data.checks.series import NEARBY, Bars, Indices, Values, far_apart, volatility, volatility_near
-from compoundrl.data.prices import Jump, Prices, counted, spoken
+from compoundrl.data.checks.series import NEARBY, Bars, far_apart, volatility, volatility_near
+from compoundrl.data.events import rescaled, with_splits
+from compoundrl.data.prices import Indices, Jump, Prices, Values, counted, spoken
 
 SPLITS = (
     {2: 8e-5, 1.5: 4e-5}

@@ -10,9 +10,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from compoundrl.data.checks.leaks import CEILING, SURE, among, is_beyond, standardised
-from compoundrl.data.checks.series import SAMPLE, WINDOW, Bars, Indices, Values, is_rounded, once_for_each, volatility
+from compoundrl.data.checks.series import SAMPLE, WINDOW, Bars, is_rounded, once_for_each, volatility
 from compoundrl.data.checks.ticks import limit_runs
-from compoundrl.data.prices import Prices
+from compoundrl.data.prices import Indices, Prices, Values
 
 OF_OPENS, OF_CLOSES, WINDOW_CEILING = (CEILING, SURE), (0.4, 6.5), 0.6
 """Ceilings, with their margins in standard errors. The closes of old daily indices reach 0.53 for five years."""

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from compoundrl.data.checks.leaks import standardised
-from compoundrl.data.checks.series import Bars, Flags, Values, once_for_each, trailing_mean, volatility
-from compoundrl.data.prices import Prices, Table
+from compoundrl.data.checks.series import Bars, once_for_each, trailing_mean, volatility
+from compoundrl.data.prices import Flags, Prices, Table, Values
 from compoundrl.settings.costs import DEFAULT_FEE_BPS
 
 STRETCH = 128

@@ -7,14 +7,14 @@ from itertools import chain, islice
 import numpy as np
 
 from compoundrl.core.errors import InputError, require
-from compoundrl.data.checks.adjustments import with_events
 from compoundrl.data.checks.corrections import uncorrected, with_printed, without_copied_opens, without_false_bars
 from compoundrl.data.checks.lags import early_stamps, lag
 from compoundrl.data.checks.leaks import early_volume, leak, to_search
-from compoundrl.data.checks.series import Bars, Indices, Suspects, is_rounded
+from compoundrl.data.checks.series import Bars, Suspects, is_rounded
 from compoundrl.data.checks.splits import unanswered, with_answers
 from compoundrl.data.checks.synthetic import indicator, is_named_as_a_level, level, synthetic
-from compoundrl.data.prices import Prices, Refusal, counted, spoken
+from compoundrl.data.events import with_events
+from compoundrl.data.prices import Indices, Prices, Refusal, counted, spoken
 
 SLACK = 1e-3
 """Rounding may put a close this far outside its bar's range."""

@@ -15,20 +15,9 @@ from compoundrl.core.errors import require
 from compoundrl.core.notes import attributed, ranked
 from compoundrl.data.checks.lags import LEADERS
 from compoundrl.data.checks.series import SAMPLE
-from compoundrl.data.events import merged
-from compoundrl.data.prices import Prices, Table, counted, spoken
-from compoundrl.data.reading.tables.sheet import check_size, listed
-from compoundrl.data.reading.times.clock import (
-    DAY,
-    HOUR,
-    INSTANT,
-    SECOND,
-    Stamps,
-    are_dates,
-    bar_length,
-    next_row,
-    spans,
-)
+from compoundrl.data.prices import Prices, Table, counted, merged, spoken
+from compoundrl.data.reading.clock import DAY, HOUR, INSTANT, SECOND, Stamps, are_dates, bar_length, next_row, spans
+from compoundrl.data.reading.sheet import check_size, listed
 from compoundrl.data.reading.vocabulary import by_word
 
 SECONDS, MONTHS = by_word("bar_seconds"), by_word("bar_months")

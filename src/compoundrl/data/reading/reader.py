@@ -16,12 +16,12 @@ from compoundrl.data.funding import Funding, with_own_funding
 from compoundrl.data.fx import read_fx
 from compoundrl.data.prices import Prices, counted
 from compoundrl.data.reading.alignment import Clocked, in_bars, intraday_sample, joined, on_one_clock
-from compoundrl.data.reading.assets.bars import Rows, to_bars
-from compoundrl.data.reading.assets.roles import is_wanted
+from compoundrl.data.reading.bars import Rows, to_bars
+from compoundrl.data.reading.columns import is_wanted
 from compoundrl.data.reading.options import ReadOptions, Request
 from compoundrl.data.reading.series import FeatureFile
+from compoundrl.data.reading.sheet import listed
 from compoundrl.data.reading.sources import Guard, Part, parts_of, sources_of, whole_series
-from compoundrl.data.reading.tables.sheet import listed
 from compoundrl.settings.fields import sort_keywords
 
 

@@ -10,13 +10,14 @@ import pandas as pd
 
 from compoundrl.core.errors import require
 from compoundrl.data.prices import FIELDS, Prices, spoken, stamps_of
+from compoundrl.data.reading.clock import DAY, Stamps, are_dates, bar_length, spans
+from compoundrl.data.reading.files import is_path
+from compoundrl.data.reading.numbers import Numbers, is_numeric
 from compoundrl.data.reading.options import ReadOptions, Request
+from compoundrl.data.reading.sheet import NoRowsError
 from compoundrl.data.reading.sources import Source, names_of, sources_of
-from compoundrl.data.reading.tables.load import is_path, load_sheet
-from compoundrl.data.reading.tables.numbers import Numbers, is_numeric
-from compoundrl.data.reading.tables.sheet import NoRowsError
-from compoundrl.data.reading.times.clock import DAY, Stamps, are_dates, bar_length, spans
-from compoundrl.data.reading.times.timeline import Timeline, is_counter, read_timeline
+from compoundrl.data.reading.tables import load_sheet
+from compoundrl.data.reading.times import Timeline, is_counter, read_timeline
 from compoundrl.data.reading.vocabulary import VALUE_NAMES, bare, key, role_of
 
 

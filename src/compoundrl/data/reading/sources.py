@@ -20,15 +20,15 @@ from numpy.typing import NDArray
 
 from compoundrl.core.errors import InputError, require
 from compoundrl.data.prices import Prices, spoken, stamps_of
-from compoundrl.data.reading.assets.bars import CLOSES, Rows, end_to_end
-from compoundrl.data.reading.assets.listing import Listing
-from compoundrl.data.reading.assets.roles import chosen_columns
+from compoundrl.data.reading.bars import CLOSES, Rows, end_to_end
+from compoundrl.data.reading.clock import DAY, zone_called
+from compoundrl.data.reading.columns import chosen_columns
+from compoundrl.data.reading.files import is_path, zip_members
+from compoundrl.data.reading.listing import Listing
 from compoundrl.data.reading.options import ReadOptions, Request
-from compoundrl.data.reading.tables.load import is_path, load_sheet, stacked
-from compoundrl.data.reading.tables.sheet import listed
-from compoundrl.data.reading.tables.unpack import zip_members
-from compoundrl.data.reading.times.clock import DAY, zone_called
-from compoundrl.data.reading.times.timeline import Timeline, read_timeline
+from compoundrl.data.reading.sheet import listed
+from compoundrl.data.reading.tables import load_sheet, stacked
+from compoundrl.data.reading.times import Timeline, read_timeline
 from compoundrl.data.reading.vocabulary import PATTERNS, VALUE_NAMES, bare
 from compoundrl.storage.folder import path_of
 

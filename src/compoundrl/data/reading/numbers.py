@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from compoundrl.core.errors import InputError
-from compoundrl.data.reading.tables.sheet import Column, Pick, Sheet, is_missing, is_number, mostly
+from compoundrl.data.reading.sheet import Column, Pick, Sheet, is_missing, is_number, mostly
 from compoundrl.data.reading.vocabulary import KNOWN, MISSING, WORDS, by_word
 
 Parsed: TypeAlias = tuple[NDArray[np.float64], NDArray[np.bool_] | None]

@@ -1,37 +1,27 @@
-"""Excel and OpenDocument workbooks, and the XML and HTML that vendors hand out as such, as a sheet."""
+"""The cells of Excel and OpenDocument workbooks, and of the XML and HTML that vendors hand out as such."""
 
-import datetime
 import io
 import re
 import zipfile
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Iterator
 from html.parser import HTMLParser
 from itertools import accumulate
-from typing import IO, Any, TypeAlias
+from typing import IO, Any
 from xml.etree import ElementTree
 
-import pyarrow as pa
-from python_calamine import CalamineError, CalamineWorkbook, CellError
+from python_calamine import CalamineError, CalamineWorkbook
 
-from compoundrl.core.errors import InputError, require
-from compoundrl.data.reading.options import ReadOptions
-from compoundrl.data.reading.tables.delimited import SEPARATORS, read_delimited
-from compoundrl.data.reading.tables.header import find_header
-from compoundrl.data.reading.tables.numbers import EITHER
-from compoundrl.data.reading.tables.sheet import SAMPLE, Sheet, is_number, listed, mostly
-from compoundrl.data.reading.tables.unpack import DAMAGE, WORKBOOKS, ZIP, Bytes, refusing
-from compoundrl.data.reading.vocabulary import EVENTS, PATTERNS, role_of
+from compoundrl.core.errors import require
+from compoundrl.data.reading.files import DAMAGE, MOST_PARSED, WORKBOOKS, ZIP, Bytes, refusing
+from compoundrl.data.reading.sheet import listed
 
-Grid: TypeAlias = list[list[Any]]
-MOST_XML = 1 << 29
-MOST_CELLS = 20_000_000
+MOST_IN_GRID = 20_000_000
 REMEDY = "Save the prices as CSV or Parquet."
 TABLE = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
 VALUE_TYPE = "{urn:oasis:names:tc:opendocument:xmlns:office:1.0}value-type"
 
 
-def grids(data: Bytes, source: str, sheet: str | None = None) -> Iterator[tuple[str, Grid]]:
+def grids(data: Bytes, source: str, sheet: str | None) -> Iterator[tuple[str, list[list[Any]]]]:
     """The name and the cells of each sheet, or of one. `data` is a workbook's, or markup in UTF-8."""
 
     def chosen(names: list[str]) -> list[str]:
@@ -39,7 +29,7 @@ def grids(data: Bytes, source: str, sheet: str | None = None) -> Iterator[tuple[
         return names if sheet is None else [sheet]
 
     if not data[:8].startswith(WORKBOOKS):
-        require(len(data) <= MOST_XML, f"{source} is past the limit of {MOST_XML >> 20} MiB. {REMEDY}")
+        require(len(data) <= MOST_PARSED, f"{source} is past the limit of {MOST_PARSED >> 20} MiB. {REMEDY}")
         (markup := _Markup()).feed(data[:].decode(errors="replace"))
         for name in chosen(list(markup.pages)):
             rows = markup.pages[name]
@@ -61,8 +51,8 @@ class _Markup(HTMLParser):
 
     def __init__(self) -> None:
         super().__init__()
-        self.pages: dict[str, Grid] = {}
-        self.rows: Grid = []
+        self.pages: dict[str, list[list[Any]]] = {}
+        self.rows: list[list[Any]] = []
         self.name, self.cell, self.span, self.is_number = "", False, 0, False
 
     def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
@@ -90,74 +80,11 @@ class _Markup(HTMLParser):
             self.rows[-1][-1] = float(data) if is_number else f"{before} {data}".strip()
 
 
-def read_workbook(data: Bytes, source: str, options: ReadOptions) -> Sheet:
-    """The table on the sheet that `options` names, or else on the likeliest one."""
-    tables, refusals = {}, []
-    for name, rows in grids(data, source, options.sheet):
-        try:
-            tables[name] = _table(rows, f"{source}, sheet {name!r}", options)
-        except InputError as refusal:
-            refusals.append(refusal)
-    if not tables:
-        raise next(iter(refusals), InputError(f"{source} holds no table. {REMEDY}"))
-    best = max(tables.values(), key=_merit)
-    events = [name for name, table in tables.items() if table is not best and re.search(PATTERNS["event_table"], name)]
-    require(
-        not events or any(map(best.named, (*EVENTS, "adj_close"))),
-        f"{best.source} has no column of dividends or splits, and the sheet {listed(events)} would not be used. Put "
-        "them in a column beside the prices, or name the sheet of prices with --sheet if those are adjusted.",
-    )
-    note = f"Of {len(tables)} sheets with numbers, {best.source} was read. --sheet chooses another."
-    return replace(best, notes=(note,)) if len(tables) > 1 else best
-
-
-def _merit(sheet: Sheet) -> tuple[bool, bool, bool]:
-    roles = {role_of(column.name)[0] for column in sheet.columns}
-    return len(sheet) > 10, "time" in roles, "close" in roles
-
-
-def _table(rows: Grid, source: str, options: ReadOptions) -> Sheet:
-    head = [[_text(cell) for cell in row] for row in rows[: options.skip_rows + SAMPLE]]
-    if not any(any(row[:-1]) for row in head) and mostly(_is_whole_line, [cell for row in head for cell in row[-1:]]):
-        return read_delimited("".join(f"{_text(row[-1])}\n" for row in rows).encode(), source, options)
-    header = find_header(head, source, options)
-    cells = map(_cells, zip(*rows[header.first_row :], strict=True))
-    return Sheet(
-        source=source,
-        columns=header.columns(cells),
-        place=lambda row: f"{source}, row {header.first_row + row + 1}",
-        continental=True,
-        titles=header.titles,
-    )
-
-
-def _is_whole_line(cell: str) -> bool:
-    """Whether the cell holds a line of a CSV file, which a spreadsheet that expects another separator leaves whole."""
-    return not is_number(cell) and any(separator in cell for separator in SEPARATORS)
-
-
-def _cells(values: Sequence[Any]) -> pa.ChunkedArray:
-    if all(value == "" or type(value) in (int, float) for value in values):
-        return pa.chunked_array([[None if value == "" else float(value) for value in values]], pa.float64())
-    return pa.chunked_array([[_text(value) for value in values]], pa.string())
-
-
-def _text(value: Any) -> str:
-    if isinstance(value, datetime.date | datetime.time):
-        return value.isoformat()
-    if isinstance(value, CellError):
-        return value.value
-    if not isinstance(value, float):
-        return str(value)
-    # The number 1.234 is not in doubt, as that text would be.
-    return str(int(value)) if value.is_integer() else str(value) + "0" * bool(re.match(EITHER, str(value)))
-
-
 def _check_extent(source: str, rows: int, columns: int) -> None:
     """Refuse a sheet whose values lie far apart, since it is held as a full grid."""
     require(
-        rows * columns <= MOST_CELLS,
-        f"{source} has values as far as row {rows:,} and column {columns:,}, and the limit is {MOST_CELLS:,} "
+        rows * columns <= MOST_IN_GRID,
+        f"{source} has values as far as row {rows:,} and column {columns:,}, and the limit is {MOST_IN_GRID:,} "
         f"cells a sheet. {REMEDY}",
     )
 
@@ -168,7 +95,7 @@ def _check_packed(data: Bytes, source: str) -> None:
         return
     archive = zipfile.ZipFile(io.BytesIO(data))
     unpacked = sum(item.file_size for item in archive.infolist())
-    require(unpacked <= MOST_XML, f"{source} unpacks to more than the limit of {MOST_XML >> 20} MiB. {REMEDY}")
+    require(unpacked <= MOST_PARSED, f"{source} unpacks to more than the limit of {MOST_PARSED >> 20} MiB. {REMEDY}")
     for name in archive.namelist():
         if "worksheets/" in name:
             _check_extent(source, *_xlsx_extent(archive.read(name)))

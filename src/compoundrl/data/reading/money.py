@@ -11,13 +11,12 @@ import pandas as pd
 import pyarrow.compute as pc
 
 from compoundrl.core.errors import InputError, require
-from compoundrl.data.events import Values
-from compoundrl.data.prices import YEAR
-from compoundrl.data.reading.assets.bars import CLOSES
-from compoundrl.data.reading.assets.roles import Asset, Chosen
-from compoundrl.data.reading.tables.numbers import Numbers, normalised
-from compoundrl.data.reading.tables.sheet import SAMPLE, Column, Pick, Sheet, is_missing, listed, quoted
-from compoundrl.data.reading.times.timeline import Timeline
+from compoundrl.data.prices import YEAR, Values
+from compoundrl.data.reading.bars import CLOSES
+from compoundrl.data.reading.columns import Asset, Chosen
+from compoundrl.data.reading.numbers import Numbers, normalised
+from compoundrl.data.reading.sheet import SAMPLE, Column, Pick, Sheet, is_missing, listed, quoted
+from compoundrl.data.reading.times import Timeline
 from compoundrl.data.reading.vocabulary import EVENTS, PATTERNS, WORDS, bare, currency_of, key, money_role, role_of
 
 MERGED, DROPPED = 200, 400

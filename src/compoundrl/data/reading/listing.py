@@ -9,31 +9,29 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from compoundrl.core.errors import InputError, require
-from compoundrl.data.events import Values
-from compoundrl.data.prices import FIELDS, YEAR
-from compoundrl.data.reading.assets.bars import CLOSES, Rows
-from compoundrl.data.reading.assets.layouts import Layout
-from compoundrl.data.reading.assets.money import (
-    Currencies,
-    check_all_used,
-    check_not_events,
-    event_values,
-    events_among_prices,
-)
-from compoundrl.data.reading.assets.returns import as_returns, is_stray, returns_unit, stated, unit_of
-from compoundrl.data.reading.assets.roles import (
+from compoundrl.data.prices import FIELDS, YEAR, Values
+from compoundrl.data.reading.bars import CLOSES, Rows
+from compoundrl.data.reading.columns import (
     Asset,
+    Layout,
     chosen_columns,
     is_wanted,
     ordinary_shares,
     rows_by_symbol,
     symbol_column,
 )
+from compoundrl.data.reading.money import (
+    Currencies,
+    check_all_used,
+    check_not_events,
+    event_values,
+    events_among_prices,
+)
+from compoundrl.data.reading.numbers import Numbers, is_numeric, unit_in_name
 from compoundrl.data.reading.options import Request
-from compoundrl.data.reading.tables.numbers import Numbers, is_numeric, unit_in_name
-from compoundrl.data.reading.tables.sheet import Column, Pick, Place, Sheet, garbled, is_missing, listed, picked
-from compoundrl.data.reading.times.stamps import is_count
-from compoundrl.data.reading.times.timeline import Timeline, is_calendar, is_counter, is_dated
+from compoundrl.data.reading.returns import as_returns, is_stray, returns_unit, stated, unit_of
+from compoundrl.data.reading.sheet import Column, Pick, Place, Sheet, garbled, is_missing, listed, picked
+from compoundrl.data.reading.times import Timeline, is_calendar, is_count, is_counter, is_dated
 from compoundrl.data.reading.vocabulary import EVENTS, PATTERNS, PRICES, VENDOR, WORDS, folded, key, role_of
 
 

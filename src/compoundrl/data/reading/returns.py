@@ -8,10 +8,10 @@ from pathlib import Path
 import numpy as np
 
 from compoundrl.core.errors import InputError, require
-from compoundrl.data.events import Values
-from compoundrl.data.reading.assets.bars import Rows
-from compoundrl.data.reading.assets.layouts import returns_kind
-from compoundrl.data.reading.tables.sheet import Column, Sheet, mostly
+from compoundrl.data.prices import Values
+from compoundrl.data.reading.bars import Rows
+from compoundrl.data.reading.columns import returns_kind
+from compoundrl.data.reading.sheet import Column, Sheet, mostly
 from compoundrl.data.reading.vocabulary import EVENTS, PATTERNS, WORDS, role_of
 
 UNITS: dict[str, Callable[[Values], Values]] = {

@@ -12,7 +12,7 @@ import pyarrow as pa
 from compoundrl.core.errors import InputError
 from compoundrl.data.prices import counted
 from compoundrl.data.reading.options import ReadOptions
-from compoundrl.data.reading.tables.sheet import (
+from compoundrl.data.reading.sheet import (
     Column,
     NoRowsError,
     check_size,

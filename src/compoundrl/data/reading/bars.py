@@ -9,11 +9,10 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from compoundrl.core.errors import InputError, require
-from compoundrl.data.checks.adjustments import RANGE, Series, with_adjusted_close, with_sums_settled
-from compoundrl.data.events import Values
+from compoundrl.data.events import RANGE, Series, Values, with_adjusted_close, with_sums_settled
 from compoundrl.data.prices import FIELDS, YEAR, Prices, counted, spoken, stamps_of
-from compoundrl.data.reading.tables.sheet import Place, in_turn, picked
-from compoundrl.data.reading.times.clock import DAY, SECOND, are_dates, bar_length, spans
+from compoundrl.data.reading.clock import DAY, SECOND, are_dates, bar_length, spans
+from compoundrl.data.reading.sheet import Place, in_turn, picked
 from compoundrl.data.reading.vocabulary import EVENTS, PRICES, VENDOR
 
 CLOSES = ("adj_close", "close", "bid", "ask", "returns")

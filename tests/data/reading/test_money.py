@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 from compoundrl.core.errors import InputError
-from compoundrl.data.reading.assets.bars import with_events_placed
+from compoundrl.data.reading.bars import with_events_placed
 from compoundrl.data.reading.options import Request
 from compoundrl.data.reading.reader import read_prices
 from compoundrl.data.reading.sources import parts_of, sources_of

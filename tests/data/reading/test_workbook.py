@@ -87,7 +87,7 @@ def test_reads_each_kind_of_workbook(read, refusal, save):
 
 @pytest.mark.parametrize("save", [xlsx, xls, ods])
 def test_a_sheet_past_the_limit_is_refused(refusal, monkeypatch, save):
-    monkeypatch.setattr("compoundrl.data.reading.tables.workbook.MOST_CELLS", 1000)
+    monkeypatch.setattr("compoundrl.data.reading.workbook.MOST_IN_GRID", 1000)
     assert "row 100 and column 30" in refusal(save(CELLS | {(99, 29): 1.0}))
 
 

@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice
 
@@ -12,30 +13,17 @@ import pyarrow.compute as pc
 from pyarrow import csv as arrow
 
 from compoundrl.core.errors import InputError, require
+from compoundrl.data.reading.files import GLANCE, SEPARATORS, Bytes, in_arrow
+from compoundrl.data.reading.header import find_header
+from compoundrl.data.reading.numbers import MARKS, shows_mark
 from compoundrl.data.reading.options import ReadOptions
-from compoundrl.data.reading.tables.header import find_header
-from compoundrl.data.reading.tables.numbers import MARKS, shows_mark
-from compoundrl.data.reading.tables.sheet import (
-    SAMPLE,
-    Notes,
-    Sheet,
-    check_size,
-    is_date,
-    is_number,
-    is_value,
-    mostly,
-    quoted,
-)
-from compoundrl.data.reading.tables.unpack import Bytes, in_arrow
-from compoundrl.data.reading.times.stamps import iso_times
+from compoundrl.data.reading.sheet import SAMPLE, Notes, Sheet, check_size, is_date, is_number, is_value, mostly, quoted
+from compoundrl.data.reading.times import iso_times
 from compoundrl.data.reading.vocabulary import is_word, role_of
 
-SEPARATORS = "\t;|,"
 HEAD_BYTES = 1 << 20
 LINE = re.compile(rb"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
 OPEN_QUOTE = re.compile(rb'(?:^|[,;|\t])"[^",;|\t]{0,200}\Z')
-GLANCE = 1 << 16
-"""The bytes at either end of a text that show whether it is binary, and where its footer begins."""
 MOST_RAGGED_CELLS = 30_000_000
 WORDY_LINES = re.compile(rb'\n((?:(?![ "]*\d).*\n){2,}+)')
 """Lines that begin with no digit: between rows that do, perhaps the title and header of another table."""
@@ -88,6 +76,20 @@ def split_cells(line: bytes | str, separator: str) -> list[str]:
         return [text]
 
 
+def numbered_lines(text: str, separator: str, name: str) -> Iterator[tuple[str, list[str]]]:
+    """The place and the cells of each line of a small table, which may have any shape."""
+    reader, begins = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True), 1
+    row_inside = re.compile(rf"(?m)[\r\n](?:.*[{separator}]\d.*[{separator}][-\d]|[^ \r\n]*[{separator}]-?[\d.]+\s*$)")
+    try:
+        for cells in reader:
+            place, begins = f"{name}, line {begins}", reader.line_num + 1
+            if any(map(row_inside.search, cells)):
+                raise InputError(f"{place} opens a quote that runs on over the rows below. Close or remove it.")
+            yield place, cells
+    except csv.Error as error:
+        raise InputError(f"{name}, line {begins} is no row of a table ({error}). Export it again, as CSV.") from error
+
+
 def _separator(lines: list[bytes]) -> str:
     """The separator that cuts the lines into the most numbers and dates."""
     texts = [line[:1000].decode(errors="replace").strip() for line in lines if line.strip()]
@@ -110,7 +112,6 @@ def _separator(lines: list[bytes]) -> str:
 
 def read_delimited(data: Bytes, source: str, options: ReadOptions) -> Sheet:
     """The table in `data`, which is UTF-8."""
-    _check_is_text(data[:GLANCE], source)
     data, separator = separated(data, source, options)
     lines = first_lines(data, source, options)
     rows = [split_cells(line, separator) for line in lines]
@@ -134,15 +135,6 @@ def read_delimited(data: Bytes, source: str, options: ReadOptions) -> Sheet:
         continental=separator == ";" or (not bare and bool(re.search(rb"\b\d\d\.\d\d\.\d{4}\b", text))),
         titles=header.titles,
         notes=body.notes,
-    )
-
-
-def _check_is_text(head: bytes, source: str) -> None:
-    remedy = "Give a CSV, JSON, Parquet or Excel file."
-    require(head.count(0) < 0.01 * len(head) + 1, f"{source} is not a table: it holds binary data. {remedy}")
-    require(
-        not re.match(rb"\s*(?:<(?:!|\?xml|html|table)|%PDF)", head[:100], re.I),
-        f"{source} is not a table: it begins {quoted(head[:30].decode(errors='replace'))}. {remedy}",
     )
 
 

@@ -16,9 +16,9 @@ from hypothesis import strategies as st
 from pyarrow import feather, parquet
 
 from compoundrl.core.errors import InputError
+from compoundrl.data.reading import files
+from compoundrl.data.reading.files import as_utf8
 from compoundrl.data.reading.reader import read_prices
-from compoundrl.data.reading.tables import unpack
-from compoundrl.data.reading.tables.unpack import as_utf8
 
 TEXT = b"date,close\n2020-01-02,1.5\n2020-01-03,1.75\n"
 
@@ -48,12 +48,12 @@ def test_compression_is_told_from_the_content(read, refusal, pack):
 
 @pytest.mark.parametrize("pack", [bytes, *PACKERS])
 def test_a_file_past_the_limit_is_refused(refusal, monkeypatch, pack):
-    monkeypatch.setattr(unpack, "MOST_BYTES", 20_000)
+    monkeypatch.setattr(files, "MOST_BYTES", 20_000)
     assert "limit" in refusal(pack(TEXT * 1000))
 
 
 def test_a_file_that_unpacks_out_of_all_proportion_is_refused(refusal, monkeypatch):
-    monkeypatch.setattr(unpack, "RATIO_FROM", 1000)
+    monkeypatch.setattr(files, "RATIO_FROM", 1000)
     assert "times its size" in refusal(gzip.compress(TEXT * 10_000))
 
 
@@ -121,7 +121,7 @@ def test_reads_parquet_with_the_time_in_its_index(read):
 
 
 def test_a_large_file_is_read_in_place(read, monkeypatch):
-    monkeypatch.setattr(unpack, "CHUNK", 10)
+    monkeypatch.setattr(files, "CHUNK", 10)
     for content in (
         TEXT + b"The end",
         TEXT.decode().encode("utf-16"),
@@ -176,7 +176,7 @@ def test_reads_feather_and_whatever_offers_an_arrow_stream(read, bars):
 @pytest.mark.parametrize("kind", ["parquet", "feather"])
 def test_a_small_file_of_very_many_rows_is_refused_before_it_is_unpacked(refusal, monkeypatch, kind):
     content = columnar(pa.table({"close": np.ones(1_000_000)}), kind)
-    monkeypatch.setattr(unpack, "RATIO_FROM", 1000)
+    monkeypatch.setattr(files, "RATIO_FROM", 1000)
     before = pa.default_memory_pool().total_bytes_allocated()
     assert "times its size" in refusal(content)
     assert pa.default_memory_pool().total_bytes_allocated() - before < 1_000_000
@@ -184,8 +184,8 @@ def test_a_small_file_of_very_many_rows_is_refused_before_it_is_unpacked(refusal
 
 @pytest.mark.parametrize("chunk", [10, 1 << 24])
 def test_arrows_threads_hold_no_python_object_that_they_could_release_at_exit(write, monkeypatch, chunk):
-    monkeypatch.setattr(unpack, "CHUNK", chunk)
-    data = unpack.read_bytes(write(TEXT), "prices.csv")
-    buffer = unpack.in_arrow(data)
+    monkeypatch.setattr(files, "CHUNK", chunk)
+    data = files.read_bytes(write(TEXT), "prices.csv")
+    buffer = files.in_arrow(data)
     assert buffer.to_pybytes() == TEXT
     assert buffer.address != pa.py_buffer(data).address

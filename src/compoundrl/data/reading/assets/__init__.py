@@ -1,1 +1,0 @@
-"""From the columns of a table to the bars of each asset in it."""

@@ -1,1 +1,0 @@
-"""From bytes and DataFrames to named columns, and from their text to numbers."""
