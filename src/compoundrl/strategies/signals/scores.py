@@ -68,11 +68,12 @@ class Moments:
     sums: NDArray[np.float64]
     """(5, columns, assets): of 1, the values, their squares, and whether they are above and below 0."""
 
-    def after(self, values: NDArray) -> Self:
-        """With further `values`."""
+    @classmethod
+    def of(cls, values: NDArray) -> Self:
+        """Of these `values` alone."""
         known = np.nan_to_num(values)
-        added = ~np.isnan(values), known, known**2, known > 0, known < 0
-        return type(self)(self.sums + np.array([each.sum(axis=0) for each in added]))
+        terms = ~np.isnan(values), known, known**2, known > 0, known < 0
+        return cls(np.array([each.sum(axis=0) for each in terms], float))
 
     @property
     def is_signed(self) -> NDArray[np.bool_]:
