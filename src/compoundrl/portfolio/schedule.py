@@ -4,7 +4,6 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from compoundrl.books.calendars import last_known
 from compoundrl.books.history import Observations
 from compoundrl.books.rates import DAILY
 from compoundrl.core.errors import require
@@ -96,11 +95,12 @@ def next_period(time: pd.Index, length: str) -> pd.Timestamp:
 
 def forecast(weights: Table, seen: Observations, start: int, settings: Settings) -> NDArray[np.float64]:
     """The yearly volatility that each bar's `weights` would have had over the bars up to it."""
-    close = last_known(np.where(np.maximum.accumulate(~np.isnan(seen.prices.close)), seen.close, np.nan))
     lags, bars = len(WEIGHTS), np.arange(start, start + len(weights))
-    returns = np.pad(close[1:] / close[:-1] - 1, ((lags + 1, 0), (0, 0)))[start:]
+    listed, past = np.isnan(seen.prices.close).argmin(axis=0), np.arange(start - lags - 1, bars[-1] + 1)
+    close = seen.close[past.clip(min=0)]
+    returns = (close[1:] / close[:-1] - 1) * (past[:-1, None] >= listed)
     # An asset with a short past has had zeros before it, which must not count as calm.
-    known = (bars[:, None] - np.isnan(seen.prices.close).argmin(axis=0)).clip(1, lags)
+    known = (bars[:, None] - listed).clip(1, lags)
     weights = weights / np.sqrt(np.cumsum(WEIGHTS)[known - 1])
     variance = sum(
         weight * np.einsum("ba,ba->b", weights, returns[lags - lag :][: len(bars)]) ** 2
