@@ -119,8 +119,10 @@ class Decisions:
     @property
     def _first(self) -> int:
         remembers = getattr(self.agent, "remembers", None)
-        is_short = self.is_whole or remembers is None or self.prices.close.size < LONG
-        return WARM_UP if is_short else max(len(self.prices) - remembers(self.policy.fit), WARM_UP)  # type: ignore[misc]
+        # A schedule's last order may be older than all that the agent remembers.
+        if self.is_whole or remembers is None or self.settings.rebalance or self.prices.close.size < LONG:
+            return WARM_UP
+        return max(len(self.prices) - remembers(self.policy.fit), WARM_UP)
 
     @property
     def _seen(self) -> Observations:

@@ -16,7 +16,7 @@ Tensors: TypeAlias = Mapping[str, NDArray]
 """The parts of a fit or of a state, kept flat under names such as `forecast/drift`."""
 Part = TypeVar("Part")
 BY_SEED = "seeds/"
-"""A tensor whose name starts with this has one entry per seed on its first axis."""
+"""A tensor whose name starts with this has one entry per seed on its first axis. The report shows each alone."""
 
 
 @dataclass(frozen=True)
@@ -100,7 +100,10 @@ class Agent(Protocol):
     """
 
     def fit(self, past: History, settings: Settings, seed: int) -> Fit:
-        """Learn from `past`, all of which may be used. Raise `InputError` for settings it cannot serve."""
+        """Learn from `past`, all of which may be used. Raise `InputError` for settings it cannot serve.
+
+        Call `progress.checkpoint` between the stretches of a long fit, or Ctrl-C has to wait for its end.
+        """
 
     def decide(
         self, fit: Fit, seen: Observations, start: int, holding: NDArray, settings: Settings, state: State

@@ -31,7 +31,7 @@ FEWEST_BARS, GROWTH = 100, 1.5
 when the past has grown by this factor, which over a whole file is about as often as alone."""
 MOST_RETURNS, MOST_STAKES = 65_536, 2048
 """What a fit keeps of the pool's newest returns, and of its stakes, which are thinned out."""
-NEVER = 2**62
+NEVER, REMEMBERED = 2**62, 100_000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -93,6 +93,10 @@ class Pool(NetworkOptions):
         # The first bar makes up for any orders before it, and an empty account takes up the position at once.
         is_order[-len(positions)] |= is_order[: -len(positions)].any(axis=0) | ~holding.any()
         return np.where(is_order[-len(positions) :], positions, np.nan)
+
+    def remembers(self, fit: Fit) -> int:
+        """The bars that its last position depends on. The built-in members go on from their state in the fit."""
+        return REMEMBERED if fit.banded else NEVER
 
     def explain(self, fit: Fit, seen: Observations, settings: Settings, state: State) -> Breakdown:
         """Of the decision at the last bar of `seen`, which left `state`."""

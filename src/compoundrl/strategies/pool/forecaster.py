@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 from compoundrl.books.history import History
 from compoundrl.data.features import CYCLES, SLOTS, Features, Scaler
 from compoundrl.strategies.agent import Tensors, prefixed, restored
-from compoundrl.strategies.pool.bars import chunks, over_live
+from compoundrl.strategies.pool.bars import chunks, over_live, sample
 from compoundrl.strategies.pool.risk import Volatility, common_correlation, drifts
 
 Family: TypeAlias = tuple[NDArray, Sequence[NDArray]]
@@ -32,6 +32,8 @@ SIZES = np.array([0.01, 0.02, 0.04, 0.08, 0.16, 0.4, 1.0])
 WEEKDAYS = 7
 LONGEST_STRETCH = 16
 """Half hours in the longest part of the day that is a candidate effect of its own."""
+ENOUGH_BARS = 100_000
+"""To average a cycle over each half hour of the week."""
 PAIRED = 6
 """Among this many of the user's columns, one may also say which way another one points."""
 CLIP = 5.0
@@ -150,11 +152,11 @@ class Linear:
         own, own_chance = relative.regress(list(_feature_families(features, width)))
         calendar = np.add.outer(weekday_rows @ common[-WEEKDAYS:], slot_rows @ common[width:-WEEKDAYS]).ravel()
         # The cycles join the table, so that it holds all that the clock foretells.
-        cycles, cells = np.flatnonzero(features.of_kind(*CYCLES)), half_hours(features)
-        scores = (features.built_in[:, 0, cycles] - scaler.mean[cycles]) / scaler.deviation[cycles]
-        calendar += np.bincount(cells, scores @ common[cycles], len(calendar)) / np.bincount(
-            cells, None, len(calendar)
-        ).clip(min=1)
+        cycles, some = np.flatnonzero(features.of_kind(*CYCLES)), sample(len(past), 1, ENOUGH_BARS)
+        cells = half_hours(features)[some]
+        scores = (features.built_in[some, 0][:, cycles] - scaler.mean[cycles]) / scaler.deviation[cycles]
+        sums, counts = (np.bincount(cells, each, len(calendar)) for each in (scores @ common[cycles], None))
+        calendar += sums / counts.clip(min=1)
         common[cycles] = 0
         return cls(common[:width], own, calendar), max(common_chance, own_chance)
 

@@ -25,6 +25,8 @@ REBALANCE_BARS, REBALANCE_FEES = 32, 10
 """Slow members and stakes are rebalanced weekly, or sooner: after so many bars, once prices move by so many fees."""
 MEMORY = 15 * 12
 """The half-life of a bar's weight in a fit."""
+LONG_PAST = 2_000_000
+"""Bars. Beside so many, another year's change a fit too little to repay going through them all again."""
 SMOOTHING = 3 * WEEK
 """The half-life with which a slow member follows its signals."""
 USUAL_SHARPE, LEVERED_VOLATILITY = 0.5, 0.15
@@ -149,10 +151,10 @@ class Span(Generic[Seen]):
         """The bars for which a fit on this span is traded.
 
         That is a year, or until the past has grown by a quarter (early on, doubled). It is at least 4% of the past,
-        which keeps the time that all refits take linear in the bars.
+        which keeps the time that all refits take linear in the bars, and a quarter of a `LONG_PAST`.
         """
         bars, year = len(self) + 1, round(12 / self.conditions.bar)
-        return max(min(year, max(bars // 4, min(bars, 256))), bars // 25, 8)
+        return max(min(year, max(bars // 4, min(bars, 256))), bars // (4 if bars > LONG_PAST else 25), 8)
 
     def __len__(self) -> int:
         return self.bars.stop - self.bars.start

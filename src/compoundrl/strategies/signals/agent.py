@@ -87,7 +87,7 @@ class WithSignals:
     def remembers(self, fit: Fit) -> int:
         """The bars after which an account that starts from cash holds much what an older one does."""
         own = under("signals", fit.tensors)
-        return RECENT + round(8 * (SignalModel.restore(own).horizon if own else 2**40))
+        return RECENT + round(8 * SignalModel.restore(own).horizon) if own else self.pool.remembers(fit)
 
     def explain(self, fit: Fit, seen: Observations, settings: Settings, state: State) -> Breakdown:
         """Of the decision at the last bar of `seen`, which left `state`."""
