@@ -14,7 +14,7 @@ from pyarrow import csv
 
 from compoundrl.data.positions import positions_frame, read_positions
 from compoundrl.data.reading.reader import read_prices
-from compoundrl.data.writing import write_csv
+from compoundrl.data.writing import csv_bytes
 
 
 def market(rows):
@@ -58,7 +58,7 @@ def main(rows):
     frame = market(rows)
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "prices.csv"
-        write_csv(frame, path)
+        path.write_bytes(csv_bytes(frame))
         ours, theirs = best(partial(read_prices, path), partial(pd.read_csv, path, engine="pyarrow"))
         show(f"clean CSV, {rows:,} rows", ours)
         show("pandas.read_csv with pyarrow", theirs)
@@ -71,7 +71,7 @@ def main(rows):
         prices = read_prices(frame)
         positions = positions_frame(prices, 0, np.random.default_rng(0).random(len(prices)))
         show("positions from a DataFrame", *best(partial(read_positions, positions, prices)))
-        show("positions to CSV", *best(partial(write_csv, positions, path)))
+        show("positions to CSV", *best(lambda: path.write_bytes(csv_bytes(positions))))
 
 
 if __name__ == "__main__":

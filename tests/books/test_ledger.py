@@ -278,6 +278,8 @@ def test_small_changes_are_skipped_by_a_small_account_and_made_by_a_large_one():
         ({"equity": 1e4, "lot": -1}, "`lot` is -1"),
         ({"equity": 1e4, "impact": 1}, "needs volumes"),
         ({"instruments": "missing.csv"}, "cannot be read"),
+        ({"instruments": " \n"}, "is empty"),
+        ({"instruments": "symbol;multiplier\nX;1.000\n"}, "line 2, .* write it as 1000 or 1.0000"),
         ({"instruments": "symbol,kind\nX,option\n"}, "X the kind .* cash, future or perpetual"),
         ({"instruments": "symbol,multiplier\nX,0\n"}, "multiplier '0'"),
         ({"instruments": "symbol,multipler\nX,5\n"}, "column 'multipler'"),
@@ -329,5 +331,9 @@ def test_instruments_are_read_as_people_save_them():
         "low": Instrument("future"),
         "asset": Instrument("cash"),
     }
+    assert read_instruments("symbol,kind\n") == {}
+    for groups, count in ((["45102010", "45102020"], 2), (["Real estate", "real\xa0estate", '"Real\nestate"'], 1)):
+        rows = read_instruments("symbol,sector\n" + "".join(f"S{n},{group}\n" for n, group in enumerate(groups)))
+        assert len({one.group for one in rows.values()}) == count
     run = once(daily(close=[100, 100]), 1, instruments="symbol,commission_bps,spread_bps\nX,1,6\n", equity=1e4)
     assert run.trades["fee_bps"].tolist() == pytest.approx([4])

@@ -64,4 +64,4 @@ def test_saved_prices_come_back_exactly(time):
     prices = replace(WHOLE, time=time, columns={"z/1": CLOSE * 2, "a": CLOSE}, stale=0 * CLOSE)
     back = prices_from(prices_bytes(prices))
     assert back.to_frame().equals(prices.to_frame())
-    assert back.marks().keys() == {"stale"}
+    assert back.stale is not None

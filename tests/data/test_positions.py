@@ -8,7 +8,7 @@ import pytest
 from compoundrl.core.errors import InputError
 from compoundrl.data.positions import positions_frame, read_positions
 from compoundrl.data.reading.reader import read_prices
-from compoundrl.data.writing import write_csv
+from compoundrl.data.writing import csv_bytes
 
 DAYS = pd.date_range("2020-02-01", periods=4)
 ONE = read_prices(pd.Series(1.5, DAYS))
@@ -29,7 +29,7 @@ def test_what_is_written_reads_back_exactly(tmp_path, time, symbols):
     prices = read_prices({symbol: pd.Series(1.5, time) for symbol in symbols})
     positions = np.random.default_rng(0).normal(size=(3, len(symbols))) * [[1], [1e-12], [NAN]]
     frame = positions_frame(prices, 1, positions).assign(in_sample=[True, True, False])
-    write_csv(frame, tmp_path / "positions.csv")
+    (tmp_path / "positions.csv").write_bytes(csv_bytes(frame))
     for source in (tmp_path / "positions.csv", frame, frame.set_index("time")):
         found = read_positions(source, prices)
         np.testing.assert_array_equal(found.positions, np.r_[positions[2:], positions])
@@ -37,13 +37,12 @@ def test_what_is_written_reads_back_exactly(tmp_path, time, symbols):
 
 
 def test_times_are_iso_and_formulas_are_inert():
-    text = io.StringIO()
-    write_csv(positions_frame(TWO, 0, [[0.1, -0.5]]).assign(note="@SUM(A1)"), text)
-    assert list(csv.reader(io.StringIO(text.getvalue()))) == [
+    text = csv_bytes(positions_frame(TWO, 0, [[0.1, -0.5]]).assign(note="@SUM(A1)")).decode()
+    assert list(csv.reader(io.StringIO(text))) == [
         ["time", "AAA", "'=1+1", "note"],
         ["2020-02-01T00:00:00", "0.1", "-0.5", "'@SUM(A1)"],
     ]
-    assert orders(text.getvalue(), TWO).positions[0].tolist() == [0.1, -0.5]
+    assert orders(text, TWO).positions[0].tolist() == [0.1, -0.5]
 
 
 @pytest.mark.parametrize(

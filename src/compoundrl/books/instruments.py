@@ -2,6 +2,7 @@
 
 import difflib
 import re
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
@@ -13,9 +14,7 @@ import pandas as pd
 from compoundrl.core.errors import InputError, require
 from compoundrl.data.prices import Prices, Table, spoken, stamps_of
 from compoundrl.data.reading.clock import DAY, bar_length, spans
-from compoundrl.data.reading.delimited import split_cells
-from compoundrl.data.reading.files import SEPARATORS
-from compoundrl.data.reading.series import read_table
+from compoundrl.data.reading.series import read_titled
 from compoundrl.data.reading.sheet import listed
 from compoundrl.data.reading.vocabulary import key
 from compoundrl.settings.costs import Costs
@@ -103,16 +102,8 @@ def read_instruments(text: str | None) -> dict[str, Instrument]:
     """The rows of the table in `text`, by their symbols in lower case."""
     if not text:
         return {}
-    cells = _cells(text)
-    try:
-        # The reader would take a symbol such as LOW for a part of the header, so it is given the rows' numbers.
-        table = read_table(cells.assign(symbol=range(len(cells))))
-    except InputError as error:
-        cause = re.sub(r"^The DataFrame, row .*?\), |(?<=\.) (Give|Correct) .*", "", str(error))
-        raise InputError(f"--instruments, {cause} Write numbers as 1000 or 0.5.") from error
-    table["symbol"] = cells["symbol"].to_numpy()[table["symbol"].astype(int)]
     rows: dict[str, Instrument] = {}
-    for row in _terms_of(table).to_dict("records"):
+    for row in _terms_of(read_titled(text, "--instruments", NAMES)).to_dict("records"):
         stated = {name: cell for name, cell in row.items() if not pd.isna(cell) and cell != ""}
         if not (symbol := str(stated.pop("symbol", "")).strip()):
             require(not stated, "A row of --instruments has no symbol. Give it one.")
@@ -122,25 +113,6 @@ def read_instruments(text: str | None) -> dict[str, Instrument]:
         terms.setdefault("kind", "future" if terms.get("rolls_per_year") else None)
         rows[symbol.casefold()] = Instrument(**terms)
     return rows
-
-
-def _cells(text: str) -> pd.DataFrame:
-    """The table below any titles. It may hold no number to tell it by, so its header is known by its names."""
-    lines, known = text.splitlines(), " ".join(NAMES.values()).split()
-    require(max(map(len, lines)) < 10_000, "--instruments is no small table. Give a CSV file.")
-    splits = ((at, mark, split_cells(line, mark)) for at, line in enumerate(lines[:50]) for mark in SEPARATORS)
-    at, mark, header = max(
-        splits, key=lambda split: (sum(key(cell) in known for cell in split[2]), -split[0], len(split[2]))
-    )
-    places = [header.index(cell) for name in NAMES["symbol"].split() for cell in header if key(cell) == name]
-    require(
-        places or not header[0], f"--instruments has no column symbol. Give that, and any of {listed([*NAMES][1:])}."
-    )
-    header[places[0] if places else 0] = "symbol"
-    rows = [[cell.strip() for cell in split_cells(line, mark)] for line in lines[at + 1 :]]
-    for number, row in enumerate(rows, at + 2):
-        require(not any(row[len(header) :]), f"Line {number} of --instruments has more cells than the header.")
-    return pd.DataFrame([(row + [""] * len(header))[: len(header)] for row in rows if any(row)], columns=header)
 
 
 def _terms_of(table: pd.DataFrame) -> pd.DataFrame:
@@ -160,9 +132,9 @@ def _terms_of(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def _term(name: str, cell: Any, symbol: str) -> Any:
-    text = f"{cell:g}" if isinstance(cell, float) else str(cell).strip()
+    text = f"{cell:.15g}" if isinstance(cell, float) else str(cell).strip()
     if name == "group":
-        return text.casefold()
+        return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
     if name == "kind":
         value, is_sound, remedy = (
             text.lower(),

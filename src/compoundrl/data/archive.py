@@ -1,31 +1,12 @@
-"""Prices as named arrays, and as a file that gives them back exactly."""
+"""Prices as a file that gives them back exactly."""
 
-from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from compoundrl.data.prices import Prices, Table
+from compoundrl.data.prices import Prices, all_tables, with_tables
 from compoundrl.storage.encoding import in_pieces, unpacked
-
-GROUPS = ("columns", "vendor", "events")
-
-
-def all_tables(prices: Prices) -> dict[str, Table]:
-    """Every (bars, assets) table: the fields by their names, the others as `GROUP/NAME`."""
-    grouped = {f"{group}/{name}": table for group in GROUPS for name, table in getattr(prices, group).items()}
-    return prices.tables() | prices.marks() | grouped
-
-
-def with_tables(prices: Prices, time: pd.Index, tables: Mapping[str, Table]) -> Prices:
-    """`prices` with these times, and these tables, named as by `all_tables`, in place of all of their own."""
-    found: dict[str, Any] = dict.fromkeys(prices.tables() | prices.marks()) | {group: {} for group in GROUPS}
-    for key, table in tables.items():
-        group, is_grouped, name = key.partition("/")
-        (found[group] if is_grouped else found)[name or key] = table
-    return replace(prices, time=time, **found)
 
 
 def prices_bytes(prices: Prices) -> bytes:

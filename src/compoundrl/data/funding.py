@@ -14,9 +14,9 @@ from compoundrl.data.prices import Prices, counted, spoken, stamps_of
 from compoundrl.data.reading.clock import DAY, HOUR, Stamps, are_dates, spans
 from compoundrl.data.reading.numbers import unit_in_name
 from compoundrl.data.reading.options import ReadOptions
-from compoundrl.data.reading.series import frame_of, side_sources, timeline
+from compoundrl.data.reading.series import frame_of, side_tables
 from compoundrl.data.reading.sheet import listed
-from compoundrl.data.reading.sources import Source
+from compoundrl.data.reading.times import Timeline
 from compoundrl.data.reading.vocabulary import VALUE_NAMES, key, role_of
 
 RATES = ("relativefunding", "realizedrate", "realfunding", "interest1h", "funding", "interest8h", "费率")
@@ -48,8 +48,8 @@ class Funding:
     def read(cls, given: str, options: ReadOptions) -> Self:
         """From the path of a file or a folder, or a table's text."""
         name, parts = "--funding" if "\n" in given else given, defaultdict(list)
-        for source in side_sources(given, options):
-            for market, rates in _columns(source, name):
+        for file, line in side_tables(given, options):
+            for market, rates in _columns(line.in_own_zone(), file, name):
                 parts[market].append(rates)
         require(parts, f"{name} has no rate. Give rows such as 2024-01-31 08:00,0.0001.")
         return cls(name, {market: pd.concat(each) for market, each in parts.items()})
@@ -149,9 +149,8 @@ def _on_the_hour(rates: pd.Series) -> Stamps:
     return np.where(abs(stamps - hours) <= np.timedelta64(2, "m"), hours, stamps)
 
 
-def _columns(source: Source, name: str) -> Iterator[tuple[str, pd.Series]]:
+def _columns(line: Timeline, file: str, name: str) -> Iterator[tuple[str, pd.Series]]:
     """Each market in one file, with its rates as fractions."""
-    line = timeline(source.content, source.options).in_own_zone()
     columns = [replace(each, name=f"{each.symbol} {each.name}".strip()) for each in line.sheet.columns]
     unused = [index for index, each in enumerate(columns) if re.search(NO_RATES, key(each.name))]
     table = frame_of(replace(line, sheet=replace(line.sheet, columns=tuple(columns)), columns=(*line.columns, *unused)))
@@ -162,7 +161,7 @@ def _columns(source: Source, name: str) -> Iterator[tuple[str, pd.Series]]:
     names = sorted((each for each in named if not _market(each)[0]), key=len)[:1] or named or list(numbers)
     require(
         names and not (len(names) > 1 and "close" in map(key, names)),
-        f"{name} has no column of funding rates among: {listed(list(table))}. Call it funding.",
+        f"{name} has no column of funding rates among its numbers: {listed(list(numbers)) or 'none'}. Call it funding.",
     )
     units = {each.name: unit_in_name(each) for each in columns}
     labels = [table[each] for each in table if each not in numbers and re.fullmatch(SYMBOLS, key(each))]
@@ -176,7 +175,7 @@ def _columns(source: Source, name: str) -> Iterator[tuple[str, pd.Series]]:
             groups = [(column, rates)]
         else:
             # The files of one market differ in their months.
-            coin, quote = _market(source.symbol)
+            coin, quote = _market(file)
             groups = [(f"{coin}{quote.split()[0]}".upper() if quote else "", rates)]
         yield from ((market, each.dropna()) for market, each in groups if each.notna().any())
 

@@ -1,7 +1,6 @@
 """A file of exchange rates, as the value of a unit of each currency in the account's."""
 
 import re
-from dataclasses import replace
 from typing import TypeAlias
 
 import numpy as np
@@ -10,8 +9,8 @@ import pandas as pd
 from compoundrl.core.errors import InputError, require
 from compoundrl.data.reading.bars import to_bars
 from compoundrl.data.reading.listing import Listing
-from compoundrl.data.reading.options import ReadOptions
-from compoundrl.data.reading.series import frame_of, side_sources, timeline
+from compoundrl.data.reading.options import ReadOptions, Request
+from compoundrl.data.reading.series import frame_of, side_tables, timeline
 from compoundrl.data.reading.sheet import listed
 from compoundrl.data.reading.vocabulary import VALUE_NAMES, key
 
@@ -77,18 +76,17 @@ def read_fx(given: str, currency: str | None, options: ReadOptions) -> pd.DataFr
 def _series(given: str, options: ReadOptions) -> tuple[dict[str, pd.Series], str]:
     """The closes in the file by their names, and the text above them. Rates come in every layout that prices do."""
     found, titles = dict[str, pd.Series](), ""
-    for source in side_sources(given, options):
-        line = timeline(source.content, source.options)
+    for file, line in side_tables(given, options):
         names = [column.name for column in line.sheet.columns]
         sides = [name for side in SIDES for name in names if re.fullmatch(side, key(name))]
         if len(sides) == 2:
             table = frame_of(line)
             line = timeline(table.select_dtypes(float).assign(symbol=table[sides[0]] + table[sides[1]]), ReadOptions())
         titles += line.sheet.titles
-        listing = Listing(line, replace(source.options, returns="no"))
+        listing = Listing(line, Request(returns="no"))
         for symbol in listing.symbols:
             if len(bars := to_bars(listing.rows(symbol), None)):
-                label = source.symbol if symbol.lower() in VALUE_NAMES else symbol
+                label = file if symbol.lower() in VALUE_NAMES else symbol
                 rates = pd.Series(bars.close[:, 0], bars.stamps.astype("M8[us]"))
                 found[label] = pd.concat([found.get(label), rates]).groupby(level=0).last()
     return found, titles

@@ -16,10 +16,9 @@ from numpy.typing import NDArray
 
 from compoundrl.core.errors import require
 from compoundrl.core.notes import Note
-from compoundrl.data.archive import all_tables, with_tables
 from compoundrl.data.checks.splits import RATIOS
 from compoundrl.data.events import NOISE, RANGE, is_summed, rescaled, rounding, split_ratio, with_events
-from compoundrl.data.prices import Flags, Indices, Prices, Table, Values, spoken, stamps_of
+from compoundrl.data.prices import Flags, Indices, Prices, Table, Values, all_tables, spoken, stamps_of, with_tables
 
 PATTERN_BARS = 10
 """Bars that show a pattern: one asset's returns in another's column, or a column that is never blank."""
@@ -737,8 +736,7 @@ def _shown(before: float, ratio: float, slack: float, summed: bool) -> dict[str,
 
 def _column(prices: Prices, name: str, blank: float = 0.0) -> Values:
     """The table that `all_tables` calls `name`, with `blank` where it has no value."""
-    group, _, role = name.partition("/")
-    table = getattr(prices, group).get(role) if role else getattr(prices, name)
+    table = all_tables(prices).get(name)
     return np.full(len(prices), blank) if table is None else np.where(np.isnan(table[:, 0]), blank, table[:, 0])
 
 

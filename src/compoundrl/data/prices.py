@@ -15,8 +15,7 @@ Values: TypeAlias = NDArray[np.float64]
 Indices: TypeAlias = NDArray[np.intp]
 Flags: TypeAlias = NDArray[np.bool_]
 FIELDS = ("open", "high", "low", "close", "volume", "spread")
-MARKS = ("stale",)
-"""The tables that say how a bar trades. They are no features, and no columns of `to_frame`."""
+GROUPS = ("columns", "vendor", "events")
 YEAR = pd.Timedelta(days=365.25)
 
 
@@ -120,10 +119,6 @@ class Prices:
         """Whether the user has waived a check."""
         return bool(self.trusted & {check, "all"})
 
-    def marks(self) -> dict[str, Table]:
-        """Those of the `MARKS` that exist."""
-        return {name: table for name in MARKS if (table := getattr(self, name)) is not None}
-
     @property
     def traded_close(self) -> Table:
         """The price of one unit at each close, before any adjustment. Orders are sized at it."""
@@ -154,20 +149,16 @@ class Prices:
 
     def taken(self, rows: NDArray | slice, assets: slice | list[int] = slice(None)) -> Self:
         """The same prices at some of the bars, for some of the assets."""
-        cut: dict[str, Any] = {name: table[:, assets][rows] for name, table in (self.tables() | self.marks()).items()}
-        columns = {name: table[:, assets][rows] for name, table in self.columns.items()}
-        symbols = tuple(np.array(self.symbols, object)[assets])
-        vendor = {role: table[:, assets][rows] for role, table in self.vendor.items()}
-        events = {kind: table[:, assets] for kind, table in self.events.items()}
-        if events and len(kept := np.arange(len(self))[rows]) and (np.diff(kept) > 1).any():
+        cut = _fields({name: table[:, assets][rows] for name, table in all_tables(self).items()})
+        if self.events and len(kept := np.arange(len(self))[rows]) and (np.diff(kept) > 1).any():
             # What happened on a bar that is left out has happened by the next.
-            events = merged({kind: t[: kept[-1] + 1] for kind, t in events.items()}, np.r_[kept[0], kept[:-1] + 1])
-        else:
-            events = {kind: table[rows] for kind, table in events.items()}
-        cut |= {"events": events, "currencies": self.currencies and tuple(np.array(self.currencies, object)[assets])}
+            events = {kind: table[: kept[-1] + 1, assets] for kind, table in self.events.items()}
+            cut["events"] = merged(events, np.r_[kept[0], kept[:-1] + 1])
+        symbols = tuple(np.array(self.symbols, object)[assets])
+        currencies = self.currencies and tuple(np.array(self.currencies, object)[assets])
         time = self.time[rows]
         finished = self.finished or not len(time) or bool(time[-1] < self.time[-1])
-        return replace(self, time=time, symbols=symbols, columns=columns, vendor=vendor, finished=finished, **cut)
+        return replace(self, time=time, symbols=symbols, currencies=currencies, finished=finished, **cut)
 
     def last_time(self, asset: int | np.intp) -> pd.Timestamp | int:
         """The time of an asset's last price."""
@@ -206,6 +197,25 @@ class Prices:
         if not self.dated or self.time[-1] == self.time[0]:
             return None
         return (len(self) - 1) / ((self.time[-1] - self.time[0]) / YEAR)
+
+
+def all_tables(prices: Prices) -> dict[str, Table]:
+    """Every (bars, assets) table: the fields and `stale` by their names, the others as `GROUP/NAME`."""
+    grouped = {f"{group}/{name}": table for group in GROUPS for name, table in getattr(prices, group).items()}
+    return prices.tables() | ({} if prices.stale is None else {"stale": prices.stale}) | grouped
+
+
+def with_tables(prices: Prices, time: pd.Index, tables: Mapping[str, Table]) -> Prices:
+    """`prices` with these times, and these tables, named as by `all_tables`, in place of all of their own."""
+    return replace(prices, time=time, **_fields(tables))
+
+
+def _fields(tables: Mapping[str, Table]) -> dict[str, Any]:
+    found: dict[str, Any] = dict.fromkeys((*FIELDS, "stale")) | {group: {} for group in GROUPS}
+    for key, table in tables.items():
+        group, is_grouped, name = key.partition("/")
+        (found[group] if is_grouped else found)[name or key] = table
+    return found
 
 
 def stamps_of(time: pd.Index) -> NDArray:

@@ -14,8 +14,8 @@ from numpy.typing import NDArray
 from compoundrl.books.instruments import Instrument, currencies_of, instruments_of
 from compoundrl.books.statement import Ledger
 from compoundrl.core.errors import require
-from compoundrl.data.archive import all_tables, prices_bytes, prices_from, with_tables
-from compoundrl.data.prices import Prices, Table, spoken, stamps_of
+from compoundrl.data.archive import prices_bytes, prices_from
+from compoundrl.data.prices import Prices, Table, all_tables, spoken, stamps_of, with_tables
 from compoundrl.formats.studies import current_options
 from compoundrl.live.training import Training
 from compoundrl.settings.fields import field_names

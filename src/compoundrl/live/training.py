@@ -8,9 +8,8 @@ import numpy as np
 import pandas as pd
 
 from compoundrl.core.errors import require
-from compoundrl.data.archive import all_tables, with_tables
 from compoundrl.data.features import Features
-from compoundrl.data.prices import Prices, spoken, stamp
+from compoundrl.data.prices import Prices, all_tables, spoken, stamp, with_tables
 from compoundrl.data.reading.sheet import listed
 
 QUANTILES = 0.001, 0.999

@@ -43,7 +43,7 @@ EXPORTS = {
     "Open Positions,Data,Summary,Stocks,USD,BRK B,-2,1,365,-730\n"
     "Open Positions,Data,Summary,Stocks,USD,AAPL,5,1,180,900\n",
     "ibkr flex": "Symbol,Quantity,MarkPrice,PositionValue,Side,LevelOfDetail\nSPY,30,470,14100,Long,SUMMARY\n"
-    "SPY,30,470,14100,Long,LOT\nBRK B,-2,365,-730,Short,SUMMARY\nAAPL,5,180,900,Long,SUMMARY\n"
+    "spy,30,470,14100,Long,LOT\nBRK B,-2,365,-730,Short,SUMMARY\nAAPL,5,180,900,Long,SUMMARY\n"
     "CurrencyPrimary,EndingCash\nBASE_SUMMARY,1200.5\nUSD,1200.5\n",
     "degiro": "Produit,Ticker/ISIN,Quantité,Clôture,Devise,,Montant en EUR\n"
     'CASH & CASH FUND & FTX CASH (EUR),,,,EUR,"1200,50","1200,50"\n'

@@ -7,7 +7,7 @@ import pytest
 import compoundrl as crl
 from compoundrl.core.errors import InputError
 from compoundrl.data.reading.reader import read_prices
-from compoundrl.data.reading.series import read_series, read_table
+from compoundrl.data.reading.series import read_series
 
 
 def numbered(pace, start="2020-01-01", periods=40, name="x"):
@@ -69,21 +69,6 @@ def test_a_study_its_rerun_and_its_signal_use_the_feature_file(write, bars, tmp_
 def test_a_file_of_rates_may_be_negative_or_blank():
     rates = read_series(io.StringIO("DATE,DTB3\n2020-01-03,.\n2020-01-02,-0.25\n"))
     np.testing.assert_equal(rates.DTB3.to_numpy(), [-0.25, np.nan])
-
-
-@pytest.mark.parametrize("step", [1, -1])
-def test_a_table_without_times_loses_no_row_that_has_few_numbers(step):
-    rows = ["Cash,,,$12.50\n", "0700,30,2.5,75\n", "TLT,-5,90.5,(452.50)\n"][::step]
-    table = read_table(io.StringIO("My account\n\nSymbol,Quantity,Price,Value\n" + "".join(rows)))[::step]
-    assert (table.Symbol.tolist(), table.Value.tolist()) == (["Cash", "0700", "TLT"], [12.5, 75, -452.5])
-
-
-@pytest.mark.parametrize(
-    "source", [io.StringIO("time;symbol;units\n"), pd.DataFrame(columns=["time", "symbol", "units"])]
-)
-def test_a_header_alone_is_a_table_without_rows(source):
-    table = read_table(source, timed=True)
-    assert (len(table), list(table)) == (0, ["symbol", "units"])
 
 
 @pytest.mark.parametrize("is_wide", [False, True])

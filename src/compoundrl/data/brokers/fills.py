@@ -151,11 +151,7 @@ def _assets(rows: Sequence[Row], symbols: Symbols, prices: Prices) -> dict[Row, 
             f"The study's prices name no symbol, and the fills are of {listed(sorted(names))}. Say which is the "
             f"study's with --alias NAME={prices.symbols[0]}.",
         )
-    groups = defaultdict(list)
-    for row, place in places.items():
-        groups[place, row.symbol or row.text("isin")].append(row)
-    kept = {row for group in groups.values() for row in counted_once(group)}
-    return {row: place for row, place in places.items() if row in kept}
+    return counted_once(places)
 
 
 def _refuse_undated(table: BrokerTable, dated: Container[Row]) -> None:
@@ -292,7 +288,7 @@ class _Reader:
     def _leave_outside(self, row: Row) -> None:
         if not row.label and (row.layout.plain or "symbol" in row.table.roles):
             raise row.refusal(
-                f"has units, but no symbol under any of: {listed(row.table.titles)}. Call that column symbol."
+                f"has units, but no symbol under any of: {listed(row.table.titles)}. Give it in a column called symbol."
             )
         if (quote := pair_in(row)[1]) and self.symbols.of_coin(quote) is not None and quote not in MONEY:
             raise row.refusal(f"pays with {quote}, which the study holds. Write it as a trade of {quote} for money.")

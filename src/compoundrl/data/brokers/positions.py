@@ -1,6 +1,5 @@
 """An account's holdings and cash, as its owner types them or a broker exports them."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -97,15 +96,11 @@ def read_account(
         raise InputError(f"{tables[0].place} begins rows of several dates, as trades have. Give what is held now.")
     money = [row for row in rows if _is_cash(row, symbols)]
     places = symbols.of_rows([row for row in rows if row not in money], _needs_symbol)
-    groups = defaultdict(list)
-    for row, place in places.items():
-        groups[row.label, place].append(row)
     held = []
-    for (name, place), group in groups.items():
-        for row in counted_once(group):
-            held.append((name, place, count := _units(row, place is not None)))
-            if place is not None:
-                _check(row, count, prices, place, 1.0 if multipliers is None else multipliers[place])
+    for row, place in counted_once(places).items():
+        held.append((row.label, place, count := _units(row, place is not None)))
+        if place is not None:
+            _check(row, count, prices, place, 1.0 if multipliers is None else multipliers[place])
     units, others = _added(held, prices.symbols, prices.named or bool(symbols.aliases))
     if cash is None:
         _refuse_unclear_money(money, [row for row, place in places.items() if place is None])

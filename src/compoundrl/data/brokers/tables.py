@@ -5,6 +5,7 @@ One file may hold several tables, and several accounts.
 
 import re
 import tomllib
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property, lru_cache
@@ -13,7 +14,6 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 
 from compoundrl.core.errors import InputError, require
 from compoundrl.data.brokers import LARGEST
@@ -22,7 +22,7 @@ from compoundrl.data.reading.delimited import numbered_lines, separated
 from compoundrl.data.reading.files import Grid, Text, cell_text, is_path, pages
 from compoundrl.data.reading.numbers import Numbers
 from compoundrl.data.reading.options import ReadOptions
-from compoundrl.data.reading.sheet import Column, Sheet, is_value, listed, quoted
+from compoundrl.data.reading.sheet import Sheet, is_value, listed, quoted
 from compoundrl.data.reading.tables import frame_in
 from compoundrl.data.reading.vocabulary import folded, key
 
@@ -220,17 +220,20 @@ def of_one_account(rows: Sequence["Row"], chosen: str | None) -> list["Row"]:
     return [row for row in rows if labels[row] in ("", *found)]
 
 
-def counted_once(rows: Sequence["Row"]) -> list["Row"]:
-    """One asset's `rows`, where a file has both orders and their executions, or positions and their lots."""
-    levels = {row: meaning("levels", row.text("level")) for row in rows}
-    for row in (row for row, level in levels.items() if level is None):
-        raise row.refusal(
-            f"has the level of detail {quoted(row.text('level'))}, which is not known. Export without it."
-        )
-    wholes, parts = ([row for row in rows if levels[row] == level] for level in ("whole", "part"))
-    whole, part = (sum(abs(row.number("units") or 0) for row in some) for some in (wholes, parts))
-    taken = "part" if not wholes or (np.isclose(whole, part) and rows[0].layout.gives == "fills") else "whole"
-    return [row for row in rows if levels[row] in ("", taken)]
+def counted_once(places: Mapping["Row", int | None]) -> dict["Row", int | None]:
+    """The rows that count, with their assets, where a file has both orders and executions, or positions and lots."""
+    groups: dict[tuple[int | None, str], dict[str, list[Row]]] = defaultdict(lambda: defaultdict(list))
+    for row, place in places.items():
+        if (level := meaning("levels", row.text("level"))) is None:
+            level = quoted(row.text("level"))
+            raise row.refusal(f"has the level of detail {level}, which is not known. Export without it.")
+        groups[place, key(row.symbol or row.text("isin"))][level].append(row)
+    kept: set[Row] = set()
+    for rows in groups.values():
+        whole, part = (sum(abs(row.number("units") or 0) for row in rows[level]) for level in ("whole", "part"))
+        by_parts = not rows["whole"] or (rows["whole"][0].layout.gives == "fills" and np.isclose(whole, part))
+        kept.update(rows[""], rows["part" if by_parts else "whole"])
+    return {row: place for row, place in places.items() if row in kept}
 
 
 class Money(NamedTuple):
@@ -315,10 +318,7 @@ class BrokerTable:
 
     def sheet(self, columns: Sequence[tuple[str, Sequence[str]]]) -> Sheet:
         """These `columns` of text, with a cell for each line, for the readers of numbers and times."""
-        made = tuple(Column(title, pa.chunked_array([cells], pa.string())) for title, cells in columns)
-        return Sheet(
-            source=self.place, columns=made, place=lambda row: self.lines[row][0], continental=self.continental
-        )
+        return Sheet.of(self.place, columns, [place for place, _ in self.lines], continental=self.continental)
 
     def unknown_columns(self) -> Iterator[tuple[int, dict["Row", str]]]:
         """The columns that have no role, with the cells that are filled."""

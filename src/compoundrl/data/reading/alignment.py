@@ -2,10 +2,9 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from operator import getitem
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,7 +14,7 @@ from compoundrl.core.errors import require
 from compoundrl.core.notes import attributed, ranked
 from compoundrl.data.checks.lags import LEADERS
 from compoundrl.data.checks.series import SAMPLE
-from compoundrl.data.prices import Prices, Table, counted, merged, spoken
+from compoundrl.data.prices import FIELDS, Prices, Table, all_tables, counted, merged, spoken, with_tables
 from compoundrl.data.reading.clock import DAY, HOUR, INSTANT, SECOND, Stamps, are_dates, bar_length, next_row, spans
 from compoundrl.data.reading.sheet import check_size, listed
 from compoundrl.data.reading.vocabulary import by_word
@@ -33,26 +32,19 @@ def resampled(prices: Prices, bar: str) -> Prices:
     its first price, so an order decided at one bar's close fills after everything that the bar has shown.
     """
     require(prices.dated, "--bar needs times, but these are row numbers. Give a file with dates, or leave it out.")
-    starts, close, tables = _bar_starts(prices.stamps, bar), prices.close, prices.tables() | prices.marks()
+    starts, close, tables = _bar_starts(prices.stamps, bar), prices.close, all_tables(prices)
     opens = np.where(np.isnan(tables.get("open", close)), close, tables.get("open", close))
     tables["open"] = opens
     tables["high"] = np.fmax(tables.get("high", close), np.maximum(opens, close))
     tables["low"] = np.fmin(tables.get("low", close), np.minimum(opens, close))
     tables |= {} if prices.volume is None else {"volume": np.where(prices.volume >= 0, prices.volume, np.nan)}
     first = np.flatnonzero(np.r_[True, starts[1:] != starts[:-1]])
-
-    def gathered(tables: Mapping[str, Table]) -> dict[str, Any]:
-        return {name: GATHERED.get(name, _last)(table, first) for name, table in tables.items()}
-
+    tables = {name: GATHERED.get(name, _last)(table, first) for name, table in tables.items()}
     return replace(
-        prices.noted(f"Resampled to bars of {bar}, each stamped with its start. A span without a row has no bar."),
-        time=pd.DatetimeIndex(starts[first].astype("M8[us]"), tz=prices.time.tz),
-        columns={name: _last(table, first) for name, table in prices.columns.items()},
-        vendor=gathered(prices.vendor),
+        with_tables(prices, pd.DatetimeIndex(starts[first].astype("M8[us]"), tz=prices.time.tz), tables),
         events=merged(prices.events, first),
         finished=prices.finished and bool(_bar_starts(np.array([next_row(prices.stamps)]), bar)[0] > starts[-1]),
-        **gathered(tables),
-    )
+    ).noted(f"Resampled to bars of {bar}, each stamped with its start. A span without a row has no bar.")
 
 
 def _bar_starts(stamps: NDArray[np.datetime64], bar: str) -> NDArray[np.datetime64]:
@@ -88,8 +80,8 @@ def _sum(table: Table, first: NDArray[np.intp]) -> Table:
 
 
 GATHERED: dict[str, Callable[..., Table]] = {"high": np.fmax.reduceat, "low": np.fmin.reduceat, "volume": _sum}
-GATHERED |= dict.fromkeys(("open", "spread", "spread_points"), getitem)  # Orders fill at the open, and pay its spread.
-"""How rows make a bar, where it is not by the last of them. A groupby of pandas takes twice as long."""
+GATHERED |= dict.fromkeys(("open", "spread", "vendor/spread_points"), getitem)
+"""How rows make a bar, if not by the last: orders pay the spread of the open. A groupby takes twice as long."""
 
 
 def joined(assets: Sequence[Prices]) -> Prices:
@@ -101,34 +93,23 @@ def joined(assets: Sequence[Prices]) -> Prices:
     if not all(asset.time.equals(time) for asset in assets):
         time = time.append([asset.time for asset in assets[1:]]).unique().sort_values()
     check_size("The joined prices", len(time), len(assets))
-    places = [slice(None) if len(asset) == len(time) else time.searchsorted(asset.time) for asset in assets]
-
-    def tables(of_each: Sequence[Mapping[str, Table]]) -> dict[str, Any]:
-        whole: dict[str, Table] = defaultdict(lambda: np.full((len(time), len(assets)), np.nan))
-        for column, (rows, own) in enumerate(zip(places, of_each, strict=True)):
-            for name, table in own.items():
-                whole[name][rows, column] = table[:, 0]
-        return dict(whole)
-
-    fields = tables([asset.tables() | asset.marks() for asset in assets])
+    tables: dict[str, Table] = defaultdict(lambda: np.full((len(time), len(assets)), np.nan))
+    for column, asset in enumerate(assets):
+        rows = slice(None) if len(asset) == len(time) else time.searchsorted(asset.time)
+        for name, table in all_tables(asset).items():
+            tables[name][rows, column] = table[:, 0]
+    for name in tables.keys() & FIELDS:  # as one asset's other column may be called
+        tables.pop(f"columns/{name}", None)
     currencies = tuple("".join(asset.currencies) for asset in assets)
-    prices = Prices(
-        time=time,
+    prices = replace(
+        with_tables(assets[0], time, tables),
         symbols=tuple(asset.symbols[0] for asset in assets),
-        columns={name: each for name, each in tables([a.columns for a in assets]).items() if name not in fields},
-        vendor=tables([asset.vendor for asset in assets]),
-        events=tables([asset.events for asset in assets]),
         currencies=currencies if any(currencies) else (),
-        currency=assets[0].currency,
-        fx=assets[0].fx,
         finished=all(asset.finished or asset.time[-1] < time[-1] for asset in assets),
         named=all(asset.named for asset in assets),
         notes=_merged_notes(assets),
         jumps=tuple(jump for asset in assets for jump in asset.jumps),
-        read_from=assets[0].read_from,
         counts=dict(sum((Counter(asset.counts) for asset in assets), Counter())),
-        features=assets[0].features,
-        **fields,
     )
     return replace(prices, notes=prices.notes + _calendar_notes(prices, assets))
 

@@ -9,12 +9,11 @@ from typing import NamedTuple, TypeAlias
 import pandas as pd
 import pyarrow as pa
 
-from compoundrl.core.errors import InputError
+from compoundrl.core.errors import InputError, require
 from compoundrl.data.prices import counted
 from compoundrl.data.reading.options import ReadOptions
 from compoundrl.data.reading.sheet import (
     Column,
-    NoRowsError,
     check_size,
     is_clock,
     is_date,
@@ -111,12 +110,11 @@ def _has_numbers(row: Row, width: int, least: float) -> bool:
 
 def _first_data(rows: Sequence[Row], source: str) -> tuple[int, int]:
     """The column that shows best where data is, which is the dates if there are any, and its first row."""
-    if not any(map(is_value, chain(*rows))):
-        raise NoRowsError(
-            f"{source} has 0 rows of data, and at least 2 are needed. Give a table with a time and a price on "
-            "each row; if many lines of other text come before it, give --skip-rows.",
-            re.findall(r'[^,;|\t"\s][^,;|\t"]*', "\t".join(max(rows, key=lambda row: len("".join(row)), default=()))),
-        )
+    require(
+        any(map(is_value, chain(*rows))),
+        f"{source} has 0 rows of data. Give a table with a time and numbers on each row; if many lines of other text "
+        "come before it, give --skip-rows.",
+    )
     anchor, fits = _anchor(rows)
     if role_of(_cell(rows[0], 0))[0] == "month" and rows[1:] and fits is is_number:
         return anchor, 1  # the names of its columns may be years

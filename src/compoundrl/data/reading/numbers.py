@@ -136,22 +136,19 @@ class Numbers:
         self.assumed: set[int] = set()
         """The columns whose point was taken as decimal only because that is usual in such a file."""
         self._text = cache(lambda column: _Text(sheet.columns[column].cells))
-        self._parsed: dict[int, Parsed] = {}
+        self.parse = cache(self._parse)
 
     def read(self, column: int, pick: Pick = slice(None), *, price: bool = False) -> NDArray[np.float64]:
         """The numbers in `column`, NaN where it is empty. Text or a `price` in percent is refused in rows to `pick`."""
         values, text = self.parse(column)
         if text is not None and (bad := (text[pick] | (price & (self._text(column).power[pick] < 0)))).any():
-            complaint = f"is not a {'price' if price else 'number'}. Correct or empty the cell"
-            row = np.arange(len(values))[pick][bad.argmax()]
-            raise self.sheet.refusal(row, column, f"{complaint}; --decimal sets the decimal mark.")
+            mark = f" with --decimal {self.decimal}" if self.decimal else ""
+            complaint = f"is not a {'price' if price else 'number'}{mark}. Correct or empty the cell."
+            raise self.sheet.refusal(np.arange(len(values))[pick][bad.argmax()], column, complaint)
         return values
 
-    def parse(self, column: int) -> Parsed:
-        """The numbers in `column`, and its cells that hold text, if any can."""
-        return self._parsed.get(column) or self._parsed.setdefault(column, self._parse(column))
-
     def _parse(self, column: int) -> Parsed:
+        """The numbers in `column`, and its cells that hold text, if any can."""
         source = self.sheet.columns[column]
         if pa.types.is_timestamp(source.cells.type):
             raise self.sheet.refusal(0, column, "is a time, not a number. Name the columns with --columns.")
@@ -183,8 +180,12 @@ class Numbers:
             self.assumed.add(column)
             return "point"
         point, comma = (f"{values[row]:g}" for values in readings.values())
+        small, large = sorted((values[row] for values in readings.values()), key=abs)
+        remedy = f"or write it as {large:g} or {small:.4f}."
         both = f"is {point} with --decimal point and {comma} with --decimal comma"
-        raise self.sheet.refusal(row, column, f"{both}, and nothing in the file settles which. Give one of them.")
+        raise self.sheet.refusal(
+            row, column, f"{both}, and nothing in the file settles which. Give one of them, {remedy}"
+        )
 
     def lenient(self, column: int) -> NDArray[np.float64]:
         """The numbers in `column`, NaN for any text, and for every cell if they cannot be settled."""

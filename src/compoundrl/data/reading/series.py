@@ -1,6 +1,7 @@
 """Tables that hold no prices: as DataFrames, and joined to bars as features."""
 
 import io
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -11,54 +12,59 @@ import pandas as pd
 from compoundrl.core.errors import require
 from compoundrl.data.prices import FIELDS, Prices, spoken, stamps_of
 from compoundrl.data.reading.clock import DAY, Stamps, are_dates, bar_length, spans
-from compoundrl.data.reading.files import is_path
+from compoundrl.data.reading.delimited import numbered_lines
+from compoundrl.data.reading.files import SEPARATORS, is_path
 from compoundrl.data.reading.numbers import Numbers, is_numeric
 from compoundrl.data.reading.options import ReadOptions, Request
-from compoundrl.data.reading.sheet import NoRowsError
-from compoundrl.data.reading.sources import Source, names_of, sources_of
+from compoundrl.data.reading.sheet import Sheet, listed
+from compoundrl.data.reading.sources import names_of, sources_of
 from compoundrl.data.reading.tables import load_sheet
 from compoundrl.data.reading.times import Timeline, is_counter, read_timeline
 from compoundrl.data.reading.vocabulary import VALUE_NAMES, bare, key, role_of
 
 
-def read_table(source: Any, *, timed: bool = False) -> pd.DataFrame:
-    """The columns of a file or a DataFrame, in any form that prices may have, and by time if it is `timed`.
-
-    Columns of numbers are floats, with NaN for an empty cell. Symbols and all other columns are text. A header alone
-    gives no rows.
-    """
-    try:
-        return frame_of(timeline(source, ReadOptions(), timed))
-    except NoRowsError as header:
-        names = [name for name in header.names if not timed or role_of(str(name))[0] != "time"]
-        return pd.DataFrame(index=pd.DatetimeIndex([]) if timed else None, columns=names)
-
-
 def read_series(source: Any) -> pd.DataFrame:
-    """The columns of numbers in `read_table`, oldest first. Times with a zone are given in UTC, without it."""
-    return _numbers(read_table(source, timed=True), source).tz_localize(None)
+    """The columns of numbers in a file or a DataFrame, oldest first. Times with a zone are given in UTC, without it."""
+    return _numbers(frame_of(timeline(source, ReadOptions())), source).tz_localize(None)
 
 
-def side_sources(given: str, options: ReadOptions) -> list[Source]:
-    """The files at the path that an option gives, or the table whose text it holds."""
-    content = io.StringIO(given) if "\n" in given else given
-    own = options.of(names_of(given) if is_path(content) else ())
-    return [replace(each, options=_times_only(own)) for each in sources_of(content, Request())]
+def read_titled(text: str, name: str, titles: Mapping[str, str]) -> pd.DataFrame:
+    """A small table with a row for each symbol, whose columns may have the `titles` of each term.
+
+    It may hold no number to tell it by, and a symbol such as LOW may pass for a name, so its header is known by them.
+    """
+    known, readings = " ".join(titles.values()).split(), {mark: numbered_lines(text, mark, name) for mark in SEPARATORS}
+    lines = {mark: [line for line in reading if "".join(line[1]).strip()] for mark, reading in readings.items()}
+    heads = [(mark, at, cells) for mark in lines for at, (_, cells) in enumerate(lines[mark][:50])]
+    require(heads, f"{name} is empty. Give a table with a column called symbol.")
+    mark, at, header = max(heads, key=lambda head: (sum(key(c) in known for c in head[2]), -head[1], len(head[2])))
+    places = [header.index(cell) for title in titles["symbol"].split() for cell in header if key(cell) == title]
+    require(places or not header[0], f"{name} has no column symbol. Give that, and any of {listed([*titles][1:])}.")
+    header[places[0] if places else 0], rows = "symbol", lines[mark][at + 1 :]
+    for place, cells in rows:
+        require(not "".join(cells[len(header) :]).strip(), f"{place} has more cells than the header.")
+    texts = (["".join(cells[index : index + 1]) for _, cells in rows] for index in range(len(header)))
+    sheet = Sheet.of(name, zip(header, texts, strict=True), [place for place, _ in rows], continental=mark == ";")
+    return frame_of(Timeline(sheet, pd.RangeIndex(len(rows)), ()))
 
 
-def _times_only(options: ReadOptions) -> Request:
-    return Request(**{name: getattr(options, name) for name in ("timezone", "stamps", "date_order", "dates")})
+def side_tables(given: str, options: ReadOptions) -> Iterator[tuple[str, Timeline]]:
+    """Each file at the path that an option gives, or the table whose text it holds, after the symbol in its name."""
+    is_text = "\n" in given
+    for source in sources_of(io.StringIO(given) if is_text else given, Request()):
+        yield source.symbol, timeline(source.content, options.of(() if is_text else names_of(given)))
 
 
-def timeline(source: Any, options: ReadOptions, timed: bool = True) -> Timeline:
-    """The rows of a file or a DataFrame, with their times unless it is not `timed`."""
-    line = read_timeline(load_sheet(source, options), {} if timed else {"time": None}, options)
-    require(line.dated or not timed, f"{line.sheet.source} has no dates. Give it a column called time.")
+def timeline(source: Any, options: ReadOptions) -> Timeline:
+    """The dated rows of a file or a DataFrame. Of the `options`, only those on times are for such a table too."""
+    own = ReadOptions(**{name: getattr(options, name) for name in ("timezone", "stamps", "date_order", "dates")})
+    line = read_timeline(load_sheet(source, own), {}, own)
+    require(line.dated, f"{line.sheet.source} has no dates. Give it a column called time.")
     return line
 
 
 def frame_of(line: Timeline) -> pd.DataFrame:
-    """What `read_table` gives."""
+    """The other columns by time: numbers as floats, with NaN for an empty cell, and symbols and the rest as text."""
     free = {i: each for i, each in enumerate(line.sheet.columns) if i not in line.columns and not is_counter(each)}
     numeric = [i for i, each in free.items() if is_numeric(each) and role_of(each.name)[0] != "symbol"]
     numbers = Numbers(line.sheet, numeric, None)
@@ -81,7 +87,7 @@ class FeatureFile:
 
     def __init__(self, name: str, path: str, options: ReadOptions) -> None:
         """`name` is what the user calls its feature, if anything."""
-        own = _times_only(options.of(names_of(path)))
+        own = options.of(names_of(path))
         self.name, self.path, self.at_end, self.line = name, path, own.at_end, timeline(path, own)
         self.frame = frame_of(self.line)
 

@@ -6,10 +6,10 @@ The loose tests of a cell only find the table. Strict parsers then read it.
 import re
 import unicodedata
 from bisect import bisect
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
-from typing import Self, TypeAlias
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -98,6 +98,12 @@ class Sheet:
     """Whether the text was decoded from an old encoding that nobody named."""
     notes: Notes = ()
 
+    @classmethod
+    def of(cls, source: str, texts: Iterable[tuple[str, Sequence[str]]], places: Sequence[str], **known: Any) -> Self:
+        """From the name and the text of each column, and the place of each row."""
+        columns = tuple(Column(name.strip(), pa.chunked_array([cells], pa.string())) for name, cells in texts)
+        return cls(source=source, columns=columns, place=places.__getitem__, **known)
+
     def __len__(self) -> int:
         return len(self.columns[0].cells)
 
@@ -133,14 +139,6 @@ class Sheet:
         return InputError(f"{self.place(int(row))}, column {self.title(column)}: {shown} {complaint}{garbled(shown)}")
 
 
-class NoRowsError(InputError):
-    """A source has no row of data, though it may have a header with these `names`."""
-
-    def __init__(self, message: str, names: Sequence[str] = ()) -> None:
-        super().__init__(message)
-        self.names = names
-
-
 def picked(place: Place, rows: Pick) -> Place:
     """The places of some `rows`, of which a slice is all."""
     return place if isinstance(rows, slice) else lambda row: place(int(rows[row]))
@@ -164,9 +162,9 @@ def garbled(text: str) -> str:
 
 
 def listed(names: list[str], most: int = 12) -> str:
-    """Some names, and the count of the rest."""
+    """Some names, and the count of the rest. A long one keeps its end, which tells paths apart."""
     rest = f" and {len(names) - most:,} more" if len(names) > most else ""
-    return ", ".join(name[:40] for name in names[:most]) + rest
+    return ", ".join(name if len(name) <= 40 else f"{name[:12]}...{name[-25:]}" for name in names[:most]) + rest
 
 
 def check_size(source: str, rows: int, columns: int) -> None:

@@ -23,7 +23,6 @@ from compoundrl.data.reading.options import ReadOptions
 from compoundrl.data.reading.sheet import (
     SAMPLE,
     Column,
-    NoRowsError,
     Sheet,
     check_size,
     in_turn,
@@ -185,8 +184,7 @@ def _read_frame(frame: pd.DataFrame, source: str) -> Sheet:
     """The index and columns of `frame`. Numbers are shared with it, not copied."""
     check_size(source, 1, frame.shape[1])
     require(frame.shape[1], f"{source} has an index and no columns. Check the separator that it was read with.")
-    if not len(frame):
-        raise NoRowsError(f"{source} has 0 rows of data, and at least 2 are needed. Check what loaded it.", list(frame))
+    require(len(frame), f"{source} has 0 rows of data. Check what loaded it.")
     index = frame.index
     # As pandas reads a file without a header. Numbered columns of floats alone are assets.
     numbered = _is_plain(index) and list(frame.columns) == list(range(frame.shape[1]))
