@@ -15,7 +15,7 @@ def run(request, tmp_path, monkeypatch):
 
     def at(now, prices, studied=CLOSES[:100]):
         monkeypatch.setattr(today, "now", lambda: np.datetime64(now))
-        study = crl.study(studied, agent="fixed", folds=1, out=tmp_path)
+        study = crl.study(studied, agent="fixed", folds=1, out=tmp_path, trust="dates")
         return (study.signal(prices) if request.param == "signal" else crl.follow(tmp_path, prices)).summary
 
     return at

@@ -23,6 +23,37 @@ def test_honest_prices_pass_and_fill_on_every_bar(forms, seed):
         assert prices.fillable.all() or name.startswith("coarse"), name
 
 
+@pytest.mark.parametrize(
+    ("pace", "rows", "days"),
+    [
+        ("B", [-1], 7000),
+        ("B", [-1], 30),
+        ("B", [300], 70_000),
+        ("B", range(-20, 0), 365),
+        ("B", [0, 200], -3653),
+        ("W", [-3], 365),
+        ("min", [100], -31),
+    ],
+)
+@pytest.mark.parametrize("assets", [1, 2])
+def test_a_mistyped_date_is_refused_before_it_stretches_the_years(market, pace, rows, days, assets):
+    time = pd.date_range(end=pd.Timestamp.now().normalize(), periods=601, freq=pace)[-600:].to_numpy().copy()
+    right = market.set_axis(time.copy())
+    time[list(rows)] += np.timedelta64(days, "D")
+    source = {"A": market.set_axis(time)} | ({"B": right} if assets > 1 else {})
+    with pytest.raises(crl.InputError, match=r"A has a row at .* may be mistyped") as refusal:
+        crl.study(source, agent="fixed")
+    assert ("in the future" in str(refusal.value)) == (days > 0)
+    assert len(read_tradable(source, trust="dates")) >= 600
+
+
+@pytest.mark.parametrize("pace", ["YE", "ME", "B", "bh"])
+def test_slow_bars_a_suspension_and_simulated_prices_past_today_are_no_mistyped_dates(market, pace):
+    time = pd.date_range(end=pd.Timestamp.now().normalize() + pd.Timedelta(days=30), periods=601, freq=pace)[-600:]
+    assert len(read_tradable(market.set_axis(time))) == 600
+    assert len(read_tradable(market.set_axis(time).drop(time[20:300]))) == 320
+
+
 def test_a_simulated_market_that_reverts_wildly_is_read_back():
     market = simulate("reversion", 4000, 11, strength=0.15)
     assert read(market.prices.to_frame().copy()).fillable.all()

@@ -18,6 +18,9 @@ from compoundrl.data.prices import Indices, Prices, Refusal, counted, spoken
 
 SLACK = 1e-3
 """Rounding may put a close this far outside its bar's range."""
+STRAYS = 5
+"""The most rows at either end that are taken for mistyped when they lie far from the rest."""
+DAY = np.timedelta64(1, "D")
 
 
 @np.errstate(all="ignore")
@@ -44,7 +47,7 @@ def _oddities(prices: Prices) -> Iterator[str]:
     stamps = prices.stamps
     span = stamps[-1] - stamps[0]
     bars = np.searchsorted(stamps, stamps[0] + span // 5 * np.arange(1, 5)).clip(1, len(stamps) - 1)
-    if (gaps := stamps[bars] - stamps[bars - 1]).max() >= max(span / 4, np.timedelta64(300, "D")):
+    if (gaps := stamps[bars] - stamps[bars - 1]).max() >= max(span / 4, 300 * DAY):
         before, after = prices.time[bars[gaps.argmax()] + np.array([-1, 0])]
         yield (
             f"There is no price from {spoken(before)} to {spoken(after)}, and figures per year count that time. Check "
@@ -152,7 +155,31 @@ def examined(prices: Prices, features: Sequence[str]) -> tuple[Prices, Iterator[
     earlier = (
         one.reason for one in prices.refusals if not prices.trusts(one.check) and one.symbols <= set(prices.symbols)
     )
-    return final, filter(None, chain(splits, earlier, made, _of_timing(final, features)))
+    return final, filter(None, chain([_mistyped(prices)], splits, earlier, made, _of_timing(final, features)))
+
+
+def _mistyped(prices: Prices) -> str:
+    """Which row has a date that seems mistyped, or nothing. It would stretch the years that figures and interest count.
+
+    Sorting has put such a row at one end, beyond a pause that is longer than the rest or than 300 days. Any break
+    before a row in the future will do, since only simulated prices run on past today, and they do so evenly.
+    """
+    stamps, count = prices.stamps, len(prices)
+    if not prices.dated or count < 4 * STRAYS or prices.trusts("dates"):
+        return ""
+    far = np.clip(stamps[-STRAYS - 1] - stamps[STRAYS], 14 * DAY, 300 * DAY)
+    future = int(stamps.searchsorted(np.datetime64("now") + DAY))
+    first, last = ([(row, step, far) for row in range(count)[::step][:STRAYS]] for step in (1, -1))
+    for row, inwards, least in ([(future, -1, 5 * DAY)] if STRAYS < future < count else []) + last + first:
+        pause, inner = abs(stamps[row] - stamps[row + inwards]), stamps[row + inwards :: inwards][:250]
+        if pause >= least and pause > 2 * abs(np.diff(inner)).max():
+            place = f"{pause // DAY:,} days {'after' if inwards < 0 else 'before'} {spoken(prices.time[row + inwards])}"
+            return (
+                f"{prices.symbols[np.isnan(prices.close[row]).argmin()]} has a row at {spoken(prices.time[row])}, "
+                f"{'in the future and ' if row >= future else ''}{place} with none between, so its date may be "
+                "mistyped. Correct it, leave it out with --start or --end, or give --trust dates if it is right."
+            )
+    return ""
 
 
 def _of_each_asset(prices: Prices, suspects: Suspects) -> Iterator[str]:

@@ -10,7 +10,7 @@ from compoundrl.data.checks.answers import answers_of, written
 from compoundrl.settings.costs import recorded
 from compoundrl.settings.fields import hold_to_annotations
 
-CHECKS = ("synthetic", "level", "stale", "prints", "leak", "lag", "negative", "all")
+CHECKS = ("synthetic", "level", "stale", "prints", "leak", "lag", "dates", "negative", "all")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,7 +36,7 @@ class ReadOptions:
     splits: str = "stop"
     """At a move that may be a split: stop, adjust earlier prices, or accept it. For one, SNAP@2022-05-24=accept."""
     trust: tuple[str, ...] = ()
-    """Checks to skip: synthetic, level, stale, prints, leak, lag, or all six; negative reads prices below 0."""
+    """Checks to skip: synthetic, level, stale, prints, leak, lag, dates, or all; negative reads prices below 0."""
     columns: tuple[str, ...] = ()
     """Which column is which, by name or number from 1, as time=Day,close=5,open=none. Default: by name."""
     date_order: Literal["dmy", "mdy", "ymd"] | None = None
