@@ -273,17 +273,11 @@ _execute: Callable[..., tuple[Array, Array]] = compiled(Inventory().execute)
 """Apart from the network, so that it compiles once for all variants."""
 
 
-class OneBet(eqx.Module):
+class OneBet(Inventory):
     """Stay in cash (0), or buy with all of it (1) for this bar alone."""
 
-    def scores(self, outputs: Outputs, held: Array) -> Array:
-        """The network's outputs are the logits."""
-        return jnp.broadcast_to(outputs[:, None], (len(outputs), *held.shape))
-
-    def roll_out(self, outputs: Outputs, episodes: Episodes, key: PRNGKeyArray, rollouts: int) -> Rollouts:
-        """Sample the policy `rollouts` times on each episode."""
-        chosen = sample(outputs[:, None], uniform(key, rollouts, *episodes.returns.shape))
-        return Rollouts(jnp.zeros_like(chosen), chosen, books.growth(chosen, episodes.returns, total=books.alone))
+    def execute(self, chosen: Array, episodes: Episodes) -> tuple[Array, Array]:
+        return chosen, books.growth(chosen, episodes.returns, total=books.alone)
 
 
 def seventy(network: str, seeds: int, seed: int) -> dict[str, Any]:

@@ -54,20 +54,18 @@ def train(
     seed: int,
     together: bool = False,
     suits_gpu: bool = False,
-    collect: Callable[[int, PyTree, PyTree], PyTree] = lambda index, state, drawn: drawn,
 ) -> Iterator[tuple[list[PyTree], dict[str, NDArray]]]:
     """After each round, every seed's state, and by seed the mean of the updates' statistics.
 
     `draw` gives one seed's batches for one round, stacked on a first axis of updates. With `together` the seeds
-    are one batch, as they always are on a GPU, to which many go if their work `suits_gpu`. Where batches depend
-    on the policy, `collect` makes them from a seed's index, its state and what was drawn.
+    are one batch, as they always are on a GPU, to which many go if their work `suits_gpu`.
     """
     platform = training_platform(seeds if suits_gpu else 1)
     generators = [np.random.default_rng([seed, index]) for index in range(seeds)]
     states = _on_host([_start(learner, _key_data(generator)) for generator in generators])
     for done in range(rounds):
         checkpoint(done / rounds)
-        work = [(states[i], collect(i, states[i], draw(rng)), _key_data(rng)) for i, rng in enumerate(generators)]
+        work = [(state, draw(rng), _key_data(rng)) for state, rng in zip(states, generators, strict=True)]
         if together or platform == "gpu":
             with on_platform(platform):
                 results = unstacked(_on_host(_rounds_together(learner, *stacked(work))))
@@ -109,8 +107,6 @@ def _one_round(learner: Learner, state: PyTree, batches: PyTree, key_data: Any) 
 
 
 _round = _for_training(_one_round)
-
-
 _rounds_together = _for_training(jax.vmap(_one_round, (None, 0, 0, 0)))
 
 

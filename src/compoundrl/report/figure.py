@@ -126,17 +126,9 @@ class Scale:
 
 
 EQUITY = Scale("%{y:,.5~g}×", {"type": "log", "tickformat": ",~g"})
-
-
 POWER_OF_TEN = Scale("10^%{y:,.2f}", {"tickprefix": "10^", "tickformat": ",~g"})
-
-
 MONEY = Scale("%{y:,.2f}", {"tickformat": ",~f"}, "<f8")
-
-
 PERCENT = Scale("%{y:,.2%}", {"tickformat": ",.3~%", "rangemode": "tozero"})
-
-
 NUMBER = Scale("%{y:,.2f}", {"tickformat": ",~g", "rangemode": "tozero"})
 
 

@@ -1,8 +1,8 @@
 """Fitting a learner on position levels: the split, the rounds, feature pruning, and the record of how they went."""
 
-from collections.abc import Callable
+from abc import ABC, abstractmethod
 from dataclasses import replace
-from typing import TypeAlias
+from typing import ClassVar
 
 import equinox as eqx
 import jax.numpy as jnp
@@ -10,7 +10,7 @@ import numpy as np
 from jaxtyping import Array, PRNGKeyArray
 from numpy.typing import NDArray
 
-from compoundrl.books.history import History
+from compoundrl.books.history import History, Observations
 from compoundrl.core.books import Values
 from compoundrl.core.compounding import reward
 from compoundrl.core.errors import require
@@ -21,9 +21,9 @@ from compoundrl.nn.training import Adam, Learner, Optimiser, TrainState, dead_sh
 from compoundrl.rl.prices.levels import Episodes, Levels, count_inputs, network_inputs
 from compoundrl.rl.prices.options import DeepOptions, level_positions, survivable
 from compoundrl.rl.prices.prior import KellyPrior, without_chance_patterns
-from compoundrl.rl.prices.trading import CHUNK, Head, LevelPolicy, architecture_of, to_tensors
+from compoundrl.rl.prices.trading import CHUNK, POLICY, Head, LevelPolicy, architecture_of, to_tensors
 from compoundrl.settings.study import Settings
-from compoundrl.strategies.agent import Fit
+from compoundrl.strategies.agent import Fit, State
 from compoundrl.strategies.pool.bars import chunks
 from compoundrl.strategies.pool.forecaster import Forecaster
 
@@ -50,65 +50,84 @@ class Recipe(eqx.Module):
     volatility: Values
     """The unit of reward: the deviation of a bar's return at the highest position."""
 
-    def start(self, key: PRNGKeyArray) -> TrainState:
-        """A new network."""
-        return TrainState.of(self.architecture.build(key), self.optimiser)
-
     def rewards(self, factors: Array) -> Array:
         """The rewards of equity's `factors`, whose last axes are (bars, episodes)."""
         return rewards(self.design, factors, self.volatility, jnp)
 
 
-Maker: TypeAlias = Callable[[Recipe, Levels], Learner]
+class RecipeLearner(eqx.Module):
+    """A `Learner` of the network that a recipe describes."""
+
+    recipe: Recipe
+
+    def start(self, key: PRNGKeyArray) -> TrainState:
+        """A new network."""
+        return TrainState.of(self.recipe.architecture.build(key), self.recipe.optimiser)
 
 
-def fit_on_levels(
-    name: str,
-    options: DeepOptions,
-    make: Maker,
-    head: Head,
-    past: History,
-    settings: Settings,
-    seed: int,
-) -> Fit:
-    """Train the agent called `name` on all but the newest bars of `past`, and check it on those."""
-    parts = options.minibatches
-    options = replace(options, batch=min(options.batch, parts * -(-4 * options.batch // (past.assets * parts))))
-    _require_room(options, settings, past.assets)
-    split = len(past) - max(1, round(options.validation_share * len(past)))
-    require(split >= 2, f"{len(past)} bars are too few to train --agent {name} on. Give a longer file.")
-    training = past.cut(slice(split))
-    rounds, size = _rounds(options, split)
-    recipe = recipe_for(training, head, options, settings, rounds * size)
-    cost = float(np.mean(training.fee)) * settings.highest / float(recipe.volatility)
-    shares = survivable(past, settings, Levels.of(settings, options.levels, assets=past.assets).positions[-1])
-    levels = Levels.of(settings, options.levels, cost, past.assets, shares)
-    scaler, paid = training.scaler(), past.has_interest
-    policy, offsets = LevelPolicy([], head, levels, scaler, np.float32(recipe.volatility), options.window), None
-    if past.assets == 1:
-        forecaster = Forecaster.fit(training, np.ones(split))
-        training = without_chance_patterns(training, forecaster) if options.sparsity else training
-        if recipe.design == "compound":
-            policy, offsets = _with_prior(policy, training, forecaster)
+class OnLevels(DeepOptions, ABC):
+    """An agent that trains networks with its `learner`, and trades by reading them through its `head`."""
 
-    def draw(rng: np.random.Generator) -> Episodes:
-        bars = windows(rng, split, size, options.window, options.batch)
-        episodes = Episodes.at(training, scaler, bars, paid)
-        if offsets is None:
-            return episodes
-        return episodes._replace(features=np.concatenate([episodes.features, offsets[bars, 0]], axis=-1))
+    called: ClassVar[str]
+    head: ClassVar[Head] = POLICY
 
-    points: list[list[dict[str, float]]] = []
-    rounds_done = train(make(recipe, policy.levels), draw, rounds, settings.seeds, seed, suits_gpu=True)
-    for done, (states, statistics) in enumerate(rounds_done, 1):
-        policy = replace(policy, networks=[state.network for state in states])
-        if (rounds - done) % -(-rounds // LOOKS) == 0:
-            looks = (_look(replace(policy, networks=[one]), past, split, recipe) for one in policy.networks)
-            by_seed = ({name: values[index] for name, values in statistics.items()} for index in range(len(states)))
-            points.append([{"step": done * size} | look | rest for look, rest in zip(looks, by_seed, strict=True)])
-    curves = {name: np.array([[seed[name] for seed in point] for point in points]).T for name in points[0][0]}
-    fit = _record(name, policy, past, split, curves, recipe.architecture.kind)
-    return replace(fit, tensors=fit.tensors | {"survivable": shares})
+    @abstractmethod
+    def learner(self, recipe: Recipe, levels: Levels) -> Learner:
+        """What updates one seed's network."""
+
+    def decide(
+        self, fit: Fit, seen: Observations, start: int, holding: NDArray, settings: Settings, state: State
+    ) -> NDArray:
+        """Positions from bar `start` on."""
+        return LevelPolicy.restore(fit, self.head, self, settings, seen.assets).positions(seen, start, holding)
+
+    def fit(self, past: History, settings: Settings, seed: int) -> Fit:
+        """Train on all but the newest bars of `past`, and check the result on those."""
+        parts, head = self.minibatches, self.head
+        options = replace(self, batch=min(self.batch, parts * -(-4 * self.batch // (past.assets * parts))))
+        _require_room(options, settings, past.assets)
+        split = len(past) - max(1, round(options.validation_share * len(past)))
+        require(split >= 2, f"{len(past)} bars are too few to train --agent {self.called} on. Give a longer file.")
+        training = past.cut(slice(split))
+        rounds, size = _rounds(options, split)
+        recipe = recipe_for(training, head, options, settings, rounds * size)
+        cost = float(np.mean(training.fee)) * settings.highest / float(recipe.volatility)
+        shares = survivable(past, settings, Levels.of(settings, options.levels, assets=past.assets).positions[-1])
+        levels = Levels.of(settings, options.levels, cost, past.assets, shares)
+        scaler, paid = training.scaler(), past.has_interest
+        policy, offsets = LevelPolicy([], head, levels, scaler, np.float32(recipe.volatility), options.window), None
+        if past.assets == 1:
+            forecaster = Forecaster.fit(training, np.ones(split))
+            training = without_chance_patterns(training, forecaster) if options.sparsity else training
+            if recipe.design == "compound":
+                policy, offsets = _with_prior(policy, training, forecaster)
+
+        def draw(rng: np.random.Generator) -> Episodes:
+            bars = windows(rng, split, size, options.window, options.batch)
+            episodes = Episodes.at(training, scaler, bars, paid)
+            if offsets is None:
+                return episodes
+            return episodes._replace(features=np.concatenate([episodes.features, offsets[bars, 0]], axis=-1))
+
+        points: list[list[dict[str, float]]] = []
+        rounds_done = train(options.learner(recipe, policy.levels), draw, rounds, settings.seeds, seed, suits_gpu=True)
+        for done, (states, statistics) in enumerate(rounds_done, 1):
+            policy = replace(policy, networks=[state.network for state in states])
+            if (rounds - done) % -(-rounds // LOOKS) == 0:
+                looks = (_look(replace(policy, networks=[one]), past, split, recipe) for one in policy.networks)
+                by_seed = ({name: values[index] for name, values in statistics.items()} for index in range(len(states)))
+                points.append([{"step": done * size} | look | rest for look, rest in zip(looks, by_seed, strict=True)])
+        curves = {name: np.array([[seed[name] for seed in point] for point in points]).T for name in points[0][0]}
+        fit = _record(self.called, policy, past, split, curves, recipe.architecture.kind)
+        return replace(fit, tensors=fit.tensors | {"survivable": shares})
+
+    def require_one_bar_reward(self) -> None:
+        """Refuse the rewards that depend on a whole path, for a learner that values each move on its own."""
+        require(
+            self.reward in (None, "compound", "simple"),
+            f"--reward {self.reward} depends on the whole path of equity, which --agent {self.called} does not "
+            "sample. Use --agent reinforce or ppo, or leave --reward out.",
+        )
 
 
 def _with_prior(policy: LevelPolicy, training: History, forecaster: Forecaster) -> tuple[LevelPolicy, NDArray]:
@@ -130,15 +149,6 @@ def recipe_for(training: History, head: Head, options: DeepOptions, settings: Se
         Adam(np.float32(rate), steps, np.float32(options.weight_decay), needed),
         options.reward or settings.objective,
         volatility_of(training, settings.highest),
-    )
-
-
-def require_one_bar_reward(name: str, options: DeepOptions) -> None:
-    """Refuse the rewards that depend on a whole path, for a learner that values each move on its own."""
-    require(
-        options.reward in (None, "compound", "simple"),
-        f"--reward {options.reward} depends on the whole path of equity, which --agent {name} does not "
-        "sample. Use --agent reinforce or ppo, or leave --reward out.",
     )
 
 

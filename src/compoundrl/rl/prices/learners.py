@@ -11,52 +11,33 @@ import numpy as np
 from jaxtyping import Array, PRNGKeyArray
 from numpy.typing import NDArray
 
-from compoundrl.books.history import History, Observations
+from compoundrl.books.history import History
 from compoundrl.core import books
 from compoundrl.core.errors import require
 from compoundrl.core.rewards import discounted
 from compoundrl.nn.losses import clipped_surrogate, policy_gradient, td_error
 from compoundrl.nn.networks import Network, Outputs, uniform
 from compoundrl.nn.training import Statistics, TrainState
-from compoundrl.rl.prices.fitting import Recipe, fit_on_levels, require_one_bar_reward
+from compoundrl.rl.prices.fitting import OnLevels, Recipe, RecipeLearner
 from compoundrl.rl.prices.levels import Actions, Episodes, Levels, leave_one_out, likelihood
-from compoundrl.rl.prices.options import DeepOptions, PolicyOptions, SamplingOptions
-from compoundrl.rl.prices.trading import POLICY, Head, LevelPolicy
+from compoundrl.rl.prices.options import PolicyOptions, SamplingOptions
+from compoundrl.rl.prices.trading import POLICY, Head
 from compoundrl.settings.fields import check, check_positive, check_ranges
 from compoundrl.settings.study import Settings
-from compoundrl.strategies.agent import Fit, State
+from compoundrl.strategies.agent import Fit
 
-PPO_HEAD = replace(POLICY, outputs=POLICY.outputs + 2)
-"""The critic shares the policy's network, and has its last two outputs."""
 CRITIC_WEIGHT = 0.01
 
 
-class OnLevels(DeepOptions):
-    """An agent that trades what its networks learned, reading them through its `head`."""
-
-    head = POLICY
-
-    def decide(
-        self, fit: Fit, seen: Observations, start: int, holding: NDArray, settings: Settings, state: State
-    ) -> NDArray:
-        """Positions from bar `start` on."""
-        return LevelPolicy.restore(fit, self.head, self, settings, seen.assets).positions(seen, start, holding)
-
-
-class ExactGradient(eqx.Module):
+class ExactGradient(RecipeLearner):
     """Climbs the expected reward of episodes that start on a random level.
 
     An action changes nothing but the position. So a policy is a matrix of moves P[t] at each bar, the chance of
     each level follows as d[t] = d[t−1]·P[t], and the expected reward is a sum that can be differentiated.
     """
 
-    recipe: Recipe
     levels: Levels
     entropy_bonus: float = eqx.field(static=True, default=0.0)
-
-    def start(self, key: PRNGKeyArray) -> TrainState:
-        """A new network."""
-        return self.recipe.start(key)
 
     def update(self, state: TrainState, batch: Episodes, key: PRNGKeyArray) -> tuple[TrainState, Statistics]:
         """One step on `batch`."""
@@ -109,29 +90,23 @@ def _policy_gradient(held: Array, moves: Array, rewards: Array) -> tuple[Array, 
 class ExactAgent(PolicyOptions, OnLevels):
     """The exact policy gradient on one asset."""
 
-    def fit(self, past: History, settings: Settings, seed: int) -> Fit:
-        """Learn from `past`."""
-        require_one_bar_reward("exact", self)
-        return fit_on_levels(
-            "exact", self, partial(ExactGradient, entropy_bonus=self.entropy_bonus), self.head, past, settings, seed
-        )
+    called = "exact"
+
+    def learner(self, recipe: Recipe, levels: Levels) -> ExactGradient:
+        self.require_one_bar_reward()
+        return ExactGradient(recipe, levels, self.entropy_bonus)
 
 
-class Reinforce(eqx.Module):
+class Reinforce(RecipeLearner):
     """REINFORCE (Williams 1992): make each sampled action likelier by the return that followed it.
 
     It learns at the end of each batch of episodes. With one rollout of each it has no baseline.
     """
 
-    recipe: Recipe
     actions: Actions
     rollouts: int = eqx.field(static=True)
     discount: float = eqx.field(static=True)
     entropy_bonus: float = eqx.field(static=True, default=0.0)
-
-    def start(self, key: PRNGKeyArray) -> TrainState:
-        """A new network."""
-        return self.recipe.start(key)
 
     def update(self, state: TrainState, batch: Episodes, key: PRNGKeyArray) -> tuple[TrainState, Statistics]:
         """Roll out on `batch`, and take one step."""
@@ -152,10 +127,10 @@ class Reinforce(eqx.Module):
 class ReinforceAgent(SamplingOptions, OnLevels):
     """Sampled policy gradients."""
 
-    def fit(self, past: History, settings: Settings, seed: int) -> Fit:
-        """Learn from `past`."""
-        learner = partial(Reinforce, rollouts=self.rollouts, discount=self.discount, entropy_bonus=self.entropy_bonus)
-        return fit_on_levels("reinforce", self, learner, self.head, past, settings, seed)
+    called = "reinforce"
+
+    def learner(self, recipe: Recipe, levels: Levels) -> Reinforce:
+        return Reinforce(recipe, levels, self.rollouts, self.discount, self.entropy_bonus)
 
 
 class Experience(NamedTuple):
@@ -169,19 +144,14 @@ class Experience(NamedTuple):
     returns: Array
 
 
-class PPO(eqx.Module):
+class PPO(RecipeLearner):
     """Proximal policy optimisation (Schulman and others 2017), with generalised advantage estimates.
 
     It rolls out on a batch, then takes several steps on it, none far from the policy that sampled it.
     """
 
-    recipe: Recipe
     levels: Levels
     options: "PPOAgent" = eqx.field(static=True)
-
-    def start(self, key: PRNGKeyArray) -> TrainState:
-        """A new network."""
-        return self.recipe.start(key)
 
     def update(self, state: TrainState, batch: Episodes, key: PRNGKeyArray) -> tuple[TrainState, Statistics]:
         """Roll out on `batch` and learn from it. Minibatches hold whole episodes, as a memory needs."""
@@ -240,7 +210,8 @@ class PPO(eqx.Module):
 class PPOAgent(SamplingOptions, OnLevels):
     """Proximal policy optimisation."""
 
-    head = PPO_HEAD
+    called, head = "ppo", replace(POLICY, outputs=POLICY.outputs + 2)
+    """The critic shares the policy's network, and has its last two outputs."""
 
     passes: int = 2
     """Epochs on each batch."""
@@ -258,9 +229,8 @@ class PPOAgent(SamplingOptions, OnLevels):
         divides = self.batch % self.minibatches == 0
         check(self, "minibatches", divides, f"a number that divides --batch, which is {self.batch}")
 
-    def fit(self, past: History, settings: Settings, seed: int) -> Fit:
-        """Learn from `past`."""
-        return fit_on_levels("ppo", self, partial(PPO, options=self), self.head, past, settings, seed)
+    def learner(self, recipe: Recipe, levels: Levels) -> PPO:
+        return PPO(recipe, levels, self)
 
 
 def level_values(levels: Levels, outputs: Outputs, volatility: Array) -> Array:
@@ -293,7 +263,7 @@ def _parabola(levels: Levels, mean: NDArray, variance: NDArray, volatility: floa
 DQN_HEAD = Head(3, _q_values, _parabola)
 
 
-class LevelDQN(eqx.Module):
+class LevelDQN(RecipeLearner):
     """Double DQN (van Hasselt, Guez and Silver 2016): the paper's Q-learning with a network for its table.
 
     The learning network picks the next move, and the slow target network values it. A price-taker knows what every
@@ -301,14 +271,13 @@ class LevelDQN(eqx.Module):
     value of every level at once.
     """
 
-    recipe: Recipe
     levels: Levels
     discount: float = eqx.field(static=True)
     target_rate: float = eqx.field(static=True)
 
     def start(self, key: PRNGKeyArray) -> TrainState:
         """A new network, which is its own target."""
-        state = self.recipe.start(key)
+        state = super().start(key)
         return state._replace(target=state.network)
 
     def update(self, state: TrainState, batch: Episodes, key: PRNGKeyArray) -> tuple[TrainState, Statistics]:
@@ -361,7 +330,7 @@ def _squared(errors: Array, positions: Array) -> Array:
 class DQNAgent(OnLevels):
     """Double DQN."""
 
-    head = DQN_HEAD
+    called, head = "dqn", DQN_HEAD
 
     discount: float = 0.95
     """What a reward one bar later is worth, as a fraction."""
@@ -376,7 +345,10 @@ class DQNAgent(OnLevels):
         )
         check(self, "discount", 0 <= self.discount < 1, "a fraction below 1, at which values have no limit")
         check_positive(self, target_rate=1)
-        require_one_bar_reward("dqn", self)
+        self.require_one_bar_reward()
+
+    def learner(self, recipe: Recipe, levels: Levels) -> LevelDQN:
+        return LevelDQN(recipe, levels, self.discount, self.target_rate)
 
     def fit(self, past: History, settings: Settings, seed: int) -> Fit:
         """Learn from `past`."""
@@ -385,5 +357,4 @@ class DQNAgent(OnLevels):
             f"--agent dqn trades one asset, and these prices have {past.assets}. Choose one with --symbols, "
             "or use --agent ppo or reinforce.",
         )
-        learner = partial(LevelDQN, discount=self.discount, target_rate=self.target_rate)
-        return fit_on_levels("dqn", self, learner, self.head, past, settings, seed)
+        return super().fit(past, settings, seed)
