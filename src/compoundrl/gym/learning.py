@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 from typing import Any
 
 import gymnasium
@@ -58,15 +59,14 @@ def learn(
     rows = _Rows(env, chosen, horizon or env.metadata.get("horizon"))
     with jax.enable_x64(True), jax.default_device(jax.devices("cpu")[0]):
         budget = None if "steps" in options else BUDGET // chosen.runs
-        checked: list[tuple] = []
-        return validated(chosen, partial(_train, rows, checked), lambda _: StartValues(*np.transpose(checked)), budget)
+        return validated(chosen, partial(_train, rows), budget)
 
 
 class _Rows:
     """An environment whose states are the rows of a table: one for each observation, and with a horizon each step."""
 
     def __init__(self, env: gymnasium.Env, options: Options, horizon: int | None) -> None:
-        self._env, self._options, self.horizon = env, options, horizon
+        self._env, self._options, self.horizon, self.has_terminated = env, options, horizon, False
         self._returns = ReturnReader(options.first_fraction * (options.objective == "compound"))
         states, self._number = _numbering(env.observation_space)
         (actions,), (self._first_action,) = _parts(env.action_space)
@@ -89,53 +89,52 @@ class _Rows:
         ruined = factor <= 0 and objective == "compound"
         row = self._number(observation) + (self._age * self.shape[1] if self.horizon else 0)
         terminated = bool(terminated or ruined or self._age == self.horizon)
+        self.has_terminated |= terminated
         self.experience.add(int(self.row), action, factor, ruined, None if terminated else int(row))
         ended, earned = bool(terminated or truncated), 0.0 if ruined else float(reward(factor, objective, Floats, 0.0))
         self.row = self.reset() if ended else row
         return Transition(earned, net_return, row, terminated, ended, self.row)
 
 
-def _train(rows: _Rows, checked: list[tuple], options: Options) -> Learned:
-    """The runs. Each one's `StartValues` replace those in `checked`."""
-    plan, snapshots = jax.device_put(options.plan(rows.horizon)), set(options.snapshot_steps().tolist())
-    tables, ruins, last, notes, has_ended = [], [], [], list[str](), False
-    checked.clear()
-    for learner, rng in options.first_states(rows.shape, 0.0 if options.initial is None else options.initial):
-        learner = _arrived(plan, learner, rows.begin(int(rng.integers(2**32))), rng.random())
-        experience, review = rows.experience, REVIEW
-        for done in range(1, options.steps + 1):
-            if learner.allowed is not None and len(doubtful := np.flatnonzero(experience.doubtful[rows.row])):
-                # A rare risk shows only in many tries, which ε alone would not give to any but the greedy action.
-                learner = learner._replace(action=INDEX(rng.choice(doubtful))) if rng.random() < 0.5 else learner
-            action, fraction = int(learner.action), options.bet_fraction
-            if options.learn_fraction:
-                fraction = float(np.asarray(learner.fractions)[rows.row, action])
-            transition = rows.step(action, fraction)
-            if done == review:
-                before, learner = _table(learner), _reviewed(learner, experience)
-                review = done + max(done // 10, REVIEW)
-                if learner.visits is not None and 2 * done < options.steps and _has_barred_its_choice(before, learner):
-                    learner = learner._replace(visits=np.zeros(before.shape))  # the values counted on that action
-            learner, has_ended = (
-                _learn_from(plan, learner, transition, rng.random()),
-                has_ended or transition.terminated,
-            )
-            if done in snapshots:
-                tables.append(np.array(learner.q))
-                ruins.append(experience.ruins)
-        learner = _reviewed(learner, experience)
-        if options.validate:
-            learner, values = _checked(rows, options, learner)
-            checked.append(values)
-        last.append(learner)
-        notes += experience.allowed.notes
+def _train(rows: _Rows, options: Options) -> tuple[Learned, StartValues | None]:
+    firsts = options.first_states(rows.shape, 0.0 if options.initial is None else options.initial)
+    tables, ruins, last, notes, values = zip(*(_run(rows, options, *first) for first in firsts), strict=True)
     require(
-        has_ended or options.discount < 1 or not options.is_discounted,
+        rows.has_terminated or options.discount < 1 or not options.is_discounted,
         "With discount 1 the values are undefined, because no episode has terminated. Give a discount below 1, "
         "or horizon= if the time limit is the end of the problem.",
     )
     history = np.reshape(tables, (options.runs, -1, *rows.shape)).swapaxes(0, 1)
-    return Learned.of(options, history, np.reshape(ruins, (options.runs, -1)).T, last, notes)
+    learned = Learned.of(options, history, np.transpose(ruins), last, chain(*notes))
+    return learned, StartValues(*np.transpose(values)) if options.is_validated else None
+
+
+def _run(rows: _Rows, options: Options, learner: TableState, rng: np.random.Generator) -> tuple:
+    """By snapshot the table and the ruins so far; the last train state; notes; and a part of the `StartValues`."""
+    plan, snapshots = jax.device_put(options.plan(rows.horizon)), set(options.snapshot_steps().tolist())
+    learner = _arrived(plan, learner, rows.begin(int(rng.integers(2**32))), rng.random())
+    experience, review, tables, ruins = rows.experience, REVIEW, [], []
+    for done in range(1, options.steps + 1):
+        # A rare risk shows only in many tries, which ε alone would not give to any but the greedy action.
+        if learner.allowed is not None and rng.random() < 0.5 and (trial := experience.to_try(rows.row)) is not None:
+            learner = learner._replace(action=INDEX(trial))
+        action, fraction = int(learner.action), options.bet_fraction
+        if options.learn_fraction:
+            fraction = float(np.asarray(learner.fractions)[rows.row, action])
+        transition = rows.step(action, fraction)
+        if done == review:
+            before, learner = _table(learner), _reviewed(learner, experience)
+            review = done + max(done // 10, REVIEW)
+            if learner.visits is not None and 2 * done < options.steps and _has_barred_its_choice(before, learner):
+                learner = learner._replace(visits=np.zeros(before.shape))  # the values counted on that action
+        learner = _learn_from(plan, learner, transition, rng.random())
+        if done in snapshots:
+            tables.append(np.array(learner.q))
+            ruins.append(experience.ruins)
+    learner, values = _reviewed(learner, experience), None
+    if options.validate:
+        learner, values = _checked(rows, options, learner)
+    return tables, ruins, learner, experience.allowed.notes, values
 
 
 def _reviewed(learner: TableState, experience: Experience) -> TableState:

@@ -9,8 +9,10 @@ from hypothesis import strategies as st
 
 import compoundrl as crl
 from compoundrl.core.updates import ProfitSharing, QLearning, RLearning, Sarsa
-from compoundrl.gym import MDPEnv, learn
+from compoundrl.gym import MDPEnv, learn, learning
 from compoundrl.markets.mdp import ReturnMDP, wheels
+from compoundrl.rl.tabular.options import Options
+from compoundrl.rl.tabular.safety import CLOSE_NOTE, Experience
 
 STAKES = np.array([0, 0.05, 0.1, 0.2, 0.4])
 
@@ -40,7 +42,7 @@ def coin():
 LEARNERS = {
     "solve": lambda mdp, **options: crl.solve(mdp, **options),
     "q_learning": lambda mdp, **options: crl.q_learning(mdp, steps=100_000, **options).q[0],
-    "gymnasium": lambda mdp, **options: learn(MDPEnv(mdp), steps=6000, **options).q[0],
+    "gymnasium": lambda mdp, **options: learn(MDPEnv(mdp), steps=20_000, **options).q[0],
 }
 
 
@@ -55,7 +57,7 @@ class TestEveryLearner:
             assert table(hazards(0.03, 0.01, 0.05)).argmax() == 1
 
     def test_growth_decides_among_equal_risks(self, table):
-        with pytest.warns(UserWarning, match="avoids ruin"):
+        with pytest.warns(UserWarning, match="avoids ruin|too close"):
             assert table(hazards(0.02, 0.02, 0.08)).argmax() == 1
 
     def test_a_drawdown_limit_bars_the_stakes_that_break_it(self, table):
@@ -90,6 +92,40 @@ def test_the_curve_counts_the_ruins():
         assert crl.q_learning(hazards(0.02, 0.1), snapshots=2).ruin[:, 0] == pytest.approx(0.02, rel=0.15)
     first, last = learn(gymnasium.make("compoundrl/Wheels-v0", bet_fraction=1), steps=2000, snapshots=2).ruin[:, 0]
     assert first > last == 0
+
+
+def tried(*counts):
+    """Each action's ruins and tries, in one state."""
+    experience = Experience(1, len(counts), None)
+    experience.began(0)
+    for action, (ruins, tries) in enumerate(counts):
+        for number in range(tries):
+            experience.add(0, action, float(number >= ruins), number < ruins, None if number < ruins else 0)
+    experience.review()
+    return experience
+
+
+def test_a_risk_two_standard_errors_above_another_is_barred_but_still_tried():
+    experience = tried((10, 1100), (20, 1000), (50, 900))
+    assert experience.allowed.actions.tolist() == [[True, False, False]]
+    assert experience.to_try(0) == 1
+
+
+def test_growth_may_choose_among_risks_that_are_close_but_not_in_silence():
+    actions, notes = tried((10, 1000), (13, 1000)).allowed
+    assert actions.all()
+    assert CLOSE_NOTE in notes
+    assert CLOSE_NOTE not in tried((10, 1000), (50, 1000)).allowed.notes
+
+
+@pytest.mark.filterwarnings("ignore:No policy")
+def test_learning_goes_on_unasked_until_close_risks_are_told_apart(monkeypatch):
+    short = Options.of
+    monkeypatch.setattr(Options, "of", lambda given: short({"steps": 300} | given))
+    monkeypatch.setattr(learning, "BUDGET", 30_000)
+    runs = [learn(MDPEnv(hazards(0.05, 0.08)), seed=seed, validate=False) for seed in range(6)]
+    assert [run.policy.item() for run in runs] == [0] * 6
+    assert max(run.steps[-1] for run in runs) > 300
 
 
 def test_a_limit_that_cannot_be_kept_is_named():

@@ -13,10 +13,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from compoundrl.core.errors import require
-from compoundrl.core.updates import QLearning, Sarsa
 from compoundrl.markets.mdp import ReturnMDP
 from compoundrl.rl.tabular.options import Options
-from compoundrl.rl.tabular.safety import reward_until_ruin
+from compoundrl.rl.tabular.safety import CLOSE_NOTE, reward_until_ruin
 from compoundrl.rl.tabular.step import TableState
 
 TOLERANCE = 0.1
@@ -93,52 +92,40 @@ class StartValues(NamedTuple):
     error: NDArray | float = 0.0
     """How far `earned` may be too low."""
 
+    @property
+    def excess(self) -> NDArray:
+        """By how much more than the `TOLERANCE` the table overestimates."""
+        return self.estimated - self.earned - self.error - TOLERANCE * np.maximum(abs(self.earned), self.spread) - 1e-9
+
 
 def validated(
-    options: Options,
-    train: Callable[[Options], Learned],
-    evaluate: Callable[[Learned], StartValues],
-    budget: int | None,
+    options: Options, train: Callable[[Options], tuple[Learned, StartValues | None]], budget: int | None
 ) -> Learned:
-    """`_settled` tables, with a warning for each of their notes."""
-    learned = _settled(options, train, evaluate, budget)
+    """Tables that leave no doubt, from up to `budget` steps a run. Without a budget, the steps are the caller's.
+
+    Past the budget, a table that promises a gain from a losing policy is refused. Any other doubt is a warning.
+    """
+    while True:
+        learned, values = train(options)
+        # More steps would not cure the noise of a step size that the caller set.
+        is_curable = values is not None and values.excess.max() > 0 and not options.step_size
+        if budget is None or 10 * options.steps > budget or not (is_curable or CLOSE_NOTE in learned.notes):
+            break
+        options = replace(options, steps=10 * options.steps)
+    if values is not None and values.excess[run := values.excess.argmax()] > 0:
+        fault = (
+            f"After {options.steps:,} steps the table values the start at {values.estimated[run]:.3g}, but its greedy "
+            f"policy earns {values.earned[run]:.3g}. {CAUSE}"
+        )
+        misleads = (values.estimated > 0) & (values.earned + values.error < 0) & (values.excess > 0)
+        require(
+            budget is None or not is_curable or not misleads.any(),
+            f"{fault} Use solve for exact values, or a network. To go on with a table, give steps=.",
+        )
+        learned = replace(learned, notes=(*learned.notes, f"{fault} Give more steps, or a step size that decays."))
     for note in learned.notes:
         warnings.warn(note, stacklevel=3)
     return learned
-
-
-def _settled(
-    options: Options,
-    train: Callable[[Options], Learned],
-    evaluate: Callable[[Learned], StartValues],
-    budget: int | None,
-) -> Learned:
-    """Tables that do not overestimate, from up to `budget` steps a run. Without a budget, the steps are the caller's.
-
-    Past the budget, a table that promises a gain from a losing policy is refused, and any other comes with a warning.
-    More steps would not cure the noise of a step size that the caller set. Other rules' tables hold no such values.
-    """
-    while True:
-        learned = train(options)
-        if not options.validate or not isinstance(options.rule, QLearning | Sarsa):
-            return learned
-        estimated, earned, spread, error = evaluate(learned)
-        excess = estimated - earned - error - TOLERANCE * np.maximum(abs(earned), spread)
-        if excess[run := excess.argmax()] <= 1e-9:
-            return learned
-        fault = (
-            f"After {options.steps:,} steps the table values the start at {estimated[run]:.3g}, but its greedy "
-            f"policy earns {earned[run]:.3g}."
-        )
-        if budget is not None and not options.step_size:
-            if 10 * options.steps <= budget:
-                options = replace(options, steps=10 * options.steps)
-                continue
-            require(
-                not ((estimated > 0) & (earned + error < 0) & (excess > 0)).any(),
-                f"{fault} {CAUSE} Use solve for exact values, or a network. To go on with a table, give steps=.",
-            )
-        return replace(learned, notes=(*learned.notes, f"{fault} {CAUSE} Give more steps, or a step size that decays."))
 
 
 def evaluated_in(mdp: ReturnMDP, options: Options, learned: Learned) -> StartValues:

@@ -17,8 +17,9 @@ from compoundrl.core.updates import WorstCase
 from compoundrl.markets.mdp import ReturnMDP
 from compoundrl.nn.compilation import compiled
 from compoundrl.progress import checkpoint
-from compoundrl.rl.tabular.learned import Learned, evaluated_in, validated
+from compoundrl.rl.tabular.learned import Learned, StartValues, evaluated_in, validated
 from compoundrl.rl.tabular.options import Options
+from compoundrl.rl.tabular.planning import Planner
 from compoundrl.rl.tabular.safety import Allowed, allowed_in, reward_until_ruin
 from compoundrl.rl.tabular.step import INDEX, Plan, TableState, Transition, arrived, cell, learn_from
 
@@ -41,16 +42,13 @@ def q_learning(mdp: ReturnMDP, bet_fraction: float = 1.0, discount: float = 0.9,
     chosen = Options.of({"bet_fraction": bet_fraction, "discount": discount, **options})
     allowed = allowed_in(mdp, chosen.first_fraction, chosen.objective, chosen.aversion)
     if discount == 1 and chosen.is_discounted and not mdp.horizon:
-        from compoundrl.rl.tabular.planning import Planner
-
-        Planner.of(mdp, chosen.first_fraction, 1, chosen.objective).best(
-            allowed.actions
-        )  # refuses values that do not exist
+        # This refuses values that do not exist.
+        Planner.of(mdp, chosen.first_fraction, 1, chosen.objective).best(allowed.actions)
     budget = None if "steps" in options else min(BUDGET, TOTAL_BUDGET // chosen.runs) // (10 if mdp.horizon else 1)
-    return validated(chosen, partial(_train, mdp, allowed), partial(evaluated_in, mdp, chosen), budget)
+    return validated(chosen, partial(_train, mdp, allowed), budget)
 
 
-def _train(mdp: ReturnMDP, allowed: Allowed, options: Options) -> Learned:
+def _train(mdp: ReturnMDP, allowed: Allowed, options: Options) -> tuple[Learned, StartValues | None]:
     rewards, shape = reward_until_ruin(mdp.factors(options.first_fraction), options.objective), allowed.actions.shape
     ruinous = mdp.surviving(options.first_fraction, options.objective) < mdp.probabilities
     mask = None if allowed.actions.all() else allowed.actions.reshape(-1, mdp.actions)
@@ -74,7 +72,8 @@ def _train(mdp: ReturnMDP, allowed: Allowed, options: Options) -> Learned:
         history[ahead] = np.stack(tables, axis=1).reshape(history.shape)[ahead]
         ruins[ahead] = np.stack(counts, axis=1)[ahead]
     history[..., mdp.terminal, :] = 0
-    return Learned.of(options, history, ruins, [run.learner for run in runs], allowed.notes)
+    learned = Learned.of(options, history, ruins, [run.learner for run in runs], allowed.notes)
+    return learned, evaluated_in(mdp, options, learned) if options.is_validated else None
 
 
 def _initial(options: Options, rewards: NDArray, horizon: int | None) -> ArrayLike:

@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike, NDArray
 from compoundrl.core.compounding import check_bet_and_discount
 from compoundrl.core.errors import InputError, require
 from compoundrl.core.objective import Objective
-from compoundrl.core.updates import ProfitSharing, QLearning, RLearning, Rule, Step, WorstCase, check_rule
+from compoundrl.core.updates import ProfitSharing, QLearning, RLearning, Rule, Sarsa, Step, WorstCase, check_rule
 from compoundrl.markets.mdp import check_objective, check_size
 from compoundrl.rl.tabular.safety import aversion_of
 from compoundrl.rl.tabular.step import FRACTIONS, INDEX, LONGEST_TRACE, Plan, TableState, Traces
@@ -106,6 +106,11 @@ class Options:
     def is_discounted(self) -> bool:
         """Whether the table holds discounted sums, which at discount 1 exist only where episodes end."""
         return not isinstance(self.rule, RLearning | ProfitSharing)
+
+    @property
+    def is_validated(self) -> bool:
+        """Whether the table is held against its policy. Other rules' tables do not hold a policy's values."""
+        return self.validate and isinstance(self.rule, QLearning | Sarsa)
 
     def plan(self, horizon: int | None) -> Plan:
         """What the compiled step needs, all as floats, so that 1 and 1.0 share a compilation."""

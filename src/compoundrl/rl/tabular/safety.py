@@ -19,12 +19,13 @@ from compoundrl.markets.mdp import ReturnMDP, check_size
 
 PATIENCE = 1 - 1e-4
 """The discount on a later risk. Where every policy is ruined in the end, the one that lasts longest is the safest."""
-ERRORS, FEW = 2.5, 30
-"""From experience: the standard errors that tell two risks apart, and the tries before any estimate is believed."""
+ERRORS, FEW = 3.0, 30
+"""An action is tried on purpose until its risk is so many standard errors from a rival's, and at least so often."""
 RUIN_NOTE = (
     "No policy was found that avoids ruin, so its growth is −∞. This one makes ruin as rare as it can, and its table "
     "holds the growth until then. A lower bet_fraction may avoid it."
 )
+CLOSE_NOTE = "Some risks of ruin were too close to tell apart. Unless they are equal, more steps may lower the risk."
 DRAWDOWN_NOTE = "No policy was found that is sure to keep to drawdown_limit. This one comes nearest."
 
 
@@ -113,8 +114,7 @@ class Experience:
         self._starts: set[int] = set()
         self.ruins = 0
         self.allowed = Allowed(np.ones((states, actions), bool))
-        self.doubtful = ~self.allowed.actions
-        """The actions that need more tries before they can be told from their rivals, or from the limit."""
+        self._doubtful = np.zeros((states, actions), bool)
 
     def began(self, state: int) -> None:
         self._starts.add(state)
@@ -131,8 +131,13 @@ class Experience:
             self._excess[state, action] += (excess := drawdown_excess(factor - 1, self._aversion))
             self._squares[state, action] += excess**2
 
+    def to_try(self, state: int | np.integer) -> int | None:
+        """The least tried of the actions that cannot yet be told from their rivals, or from the limit."""
+        doubtful = np.flatnonzero(self._doubtful[state])
+        return int(doubtful[self._tries[state, doubtful].argmin()]) if len(doubtful) else None
+
     def review(self) -> bool:
-        """Bring `allowed` and `doubtful` up to date. False if there is no risk to weigh."""
+        """Weigh the evidence so far. False if there is no risk to weigh."""
         if not (self.ruins or self._aversion):
             return False
         tries, starts = np.maximum(self._tries, 1), list(self._starts)
@@ -145,14 +150,18 @@ class Experience:
         squares = self._ruins + tries * (moves @ (PATIENCE * least[:, 0]) ** 2).reshape(tries.shape)
         spread, rival_tries = np.maximum(squares - tries * risks**2, 0), np.take_along_axis(tries, best, 1)
         variance = (spread + np.take_along_axis(spread, best, 1)) / (tries * rival_tries)
-        is_tied = (risks - least <= ERRORS * np.sqrt(variance) + 1e-9) | (tries < FEW)
-        allowed = np.where(least > 0, is_tied, risks == 0)
-        self.doubtful = allowed & (least > 0) & (allowed.sum(axis=1, keepdims=True) > 1)
-        notes = [RUIN_NOTE] * bool(least[starts].any())
+        gap = np.where(tries < FEW, 0, np.maximum(risks - least - 1e-9, 0)) / np.sqrt(variance + 1e-300)
+        # Ruin comes first, so the bar is the lowest that equal risks still pass in the long run (Hannan and Quinn).
+        allowed = np.where(least > 0, gap**2 <= 2 * np.log(np.log(self.ruins + np.e)), risks == 0)
+        rivals = (least > 0) & (gap <= ERRORS)
+        self._doubtful = rivals & (rivals.sum(axis=1, keepdims=True) > 1)
+        notes = []
+        if least[starts].any():
+            notes = [RUIN_NOTE, CLOSE_NOTE] if self._doubtful.any() else [RUIN_NOTE]
         if self._aversion:
             mean = self._excess / tries
             error = np.sqrt(np.maximum(self._squares / tries - mean**2, 0) / tries)
-            self.doubtful |= allowed & ((abs(mean) < ERRORS * error) | (tries < FEW))
+            self._doubtful |= allowed & ((abs(mean) < ERRORS * error) | (tries < FEW))
             # As in a study, the estimate is taken to be a standard error too kind.
             risks = least_risks(_hazard(mean + error), moves, allowed)
             least = risks.min(axis=1, keepdims=True)
