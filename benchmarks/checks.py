@@ -9,7 +9,11 @@ splits, and the checks must find each again without the second. Each is sought i
 The folders behind docs/checks.md are Yahoo and Nasdaq exports from the GitHub repositories shankhs/StockMarketAnalysis
 (600 files), dieperdev/nasdaq-stock-data (500), dsturdy/Factor_Attribution (400, closes alone),
 finnbergquist/Stock-Trader-Neural-Net (200) and ChenluJi/saaaaab (88 in biotechnology; 7 more could not be read).
-Every refusal of theirs counts as a false alarm, although vendors do miss splits.
+Every refusal of theirs counts as a false alarm, although vendors do miss splits. Of the 67 bars that were
+overwritten as bad prints, 7 had volume.
+
+Short files are refused less often: at 500 bars, unnamed indicators and a month's last close as a feature can always
+pass.
 """
 
 import argparse

@@ -25,7 +25,10 @@ from compoundrl.data.events import with_splits
 from compoundrl.data.prices import Flags, Indices, Prices, Table, Values, counted, spoken
 
 BLOCK = 256
-"""Moves from which the chance of an unchanged price is measured. Each block judges the repeats in the next."""
+"""Moves from which the chance of an unchanged price is measured. Each block judges the repeats in the next.
+
+So the check looks ahead only within a file's first block, and within a run of repeated prices.
+"""
 MEMORY = 4
 """Blocks over which repeats are counted."""
 LEAST_MOVES = 16
