@@ -3,11 +3,15 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
 from compoundrl.books.instruments import read_instruments
 from compoundrl.books.rates import check_rates_reach
 from compoundrl.core.errors import InputError, require
+from compoundrl.core.notes import Note
 from compoundrl.data.checks.splits import unanswered
 from compoundrl.data.checks.trading import corrected, tradable
+from compoundrl.data.features import user_column
 from compoundrl.data.prices import Prices
 from compoundrl.data.reading.options import ReadOptions
 from compoundrl.data.reading.reader import read_each, read_prices, read_tradable
@@ -21,15 +25,12 @@ def read_market(
     """The prices to trade, and the benchmark of `settings`, whose symbols `reading` may leave out of them."""
     reading = for_instruments(reading, settings.instruments)
     traded = ReadOptions(**reading).symbols
-    others = _untraded(settings, traded)
-    if not others:
-        prices = read_tradable(source, features=features, **reading)
-        check_rates_reach(prices, settings)
-        return prices, Benchmark.of(settings, prices)
-    offered = read_prices(source, features=features, **{**reading, "symbols": (*traded, *others)})
-    prices = read_tradable(offered, features=features, symbols=traded, trust=offered.trusted)
+    if others := _untraded(settings, traded):
+        source = read_prices(source, features=features, **{**reading, "symbols": (*traded, *others)})
+        reading = {"symbols": traded, "trust": source.trusted}
+    prices = read_tradable(source, features=features, **reading)
     check_rates_reach(prices, settings)
-    return prices, Benchmark.of(settings, prices, _held(offered))
+    return _with_forecast_checked(prices, settings), Benchmark.of(settings, prices, _held(source) if others else None)
 
 
 def read_screen(
@@ -62,6 +63,22 @@ def for_instruments(reading: Mapping[str, Any], instruments: str | None) -> Mapp
     if not any(one.kind == "future" for one in read_instruments(instruments).values()):
         return reading
     return {**reading, "trust": (*ReadOptions(**reading).trust, "negative")}
+
+
+def _with_forecast_checked(prices: Prices, settings: Settings) -> Prices:
+    """With a note if the forecast is larger than the returns themselves, which no expected return is."""
+    if not settings.forecast:
+        return prices
+    name, forecast = user_column(prices, settings.forecast)
+    bars = np.arange(1, len(prices), len(prices) // 500 + 1)
+    sizes = abs(np.array([forecast[bars - 1], prices.close[bars] / prices.close[bars - 1] - 1]))
+    if not (sizes := sizes[:, np.isfinite(sizes).all(axis=0)]).size or sizes[0].mean() <= sizes[1].mean():
+        return prices
+    text = (
+        f"--forecast {name} is {sizes[0].mean():.3g} in size, where a bar's return is {sizes[1].mean():.3g}, so the "
+        "first bets on it are far too large. Give fractions for one bar, or give a score as --features."
+    )
+    return prices.noted(Note(text, 1.0))
 
 
 def _held(offered: Prices) -> Prices:

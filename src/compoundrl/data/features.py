@@ -193,7 +193,8 @@ def user_column(prices: Prices, name: str) -> tuple[str, Table]:
     found = [name] if name in tables else [key for key in tables if key.casefold() == name.strip().casefold()]
     require(
         found,
-        f"--features names {name!r}, which is no numeric column of these prices. Choose from: {', '.join(tables)}.",
+        f"--features, --forecast or --universe names {name!r}, which is no numeric column of these prices. "
+        f"Choose from: {', '.join(tables)}.",
     )
     return found[0], tables[found[0]]
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from numpy.typing import NDArray
 
-from compoundrl.portfolio.solver import Problem, Work, is_within, solve
+from compoundrl.portfolio.solver import ROUNDING, Problem, Work, is_within, solve
 
 LEAST_TRADE = 0.05
 """A trade of less than this share of its position is not worth an order."""
@@ -81,7 +81,10 @@ def run(
                 return bar
             for asset in range(len(holding)):
                 is_asked = is_free and not math.isnan(bars.target[bar, asset])
-                if is_asked or positions[asset] != problem.holding[asset] or not math.isnan(account.waiting[asset]):
+                # An order for the solver's rounding would trade a bar's drift, so results would hang on the last digit.
+                least = ROUNDING if positions[asset] else 0.0
+                is_trade = abs(positions[asset] - problem.holding[asset]) > least
+                if is_asked or is_trade or not math.isnan(account.waiting[asset]):
                     orders[bar, asset] = positions[asset]
         for asset in range(len(holding)):
             if not math.isnan(orders[bar, asset]):

@@ -160,7 +160,8 @@ class _Reading:
         for feature in self.options.features:
             require(
                 any(is_wanted(name, [feature]) for name in names),
-                f"--features names {feature!r}, which is no column of these prices. Choose from: {listed(names, 30)}.",
+                f"--features, --forecast or --universe names {feature!r}, which is no column of these prices. "
+                f"Choose from: {listed(names, 30)}.",
             )
         if self.options.columns and len(self.earlier) == len(self.sources):
             prices = prices.noted(
