@@ -48,8 +48,12 @@ def hover():
         box, tab = area.bounding_box(), chart.page
         chart.evaluate("chart => Plotly.Fx.unhover(chart)")
         (tab.touchscreen.tap if tap else tab.mouse.move)(box["x"] + share * box["width"], box["y"] + box["height"] / 2)
-        time = chart.locator(".hoverlayer .legendtitletext").text_content(timeout=10_000)
-        lines = chart.locator(".hoverlayer .legendtext").all_text_contents()
+        # In one look: a tap hovers twice, the second time at a whole pixel, which may belong to the next bar.
+        texts = """chart => {
+            const texts = [...chart.querySelectorAll(".hoverlayer :is(.legendtitletext, .legendtext)")];
+            return texts.length > 1 && texts.map(text => text.textContent);
+        }"""
+        time, *lines = tab.wait_for_function(texts, arg=chart.element_handle(), timeout=10_000).json_value()
         return time, dict(line.replace("−", "-").rsplit(" : ", 1) for line in lines)
 
     return read

@@ -73,6 +73,17 @@ def test_a_phone_zooms_by_buttons_and_by_pinching_and_a_tap_gives_the_day(browse
     assert values == {"Long": f"{count:,}.00%", "Too": f"{count:,}.00%", "Short": f"-{count:,}.00%"}
 
 
+def test_a_pinch_that_ends_before_the_next_frame_is_not_lost(browse, counting):
+    tab = browse(counting, phone=True)
+    tab.locator(".chart").first.evaluate("""chart => {
+        const { left, width } = chart.querySelector(".nsewdrag").getBoundingClientRect();
+        const finger = (share, identifier) => new Touch({ identifier, target: chart, clientX: left + share * width });
+        for (const [kind, shares] of [["start", [0.4, 0.6]], ["move", [0.1, 0.9]], ["end", []]])
+            chart.dispatchEvent(new TouchEvent("touch" + kind, { touches: shares.map(finger) }));
+    }""")
+    assert shown(tab)[0] == pytest.approx([1500, 2500], abs=2)
+
+
 @pytest.mark.parametrize(
     "time",
     [pd.date_range("2020-03-01", periods=300_000, freq="250ms", tz="UTC"), pd.RangeIndex(300_000)],

@@ -81,10 +81,10 @@ function refit(chart) {
 
 const drawnInTime = () => [...timelines.keys()].filter((chart) => chart.data);
 
-// Show a span, moved inside the chart's own, on `charts`.
-function show(chart, span, charts = drawnInTime()) {
+// Show a span, moved inside the chart's own, on every chart.
+function show(chart, span) {
   view = inside(timelines.get(chart).times, span);
-  charts.forEach(refit);
+  drawnInTime().forEach(refit);
 }
 
 function shown(chart) {
@@ -146,8 +146,10 @@ function addGestures(chart) {
     const [a, b] = places(event), [from, to] = shown(chart);
     const width = held.length > 1 ? (held[1] - held[0]) / (b - a) : to - from;
     if (!(width > 0 && width < Infinity) || (held.length < 2 && !view)) return;
+    // Only the drawing waits for a frame, since the fingers may lift before the next one.
+    view = inside(timelines.get(chart).times, [held[0] - a * width, held[0] + (1 - a) * width]);
     cancelAnimationFrame(frame);
-    frame = requestAnimationFrame(() => show(chart, [held[0] - a * width, held[0] + (1 - a) * width], [chart]));
+    frame = requestAnimationFrame(() => refit(chart));
   }, { passive: true, capture: true });
   chart.addEventListener("touchend", (event) => {
     if (frame) drawnInTime().forEach(refit);
