@@ -1,12 +1,13 @@
 """The solver against a general one, on random problems with every kind of limit."""
 
+import numba
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import optimize
 
-from compoundrl.portfolio import solver
+from compoundrl.portfolio import optimiser, solver
 
 
 def drawn(seed):
@@ -70,3 +71,26 @@ def test_it_finds_what_a_general_solver_does_and_knows_when_nothing_is_feasible(
     expected, positions = by_scipy(problem), np.zeros(len(problem.fee))
     assert solver.solve(problem, 0 * problem.bound, positions, solver.Work.of(problem)) == (expected is not None)
     assert expected is None or positions == pytest.approx(expected, abs=1e-4)
+
+
+def grouped(seed):
+    """Hundreds of assets in dozens of neutral groups, with a limit on turnover. Holding nothing is feasible."""
+    rng = np.random.default_rng(seed)
+    ones, groups = np.ones(300), rng.integers(0, 60, 300) == np.arange(60)[:, None]
+    volatility, highest = np.exp(rng.normal(0, 0.5, 300)), 0.05 * (rng.random(300) < 0.7)
+    rows = [(row, -row, 0, 0, np.inf, 1) for row in rng.normal(0.2, 0.3, (3, 300)) * volatility]
+    rows += [(sign * one, -sign * one, 0, 0.002, np.inf, 0) for one in groups for sign in (1, -1)]
+    rows += [(ones, ones, 0, 2, np.inf, 0), (0 * ones, 0 * ones, 1, rng.choice([0, 0.5]), optimiser.FORCED, 0)]
+    *limits, is_factor = (np.array(column, float) for column in zip(*rows, strict=True))
+    mean = rng.normal(0, 8, 300)
+    assets = mean, mean + 0.01, volatility**2 / 2, ones / 50, 0 * ones, 0 * ones, -highest, highest
+    return solver.Problem(*limits, is_factor > 0, *assets)
+
+
+def test_many_neutral_groups_are_no_clash():
+    assert optimiser.LOOP.compiled  # which lets Numba call the solver's parts
+    solve = numba.njit(solver.solve)
+    for seed in range(40):
+        problem, positions = grouped(seed), np.zeros(300)
+        assert solve(problem, 0 * problem.bound, positions, solver.Work.of(problem)), seed
+        assert solver.is_within(problem, positions, 0.0)

@@ -14,10 +14,16 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-STEPS, SEARCHES = 200, 60
-"""The most steps of Newton's, and the most points on each one's line. A bar usually takes about four of each."""
+STEPS, SEARCHES = 100, 60
+"""The most steps of Newton's for each row, and the most points on each one's line."""
+USUAL_STEPS = 4
+"""What a bar takes. After so many, each step first looks for a proof that the limits clash."""
 TOLERANCE, ROUNDING = 1e-10, 1e-6
 """By how much a limit is broken, as a fraction of equity: as a rule, and at most."""
+USUAL_STEPS = 4
+DAMPING = 1.0
+"""Of a limit's step, for each unit of the largest excess (Levenberg and Marquardt). Undamped, a limit that no asset
+answers to yet would take so long a step that the search, in cutting it short, stopped all the others too."""
 DEAREST = 1e8
 """A price that passes this is that of a limit which cannot hold. Variances are to be of the order of 1."""
 
@@ -80,14 +86,19 @@ def solve(problem: Problem, prices: NDArray, positions: NDArray, work: Work) -> 
     tolls, along, slopes, excess, step = work.tolls, work.along, work.slopes, work.excess, work.step
     _tolls(problem, prices, tolls)
     _respond(problem, tolls, along, 0.0, positions, slopes)
-    for _ in range(STEPS):
-        if _excess(problem, prices, positions, excess) <= TOLERANCE:
+    damping = DAMPING
+    for count in range(STEPS * len(prices)):
+        largest = _excess(problem, prices, positions, excess)
+        if largest <= TOLERANCE:
             return True
-        _newton(problem, prices, positions, work)
+        if count >= USUAL_STEPS and _is_hopeless(problem, prices, step, along):
+            return False
+        _newton(problem, prices, positions, work, damping * largest)
         _tolls(problem, step, along)
         length = _search(problem, prices, step, excess, tolls, along, positions, slopes)
         if length == math.inf:
             return False
+        damping *= 0.25 if length > 0.01 else 4.0
         for row in range(len(prices)):
             prices[row] += length * step[row]
             if not problem.is_factor[row]:
@@ -109,6 +120,23 @@ def is_within(problem: Problem, positions: NDArray, slack: float) -> bool:
         if not problem.is_factor[row] and _used(problem, row, positions) > problem.bound[row] * (1 + slack) + ROUNDING:
             return False
     return True
+
+
+def _is_hopeless(problem: Problem, prices: NDArray, weights: NDArray, tolls: NDArray) -> bool:
+    """Whether no positions keep to the sum of the firm limits, each times its price. That proves a clash (Farkas)."""
+    room = 0.0
+    for row in range(len(prices)):
+        weights[row] = 0.0 if problem.is_factor[row] or problem.dearest[row] < math.inf else prices[row]
+        room += weights[row] * (problem.bound[row] + TOLERANCE)
+    _tolls(problem, weights, tolls)
+    for asset in range(tolls.shape[1]):
+        low, high, least = problem.lowest[asset], problem.highest[asset], math.inf
+        for corner in (low, high, 0.0, problem.holding[asset]):
+            position = min(max(corner, low), high)
+            toll = tolls[0, asset] * max(position, 0.0) - tolls[1, asset] * min(position, 0.0)
+            least = min(least, toll + tolls[2, asset] * abs(position - problem.holding[asset]))
+        room -= least
+    return room < 0
 
 
 def _used(problem: Problem, row: int, positions: NDArray) -> float:
@@ -172,7 +200,7 @@ def _is_stuck(problem: Problem, prices: NDArray, row: int, change: float) -> boo
     return not problem.is_factor[row] and (prices[row] <= 0 if change <= 0 else prices[row] >= problem.dearest[row])
 
 
-def _newton(problem: Problem, prices: NDArray, positions: NDArray, work: Work) -> None:
+def _newton(problem: Problem, prices: NDArray, positions: NDArray, work: Work, damping: float) -> None:
     """The step to where the excess would vanish, in those prices that are free to take it."""
     free, hessian, pulls, step = work.free, work.hessian, work.pulls, work.step
     count, stiffest = 0, 0.0
@@ -192,8 +220,7 @@ def _newton(problem: Problem, prices: NDArray, positions: NDArray, work: Work) -
             for asset in range(len(positions)):
                 total += work.slopes[asset] * pulls[one, asset] * pulls[other, asset]
             hessian[one, other] = total
-        # A limit that no asset answers to yet takes a long step, which the search cuts short.
-        hessian[one, one] += 1.0 if problem.is_factor[row] else 1e-7 / stiffest + 1e-11 * hessian[one, one]
+        hessian[one, one] += 1.0 if problem.is_factor[row] else damping / stiffest + 1e-11 * hessian[one, one]
     is_done = False
     while not is_done:
         step.fill(0.0)
