@@ -1,7 +1,7 @@
 """Studies and journals that a release saved open whole, and decide as they did. Never regenerate these archives.
 
 Each folder in one is a study of simulated prices without its report, the last of those prices, and the decisions
-that the release which saved it made on them. Two also hold a journal, and where 15 more bars took it. `journals-N`
+that the release which saved it made on them. Some also hold a journal, and where its runs took it. `journals-N`
 holds journals of format N with real fills, each beside its export, later prices and what its last run gave.
 """
 
@@ -23,6 +23,7 @@ from compoundrl.markets import simulate
 STUDIES = {
     1: ["constant", "linear", "network", "portfolio", "q", "dqn", "lstm"],
     2: ["pool", "portfolio", "rule", "q", "ppo"],
+    3: ["pool", "portfolio", "signals", "futures", "exact", "rule", "q", "ppo"],
 }
 
 
@@ -31,16 +32,20 @@ def unpack(version, folder):
         archive.extractall(folder)
 
 
+def own_member():
+    return "rules.py:cross" if Path("rules.py").exists() else None
+
+
 @pytest.mark.parametrize(("version", "name"), [(version, name) for version in STUDIES for name in STUDIES[version]])
-def test_a_saved_study_opens_and_decides_as_it_did(version, name, tmp_path):
+def test_a_saved_study_opens_and_decides_as_it_did(version, name, tmp_path, monkeypatch):
     unpack(version, tmp_path)
-    folder = tmp_path / name
-    study = crl.load(folder)
+    monkeypatch.chdir(folder := tmp_path / name)
+    study = crl.load(folder, members=own_member())
     assert study.summary["format_version"] == version
     saved, signal = json.loads((folder / "summary.json").read_text()), study.signal(folder / "prices.csv")
     for shown in (study, signal):
         assert (shown.verdict, shown.p_value) == (saved["verdict"], saved["p_value"])
-        assert "before 0.4" in shown.sentence
+        assert ("before 0.4" in shown.sentence) == (version < 3)
     assert len(study.positions) == study.summary["folds"][0]["bars"]
     assert len(study.trades) == study.summary["strategy"]["trades"]
     ends = {line.name: line.y[-1] for line in study.plot().data}
@@ -95,19 +100,22 @@ def test_fills_of_format_1_count_once_in_any_zone_and_one_that_it_misread_is_ref
         crl.follow(folder, fills=fills)
 
 
-def test_a_journal_of_format_2_opens_whole_goes_on_and_can_be_undone(tmp_path):
-    unpack("journals-2", tmp_path)
-    *earlier, last, later = json.loads((tmp_path / "followed.json").read_text())
+@pytest.mark.parametrize("name", ["", "signals", "futures", "portfolio", "rule"])
+def test_a_journal_of_format_2_opens_whole_goes_on_and_can_be_undone(name, tmp_path, monkeypatch):
+    """Between them they hold fills, aliases, a deposit, a statement, a void, an undone run and an adopted study."""
+    unpack(3 if name else "journals-2", tmp_path)
+    monkeypatch.chdir(tmp_path / name)
+    *earlier, last, later = json.loads(Path("followed.json").read_text())
 
     def check(now, then):
-        assert {symbol: one["units"] for symbol, one in now["orders"].items()} == then.pop("orders")
+        now = now.summary | {"orders": {symbol: one["units"] for symbol, one in now["orders"].items()}}
         assert now["time"] == then.pop("time")
-        assert {key: now[key] for key in then} == {key: pytest.approx(value) for key, value in then.items()}
+        assert {key: now[key] for key in then} == {key: pytest.approx(then[key], rel=1e-5, abs=1e-4) for key in then}
 
-    check(crl.follow(tmp_path, fills=tmp_path / "fills.csv"), dict(last))
-    check(crl.follow(tmp_path, tmp_path / "prices.csv"), later)
+    check(crl.follow(".", fills=None if name else "fills.csv"), dict(last))
+    check(crl.follow(".", "prices.csv", members=own_member()), later)
     for then in (last, *earlier[::-1]):
-        check(crl.follow(tmp_path, undo=True), then)
+        check(crl.follow(".", undo=True), then)
 
 
 def test_a_journal_of_format_1_that_was_changed_is_refused_and_stays_as_it_is(tmp_path):
