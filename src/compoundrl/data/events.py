@@ -16,7 +16,7 @@ from compoundrl.data.prices import Prices, Table, Values, counted, spoken
 
 NOISE = 1e-5
 """Single precision and vendors' own sums move a price by up to this share of it."""
-Series: TypeAlias = dict[str, NDArray[np.float64]]
+ByName: TypeAlias = dict[str, Values]
 RANGE = ("open", "high", "low")
 PRIOR = 3.0
 """The log odds that a column means what its name says, before the prices are looked at."""
@@ -130,7 +130,7 @@ def split_ratio(ratio: float, slack: float) -> float:
     return 1.0 if is_cash else ratio
 
 
-def with_sums_settled(fields: Series) -> Series:
+def with_sums_settled(fields: ByName) -> ByName:
     """`fields`, where a future that was back-adjusted by sums lies above 0 and has the rest of its bars as traded."""
     if not {"close", "adj_close"} <= fields.keys():
         return fields
@@ -147,7 +147,7 @@ def with_sums_settled(fields: Series) -> Series:
     return kept | {role: fields[f"adj_{role}"] - offset for role in lacking} | {"adj_close": raised}
 
 
-def with_adjusted_close(fields: Series) -> tuple[Series, str]:
+def with_adjusted_close(fields: ByName) -> tuple[ByName, str]:
     """`fields` with the adjusted close as the close, and the rest of each bar to match."""
     adjusted = fields["adj_close"]
     result = {role: values for role, values in fields.items() if role not in RANGE} | {"close": adjusted}
@@ -223,7 +223,7 @@ def _scaled(prices: Prices, factor: Table) -> Prices:
     return replace(prices, **{name: t * factor for name, t in prices.tables().items() if name in (*RANGE, "close")})  # type: ignore[arg-type]
 
 
-def _adjusted(prices: Prices, stated: Series) -> tuple[Prices, Series]:
+def _adjusted(prices: Prices, stated: ByName) -> tuple[Prices, ByName]:
     """`prices` with each of the `STEPS` taken, and the events by which they then differ from the plain closes."""
     plain, given = prices.traded_close[:, 0], prices.close[:, 0]
     if "plain_close" in stated and is_summed(plain, given):
@@ -293,7 +293,7 @@ def _evidence(prices: Prices, changes: Values) -> Values:
     return np.nan_to_num(2.5 * np.log((4 * deviation**2 + gaps**2) / (4 * deviation**2 + (gaps + changes) ** 2)))
 
 
-def _by_returns(prices: Prices, stated: Series, role: str) -> Values:
+def _by_returns(prices: Prices, stated: ByName, role: str) -> Values:
     """A stated return also holds dividends and splits, if it is otherwise that of the same bar."""
     moves = _moves(prices)
     changes = np.r_[0, np.nan_to_num(np.log1p(stated[role]) - moves)[1:]]
@@ -301,7 +301,7 @@ def _by_returns(prices: Prices, stated: Series, role: str) -> Values:
     return changes * (np.abs(changes) > 1e-4) * fits
 
 
-def _by_factor(prices: Prices, stated: Series, role: str) -> Values:
+def _by_factor(prices: Prices, stated: ByName, role: str) -> Values:
     """Vendors disagree on whether a factor multiplies, so the prices decide."""
     factor = pd.Series(np.where(stated[role] > 0, stated[role], np.nan)).ffill().bfill().to_numpy()
     logs = np.log(factor) * (1 if role == "factor" else -1)
@@ -314,7 +314,7 @@ def _by_factor(prices: Prices, stated: Series, role: str) -> Values:
     return changes * max(odds, key=odds.__getitem__)
 
 
-def _by_splits(prices: Prices, stated: Series, role: str) -> Values:
+def _by_splits(prices: Prices, stated: ByName, role: str) -> Values:
     """Each split that the prices do not hold yet, as new shares for old or the other way round.
 
     A large one shows on its own bar. For a small one the file's other splits speak too.
@@ -327,7 +327,7 @@ def _by_splits(prices: Prices, stated: Series, role: str) -> Values:
     return changes * np.array([0, 1, -1])[odds.argmax(axis=0)]
 
 
-def _by_dividends(prices: Prices, stated: Series, role: str) -> Values:
+def _by_dividends(prices: Prices, stated: ByName, role: str) -> Values:
     """All of them, unless the prices hold them already."""
     if _holds_dividends(prices, stated):
         return np.zeros(len(prices))
@@ -335,7 +335,7 @@ def _by_dividends(prices: Prices, stated: Series, role: str) -> Values:
     return changes * (_evidence(prices, changes).sum() + _odds_as_traded(prices, stated) > 0)
 
 
-def _odds_as_traded(prices: Prices, stated: Series) -> float:
+def _odds_as_traded(prices: Prices, stated: ByName) -> float:
     """The log odds that the closes are not adjusted for the events beside them, by how they are written.
 
     Exchanges quote cents. Yahoo, which marks that there was no split by 0, lists events beside adjusted prices.
@@ -345,7 +345,7 @@ def _odds_as_traded(prices: Prices, stated: Series) -> float:
     return PRIOR * (1 - doubt if like_yahoo else 1 + (doubt == 0))
 
 
-def _holds_dividends(prices: Prices, stated: Series) -> bool:
+def _holds_dividends(prices: Prices, stated: ByName) -> bool:
     """Whether the adjusted closes gain on the plain ones as the dividends are paid, and not at splits alone."""
     plain, splits = prices.traded_close[:, 0], np.nan_to_num(stated.get("split", 0.0))
     gains = np.diff(np.log(prices.close[:, 0] / plain), prepend=np.nan)
@@ -355,12 +355,12 @@ def _holds_dividends(prices: Prices, stated: Series) -> bool:
     return bool(np.isfinite(gains).any() and np.nanmedian(gains) > 0.1)
 
 
-def _new_contracts(stated: Series) -> NDArray[np.bool_]:
+def _new_contracts(stated: ByName) -> NDArray[np.bool_]:
     contract = pd.Series(stated["contract"]).ffill().bfill().fillna(0).to_numpy()
     return contract != _before(contract)
 
 
-def _by_rolls(prices: Prices, stated: Series, role: str) -> Values:
+def _by_rolls(prices: Prices, stated: ByName, role: str) -> Values:
     """The return over a roll is the new contract's. Without its earlier price, the gap between them counts as 0."""
     if "plain_close" in stated:
         return np.zeros(len(prices))
@@ -372,7 +372,7 @@ def _by_rolls(prices: Prices, stated: Series, role: str) -> Values:
     return changes * _new_contracts(stated)
 
 
-STEPS: tuple[tuple[tuple[str, ...], Callable[[Prices, Series, str], Values]], ...] = (
+STEPS: tuple[tuple[tuple[str, ...], Callable[[Prices, ByName, str], Values]], ...] = (
     (("contract",), _by_rolls),
     (("total_return",), _by_returns),
     (("factor", "divisor"), _by_factor),

@@ -194,7 +194,7 @@ def user_column(prices: Prices, name: str) -> tuple[str, Table]:
     require(
         found,
         f"--features, --forecast or --universe names {name!r}, which is no numeric column of these prices. "
-        f"Choose from: {', '.join(tables)}.",
+        f"Choose from: {', '.join([*tables][:30])}.",
     )
     return found[0], tables[found[0]]
 

@@ -9,7 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from compoundrl.core.errors import InputError, require
-from compoundrl.data.events import RANGE, Series, Values, with_adjusted_close, with_sums_settled
+from compoundrl.data.events import RANGE, ByName, Values, with_adjusted_close, with_sums_settled
 from compoundrl.data.prices import FIELDS, YEAR, Prices, counted, spoken, stamps_of
 from compoundrl.data.reading.clock import DAY, SECOND, are_dates, bar_length, spans
 from compoundrl.data.reading.sheet import Place, in_turn, picked
@@ -27,9 +27,9 @@ class Rows:
     """One asset's numbers as its source has them."""
 
     time: pd.Index
-    values: Series
+    values: ByName
     """By role."""
-    own: Series
+    own: ByName
     """The other columns, by name."""
     wanted: Sequence[str]
     """Those of them that a study will use."""
@@ -82,7 +82,7 @@ def end_to_end(parts: Sequence[Rows]) -> Rows:
     )
     parts = [part.taken(np.arange(len(part.time))[::-1]) if part.time[0] > part.time[-1] else part for part in parts]
 
-    def chained(series: list[Series]) -> Series:
+    def chained(series: list[ByName]) -> ByName:
         whole = pd.concat(pd.DataFrame(each, range(len(part.time))) for each, part in zip(series, parts, strict=True))
         return {name: column.to_numpy() for name, column in whole.items()}
 

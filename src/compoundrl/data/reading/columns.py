@@ -244,7 +244,7 @@ def _lead(fields: Mapping[str, int]) -> int | None:
     return fields.get("close", fields.get("adj_close", fields.get("bid") if "ask" in fields else None))
 
 
-class Layout:
+class Arrangement:
     """The `free` columns of a table, which hold neither times nor symbols."""
 
     def __init__(self, numbers: Numbers, free: list[int], chosen: Chosen, options: Request) -> None:

@@ -27,7 +27,7 @@ import pyarrow as pa
 
 from compoundrl.core.errors import InputError, require
 from compoundrl.data.reading.numbers import EITHER
-from compoundrl.data.reading.sheet import MOST_BYTES, SAMPLE, check_size, is_number, listed, mostly, quoted
+from compoundrl.data.reading.sheet import SAMPLE, check_size, is_number, listed, mostly, quoted
 from compoundrl.storage.folder import path_of
 
 Bytes: TypeAlias = bytes | mmap.mmap
@@ -48,6 +48,7 @@ MOST_PARSED = 1 << 29
 SEPARATORS = "\t;|,"
 GLANCE = 1 << 16
 """The bytes at either end of a text that show whether it is binary, and where its footer begins."""
+MOST_BYTES = 2 * 1024**3
 
 
 @dataclass(frozen=True)
@@ -162,17 +163,10 @@ def in_arrow(data: Bytes) -> pa.Buffer:
     return buffer
 
 
-@dataclass(frozen=True)
-class Member:
+class Member(zipfile.Path):
     """A file in a zip archive, whose path is as if the archive were a folder."""
 
-    archive: zipfile.ZipFile
-    name: str
-
-    def __fspath__(self) -> str:
-        return f"{self.archive.filename}/{self.name}"
-
-    __str__ = __fspath__
+    __fspath__ = zipfile.Path.__str__
 
 
 def zip_members(path: Path) -> dict[str, Member]:
@@ -189,7 +183,7 @@ def read_bytes(source: Any, name: str) -> Bytes:
     """The content of a path, of "-" for standard input, or of an open file."""
     if isinstance(source, Member):
         with _unpacking(name):
-            return source.archive.read(source.name)
+            return source.read_bytes()
     if hasattr(source, "read"):
         return _drained(source, name)
     if str(source) == "-":

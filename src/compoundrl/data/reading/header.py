@@ -25,7 +25,7 @@ from compoundrl.data.reading.sheet import (
 )
 from compoundrl.data.reading.vocabulary import MONTH_OF, currency_of, field_likeness, folded, is_word, role_of
 
-Row: TypeAlias = Sequence[str]
+Cells: TypeAlias = Sequence[str]
 SCANNED = 40
 """The columns that are searched for the times."""
 
@@ -45,7 +45,7 @@ class Header(NamedTuple):
         return tuple(map(Column, self.names, cells, self.symbols, self.units))
 
 
-def find_header(rows: Sequence[Row], source: str, options: ReadOptions) -> Header:
+def find_header(rows: Sequence[Cells], source: str, options: ReadOptions) -> Header:
     """The header among the first `rows` of a source."""
     check_size(source, 1, max(map(len, rows), default=0))
     skipped = min(options.skip_rows, len(rows))
@@ -58,7 +58,7 @@ def find_header(rows: Sequence[Row], source: str, options: ReadOptions) -> Heade
     return Header(len(above), names, symbols, units, " ".join(chain(*above[:-1])))
 
 
-def _header(rows: Sequence[Row], source: str) -> tuple[int, list[str], list[str]]:
+def _header(rows: Sequence[Cells], source: str) -> tuple[int, list[str], list[str]]:
     if rows[1:] and not _cell(rows[0], 0) and MONTH_OF.get(folded(_cell(rows[1], 0))) == 1:
         rows = [["month", *rows[0][1:]], *rows[1:]]  # the empty corner of a grid
     anchor, first = _first_data(rows, source)
@@ -91,24 +91,24 @@ def _header(rows: Sequence[Row], source: str) -> tuple[int, list[str], list[str]
     return first, names, symbols
 
 
-def _cell(row: Row, index: int) -> str:
+def _cell(row: Cells, index: int) -> str:
     return row[index].strip() if index < len(row) else ""
 
 
-def _only_numbers_columns(row: Row) -> bool:
+def _only_numbers_columns(row: Cells) -> bool:
     """Whether `row` is 0, 1, 2, ..., which pandas writes above columns that have no names."""
     return len(row) > 2 and list(row) == [str(number) for number in range(len(row))]
 
 
-def _numbers(row: Row) -> int:
+def _numbers(row: Cells) -> int:
     return sum(map(is_number, row[:SCANNED]))
 
 
-def _has_numbers(row: Row, width: int, least: float) -> bool:
+def _has_numbers(row: Cells, width: int, least: float) -> bool:
     return len(row) == width and _numbers(row) >= least
 
 
-def _first_data(rows: Sequence[Row], source: str) -> tuple[int, int]:
+def _first_data(rows: Sequence[Cells], source: str) -> tuple[int, int]:
     """The column that shows best where data is, which is the dates if there are any, and its first row."""
     require(
         any(map(is_value, chain(*rows))),
@@ -130,7 +130,7 @@ def _first_data(rows: Sequence[Row], source: str) -> tuple[int, int]:
     return anchor, first
 
 
-def _anchor(rows: Sequence[Row]) -> tuple[int, Callable[[str], bool]]:
+def _anchor(rows: Sequence[Cells]) -> tuple[int, Callable[[str], bool]]:
     def tally(test: Callable[[str], bool]) -> Counter[int]:
         return Counter(chain.from_iterable(compress(range(SCANNED), map(test, row)) for row in rows))
 
@@ -142,7 +142,7 @@ def _anchor(rows: Sequence[Row]) -> tuple[int, Callable[[str], bool]]:
     return 0, lambda cell: True
 
 
-def _may_name(row: Row, used: int, anchor: int) -> bool:
+def _may_name(row: Cells, used: int, anchor: int) -> bool:
     """Whether `row` could be the header: it names at least half of the `used` columns, which hold data."""
     filled = [cell.strip() for cell in row if cell.strip()]
     if not filled or (filled[0].startswith(("#", "`")) and not any(map(is_word, filled))):
@@ -153,7 +153,7 @@ def _may_name(row: Row, used: int, anchor: int) -> bool:
     return (2 * len(filled) >= used or sum(map(is_word, filled)) >= 2) and not is_data
 
 
-def _merit(row: Row, anchor: int) -> tuple[bool, int, bool, bool, int]:
+def _merit(row: Cells, anchor: int) -> tuple[bool, int, bool, bool, int]:
     fields = sum(role_of(cell)[0] in ("close", "adj_close", "open", "bid", "position") for cell in _but(row, anchor))
     names, role = {cell.strip() for cell in _but(row, anchor)} - {""}, role_of(_cell(row, anchor))[0]
     # A long name may be spelled down several rows, of which the last is the fullest.
@@ -166,22 +166,22 @@ def _merit(row: Row, anchor: int) -> tuple[bool, int, bool, bool, int]:
     )
 
 
-def _but(row: Row, index: int) -> list[str]:
+def _but(row: Cells, index: int) -> list[str]:
     return [*row[:index], *row[index + 1 :]]
 
 
-def _is_stacked(below: Sequence[Row], anchor: int) -> bool:
+def _is_stacked(below: Sequence[Cells], anchor: int) -> bool:
     """Whether a lower row of the header names the times, as in what pandas writes for two levels."""
     return any(role_of(_cell(row, anchor))[0] in ("time", "symbol") for row in below)
 
 
-def _unnumbered(row: Row) -> list[str]:
+def _unnumbered(row: Cells) -> list[str]:
     """`row` without the .1, .2, ... that pandas puts after names that repeat."""
     names = set(row)
     return [stem if (stem := re.sub(r"\.\d+$", "", cell)) in names else cell for cell in row]
 
 
-def _fitted(names: list[str], body: Sequence[Row], width: int, anchor: int, source: str) -> list[str]:
+def _fitted(names: list[str], body: Sequence[Cells], width: int, anchor: int, source: str) -> list[str]:
     """`names`, one for each cell of a row."""
     while len(names) > width and not names[-1]:
         names.pop()
@@ -203,7 +203,7 @@ def _fitted(names: list[str], body: Sequence[Row], width: int, anchor: int, sour
     )
 
 
-def _symbols(names: Row, neighbours: Sequence[Row], anchor: int) -> list[str]:
+def _symbols(names: Cells, neighbours: Sequence[Cells], anchor: int) -> list[str]:
     """Each column's asset, if another row of the header gives it."""
     fields = [name for name in _but(names, anchor) if role_of(name)[0] in ("close", "adj_close", "bid")]
     repeats = len(set(fields)) < len(fields) and len(set(names)) <= 0.5 * len(names) + 1

@@ -12,8 +12,8 @@ from compoundrl.core.errors import InputError, require
 from compoundrl.data.prices import FIELDS, YEAR, Values
 from compoundrl.data.reading.bars import CLOSES, Rows
 from compoundrl.data.reading.columns import (
+    Arrangement,
     Asset,
-    Layout,
     chosen_columns,
     is_wanted,
     ordinary_shares,
@@ -21,7 +21,7 @@ from compoundrl.data.reading.columns import (
     symbol_column,
 )
 from compoundrl.data.reading.money import (
-    Currencies,
+    StatedCurrencies,
     check_all_used,
     check_not_events,
     event_values,
@@ -45,7 +45,7 @@ class Listing:
         self.sheet, groups = line.sheet, {} if symbols is None else rows_by_symbol(line, symbols)
         free = [i for i in range(len(self.sheet.columns)) if i not in (*line.columns, symbols) and self._is_free(i)]
         self.numbers = Numbers(self.sheet, [i for i in free if is_numeric(self.sheet.columns[i])], options.decimal)
-        assets = Layout(self.numbers, free, self.chosen, options).assets(long=bool(groups))
+        assets = Arrangement(self.numbers, free, self.chosen, options).assets(long=bool(groups))
         self.side_by_side = len(assets) > 1
         self.assets: dict[str, tuple[Asset, Pick]] = {asset.symbol: (asset, slice(None)) for asset in assets}
         if self.side_by_side:
@@ -62,7 +62,7 @@ class Listing:
             kind = "returns beside prices" if self.unit == "no" else "no returns of one bar"
             self.notes += (f"Columns that look like {kind} were left out: {listed(strays)}. --symbols reads them.",)
         self.symbols = [symbol for symbol in self.assets if symbol not in strays]
-        self._currencies, self._vendor = Currencies(self.sheet), cache(partial(_vendor, self.numbers))
+        self._currencies, self._vendor = StatedCurrencies(self.sheet), cache(partial(_vendor, self.numbers))
         self._among_prices = cache(partial(events_among_prices, self.numbers))
 
     def rows(self, symbol: str) -> Rows:

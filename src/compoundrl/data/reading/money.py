@@ -125,7 +125,7 @@ def check_not_events(line: Timeline, numbers: Numbers, asset: Asset, pick: Pick)
         )
 
 
-class Currencies:
+class StatedCurrencies:
     """What a table states about the currency of each of its assets."""
 
     def __init__(self, sheet: Sheet) -> None:

@@ -86,7 +86,7 @@ def _as_digits(cells: pa.ChunkedArray) -> pa.ChunkedArray:
     return pa.array(TRUTHS.values(), cells.type).take(found) if found.null_count == cells.null_count else cells
 
 
-class _Text:
+class _Digits:
     """One column of text, cleared of all but digits and marks."""
 
     def __init__(self, cells: pa.ChunkedArray) -> None:
@@ -135,7 +135,7 @@ class Numbers:
         self.sheet, self.columns, self.decimal, self.grouped = sheet, frozenset(columns), decimal, grouped
         self.assumed: set[int] = set()
         """The columns whose point was taken as decimal only because that is usual in such a file."""
-        self._text = cache(lambda column: _Text(sheet.columns[column].cells))
+        self._text = cache(lambda column: _Digits(sheet.columns[column].cells))
         self.parse = cache(self._parse)
 
     def read(self, column: int, pick: Pick = slice(None), *, price: bool = False) -> NDArray[np.float64]:

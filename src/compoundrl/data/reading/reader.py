@@ -12,12 +12,12 @@ import pyarrow as pa
 from compoundrl.core.errors import InputError, require
 from compoundrl.data.checks.splits import require_matched, with_answers, with_jumps
 from compoundrl.data.checks.trading import before_resampling, checked_asset, real_bars, tradable
+from compoundrl.data.features import user_column
 from compoundrl.data.funding import Funding, with_own_funding
 from compoundrl.data.fx import read_fx
 from compoundrl.data.prices import Prices, counted
 from compoundrl.data.reading.alignment import Clocked, in_bars, intraday_sample, joined, on_one_clock
 from compoundrl.data.reading.bars import Rows, to_bars
-from compoundrl.data.reading.columns import is_wanted
 from compoundrl.data.reading.options import ReadOptions, Request
 from compoundrl.data.reading.series import FeatureFile
 from compoundrl.data.reading.sheet import listed
@@ -156,13 +156,8 @@ class _Reading:
             f"{listed(list(prices.symbols))} has {counted(len(prices), 'row')} with a price, and at least 2 are "
             "needed. Give a longer span.",
         )
-        names = [*prices.columns, *prices.tables()]
         for feature in self.options.features:
-            require(
-                any(is_wanted(name, [feature]) for name in names),
-                f"--features, --forecast or --universe names {feature!r}, which is no column of these prices. "
-                f"Choose from: {listed(names, 30)}.",
-            )
+            user_column(prices, feature)  # which refuses one that they lack
         if self.options.columns and len(self.earlier) == len(self.sources):
             prices = prices.noted(
                 "--columns was not applied, since the prices were read already. Give it to read_prices."

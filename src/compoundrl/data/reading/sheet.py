@@ -24,7 +24,6 @@ Pick: TypeAlias = NDArray[np.intp] | slice
 Place: TypeAlias = Callable[[int], str]
 """The file and line of a row."""
 Notes: TypeAlias = tuple[str, ...]
-MOST_BYTES = 2 * 1024**3
 MOST_COLUMNS = 20_000
 MOST_CELLS = 500_000_000
 SAMPLE = 200
