@@ -132,3 +132,15 @@ def test_a_signal_reads_the_rates_again_or_takes_others(tmp_path):
     with pytest.raises(InputError, match=r"rates\.csv"):
         crl.load(tmp_path / "study").signal(prices)
     assert crl.load(tmp_path / "study").signal(prices, fx=later).time == DAYS[-1]
+
+
+@pytest.mark.parametrize(("code", "rate"), [("USDT", 0.9), ("GEL", 0.33), ("BTC", 40_000.0)])
+def test_the_column_that_a_refusal_asks_for_is_read(code, rate):
+    found = read_prices(PRICES, currency="EUR", fx=pd.DataFrame({f"{code}EUR": rate}, DAYS)).fx
+    assert found[code].iloc[0] == rate
+
+
+@pytest.mark.parametrize(("spelled", "code"), [("USd", "USX"), ("ZAc", "ZAC"), ("usd", "USD"), ("UAH", "UAH")])
+def test_a_header_and_a_column_spell_currencies_alike(spelled, code):
+    assert read_prices(PRICES.assign(currency=spelled)).currencies == (code,)
+    assert read_prices(PRICES.add_suffix(f" ({spelled})")).currencies == (code,)

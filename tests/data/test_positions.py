@@ -146,3 +146,14 @@ def test_weights_are_not_moved_back_past_the_start_of_the_bar_that_fills_them():
     assert orders("time,position\n2020-02-29,1\n", monthly).positions[1] == 1
     with pytest.raises(InputError, match="not a bar"):
         orders("time,position\n2020-04-02,1\n", monthly)
+
+
+def test_weights_that_are_named_as_percent_are_fractions_of_a_hundred():
+    assert orders("time,weight (%)\n2020-02-01,5\n2020-02-02,-2\n").positions[:2, 0].tolist() == [0.05, -0.02]
+
+
+def test_a_side_must_agree_with_the_sign():
+    text = "time,side,weight\n2020-02-01,long,0.5\n2020-02-02,Short,{}\n"
+    assert orders(text.format(-0.25)).positions[1, 0] == -0.25
+    with pytest.raises(InputError, match=r"line 3.*'side' calls it short"):
+        orders(text.format(0.25))

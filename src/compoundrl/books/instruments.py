@@ -14,6 +14,7 @@ import pandas as pd
 from compoundrl.core.errors import InputError, require
 from compoundrl.data.prices import Prices, Table, spoken, stamps_of
 from compoundrl.data.reading.clock import DAY, bar_length, spans
+from compoundrl.data.reading.currencies import PEGS, currency_of
 from compoundrl.data.reading.series import read_titled
 from compoundrl.data.reading.sheet import listed
 from compoundrl.data.reading.vocabulary import key
@@ -142,7 +143,7 @@ def _term(name: str, cell: Any, symbol: str) -> Any:
             "cash, future or perpetual",
         )
     elif name == "currency":
-        value = {"GBp": "GBX", "ZAc": "ZAC", "USd": "USX", "€": "EUR", "£": "GBP"}.get(text, text.upper())
+        value = currency_of(text) or text.upper()
         is_sound, remedy = bool(re.fullmatch(r"[A-Z]{3,5}|\$", value)), "a code such as USD"
     else:
         least, most, remedy = RANGES[name]
@@ -172,7 +173,7 @@ def _settled(one: Instrument, symbol: str, has_funding: bool, costs: Costs) -> I
 
 
 # Which currency each asset and the account are in, and what the one is worth in the other at each close.
-HUNDREDTHS = {"GBX": "GBP", "ZAC": "ZAR", "ILA": "ILS", "USX": "USD"}
+HUNDREDTHS = {code: whole for code, (whole, size) in PEGS.items() if size == 0.01}
 """The units in which some exchanges quote, each a hundredth of a currency."""
 DOLLARS = ("USD", "CAD", "AUD", "NZD", "HKD", "SGD", "TWD")
 DEALT = (*DOLLARS, *"EUR GBP JPY CHF SEK NOK DKK CNH PLN HUF CZK TRY ZAR MXN XAU XAG".split())  # noqa: SIM905

@@ -8,6 +8,7 @@ import pandas as pd
 
 from compoundrl.core.errors import InputError, require
 from compoundrl.data.reading.bars import to_bars
+from compoundrl.data.reading.currencies import CURRENCIES
 from compoundrl.data.reading.listing import Listing
 from compoundrl.data.reading.options import ReadOptions, Request
 from compoundrl.data.reading.series import frame_of, side_tables, timeline
@@ -17,18 +18,9 @@ from compoundrl.data.reading.vocabulary import VALUE_NAMES, key
 Pairs: TypeAlias = dict[tuple[str, str], pd.Series]
 """The price of the first currency in the second, so that EUR, USD is about 1.1."""
 
-PER_DOLLAR = {
-    **{"EUR": 0.87, "GBP": 0.7, "AUD": 1.4, "NZD": 1.5, "USD": 1, "CAD": 1.3, "CHF": 0.95, "JPY": 130, "CNY": 7},
-    **{"CNH": 7, "HKD": 7.8, "SGD": 1.4, "SEK": 9, "NOK": 9, "DKK": 6.5, "PLN": 3.8, "CZK": 23, "HUF": 300},
-    **{"ILS": 3.6, "INR": 70, "KRW": 1200, "TWD": 31, "THB": 33, "MYR": 4, "PHP": 52, "IDR": 14_000, "MXN": 17},
-    **{"ZAR": 14, "BRL": 4, "ISK": 120, "CLP": 750, "COP": 3500, "VND": 23_000, "SAR": 3.75, "AED": 3.67},
-}
-"""Rough sizes, which only tell a rate from its inverse. Dealers put the earlier of the first eight first in a pair."""
-UNSIZED = "ARS BDT BGN BHD EGP HRK JOD KES KWD KZT LKR MAD NGN OMR PEN PKR QAR RON RSD RUB TRY UAH"
-CODE = "|".join([*PER_DOLLAR, *UNSIZED.split()])
-FRED = {"US": "USD", "EU": "EUR", "UK": "GBP", "AL": "AUD", "NZ": "NZD", "CA": "CAD", "SZ": "CHF", "JP": "JPY"}
-FRED |= {"CH": "CNY", "HK": "HKD", "SI": "SGD", "SD": "SEK", "NO": "NOK", "DN": "DKK", "IN": "INR", "KO": "KRW"}
-FRED |= {"TA": "TWD", "TH": "THB", "MA": "MYR", "MX": "MXN", "SF": "ZAR", "BZ": "BRL", "SL": "LKR"}
+PER_DOLLAR = {code: known["size"] for code, known in CURRENCIES.items() if "size" in known}
+FRED: dict[str, str] = {known["fred"]: code for code, known in CURRENCIES.items() if "fred" in known}
+CODE = "|".join(CURRENCIES)
 SPELLINGS = (
     rf"\.[DM]\.(?P<quote>{CODE})\.(?P<base>{CODE})\.",  # the ECB's and the Bundesbank's keys: EXR.D.USD.EUR.SP00.A
     rf"^D?EX(?P<quote>{'|'.join(FRED)})(?P<base>{'|'.join(FRED)})$",
@@ -51,7 +43,7 @@ def read_fx(given: str, currency: str | None, options: ReadOptions) -> pd.DataFr
         raise InputError("--fx needs the account's currency. Give it too, as in --currency EUR.")
     name = "--fx" if "\n" in given else given
     series, titles = _series(given, options)
-    pairs = {pair: rates for label, rates in reversed(series.items()) if (pair := _pair(label, rates, name))}
+    pairs = {pair: rates for label, rates in reversed(series.items()) if (pair := _pair(label, rates, name, currency))}
     bare = {label.upper(): rates for label, rates in series.items() if re.fullmatch(CODE, label.upper())}
     require(
         pairs or bare,
@@ -92,11 +84,12 @@ def _series(given: str, options: ReadOptions) -> tuple[dict[str, pd.Series], str
     return found, titles
 
 
-def _pair(label: str, rates: pd.Series, name: str) -> tuple[str, str] | None:
-    found = next(filter(None, (re.search(spelling, label.upper()) for spelling in SPELLINGS)), None)
+def _pair(label: str, rates: pd.Series, name: str, currency: str) -> tuple[str, str] | None:
+    any_other = rf"^(?P<base>[A-Z]{{3,5}})(?P<quote>{re.escape(currency)})$"
+    found = next(filter(None, (re.search(spelling, label.upper()) for spelling in (*SPELLINGS, any_other))), None)
     if not found:
         return None
-    base, quote = (FRED.get(code, code) for code in (found["base"] or "USD", found["quote"]))
+    base, quote = (FRED.get(code, code) for code in map(str, (found["base"] or "USD", found["quote"])))
     # Outside dealing rooms, USD/EUR is as often dollars for a euro.
     if "/" in found[0] and _leads(quote, base) and _distance(quote, base, rates) < _distance(base, quote, rates):
         raise _doubt(name, label, base, quote, rates)

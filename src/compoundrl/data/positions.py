@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from compoundrl.core.errors import InputError, require
@@ -13,11 +14,11 @@ from compoundrl.data.prices import Prices, Table, counted, spoken, stamps_of
 from compoundrl.data.reading.clock import DAY, are_dates, spans
 from compoundrl.data.reading.columns import rows_by_symbol
 from compoundrl.data.reading.files import is_file
-from compoundrl.data.reading.numbers import Numbers, is_empty, is_numeric
+from compoundrl.data.reading.numbers import Numbers, is_empty, is_numeric, unit_in_name
 from compoundrl.data.reading.options import ReadOptions
 from compoundrl.data.reading.sheet import Pick, Sheet, listed, picked, quoted
 from compoundrl.data.reading.tables import load_sheet
-from compoundrl.data.reading.times import Timeline, UnsettledOrderError, is_counter, read_timeline
+from compoundrl.data.reading.times import Timeline, UnsettledOrderError, is_counter, is_dated, read_timeline
 from compoundrl.data.reading.vocabulary import role_of
 
 LONG_WEEKEND = 4 * DAY
@@ -103,10 +104,14 @@ def _orders(line: Timeline, prices: Prices) -> Orders:
     positions = np.full(prices.close.shape, np.nan)
     has_row = np.zeros(prices.close.shape, bool)
     assets = _assets(line, [index for index in free if index not in flags], prices)
+    if len({column for _, column, _ in assets}) == 1:
+        _check_sides(numbers, assets[0][1])
     every = cache(partial(_bars_of, line, prices))
     for asset, column, rows in assets:
         pick = slice(None) if rows is None else rows
         values = numbers.read(column, pick)[pick]
+        if role_of(sheet.columns[column].name)[0] == "position":
+            values = values * unit_in_name(sheet.columns[column])
         if np.isinf(values).any():
             row = np.arange(len(sheet))[pick][np.isinf(values).argmax()]
             raise sheet.refusal(row, column, "is infinite. Give a fraction of equity.")
@@ -119,6 +124,17 @@ def _orders(line: Timeline, prices: Prices) -> Orders:
     if len(assets) > 1 and assets[0][2] is not None:
         return _with_omitted(Orders(positions, in_sample), has_row, sheet.source, prices)
     return Orders(positions, in_sample)
+
+
+def _check_sides(numbers: Numbers, column: int) -> None:
+    """Refuse positions that are short by the word of another column, and long by their sign."""
+    for words in (
+        each for each in numbers.sheet.columns if each.is_text and not is_numeric(each) and not is_dated(each)
+    ):
+        is_short = pc.equal(pc.utf8_lower(words.text), "short").to_numpy(False)
+        for row in np.flatnonzero(is_short & (numbers.lenient(column) > 0) & (role_of(words.name)[0] != "symbol"))[:1]:
+            complaint = f"is long, but {quoted(words.name)} calls it short. Give a short position below 0."
+            raise numbers.sheet.refusal(row, column, complaint)
 
 
 def _with_omitted(orders: Orders, has_row: NDArray[np.bool_], source: str, prices: Prices) -> Orders:

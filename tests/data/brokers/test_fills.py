@@ -431,3 +431,8 @@ def test_the_fills_move_the_cash_as_the_statement_does(read, trades):
     fills = read(SCHWAB + "".join(rows))
     assert [fill[1] for fill in fills] == [trade[0] for trade in trades]
     assert [-units * price - cost for _, units, price, cost, _ in fills] == pytest.approx(amounts, abs=0.006)
+
+
+def test_a_fee_on_a_share_that_is_called_as_a_currency_is_in_the_statements_money(saved, study):
+    text = SCHWAB + "01/16/2024,Buy,NOK,NOKIA,10,$100,,-$1000\n01/17/2024,ADR Mgmt Fee,NOK,NOKIA,,,,-$0.20\n"
+    assert read_fills(saved(text), study("NOK", "BSV"))[0]["cost"].tolist() == [0, 0.2]

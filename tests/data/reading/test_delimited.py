@@ -111,3 +111,9 @@ def test_a_second_header_with_the_columns_in_another_order_is_refused(refusal):
 def test_a_separator_after_each_row_does_not_hide_the_row_of_symbols(read):
     prices = read("Price,Close,Open,\nTicker,AAPL,AAPL,\nDate,,,\n2020-01-02,1.5,1.25,\n2020-01-03,1.75,1.5,\n")
     assert prices.symbols == ("AAPL",)
+
+
+def test_the_first_of_several_tables_is_found_with_any_line_end(read):
+    text = "Monthly\n\ndate,close\n2020-01-31,10.5\n2020-02-29,11.5\n\nYearly\ndate,close\n2020-12-31,99.5\n"
+    for end in ("\n", "\r\n", "\r"):
+        assert read(text.replace("\n", end)).close[:, 0].tolist() == [10.5, 11.5]

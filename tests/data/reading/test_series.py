@@ -88,3 +88,50 @@ def test_a_file_that_is_a_bar_behind_is_noted_unless_it_has_skipped_one_before(w
     frame = bars[:60].set_axis(pd.date_range("2020-01-01", periods=60))
     notes = read_prices(frame, feature_file=write(numbered("D", periods=60).iloc[rows].to_csv())).notes
     assert any("x ends at 2020-02-28" in note for note in notes) == is_noted
+
+
+DAYS = pd.bdate_range("2024-01-01", periods=30, name="date")
+
+
+def panel(*symbols):
+    return {symbol: pd.Series(100.0, DAYS) for symbol in symbols}
+
+
+@pytest.mark.parametrize("title", ["ticker", "permno", "name", "id"])
+def test_each_asset_has_its_own_rows_under_any_title_that_prices_may_have(write, title):
+    table = pd.DataFrame({title: [10001, 10002] * 30, "pred": [0.1, -0.2] * 30}, DAYS.repeat(2))
+    table[title] = table[title].astype(str).radd("X" * (title != "permno"))
+    prices = read_prices(panel(*table[title][:2]), feature_file=write(table.to_csv()))
+    assert prices.features == ("pred",)
+    assert prices.columns["pred"][-1].tolist() == [0.1, -0.2]
+
+
+def test_a_list_of_members_needs_no_values(write):
+    prices = read_prices(panel("A", "B"), feature_file=write("date,ticker\n2024-01-01,A\n2024-01-01,B\n2024-01-03,B\n"))
+    assert prices.columns["prices"][1:3].tolist() == [[1, 1], [0, 1]]
+
+
+def test_an_asset_may_be_called_as_a_column_of_symbols_is(write):
+    table = pd.DataFrame({"A": 1, "SYM": [1] * 15 + [0] * 15}, DAYS)
+    prices = read_prices(panel("A", "SYM"), feature_file=write(table.to_csv(), "member.csv"))
+    assert prices.columns["member"][[0, -1]].tolist() == [[1, 1], [1, 0]]
+
+
+def test_an_asset_that_the_file_leaves_out_is_noted(write):
+    table = pd.DataFrame({"A": 0.1, "B.US": 0.2}, DAYS)
+    (note,) = read_prices(panel("A", "B"), feature_file=write(table.to_csv(), "carry.csv")).notes
+    assert note.startswith("B: ")
+    assert "no value of carry" in note
+
+
+@pytest.mark.parametrize(
+    ("table", "cause"),
+    [
+        (pd.DataFrame({"gdp": [1.5, 1.7] * 30}, DAYS.repeat(2)), "several values of gdp at 2024-01-01"),
+        (pd.DataFrame({("carry", "A"): 0.1, ("carry", "B"): 0.2, ("mom", "A"): 3.0, ("mom", "B"): 4.0}, DAYS), "'A'"),
+        (pd.DataFrame({("Close", "^VIX"): 15.5, ("Close", "^TNX"): 4.2}, DAYS), "several columns called 'Close'"),
+    ],
+)
+def test_no_value_gives_way_to_another_unasked(write, table, cause):
+    with pytest.raises(InputError, match=cause):
+        read_prices(panel("A", "B"), feature_file=write(table.to_csv()))

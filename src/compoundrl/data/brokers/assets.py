@@ -8,12 +8,13 @@ from functools import cache, cached_property
 import pandas as pd
 
 from compoundrl.core.errors import require
-from compoundrl.data.brokers.tables import KNOWN, MONEY, PEGS, Money, Row, code_of, is_word
+from compoundrl.data.brokers.tables import KNOWN, Row, code_of, is_word
 from compoundrl.data.prices import Prices
+from compoundrl.data.reading.currencies import CURRENCIES, Money, fixed_rate, peg
 from compoundrl.data.reading.sheet import listed, quoted
 from compoundrl.data.reading.vocabulary import key
 
-QUOTES = MONEY | set(KNOWN["currencies"]["coins"].split())
+QUOTES = set(KNOWN["currencies"]["quotes"].split())
 USUAL = KNOWN["currencies"]["usual"].split()
 LISTING = re.compile(rf"({'|'.join(KNOWN['words']['listing'].split())})$", re.IGNORECASE)
 ISIN = re.compile(r"[A-Z]{2}[A-Z\d]{9}\d")
@@ -43,7 +44,7 @@ class Symbols:
     def of_coin(self, coin: str) -> int | None:
         """The place of the only asset that is this coin, in whatever it is quoted."""
         found = [place for place, symbol in enumerate(self.symbols) if pair_of(symbol)[0] == code_of(coin)]
-        return found[0] if len(found) == 1 and code_of(coin) not in MONEY else self.exact(coin)
+        return found[0] if len(found) == 1 and code_of(coin) not in CURRENCIES else self.exact(coin)
 
     def of_rows(self, rows: Sequence[Row], needs_symbol: Callable[[Row], bool]) -> dict[Row, int | None]:
         """The asset of each row, or None. A row that may be the study's under another name is refused."""
@@ -147,11 +148,11 @@ class Currencies:
             return cls(prices, prices.currency)
         for place, (price, unit) in quotes:
             stated = (prices.currencies[place] if prices.currencies else "") or pair_of(prices.symbols[place])[1]
-            unit = stated or (unit if unit in MONEY else "")
-            if _peg(unit)[0] == "GBP" and price > 0 and not stated:
+            unit = stated or (unit if unit in CURRENCIES else "")
+            if peg(unit)[0] == "GBP" and price > 0 and not stated:
                 # Prices in London are in pounds or in pence.
                 close = pd.Series(prices.traded_close[:, place]).dropna().iloc[-1]
-                unit = "GBX" if close > 10 * price * _peg(unit)[1] else "GBP"
+                unit = "GBX" if close > 10 * price * peg(unit)[1] else "GBP"
             if unit:
                 return cls(prices, unit)
         return cls(prices)
@@ -162,18 +163,17 @@ class Currencies:
 
     def worth(self, unit: str, time: pd.Timestamp) -> float | None:
         """Of a `unit` in the account's currency at that `time`, if it is known."""
-        if not self.account and unit in MONEY:
+        if not self.account and unit in CURRENCIES:
             self.account = unit
             self.notes.append(
                 f"The study names no currency, so its prices were taken to be in {unit}, as this money is."
             )
         if unit in ("", self.account):
             return 1.0
-        (major, size), (own, own_size) = _peg(unit), _peg(self.account)
-        for code, scale in ((unit, 1), (major, size)):
+        for code, scale in ((unit, 1), peg(unit)):
             if len(rates := self._rates.get(code, ())):
                 return as_of(rates, time) * scale
-        return size / own_size if major == own else None
+        return fixed_rate(unit, self.account) if self.account else None
 
     def converted(self, money: Money, time: pd.Timestamp, row: Row, remedy: str = "") -> float:
         """`money` in the account's currency."""
@@ -195,13 +195,3 @@ class Currencies:
 def as_of(values: pd.Series, time: pd.Timestamp) -> float:
     """The latest of `values` at `time`, or else the first."""
     return float(values.array[max(values.index.to_numpy().searchsorted(time.to_datetime64(), "right") - 1, 0)])
-
-
-def fixed_rate(unit: str, other: str) -> float | None:
-    """How many of the `other` a `unit` is, if that is fixed. A unit that is not stated is like any."""
-    (major, size), (other_major, other_size) = _peg(unit or other), _peg(other or unit)
-    return size / other_size if major == other_major else None
-
-
-def _peg(unit: str) -> tuple[str, float]:
-    return PEGS.get(unit, (unit, 1))

@@ -13,14 +13,12 @@ from numpy.typing import NDArray
 
 from compoundrl.core.errors import InputError, require
 from compoundrl.data.brokers import LARGEST
-from compoundrl.data.brokers.assets import Currencies, Symbols, as_of, fixed_rate, pair_in
+from compoundrl.data.brokers.assets import Currencies, Symbols, as_of, pair_in
 from compoundrl.data.brokers.options import BrokerOptions
 from compoundrl.data.brokers.tables import (
     CASH_CODES,
-    MONEY,
     UNPAID,
     BrokerTable,
-    Money,
     Row,
     code_of,
     counted_once,
@@ -31,6 +29,7 @@ from compoundrl.data.brokers.tables import (
 )
 from compoundrl.data.prices import Prices, counted
 from compoundrl.data.reading.clock import are_dates, offset_of, zone_called, zone_in
+from compoundrl.data.reading.currencies import CURRENCIES, Money, fixed_rate
 from compoundrl.data.reading.options import ReadOptions
 from compoundrl.data.reading.sheet import is_clock, is_value, listed, quoted
 from compoundrl.data.reading.times import UnsettledOrderError, read_times
@@ -290,7 +289,7 @@ class _Reader:
             raise row.refusal(
                 f"has units, but no symbol under any of: {listed(row.table.titles)}. Give it in a column called symbol."
             )
-        if (quote := pair_in(row)[1]) and self.symbols.of_coin(quote) is not None and quote not in MONEY:
+        if (quote := pair_in(row)[1]) and self.symbols.of_coin(quote) is not None and quote not in CURRENCIES:
             raise row.refusal(f"pays with {quote}, which the study holds. Write it as a trade of {quote} for money.")
         self.left_out["outside"].append(row.label or "one with no name")
 
@@ -312,7 +311,9 @@ class _Reader:
                 "has an amount and no symbol."
             )
         is_out = kind == "withdrawal" and not row.layout.signed
-        unit = money.unit or (code if (code := code_of(row.symbol)) in MONEY else "")
+        # A fee on shares of NOK is not in kroner.
+        codes = CASH_CODES if row.currency or self.symbols.exact(row.symbol) is not None else CURRENCIES
+        unit = money.unit or (code if (code := code_of(row.symbol)) in codes else "")
         return self._in_account(Money(-abs(money.value) if is_out else money.value, unit), row, time)
 
     def _trade(self, row: Row, place: int, time: pd.Timestamp, side: int) -> Iterator[Fill]:
@@ -327,7 +328,7 @@ class _Reader:
         if side > 0 > units or abs(units * price.value) > LARGEST:
             raise row.refusal(f"has {'a purchase of ' * (side > 0)}{units:g} units at {price.value:g}. Correct it.")
         own = self.currencies.quoted(place)
-        scale = fixed_rate(price.unit, own) if own or not price.unit or price.unit in MONEY else None
+        scale = fixed_rate(price.unit, own) if own or not price.unit or price.unit in CURRENCIES else None
         if scale is None:
             raise row.refusal(
                 f"has a price in {quoted(price.unit)}, but the study has {symbol} in {own or 'money'}. Write the fill "
@@ -338,11 +339,11 @@ class _Reader:
         fees, rates = _costs(row, units * size, price, paid_for=row.text("class") not in UNPAID)
         cost = 0.0
         for value, unit in fees:
-            if unit not in MONEY and unit in (pair_in(row)[0], code_of(row.label)):
+            if unit not in CURRENCIES and unit in (pair_in(row)[0], code_of(row.label)):
                 units, value, unit = units - value, value * price.value, price.unit
             elif unit in rates and self.currencies.worth(unit, time) is None:
                 value, unit = value * rates[unit], price.unit
-            if unit in ("", price.unit) or unit in MONEY:
+            if unit in ("", price.unit) or unit in CURRENCIES:
                 cost += self.currencies.converted(Money(value, unit or own), time, row)
             else:
                 yield from self._paid_in_coin(Money(value, unit), row, time)

@@ -10,15 +10,13 @@ from numpy.typing import NDArray
 
 from compoundrl.core.errors import InputError, require
 from compoundrl.data.brokers import LARGEST
-from compoundrl.data.brokers.assets import Currencies, Symbols, fixed_rate
+from compoundrl.data.brokers.assets import Currencies, Symbols
 from compoundrl.data.brokers.options import BrokerOptions
 from compoundrl.data.brokers.tables import (
     CASH_CODES,
-    MONEY,
     SIGNS,
     UNPAID,
     BrokerTable,
-    Money,
     Row,
     code_of,
     counted_once,
@@ -28,6 +26,7 @@ from compoundrl.data.brokers.tables import (
     read_tables,
 )
 from compoundrl.data.prices import Prices
+from compoundrl.data.reading.currencies import CURRENCIES, Money, fixed_rate
 from compoundrl.data.reading.sheet import is_value, listed, quoted
 
 STALE = 0.05
@@ -140,7 +139,7 @@ def _refuse_unclear_money(money: Sequence[Row], others: Sequence[Row]) -> None:
 
 def _holds(row: Row, symbols: Symbols) -> bool:
     """Whether a row is more than a heading or a remark."""
-    has_numbers = any(is_value(row.text(role)) or row.text(role)[:3] in MONEY for role in ("units", "value", "amount"))
+    has_numbers = any(is_value(text) or text[:3] in CURRENCIES for text in map(row.text, ("units", "value", "amount")))
     return has_numbers or symbols.exact(row.label) is not None or bool(row.text("units") and row.symbol)
 
 
@@ -154,7 +153,7 @@ def _is_cash(row: Row, symbols: Symbols) -> bool:
     name = row.label
     if row.layout.gives == "cash":
         return True
-    if not (is_word("cash", name) or code_of(name) in MONEY):
+    if not (is_word("cash", name) or code_of(name) in CURRENCIES):
         return False
     units, value = row.number("units"), row.number("value")
     if not units or symbols.exact(name) is not None:
@@ -232,13 +231,13 @@ def _cash(rows: Sequence[Row], currencies: Currencies) -> float:
     parts, sums = [], []
     for row in rows:
         code = code_of(row.label.removesuffix(" Cash").removesuffix(" CASH"))
-        money = row.money(*(("units", "value") if code in MONEY else ("value", "units")), "amount", "last")
+        money = row.money(*(("units", "value") if code in CURRENCIES else ("value", "units")), "amount", "last")
         if money is None:
             raise row.refusal(f"has no amount for {quoted(row.label)}. Fill it in, or give --cash.")
-        if row.layout.gives == "cash" and row.currency not in MONEY:
+        if row.layout.gives == "cash" and row.currency not in CURRENCIES:
             sums.append((row, Money(money.value, row.table.base_currency)))
         elif abs(money.value) >= 0.005:
-            parts.append((row, Money(money.value, money.unit or (code if code in MONEY else row.currency))))
+            parts.append((row, Money(money.value, money.unit or (code if code in CURRENCIES else row.currency))))
     time = _end(currencies.prices)
     if sums and not currencies.account and len({money.unit for _, money in parts}) > 1:
         parts = []

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property, lru_cache
 from pathlib import Path
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -18,6 +18,7 @@ import pandas as pd
 from compoundrl.core.errors import InputError, require
 from compoundrl.data.brokers import LARGEST
 from compoundrl.data.brokers.options import BrokerOptions
+from compoundrl.data.reading.currencies import CURRENCIES, Money, currency_of
 from compoundrl.data.reading.delimited import numbered_lines, separated
 from compoundrl.data.reading.files import Grid, Text, cell_text, is_path, pages
 from compoundrl.data.reading.numbers import Numbers
@@ -27,16 +28,14 @@ from compoundrl.data.reading.tables import frame_in
 from compoundrl.data.reading.vocabulary import folded, key
 
 KNOWN = tomllib.loads(Path(__file__).with_name("layouts.toml").read_text("utf-8"))
-PEGS: dict[str, tuple[str, float]] = KNOWN["currencies"]["pegs"]
-MONEY = {*KNOWN["currencies"]["money"].split(), *PEGS}
-CASH_CODES = MONEY - set(KNOWN["currencies"]["tickers"].split())
+CASH_CODES = CURRENCIES.keys() - set(KNOWN["currencies"]["tickers"].split())
 """The currencies that, as a row's symbol, can be taken for money."""
 UNPAID = ("FUT", "CFD")
 """The classes of contracts, for which only fees and gains change hands."""
 SEVERAL = ("account", "action", "fee", "unclear")
 """The roles that more than one column may have."""
 SIGNS = "".join(KNOWN["currencies"]["signs"])
-TITLE_CURRENCY = re.compile(rf"[ (]({'|'.join(MONEY)}|[{SIGNS}])\)?\s*$")
+TITLE_CURRENCY = re.compile(rf"[ (]({'|'.join(CURRENCIES)}|[{SIGNS}])\)?\s*$")
 Lines: TypeAlias = list[tuple[str, list[str]]]
 """The place and the cells of each line."""
 NUMERIC = (
@@ -156,7 +155,7 @@ def meaning(table: str, text: str) -> str | None:
 @lru_cache(maxsize=4096)
 def code_of(text: str) -> str:
     """A currency's or a coin's usual code."""
-    code = "GBX" if text == "GBp" else text.upper()
+    code = currency_of(text) if text in ("GBp", "USd") else text.upper()
     return KNOWN["currencies"]["signs"].get(code) or KNOWN["currencies"]["spellings"].get(code, code)
 
 
@@ -236,13 +235,6 @@ def counted_once(places: Mapping["Row", int | None]) -> dict["Row", int | None]:
     return {row: place for row, place in places.items() if row in kept}
 
 
-class Money(NamedTuple):
-    """A number, and its currency or coin where the file states that."""
-
-    value: float
-    unit: str = ""
-
-
 @dataclass(eq=False)
 class BrokerTable:
     """A header and the lines under it. It is read by columns, once, since an export may hold years of fills."""
@@ -256,7 +248,6 @@ class BrokerTable:
     continental: bool = False
     """Whether the file looks to come from where 1.234 means 1234."""
     lines: Lines = field(default_factory=list)
-    _moneys: dict[str, list[tuple[Money, ...] | None]] = field(default_factory=dict, init=False)
 
     @cached_property
     def names(self) -> list[str]:
@@ -294,27 +285,18 @@ class BrokerTable:
         columns = [self.cells(column, role) for column in self.roles.get(role, ())] or [[""] * len(self.lines)]
         return columns[0] if len(columns) == 1 else [" ".join(filter(None, row)) for row in zip(*columns, strict=True)]
 
-    def moneys(self, role: str) -> list[tuple[Money, ...] | None]:
-        """The numbers of a role on each line. None where one is unreadable, which matters only if it is needed."""
-        if role not in self._moneys:
-            found: list[tuple[Money, ...] | None] = [()] * len(self.lines)
-            for column in self.roles[role]:
-                place, (texts, units) = list(self._numeric).index((role, column)), self._numeric[role, column]
-                for line, (text, value) in enumerate(zip(texts, self._numbers.lenient(place).tolist(), strict=True)):
-                    if text and (earlier := found[line]) is not None:
-                        is_sound = abs(value) <= LARGEST and not text.endswith("%") and line not in self._overlong
-                        found[line] = (*earlier, Money(value, units[line])) if is_sound else None
-            self._moneys[role] = found
-        return self._moneys[role]
-
-    def unreadable(self, row: "Row", role: str) -> InputError:
-        """The error for a `row` in which `moneys` has None."""
-        if row.index in self._overlong:
-            return row.refusal("has more cells than the header. Put quotes round any cell that holds a separator.")
-        for column in self.roles[role]:  # the reader of numbers may know the cause
-            self._numbers.read(list(self._numeric).index((role, column)), np.array([row.index]))
-        titles = " or ".join(quoted(self.titles[column]) for column in self.roles[role])
-        return row.refusal(f"has {quoted(row.text(role))} under {titles}. Give a number there.")
+    def moneys(self, row: "Row", role: str) -> Iterator[Money]:
+        """The numbers that a `row` has for a role. One that is unreadable matters only if it is asked for."""
+        if any(row.cells[len(self.titles) :]) and not self.layout.orders:
+            raise row.refusal("has more cells than the header. Put quotes round any cell that holds a separator.")
+        for column in self.roles[role]:
+            place, texts, units = self._numeric[role, column]
+            if text := texts[row.index]:
+                value = float(self._numbers.lenient(place)[row.index])
+                if not abs(value) <= LARGEST or text.endswith("%"):
+                    self._numbers.read(place, np.array([row.index]))  # which may know the cause
+                    raise row.refusal(f"has {quoted(text)} under {quoted(self.titles[column])}. Give a number there.")
+                yield Money(value, units[row.index])
 
     def sheet(self, columns: Sequence[tuple[str, Sequence[str]]]) -> Sheet:
         """These `columns` of text, with a cell for each line, for the readers of numbers and times."""
@@ -338,26 +320,21 @@ class BrokerTable:
         )
 
     @cached_property
-    def _overlong(self) -> set[int]:
-        width = len(self.titles)
-        return {line for line, (_, cells) in enumerate(self.lines) if any(cells[width:]) and not self.layout.orders}
-
-    @cached_property
-    def _numeric(self) -> dict[tuple[str, int], tuple[list[str], list[str]]]:
-        """By role and column: the bare numbers, and the units that their cells, title or own column state."""
+    def _numeric(self) -> dict[tuple[str, int], tuple[int, list[str], list[str]]]:
+        """By role and column: its place in `_numbers`, its bare numbers, and their units."""
         found, symbols = {}, self.texts("symbol") if self.layout.pairs else [""] * len(self.lines)
         places = [(role, column) for role in NUMERIC for column in self.roles.get(role, ())]
-        for role, column in places:
+        for place, (role, column) in enumerate(places):
             titled, sibling = TITLE_CURRENCY.search(self.titles[column]), self._currency_column(column)
             stated = [""] * len(self.lines) if sibling is None else self.cells(sibling)
             split = [self._split(*pair) for pair in zip(self.cells(column, role), symbols, strict=True)]
             units = [unit or own or (titled[1] if titled else "") for (_, unit), own in zip(split, stated, strict=True)]
-            found[role, column] = [number for number, _ in split], list(map(code_of, units))
+            found[role, column] = place, [number for number, _ in split], list(map(code_of, units))
         return found
 
     @cached_property
     def _numbers(self) -> Numbers:
-        sheet = self.sheet([(self.titles[column], texts) for (_, column), (texts, _) in self._numeric.items()])
+        sheet = self.sheet([(self.titles[column], texts) for (_, column), (_, texts, _) in self._numeric.items()])
         if not (self.continental or self.layout.plain or self.layout.orders):
             sheet = replace(sheet, decimal="point")  # as these brokers write it, unless some cell shows otherwise
         return Numbers(sheet, range(len(self._numeric)), self.options.decimal)
@@ -366,7 +343,7 @@ class BrokerTable:
         """A cell's number, and the unit beside it, which may be the coin of its row's `symbol`."""
         if not text.strip("-.,0123456789"):
             return text, ""
-        if text in MONEY and self.layout.orders:
+        if text in CURRENCIES and self.layout.orders:
             return "", text
         # The digits of a coin such as 1INCH would pass for the number's.
         coins = (symbol[:end] for end in range(len(symbol), 1, -1) if not symbol[:end].isdigit())
@@ -385,7 +362,7 @@ class Row:
 
     def __init__(self, table: BrokerTable, index: int, texts: dict[str, str]) -> None:
         self.table, self.layout, self.index, self._texts = table, table.layout, index, texts
-        self.place, self.cells = table.lines[index]
+        (self.place, self.cells), self._moneys = table.lines[index], dict[str, tuple[Money, ...]]()
         self.symbol = self.text("symbol")
         self.currency = code_of(self.text("currency")) or self.layout.currency
         """That of the numbers that state none."""
@@ -421,9 +398,9 @@ class Row:
 
     def moneys(self, role: str) -> tuple[Money, ...]:
         """The numbers of a role."""
-        if (found := self.table.moneys(role)[self.index] if self._texts.get(role) else ()) is None:
-            raise self.table.unreadable(self, role)
-        return found
+        if self._texts.get(role) and role not in self._moneys:
+            self._moneys[role] = tuple(self.table.moneys(self, role))
+        return self._moneys.get(role, ())
 
     def money(self, *roles: str) -> Money | None:
         """The number of the first of these `roles` that has one."""

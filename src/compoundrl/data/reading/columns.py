@@ -18,6 +18,7 @@ from numpy.typing import NDArray
 
 from compoundrl.core.errors import InputError, require
 from compoundrl.data.prices import Values, counted
+from compoundrl.data.reading.currencies import currency_of
 from compoundrl.data.reading.numbers import Numbers, is_empty, is_numeric
 from compoundrl.data.reading.options import Request
 from compoundrl.data.reading.sheet import Sheet, garbled, listed, mostly
@@ -29,7 +30,6 @@ from compoundrl.data.reading.vocabulary import (
     PRICES,
     VENDOR,
     WORDS,
-    currency_of,
     field_likeness,
     folded,
     key,

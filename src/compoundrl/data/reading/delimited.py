@@ -25,7 +25,7 @@ HEAD_BYTES = 1 << 20
 LINE = re.compile(rb"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
 OPEN_QUOTE = re.compile(rb'(?:^|[,;|\t])"[^",;|\t]{0,200}\Z')
 MOST_RAGGED_CELLS = 30_000_000
-WORDY_LINES = re.compile(rb'\n((?:(?![ "]*\d).*\n){2,}+)')
+WORDY_LINES = rb'\n((?:(?![ "]*\d)[^\n]*\n){2,}+)'
 """Lines that begin with no digit: between rows that do, perhaps the title and header of another table."""
 
 
@@ -166,7 +166,8 @@ class _Body:
 
     def _end_of_first_table(self, data: Bytes, start: int, stop: int) -> int:
         """Where a table with a title of its own follows, or else `stop`."""
-        for found in (found for found in WORDY_LINES.finditer(data, start, stop) if found.end() < stop):
+        wordy = re.compile(WORDY_LINES.replace(rb"\n", data[start - 1 : start] or b"\n"))  # as the header's line ends
+        for found in (found for found in wordy.finditer(data, start, stop) if found.end() < stop):
             lines = (line.strip(b' \t,;"') for line in found[1][-GLANCE:].splitlines())
             *_, title, header = [b"#", b"", *filter(None, lines)]
             names = split_cells(header, self.separator)

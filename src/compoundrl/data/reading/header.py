@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from compoundrl.core.errors import InputError, require
 from compoundrl.data.prices import counted
+from compoundrl.data.reading.currencies import currency_of
 from compoundrl.data.reading.options import ReadOptions
 from compoundrl.data.reading.sheet import (
     Column,
@@ -23,7 +24,7 @@ from compoundrl.data.reading.sheet import (
     mostly,
     quoted,
 )
-from compoundrl.data.reading.vocabulary import MONTH_OF, currency_of, field_likeness, folded, is_word, role_of
+from compoundrl.data.reading.vocabulary import MONTH_OF, field_likeness, folded, is_word, role_of
 
 Cells: TypeAlias = Sequence[str]
 SCANNED = 40

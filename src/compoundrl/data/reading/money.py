@@ -14,10 +14,11 @@ from compoundrl.core.errors import InputError, require
 from compoundrl.data.prices import YEAR, Values
 from compoundrl.data.reading.bars import CLOSES
 from compoundrl.data.reading.columns import Asset, Chosen
+from compoundrl.data.reading.currencies import currency_of
 from compoundrl.data.reading.numbers import Numbers, normalised
 from compoundrl.data.reading.sheet import SAMPLE, Column, Pick, Sheet, is_missing, listed, quoted
 from compoundrl.data.reading.times import Timeline
-from compoundrl.data.reading.vocabulary import EVENTS, PATTERNS, WORDS, bare, currency_of, key, money_role, role_of
+from compoundrl.data.reading.vocabulary import EVENTS, PATTERNS, WORDS, bare, key, money_role, role_of
 
 MERGED, DROPPED = 200, 400
 """CRSP's first code for a merger or an exchange of shares, and its first for a liquidation or a removal."""

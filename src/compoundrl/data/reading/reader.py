@@ -83,7 +83,7 @@ class _Reading:
         self.options = Request(**sort_keywords(options, ReadOptions)[0], **known)
         self.sources = sources_of(source, self.options)
         self.earlier = [each.content for each in self.sources if isinstance(each.content, Prices)]
-        self.feature_files = [FeatureFile(*each, self.options) for each in self.options.series_files()]
+        self.feature_files: list[FeatureFile] = []
         self.funding = Funding.read(self.options.funding, self.options) if self.options.funding else None
         self.symbols: list[str] = []
         self.currency = self.options.currency or next((each.currency for each in self.earlier if each.currency), None)
@@ -94,6 +94,7 @@ class _Reading:
         """The series that `--symbols` names, in its order, or else all."""
         parts = whole_series(parts_of(self.sources, guard), self.options.parts)
         self.symbols = [part.symbol for part in parts]
+        self.feature_files = [FeatureFile(*each, self.options, self.symbols) for each in self.options.series_files()]
         by_name = {part.symbol.casefold(): part for part in parts} | {part.symbol: part for part in parts}
         picked = {}
         for symbol in self.options.symbols:
@@ -142,7 +143,7 @@ class _Reading:
                 trusting = replace(prices, trusted=prices.trusted.union(options.trust))
                 prices = real_bars(trusting, partial(in_bars, bar=options.bar, at_end=options.at_end), options.at_end)
             for file in self.feature_files:
-                prices = file.features(prices, options.at_end, self.symbols)
+                prices = file.features(prices, options.at_end)
             if self.funding:
                 prices = self.funding.paid(prices, options.at_end, whole=self.fewest > 1)
             elif isinstance(found, Rows):

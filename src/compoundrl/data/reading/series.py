@@ -1,7 +1,7 @@
 """Tables that hold no prices: as DataFrames, and joined to bars as features."""
 
 import io
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from compoundrl.core.errors import require
+from compoundrl.core.errors import InputError, require
 from compoundrl.data.prices import FIELDS, Prices, spoken, stamps_of
-from compoundrl.data.reading.clock import DAY, Stamps, are_dates, bar_length, spans
+from compoundrl.data.reading.clock import DAY, SECOND, Stamps, are_dates, bar_length, spans
+from compoundrl.data.reading.columns import Groups, rows_by_symbol, symbol_column
 from compoundrl.data.reading.delimited import numbered_lines
 from compoundrl.data.reading.files import SEPARATORS, is_path
 from compoundrl.data.reading.numbers import Numbers, is_numeric
@@ -25,7 +26,7 @@ from compoundrl.data.reading.vocabulary import VALUE_NAMES, bare, key, role_of
 
 def read_series(source: Any) -> pd.DataFrame:
     """The columns of numbers in a file or a DataFrame, oldest first. Times with a zone are given in UTC, without it."""
-    return _numbers(frame_of(timeline(source, ReadOptions())), source).tz_localize(None)
+    return _numbers(frame_of(timeline(source, ReadOptions())), source).sort_index(kind="stable").tz_localize(None)
 
 
 def read_titled(text: str, name: str, titles: Mapping[str, str]) -> pd.DataFrame:
@@ -63,15 +64,24 @@ def timeline(source: Any, options: ReadOptions) -> Timeline:
     return line
 
 
-def frame_of(line: Timeline) -> pd.DataFrame:
-    """The other columns by time: numbers as floats, with NaN for an empty cell, and symbols and the rest as text."""
+def frame_of(line: Timeline, assets: Container[str] = ()) -> pd.DataFrame:
+    """The other columns by time: numbers as floats, with NaN for an empty cell, and symbols and the rest as text.
+
+    One of the `assets`, in lower case, may be called as columns of symbols are.
+    """
     free = {i: each for i, each in enumerate(line.sheet.columns) if i not in line.columns and not is_counter(each)}
-    numeric = [i for i, each in free.items() if is_numeric(each) and role_of(each.name)[0] != "symbol"]
+    labels = [i for i in line.sheet.named("symbol") if line.sheet.columns[i].name.casefold() not in assets]
+    numeric = [i for i, each in free.items() if is_numeric(each) and i not in labels]
     numbers = Numbers(line.sheet, numeric, None)
-    columns = {
-        each.name or f"column{i + 1}": numbers.read(i) if i in numeric else each.text.to_numpy(False)
-        for i, each in free.items()
-    }
+    columns: dict[str, np.ndarray] = {}
+    for index, each in free.items():
+        name = each.name or f"column{index + 1}"
+        cells = numbers.read(index) if index in numeric else each.text.to_numpy(False)
+        require(
+            name not in columns or index not in numeric or pd.Series(cells).equals(pd.Series(columns[name])),
+            f"{line.sheet.source} has several columns called {name!r}. Give each its own name, in one row.",
+        )
+        columns[name] = cells
     return pd.DataFrame(columns, line.time)
 
 
@@ -79,74 +89,94 @@ def _numbers(frame: pd.DataFrame, source: Any) -> pd.DataFrame:
     numbers = frame.select_dtypes(float)
     name = source if is_path(source) else "The table"
     require(numbers.shape[1], f"{name} has no column of numbers beside its times. Give it one.")
-    return numbers.sort_index(kind="stable")
+    return numbers
 
 
 class FeatureFile:
     """A file of features, with a column each, a column for each symbol, or a column of symbols."""
 
-    def __init__(self, name: str, path: str, options: ReadOptions) -> None:
-        """`name` is what the user calls its feature, if anything."""
-        own = options.of(names_of(path))
-        self.name, self.path, self.at_end, self.line = name, path, own.at_end, timeline(path, own)
-        self.frame = frame_of(self.line)
+    def __init__(self, name: str, path: str, options: ReadOptions, symbols: Sequence[str]) -> None:
+        """`name` is what the user calls its feature, if anything, and `symbols` are those of the prices."""
+        own, known = options.of(names_of(path)), {each.casefold() for each in symbols}
+        self.path, self.at_end, self.stem = path, own.at_end, name or bare(path).name
+        self.line, self.rows = _without_symbols(timeline(path, own), known)
+        frame = frame_of(self.line, known)
+        numbers = _numbers(frame.assign(value=1.0) if self.rows and frame.empty else frame, path)
+        has_repeats = len(self.rows) < len(numbers) if self.rows else (numbers.count() > 1).any()
+        self.lists_members = has_repeats and (numbers.fillna(1) == 1).all(axis=None)
+        """Whether it only says who is in, time after time. Whoever a time leaves out is then out, and not as before."""
+        self.wide = {title.casefold(): column.to_numpy() for title, column in numbers.items()}
+        if len(self.wide) < 2 or 2 * len(known & self.wide.keys()) < min(len(known), len(self.wide)):
+            self.wide = {}
+        if closes := [title for title in numbers if role_of(title)[0] in ("close", "funding")]:
+            numbers = numbers[closes[:1]] if any(key(title) in FIELDS for title in numbers) else numbers
+        is_unnamed = numbers.shape[1] == 1 and (name or key(numbers.columns[0]) in (*VALUE_NAMES, *FIELDS))
+        self.numbers = numbers.set_axis([self.stem], axis=1) if is_unnamed else numbers.add_prefix(name and f"{name}_")
 
     @cached_property
-    def lists_members(self) -> bool:
-        """Whether it only says who is in, time after time. Whoever a time leaves out is then out, and not as before."""
-        numbers = self.frame.select_dtypes(float)
-        labels = [name for name in self.frame if role_of(name)[0] == "symbol"]
-        has_repeats = self.frame.duplicated(labels).any() if labels else (numbers.count() > 1).any()
-        return bool(has_repeats and (numbers.fillna(1) == 1).all(axis=None))
+    def _zoned_time(self) -> pd.Index:
+        return self.line.in_own_zone().time
 
-    def columns_for(self, prices: Prices, symbols: list[str]) -> pd.DataFrame:
-        """What the file has for one asset among the `symbols`, on its clock and under the features' names."""
-        frame, symbol, stem = self.frame, prices.symbols[0].casefold(), self.name or bare(self.path).name
+    def _own(self, prices: Prices) -> pd.DataFrame:
+        """What the file has for one asset, on its clock and under the features' names."""
         require(prices.dated, f"{self.path} is joined by time, but the prices have row numbers. Give them dates.")
-        frame = frame.set_axis(self.line.in_own_zone().time) if prices.time.tz else frame
-        by_date = are_dates(stamps_of(frame.index)) or are_dates(prices.stamps)
+        symbol, time = prices.symbols[0].casefold(), self._zoned_time if prices.time.tz else self.line.time
         require(
-            by_date or bool(frame.index.tz) == bool(prices.time.tz),
+            bool(time.tz) == bool(prices.time.tz) or are_dates(stamps_of(time)) or are_dates(prices.stamps),
             f"Of {self.path} and the prices, only one has a time zone. Name the other's with --timezone FILE=ZONE.",
         )
-        known, numbers = {each.casefold() for each in symbols}, _numbers(frame, self.path)
-        for labels in (frame[name].str.casefold() for name in frame if role_of(name)[0] == "symbol"):
-            if labels.nunique() > 1 or labels.iloc[0] in known:
-                require(labels.isin(known).any(), f"{self.path} has none of the prices' symbols. Name them alike.")
-                numbers = _numbers(frame[labels == symbol], self.path)
-        by_symbol = numbers.rename(columns=str.casefold)
-        if numbers.shape[1] > 1 and 2 * len(known & set(by_symbol)) >= min(len(known), numbers.shape[1]):
-            return by_symbol.reindex(columns=[symbol]).set_axis([stem], axis=1)
-        if closes := [name for name in numbers if role_of(name)[0] in ("close", "funding")]:
-            numbers = numbers if not any(key(name) in FIELDS for name in numbers) else numbers[closes[:1]]
-        if numbers.shape[1] == 1 and (self.name or key(numbers.columns[0]) in (*VALUE_NAMES, *FIELDS)):
-            return numbers.set_axis([stem], axis=1)
-        return numbers.add_prefix(self.name and f"{self.name}_")
+        frame = pd.DataFrame({self.stem: self.wide.get(symbol, np.nan)}, self.line.time) if self.wide else self.numbers
+        frame = frame.set_axis(time).iloc[self.rows.get(symbol, slice(0)) if self.rows else slice(None)]
+        return frame.groupby(level=0).max().reindex(time.unique()).fillna(0.0) if self.lists_members else frame
 
-    def features(self, prices: Prices, at_end: bool, symbols: list[str]) -> Prices:
+    def features(self, prices: Prices, at_end: bool) -> Prices:
         """One asset's `prices` with the latest values that were complete at each bar's close."""
-        frame, columns = self.columns_for(prices, symbols), dict(prices.columns)
-        if self.lists_members:
-            times = (self.line.in_own_zone() if prices.time.tz else self.line).time.unique()
-            frame = frame.groupby(level=0).max().reindex(times.sort_values()).fillna(0.0)
-        for name in frame:
+        frame, columns = self._own(prices), dict(prices.columns)
+        for name, column in frame.items():
             require(
                 name.casefold() not in (each.casefold() for each in (*columns, *FIELDS)),
                 f"{self.path} has a column {name!r}, as the prices have. Give --feature-file NAME={self.path}.",
             )
-            values = frame[name][np.isfinite(frame[name])].groupby(level=0).last()
-            columns[name] = np.full(prices.close.shape, np.nan)
-            if len(values):
-                stamps = stamps_of(values.index)
-                known, closes = spans(stamps, self.at_end)[1], _closes(prices, at_end, bar_length(stamps))
-                latest = np.searchsorted(np.maximum.accumulate(known), closes, "right")
-                columns[name] = np.r_[np.nan, values][latest, None]
-                uses = np.bincount(latest, minlength=len(values) + 1)[1:]
-                is_behind = uses[-1] > uses[-250:-1].max(initial=1) and bar_length(stamps) <= bar_length(prices.stamps)
-                if is_behind or closes[-1] - known[-1] > 5 * DAY + 2 * max(np.diff(known[-20:]), default=DAY):
-                    last = spoken(values.index[-1])
-                    prices = prices.noted(f"{name} ends at {last}, and later bars repeat that value.")
+            values = self._once(column[np.isfinite(column)])
+            if values.empty:
+                columns[name] = np.full(prices.close.shape, np.nan)
+                prices = prices.noted(f"{self.path} has no value of {name} for it.")
+                continue
+            stamps = stamps_of(values.index)
+            known, closes = spans(stamps, self.at_end)[1], _closes(prices, at_end, bar_length(stamps))
+            latest = np.searchsorted(np.maximum.accumulate(known), closes, "right")
+            columns[name] = np.r_[np.nan, values][latest, None]
+            uses = np.bincount(latest, minlength=len(values) + 1)[1:]
+            is_behind = uses[-1] > uses[-250:-1].max(initial=1) and bar_length(stamps) <= bar_length(prices.stamps)
+            if is_behind or closes[-1] - known[-1] > 5 * DAY + 2 * max(np.diff(known[-20:]), default=DAY):
+                prices = prices.noted(f"{name} ends at {spoken(values.index[-1])}, and later bars repeat that value.")
         return replace(prices, columns=columns, features=(*prices.features, *frame))
+
+    def _once(self, values: pd.Series) -> pd.Series:
+        """One value for each time, in order. Only ticks may differ, since a revised figure would hold the future."""
+        by_time = values.groupby(level=0)
+        last = by_time.last()
+        if len(last) < len(values) and bar_length(stamps_of(last.index)) >= 60 * SECOND:
+            for time in last.index[by_time.nunique() > 1]:
+                raise InputError(
+                    f"{self.path} has several values of {values.name} at {spoken(time)}. Keep the one that was known "
+                    "then. If they are of different assets, name those in a column called symbol."
+                )
+        return last
+
+
+def _without_symbols(line: Timeline, known: set[str]) -> tuple[Timeline, Groups]:
+    """`line` without its column of the `known` symbols, and the rows of each. A single series has neither."""
+    column = symbol_column(line, {})
+    if column is None or (line.time.is_unique and line.sheet.columns[column].name.casefold() in known):
+        return line, {}
+    rows = {symbol.casefold(): each for symbol, each in rows_by_symbol(line, column).items()}
+    if known.isdisjoint(rows):
+        is_one = len(rows) == 1 or (line.time.is_unique and column not in line.sheet.named("symbol"))
+        require(is_one, f"{line.sheet.source} has none of the prices' symbols. Name them alike.")
+        rows = {}
+    ids = line.sheet.named("permanent_id")
+    return replace(line, columns=(*line.columns, column, *ids)), rows
 
 
 def _closes(prices: Prices, at_end: bool, pace: np.timedelta64) -> Stamps:

@@ -87,14 +87,6 @@ def field_likeness(names: Iterable[str]) -> float:
     return known / len(roles) + (0 in closes) + 0.1 * (not all(map(str.isupper, roles))) if closes else 0
 
 
-_CURRENCIES = {sign: each.split(":")[0] for each in WORDS["currency_codes"] for sign in each.split(":")}
-
-
-def currency_of(word: str) -> str:
-    """The currency that a code or a sign stands for, or nothing. GBp is pence, and $ any dollar."""
-    return _CURRENCIES.get(word.strip()) or _CURRENCIES.get(word.strip().upper(), "")
-
-
 def bare(path: Any) -> Path:
     """A file's whole path, without the suffixes of its format."""
     return Path(re.sub(PATTERNS["suffix"], "", os.fsencode(Path(path).absolute()).decode(errors="replace")))
