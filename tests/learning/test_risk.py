@@ -156,3 +156,17 @@ def test_steps_follow_the_mean_gradient_where_adam_follows_the_median():
     expected = -gradients[5000:].sum() / np.sqrt(np.mean(gradients**2))
     assert moved(Steady(1.0, 1e12)) == pytest.approx(expected, rel=0.25)
     assert moved(optax.adam(1.0, b2=0.99)) > 0 > expected
+
+
+def test_a_disaster_moves_the_weights_in_proportion_to_its_size():
+    optimiser, usual = Steady(1.0, 1e12), np.random.default_rng(0).normal(0.3, 1, 1000)
+
+    def step(state, gradient):
+        move, state = optimiser.update(Packed.of(gradient), state, None)
+        return state, move.vector
+
+    def moved(last):
+        gradients = jnp.float32(np.r_[usual, last, np.zeros(50)])
+        return jax.lax.scan(step, optimiser.init(Packed.of(jnp.zeros(()))), gradients)[1][1000:].sum()
+
+    assert moved(-12) - moved(0) == pytest.approx(12 * (moved(-1) - moved(0)), rel=1e-4)

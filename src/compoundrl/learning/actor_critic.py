@@ -26,7 +26,7 @@ from compoundrl.learning.policy import (
 from compoundrl.learning.probes import Width, directions, reaches
 from compoundrl.learning.risk import Caution, Payoff, Played, as_pause
 from compoundrl.learning.rollouts import Transitions, described, flat
-from compoundrl.learning.steps import AVERAGING, Networks, Packed, Steady, long_mean
+from compoundrl.learning.steps import AVERAGING, Networks, Packed, Steady, foreseen, long_mean
 from compoundrl.nn.losses import discounted_sums, td_error
 from compoundrl.nn.networks import Categorical, Gaussian, Outputs
 from compoundrl.nn.training import Optimiser, Statistics, TrainState
@@ -37,9 +37,10 @@ OUT_OF_BOUNDS, REFUGE = 0.3, 3.0
 """The weights of the pulls back within an action's bounds, and towards an action that is safer from ruin."""
 LOW_LAMBDA, HIGH_LAMBDA = 0.3, 0.95
 """The actor's λ where rewards are all noise, and where they have none. The critic's is always the high one."""
-VALUE_UNIT, CRITIC_RATE = 4.0, 0.7
-"""The critic's output is in so many of the reward's units. Its step size is this share of the actor's."""
-DRIFT = 1.0
+VALUE_UNIT, CRITIC_RATE = 4.0, 0.5
+"""The critic's output is in at most so many of the reward's units, and fewer where values differ little, or its
+jitter would hide their slope. Its step size is this share of the actor's."""
+DRIFT = 0.1
 """A group whose policy's actions have drifted apart by d widths is noisier, and counts 1 / (1 + `DRIFT` · d²)."""
 
 
@@ -52,6 +53,8 @@ class Scales(NamedTuple):
     within: Array
     """Of the critic's misses within a group, over the width."""
     between: Array
+    value: Array
+    """Of the values about their mean, in the reward's units."""
 
 
 class ActorCriticState(NamedTuple):
@@ -66,6 +69,8 @@ class ActorCriticState(NamedTuple):
     level: Array
     """The mean value, which the critic leaves out."""
     scales: Scales
+    exposure: Array
+    """For each part of a continuous action, the two long means of the regression in `_without_drift`."""
 
 
 class Minibatch(NamedTuple):
@@ -105,8 +110,9 @@ class ActorCritic(eqx.Module):
         actor, critic = map(build, (self.terms.actions.outputs, 1), jax.random.split(key))
         scaler, actor = (policy.scaler, policy.network) if policy else (blank_scaler(self.terms), actor)
         train = TrainState.of(Networks(Packed.of(actor), Packed.of(critic)), self.optimiser)
-        mean, scales = (scaler, train.network.actor), Scales(*[zero] * len(Scales._fields))
-        return ActorCriticState(train, scaler, mean, self.payoff.start(), Width.first(), zero, scales)
+        scales = Scales(*[zero] * len(Scales._fields))._replace(value=zero + (VALUE_UNIT - 1) ** 2)
+        mean, exposure = (scaler, train.network.actor), jnp.zeros((2, self.terms.actions.count))
+        return ActorCriticState(train, scaler, mean, self.payoff.start(), Width.first(), zero, scales, exposure)
 
     def explorer(self, state: ActorCriticState) -> tuple[NetworkPolicy, Array, Values]:
         policy = NetworkPolicy(self.terms, state.scaler, state.train.network.actor.opened(), state.caution.edges)
@@ -127,10 +133,11 @@ class ActorCritic(eqx.Module):
     ) -> tuple[ActorCriticState, Statistics]:
         count, parts = state.scaler.batches, self.options.minibatches
         state, whole, risks = self._prepared(state, batch, key)
+        together = math.gcd(2 * self.group, self.options.batch_steps // parts)  # twin groups, whose luck cancels
 
         def step(train: TrainState, part: Array) -> tuple[TrainState, Statistics]:
             # Every so many groups, from all through the rollout: as mixed as a shuffle, which would cost a sort.
-            tables = jax.tree.map(lambda table: table.reshape(-1, parts, self.group, *table.shape[1:])[:, part], whole)
+            tables = jax.tree.map(lambda table: table.reshape(-1, parts, together, *table.shape[1:])[:, part], whole)
             return train.step(self.optimiser, partial(self._loss, state, flat(tables)))
 
         train, statistics = jax.lax.scan(step, state.train, jnp.arange(self.options.passes * parts) % parts)
@@ -167,8 +174,9 @@ class ActorCritic(eqx.Module):
             drift = jnp.repeat(played.greedy.reshape(-1, group, len(outputs)).var(axis=1).mean(axis=1), group)
             weight /= 1 + DRIFT * drift / jnp.tile(reaches(state.width.now, shape[1], group), shape[0]) ** 2
             chosen = outputs.T + DEVIATION * flat(directions(batch.chance.mT, group).mT)
+        before = state.scales.advantage
         state, advantages, targets = self._estimates(state, played, policy.inputs(outcome.following), outcome, weight)
-        unit = jnp.sqrt(state.scales.advantage) + 1e-15
+        unit = jnp.sqrt(foreseen(before, state.scales.advantage)) + 1e-15
         if not discrete:
             is_wary = caution.ruins is not None and caution.ruins.price > 0
             width = state.width.updated(advantages.reshape(shape), unit, group, count, self.payoff.updates, is_wary)
@@ -193,20 +201,37 @@ class ActorCritic(eqx.Module):
         own: Values = HIGH_LAMBDA + jnp.minimum(reward / (error + 1e-30), 1) * (LOW_LAMBDA - HIGH_LAMBDA)
         own = own if options.gae_lambda is None else options.gae_lambda
         decays = options.discount * jnp.array([own, jnp.maximum(own, HIGH_LAMBDA)])[:, None] * ~outcome.ended
+        if not self.terms.actions.discrete:
+            state, errors = self._without_drift(state, played.greedy, errors, weight)
         errors, decays = (table.reshape(*table.shape[:-1], options.rollout_steps, -1) for table in (errors, decays))
         advantages, misses = discounted_sums(errors, decays, axis=1).reshape(2, -1)
 
-        within, between = long_mean(state.scales[3:], self._spreads(misses, weight, width), count, 8)
+        within, between = long_mean(state.scales[3:5], self._spreads(misses, weight, width), count, 8)
         # The rest of the group is a control variate, as far as it holds the same luck.
         shared = (1 - within * width**2 / (between + 1e-30)).clip(0, 1) * (group > 1)
         advantages -= advantages.mean()
         others = (group * self._common(advantages) - advantages) / max(group - 1, 1)
         advantages = weight * (advantages - shared * (group - 1) / (group - shared) * others) / width
-        scales = Scales(
-            long_mean(state.scales.advantage, (advantages**2).mean(), count), reward, error, within, between
-        )
+        advantage = long_mean(state.scales.advantage, (advantages**2).mean(), count)
+        value = long_mean(state.scales.value, (values / state.caution.unit).var(), count + 20, 4)  # from its first
+        scales = Scales(advantage, reward, error, within, between, value)
         shift = (values + misses).mean() / jnp.minimum(count + 1, 4)
         return state._replace(level=state.level + shift, scales=scales), advantages, values + misses - shift
+
+    def _without_drift(
+        self, state: ActorCriticState, greedy: Array, errors: Array, weight: Array
+    ) -> tuple[ActorCriticState, Array]:
+        """A member that has drifted to a larger position gets more of its group's luck, whatever it then tries.
+
+        That share is a control variate. Its slope is earlier batches', since a batch's own would explain a disaster
+        away. The mean error is no luck, but the critic's to learn.
+        """
+        luck = self._common(errors)
+        exposures = (greedy.T - self._common(greedy.T)) * (luck - luck.mean())
+        products = (jnp.stack([exposures * (errors - luck), exposures**2]) * weight / state.width.now**2).mean(axis=-1)
+        slopes = state.exposure[0] / (state.exposure[1] + 1e-30) / len(exposures)
+        exposure = long_mean(state.exposure, products, state.scaler.batches - 1, 8)
+        return state._replace(exposure=exposure), errors - slopes @ exposures
 
     def _loss(self, state: ActorCriticState, batch: Minibatch, networks: Networks) -> tuple[Array, Statistics]:
         policy = NetworkPolicy(self.terms, state.scaler, networks.actor.opened(), state.caution.edges)
@@ -233,11 +258,12 @@ class ActorCritic(eqx.Module):
         return actor + critic / 2, {"entropy": entropy, "value_loss": critic}
 
     def _values(self, state: ActorCriticState, networks: Networks, inputs: Array) -> Array:
-        return VALUE_UNIT * state.caution.unit * networks.critic.opened()(inputs)[0]
+        unit = jnp.minimum(1 + jnp.sqrt(state.scales.value), VALUE_UNIT) * state.caution.unit
+        return unit * networks.critic.opened()(inputs)[0]
 
     def _common(self, values: Array) -> Array:
         """At each step, its group's mean."""
-        return jnp.repeat(values.reshape(-1, self.group).mean(axis=1), self.group)
+        return jnp.repeat(values.reshape(*values.shape[:-1], -1, self.group).mean(axis=-1), self.group, axis=-1)
 
     def _spreads(self, misses: Array, weight: Array, width: Array) -> tuple[Array, Array]:
         """The mean squares within groups, over the width's, and between them, as in an analysis of variance."""

@@ -2,7 +2,7 @@
 
 import random
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import astuple
 from types import ModuleType
 from typing import Any, NamedTuple, Protocol, Self
@@ -18,6 +18,7 @@ from numpy.typing import NDArray
 from compoundrl.core.books import Values
 from compoundrl.core.errors import InputError, require
 from compoundrl.gym.wrapper import ReturnReader, as_number
+from compoundrl.learning.luck import Twin
 from compoundrl.learning.spaces import ActionSpace, ObservationSpace
 from compoundrl.nn.compilation import Closed, compiled
 from compoundrl.nn.training import as_key
@@ -96,9 +97,14 @@ class PythonCopies(ABC):
     def __len__(self) -> int:
         return len(self.observations)
 
-    def reset(self, leaders: NDArray, steps_left: NDArray) -> Seen:
-        """Begin episodes that are cut after `steps_left`. A copy begins anew when its leader does, with its seed."""
+    def reset(self, leaders: NDArray, steps_left: NDArray, mirrored: bool = False) -> Seen:
+        """Begin episodes that are cut after `steps_left`. A copy begins anew when its leader does, with its seed.
+
+        If `mirrored`, every other group to begin meets the opposite of the luck of the one before.
+        """
         self._leaders, self._steps_left = leaders, steps_left.copy()
+        self._is_mirrored = mirrored
+        self._unmatched: np.random.SeedSequence | None = None
         self._begin(np.ones(len(self), bool), self._seeds())
         return self._seen()
 
@@ -129,6 +135,16 @@ class PythonCopies(ABC):
         self._begin(ended, self._seeds())
         self._steps_left[ended] = NEVER
         return self._seen(), outcome._replace(ended=ended)
+
+    def _mirror(self, envs: Sequence[gymnasium.Env], which: NDArray[np.bool_], seeds: list[int]) -> None:
+        """After a reset, give each copy whose `np_random` took its seed a `Twin` in its place."""
+        for leader in np.unique(self._leaders[which]):
+            is_mirror = self._unmatched is not None
+            luck = self._unmatched or np.random.SeedSequence([seeds[leader], 0, 1])
+            self._unmatched = None if is_mirror else luck
+            for copy in np.flatnonzero(which & (self._leaders == leader)).tolist():
+                if (env := envs[copy]).np_random_seed == seeds[copy]:
+                    env.np_random = Twin(env.np_random.bit_generator, np.random.default_rng(luck), is_mirror)
 
     def _seeds(self) -> list[int]:
         return self._rng.integers(2**31, size=len(self))[self._leaders].tolist()
@@ -174,6 +190,8 @@ class GymCopies(PythonCopies):
             for index, generator in enumerate(self._generators[copy], 1):
                 _seed(generator, index << 32 | seeds[copy])
             self._saw(copy, *self.envs[copy].reset(seed=seeds[copy]))
+        if self._is_mirrored:
+            self._mirror(self.envs, which, seeds)
 
     def _saw(self, copy: int, observation: Any, info: dict) -> None:
         self.observations[copy] = observation

@@ -30,7 +30,7 @@ from compoundrl.learning.policy import (
     new_network,
 )
 from compoundrl.learning.risk import Caution, Payoff, Played
-from compoundrl.learning.rollouts import Compiled, described, flat
+from compoundrl.learning.rollouts import Compiled, described, either, flat
 from compoundrl.learning.steps import Networks, Packed, Steady, long_mean
 from compoundrl.nn.compilation import compiled
 from compoundrl.nn.networks import Architecture, uniform
@@ -121,7 +121,7 @@ class Exact(eqx.Module):
 
     def start(self, key: PRNGKeyArray, policy: NetworkPolicy | None) -> ExactState:
         options, terms, keys = self.options, self.terms, jax.random.split(key, 4)
-        playing = Playing(*Compiled(self.env).start(self, keys[0]))  # type: ignore[arg-type]
+        playing = Playing(*Compiled(self.env, is_mirrored=False).start(self, keys[0]))  # type: ignore[arg-type]
         size = _numbers(playing).shape[-1]
         critic = Architecture("mlp", input_count(terms), options.widths, size, options.activation).build(keys[1])
         actor = policy.network if policy else new_network(options, self.network, terms, terms.actions.outputs, keys[2])
@@ -186,7 +186,6 @@ class Exact(eqx.Module):
                 Playing(episodes, policy.remembered(seen, chosen)),
                 Playing(fresh, blank_memory(self.terms, len(key))),
             )
-            either = jax.vmap(lambda ended, *both: jax.tree.map(partial(jnp.where, ended), *both))
             return either(outcome.ended, anew, after), Steps(seen, outputs.T, outcome, after)
 
         return jax.lax.scan(step, window.start, (offsets, nudges, keys[:count], jax.vmap(self.env.reset)(keys[count:])))

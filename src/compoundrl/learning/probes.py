@@ -66,8 +66,8 @@ def reaches(width: Array, copies: int, group: int) -> Array:
 
 
 def _halved(copies: int, group: int) -> NDArray[np.bool_]:
-    """A group in four."""
-    return np.arange(copies) // group % 4 == 1
+    """A pair of twin groups in four. Their luck cancels only if they step alike."""
+    return np.arange(copies) // (2 * group) % 4 == 1
 
 
 def directions(chance: Array, group: int) -> Array:
@@ -78,5 +78,5 @@ def directions(chance: Array, group: int) -> Array:
     """
     parts, copies = chance.shape[-2:]
     angles = 2 * math.pi * np.outer(1 + np.arange(parts) % max(group - 1, 1), np.arange(copies)) / group
-    signs = jnp.repeat(jnp.where(chance[..., ::group] < 0.5, 1, -1), group, axis=-1)
+    signs = jnp.repeat(jnp.where(chance[..., :: 2 * group] < 0.5, 1, -1), 2 * group, axis=-1)[..., :copies]
     return signs * (np.cos(angles) + np.sin(angles)).astype(np.float32)

@@ -5,6 +5,7 @@ differences between them show what the actions did, with most of the noise taken
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple, Protocol
 
 import equinox as eqx
@@ -17,6 +18,7 @@ from numpy.typing import NDArray
 from compoundrl.core.books import Values
 from compoundrl.core.compounding import RUIN
 from compoundrl.learning.copies import CopiesState, EnvTerms, JaxCopies, Outcome, PythonCopies, Seen
+from compoundrl.learning.luck import mirrored
 from compoundrl.learning.options import LearnerOptions
 from compoundrl.learning.policy import NetworkPolicy, blank_memory
 from compoundrl.learning.risk import Payoff
@@ -74,6 +76,11 @@ def flat(tree: PyTree) -> PyTree:
     return jax.tree.map(lambda table: table.reshape(table.shape[0] * table.shape[1], *table.shape[2:]), tree)
 
 
+def either(which: Array, chosen: PyTree, other: PyTree) -> PyTree:
+    """For each copy, on the first axis, `chosen` where `which` holds."""
+    return jax.vmap(lambda one, *both: jax.tree.map(partial(jnp.where, one), *both))(which, chosen, other)
+
+
 def log_growth(net_return: Array) -> Array:
     """The compound reward. It keeps the digits of a tiny return, which 1 + f·R loses in float32."""
     return jnp.log1p(jnp.maximum(net_return, RUIN - 1))
@@ -96,7 +103,8 @@ def _leaders(learner: Explorer) -> NDArray[np.intp]:
 
 
 def _first_cuts(learner: Explorer) -> NDArray[np.intp]:
-    return STAGGER - _leaders(learner) * STAGGER // learner.options.environments
+    copies, twins = learner.options.environments, 2 * learner.group
+    return STAGGER - np.arange(copies) // twins * twins * STAGGER // copies
 
 
 def _chances_shape(learner: Explorer) -> tuple[int, int, int]:
@@ -124,12 +132,12 @@ class Compiled(eqx.Module):
     """The collection of batches from a pure JAX environment, inside compiled code."""
 
     env: JaxCopies
+    is_mirrored: bool = eqx.field(static=True, default=True)
 
     def start(self, learner: Explorer, key: PRNGKeyArray) -> tuple[CopiesState, Values]:
-        leaders = _leaders(learner)
-        episodes = self.env.reset(jax.random.split(key, len(leaders))[leaders])
+        episodes = self.env.reset(jnp.repeat(self._keys(key, learner, 1), learner.group))
         steps_left = jnp.minimum(episodes.steps_left, _first_cuts(learner))
-        return episodes._replace(steps_left=steps_left), blank_memory(learner.terms, len(leaders))
+        return episodes._replace(steps_left=steps_left), blank_memory(learner.terms, len(steps_left))
 
     def collect(
         self, learner: Explorer, state: PyTree, playing: tuple[CopiesState, Values], key: PRNGKeyArray
@@ -143,20 +151,38 @@ class Compiled(eqx.Module):
             after, outcome = self.env.step(episodes, actions, keys)
             cut = outcome.ended[::group] | outcome.ruined.reshape(-1, group).any(axis=1)
             outcome = outcome._replace(ended=outcome.ended | jnp.repeat(cut, group))
-            after = jax.vmap(lambda ended, *both: jax.tree.map(lambda *one: jnp.where(ended, *one), *both))(
-                outcome.ended, fresh, after
-            )
             transition, memory = _recorded(seen, chosen, outcome, chance, memory)
-            return (after, memory), transition
+            return (either(outcome.ended, fresh, after), memory), transition
 
-        keys = jax.random.split(key, 1 + 2 * shape[0] * shape[2] // group)
-        step_keys, reset_keys = keys[1:].reshape(2, -1)
+        keys = jax.random.split(key)
+        step_keys, reset_keys = self._keys(keys[1], learner, 2 * shape[0]).reshape(2, -1)
         # Resets do not depend on the policy, so they are one batch, outside the loop.
         by_copy = jax.tree.map(
             lambda table: jnp.repeat(table, group, axis=0).reshape(*shape[::2], *table.shape[1:]),
             (step_keys, self.env.reset(reset_keys)),
         )
         return jax.lax.scan(step, playing, (uniform(keys[0], *shape), *by_copy))
+
+    def _keys(self, key: PRNGKeyArray, learner: Explorer, steps: int) -> PRNGKeyArray:
+        """For each group at each step, on one axis. Twin groups have one key, which the second mirrors."""
+        groups = np.tile(np.arange(learner.options.environments // learner.group), steps)
+        is_mirror, keys = groups % 2 == 1, jax.random.split(key, len(groups))
+        twinned = mirrored(keys[np.arange(len(groups)) - is_mirror], is_mirror)
+        return twinned if self.is_mirrored and self._takes(twinned[:1]) else keys
+
+    def _takes(self, keys: PRNGKeyArray) -> bool:
+        """`jax.random.poisson`, for one, takes only JAX's own keys. Any other fault shows again when given those."""
+        env, actions = self.env, self.env.terms.actions
+
+        def play(keys: PRNGKeyArray) -> CopiesState:
+            first, chosen = env.reset(keys), jnp.zeros(1, int) if actions.discrete else jnp.zeros((actions.count, 1))
+            return either(jnp.ones(1, bool), first, env.step(first, actions.taken(chosen, jnp), keys)[0])
+
+        try:
+            jax.eval_shape(play, keys)
+        except Exception:
+            return False
+        return True
 
 
 def by_form(function: Callable[..., Any]) -> Callable[[PyTree], Callable[..., Any]]:
@@ -167,7 +193,8 @@ def by_form(function: Callable[..., Any]) -> Callable[[PyTree], Callable[..., An
 
 def collector(learner: Explorer, envs: PythonCopies, rng: np.random.Generator) -> Callable[[PyTree], Transitions]:
     """From a state: its next batch, played in Python."""
-    seen = envs.reset(_leaders(learner), _first_cuts(learner))._replace(memory=blank_memory(learner.terms, len(envs)))
+    seen = envs.reset(_leaders(learner), _first_cuts(learner), mirrored=True)
+    seen = seen._replace(memory=blank_memory(learner.terms, len(envs)))
     explorers, acts = by_form(_explorer), by_form(_act_in_python)
     bare = jax.tree.map(lambda _: None, learner)  # each array that is passed takes time, and acting needs none
 

@@ -2,13 +2,13 @@
 
 Whatever is divided by a scale that it has just raised counts for less than it should. With a short memory, as Adam's,
 a batch that met a disaster moves the weights little further than any other, and they settle near what is best for the
-median step. So every scale here is a mean over much of the run, in which one disaster's share falls to nothing. The
-step is short, so that all batches count alike, and the policy is the mean of the weights along the way.
+median step. So every scale here is a mean over much of the run, and a gradient's weight is settled before it is seen.
+The step is short, so that all batches count alike, and the policy is the mean of the weights along the way.
 """
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import accumulate
 from typing import Any, NamedTuple, Self
 
@@ -24,6 +24,8 @@ from compoundrl.nn.training import Optimiser
 MOMENTUM = 0.7
 BOOST, BOOSTED = 35.0, 100
 """While gradients agree, the step is up to this many times longer. That falls as 1 / √(1 + steps / `BOOSTED`)."""
+SURPRISE = 1.5
+"""A value that raises a mean square more than this many times is scaled down, as the first ones must be."""
 AVERAGING = 10
 """The power of the `long_mean` that makes a policy. A lower one is less noisy, and slower to forget a bad start."""
 
@@ -32,6 +34,11 @@ def long_mean(mean: PyTree, new: PyTree, count: Values, power: Values = 2) -> Py
     """The mean after `count` earlier values, of which the n-th weighs as n ** (`power` − 1)."""
     share = power / (count + power)
     return jax.tree.map(lambda old, one: old + share * (one - old), mean, new)
+
+
+def foreseen(before: Array, after: Array) -> Array:
+    """The mean square to scale a value by: the one from `before` it, unless it is a surprise."""
+    return jnp.maximum(before, after / SURPRISE)
 
 
 @jax.tree_util.register_dataclass
@@ -71,6 +78,7 @@ class SteadyState(NamedTuple):
 
     taken: Array
     momentum: PyTree
+    """Of the gradients after scaling, as in LaProp (Ziyin et al. 2020), so that later scales cannot touch one."""
     squares: PyTree
     agreement: PyTree
     """For each network, the share of the gradient's square that is signal."""
@@ -92,19 +100,19 @@ class Steady(eqx.Module):
         return SteadyState(jnp.zeros(()), zeros, zeros, jax.tree.map(lambda _: jnp.zeros(()), self.rates))
 
     def update(self, gradient: PyTree, state: SteadyState, networks: PyTree) -> tuple[PyTree, SteadyState]:
-        momentum = jax.tree.map(lambda old, new: new + MOMENTUM * (old - new), state.momentum, gradient)
         squares = long_mean(state.squares, jax.tree.map(jnp.square, gradient), state.taken)
+        sizes = jax.tree.map(lambda *both: jnp.sqrt(foreseen(*both) + 1e-20), state.squares, squares)
         fall, boost = jnp.maximum(1 - state.taken / self.steps, 0), BOOST * jax.lax.rsqrt(1 + state.taken / BOOSTED)
+        boosts = jax.tree.map(lambda agreement: 1 + boost * agreement.clip(0, 1), state.agreement)
 
-        def step(rate: Values, agreement: Array, mean: Packed, square: Packed) -> Packed:
-            rate *= fall * (1 + boost * agreement.clip(0, 1))
-            return jax.tree.map(lambda mean, square: -rate * mean * jax.lax.rsqrt(square + 1e-20), mean, square)
+        def pushed(boost: Array, *vectors: Packed) -> Packed:
+            return jax.tree.map(lambda old, new, size: MOMENTUM * old + (1 - MOMENTUM) * boost * new / size, *vectors)
 
-        def agreeing(_: Values, new: Packed, before: Packed, square: Packed) -> Array:
-            return new.vector @ before.vector / (square.vector.sum() + 1e-20)
+        def agreeing(boost: Array, old: Packed, new: Packed, size: Packed) -> Array:
+            return new.vector @ (old.vector * size.vector) / boost / (size.vector @ size.vector)
 
-        steps = jax.tree.map(step, self.rates, state.agreement, momentum, squares)
-        latest = jax.tree.map(agreeing, self.rates, gradient, state.momentum, squares)
+        momentum, latest = (jax.tree.map(one, boosts, state.momentum, gradient, sizes) for one in (pushed, agreeing))
+        steps = jax.tree.map(lambda rate, one: replace(one, vector=-rate * fall * one.vector), self.rates, momentum)
         return steps, SteadyState(
             state.taken + 1, momentum, squares, long_mean(state.agreement, latest, state.taken, 4)
         )

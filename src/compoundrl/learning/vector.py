@@ -50,6 +50,8 @@ class VectorCopies(PythonCopies):
         self._resetting = np.zeros(len(self), bool)
         seed: Any = seeds if isinstance(self.env.unwrapped, SyncVectorEnv | AsyncVectorEnv) else seeds[0]
         self._saw(*self.env.reset(seed=seed, options=None if which.all() else {"reset_mask": which.copy()}))
+        if self._is_mirrored and isinstance(self.env, SyncVectorEnv):
+            self._mirror(self.env.envs, which, seeds)
 
     def _saw(self, batch: Any, info: dict[str, Any]) -> Seen:
         # A vector may write its next observations into the same array.
