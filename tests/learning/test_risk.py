@@ -167,6 +167,6 @@ def test_a_disaster_moves_the_weights_in_proportion_to_its_size():
 
     def moved(last):
         gradients = jnp.float32(np.r_[usual, last, np.zeros(50)])
-        return jax.lax.scan(step, optimiser.init(Packed.of(jnp.zeros(()))), gradients)[1][1000:].sum()
+        return float(jax.lax.scan(step, optimiser.init(Packed.of(jnp.zeros(()))), gradients)[1][1000:].sum())
 
     assert moved(-12) - moved(0) == pytest.approx(12 * (moved(-1) - moved(0)), rel=1e-4)
