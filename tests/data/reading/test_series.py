@@ -106,8 +106,10 @@ def test_each_asset_has_its_own_rows_under_any_title_that_prices_may_have(write,
     assert prices.columns["pred"][-1].tolist() == [0.1, -0.2]
 
 
-def test_a_list_of_members_needs_no_values(write):
-    prices = read_prices(panel("A", "B"), feature_file=write("date,ticker\n2024-01-01,A\n2024-01-01,B\n2024-01-03,B\n"))
+@pytest.mark.parametrize(("one", "other"), ["AB", ("000001", "600519")])
+def test_a_list_of_members_needs_no_values(write, one, other):
+    members = write(f"date,ticker\n2024-01-01,{one}\n2024-01-01,{other}\n2024-01-03,{other}\n")
+    prices = read_prices(panel(one, other), feature_file=members)
     assert prices.columns["prices"][1:3].tolist() == [[1, 1], [0, 1]]
 
 

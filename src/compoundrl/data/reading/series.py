@@ -168,6 +168,8 @@ class FeatureFile:
 def _without_symbols(line: Timeline, known: set[str]) -> tuple[Timeline, Groups]:
     """`line` without its column of the `known` symbols, and the rows of each. A single series has neither."""
     column = symbol_column(line, {})
+    if column is None:  # Beside dates alone, codes such as 600519 pass for values unless the prices have them.
+        column = next((i for i in line.sheet.named("symbol") if known & set(line.sheet.columns[i].sample)), None)
     if column is None or (line.time.is_unique and line.sheet.columns[column].name.casefold() in known):
         return line, {}
     rows = {symbol.casefold(): each for symbol, each in rows_by_symbol(line, column).items()}
