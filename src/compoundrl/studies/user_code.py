@@ -199,7 +199,7 @@ class OwnAgent:
         positions, bars = decided(seen, state), len(seen) - start
         if positions.shape != (bars, seen.assets):
             return positions  # the portfolio stage refuses these, and says why
-        for kept in () if getattr(self.agent, "is_causal", False) else self._cuts(positions):
+        for kept in () if getattr(self.agent, "is_causal", False) else self._cuts(positions, bars / len(seen)):
             early = decided(seen.cut(slice(start + kept)), deepcopy(before))
             require(early.shape == (kept, seen.assets), f"{self.name} does not give one row for each bar that it sees.")
             differs = ~np.isclose(early, positions[:kept], rtol=0, atol=TOLERANCE, equal_nan=True)
@@ -214,11 +214,14 @@ class OwnAgent:
                 )
         return positions
 
-    def _cuts(self, positions: NDArray) -> list[int]:
-        """How many bars each shortened copy keeps. A peek shows best where the position changes."""
+    def _cuts(self, positions: NDArray, share: float) -> list[int]:
+        """How many bars each shortened copy keeps. A peek shows best where the position changes.
+
+        A rule alone decides all folds in one call. As a member it has many calls, each on a small `share` of its bars.
+        """
         learns, bars = self.learns, len(positions)
         changes = np.flatnonzero((abs(np.diff(np.nan_to_num(positions, nan=1e9), axis=0)) > TOLERANCE).any(axis=1))
-        count = 2 if learns else 7  # a rule decides all of the folds in one call
+        count = 2 if learns else min(7, 1 + int(14 * share))
         chosen = changes[np.linspace(0, len(changes) - 1, count).astype(int)] if len(changes) else changes
         cuts = {bars // 4, bars // 2, *((1, 2) if learns else ()), *(chosen + 1).tolist(), *(chosen + 2).tolist()}
         return sorted(cut for cut in cuts if 0 < cut < bars)
