@@ -14,7 +14,7 @@ from compoundrl.core.errors import require
 
 Device: TypeAlias = Literal["auto", "cpu", "gpu"]
 MANY_SEEDS = 32
-"""From this many, a GPU was measured to be quicker than eight cores."""
+"""From this many, an H100 was two to three times as quick as eight cores. With four seeds it was no quicker."""
 OURS = "COMPOUNDRL_SET_PLATFORMS"
 """Marks a JAX_PLATFORMS that is not the user's own."""
 
