@@ -253,3 +253,9 @@ def test_a_capped_commission_is_charged_and_overdraws_nothing(price, cap, rise):
     units, cost = run.trades[["units", "cost"]].iloc[0]
     assert cost == pytest.approx(min(max(0.005 * units, 60), cap * units * price * rise))
     assert 9800 < units * price * rise + cost <= 1e4 + 1e-6
+
+
+def test_an_order_that_waits_over_a_split_buys_the_new_shares():
+    close = np.where(np.arange(BARS) < 1, 100.0, 50.0) + np.arange(BARS) % 2 * (np.arange(BARS) > 1) * 0.01
+    prices = pd.DataFrame({"close": close, "split": np.where(np.arange(BARS) == 1, 2, 1)}, DAYS)
+    assert trade(prices, 0.5, equity=10_000, lot=1).trades["units"].tolist() == [100]

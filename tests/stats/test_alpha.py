@@ -55,3 +55,11 @@ def test_runs_get_the_same_alpha_together_as_alone():
     own = (rng.normal(size=(30, 1, 3)) @ passive)[:, 0] + rng.normal(size=(30, 50))
     alone = np.array([alpha_by_block(*run) for run in zip(own, passive, short, strict=True)])
     assert alpha_by_block(own, passive, short) == pytest.approx(alone, abs=1e-12)
+
+
+def test_the_error_is_the_jackknifes_when_one_block_holds_a_crash():
+    rng = np.random.default_rng(0)
+    market = np.r_[-8, rng.normal(0.5, 1, 39)]
+    own = market + rng.normal(0, 0.2, 40) * abs(market)
+    left_out = [np.polyfit(np.delete(market, block), np.delete(own, block), 1)[1] for block in range(40)]
+    assert np.std(alpha_by_block(own, market[None])) == pytest.approx(40 * np.std(left_out))

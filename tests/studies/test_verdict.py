@@ -4,6 +4,8 @@ import pytest
 
 import compoundrl as crl
 from compoundrl.markets import simulate
+from compoundrl.stats.bootstrap import t_of
+from compoundrl.studies.verdict import PLAIN, Sample, decide
 
 
 @pytest.fixture(scope="module")
@@ -95,3 +97,11 @@ def test_a_comparison_of_one_candidate_is_its_study(echoes, verdict):
     assert study.verdict == verdict
     for key in ("verdict", "p_value", "sentence", "evidence"):
         assert lone.summary[key] == study.summary[key]
+
+
+def test_a_mix_of_two_baselines_is_no_edge_though_it_has_alpha_over_each():
+    one, other, noise = np.random.default_rng(0).normal([[0.01], [0.01], [0]], [[0.01], [0.01], [0.001]], (3, 200))
+    own, baselines = (one + other) / 2 + noise - noise.mean(), {"cash": 0 * one, "buy_and_hold": one, "uniform": other}
+    sample = Sample(own, {PLAIN: own}, {PLAIN: baselines}, {}, short=False, ruined=(), bias="")
+    assert min(t_of(sample.excess(name)) for name in baselines) > 5
+    assert decide([sample])[0].verdict == "no-edge"
