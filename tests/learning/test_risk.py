@@ -79,6 +79,12 @@ def test_ruin_is_not_bought_with_any_gain_and_the_curves_show_it():
     assert np.array_equal(curves["growth"] == -np.inf, curves["ruin"] > 0)
 
 
+@pytest.mark.filterwarnings("ignore:The policy can still")
+def test_a_dozen_ruins_are_enough_to_show_the_way_out():
+    run = crl.learn(gamble((0, 0.08, 0.12), (0, -2), 0.0001), steps=300_000, seeds=10)
+    assert (actions(run) < 0.5).sum() >= 8
+
+
 def test_a_saved_run_goes_on_knowing_where_ruin_lies(tmp_path):
     levered().save(tmp_path)
     run = quietly(leverage(), start=crl.Run.load(tmp_path), steps=30_000)
@@ -93,7 +99,7 @@ def test_a_discrete_action_stops_short_of_ruin(agent):
 
 def test_ruin_that_cannot_be_avoided_is_made_rarest_and_the_run_says_so():
     with pytest.warns(UserWarning, match="can still be ruined"):
-        run = crl.learn(gamble((0, 0.2, 0), (-1, 0), 0.002, rise=0.004), steps=150_000, seeds=2)
+        run = crl.learn(gamble((0, 0.2, 0), (-1, 0), 0.002, rise=0.004), steps=300_000, seeds=2)
     assert (actions(run) < 0.1).all()
     assert "can still be ruined" in repr(run)
 
@@ -108,6 +114,11 @@ def test_insurance_against_a_rare_disaster_is_bought():
     # At 1.25 times the fair price, wealth after the loss of 80% should be about 1 / 1.25: a cover of 0.75.
     run = quietly(gamble((0.005, -0.005, 0), (-0.8, 0.8), 0.005), steps=300_000)
     assert actions(run) == pytest.approx(0.75, abs=0.1)
+
+
+def test_a_discrete_policy_that_settled_before_the_first_disaster_still_insures():
+    run = quietly(gamble((0.002, -0.0013, 0), (-0.6, 0.6), 0.002, levels=11), steps=500_000, seeds=12)
+    assert actions(run).min() >= 4  # of tenths, and 9 is best
 
 
 def test_a_payment_that_makes_a_disaster_rarer_is_made():

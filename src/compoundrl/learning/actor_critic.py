@@ -40,6 +40,9 @@ LOW_LAMBDA, HIGH_LAMBDA = 0.3, 0.95
 VALUE_UNIT, CRITIC_RATE = 4.0, 0.5
 """The critic's output is in at most so many of the reward's units, and fewer where values differ little, or its
 jitter would hide their slope. Its step size is this share of the actor's."""
+BARRIER = 0.05
+"""The weight of log(entropy), in the reward's units. A policy that settled before the first disaster would otherwise
+try nothing else in any later one, and never see what that had saved."""
 DRIFT = 0.1
 """A group whose policy's actions have drifted apart by d widths is noisier, and counts 1 / (1 + `DRIFT` · d²)."""
 
@@ -105,6 +108,10 @@ class ActorCritic(eqx.Module):
         actions = self.terms.actions
         return self.options.group(2 if actions.discrete else actions.count + 1)
 
+    @property
+    def _places(self) -> Values:
+        return np.arange(self.options.environments) % self.group / self.group
+
     def start(self, key: PRNGKeyArray, policy: NetworkPolicy | None) -> ActorCriticState:
         build, zero = partial(new_network, self.options, self.network, self.terms), jnp.zeros(())
         actor, critic = map(build, (self.terms.actions.outputs, 1), jax.random.split(key))
@@ -121,6 +128,8 @@ class ActorCritic(eqx.Module):
     def explore(self, explorer: tuple[NetworkPolicy, Array, Values], seen: Seen, chance: Array) -> Array:
         policy, width, scouts = explorer
         outputs = policy.outputs(policy.inputs(seen), seen.mask)
+        if scouts is not None:  # a group of them spreads evenly, so that one is spared if any can be
+            chance = jnp.where(scouts, (self._common(chance) * self.group + self._places) % 1, chance)
         if self.terms.actions.discrete:
             outputs = outputs if scouts is None else masked(jnp.where(scouts, 0, outputs), seen.mask)
             return Categorical(outputs).sample(chance[0])
@@ -147,12 +156,12 @@ class ActorCritic(eqx.Module):
         return state._replace(train=train, mean=mean), statistics
 
     def _scouts(self, state: ActorCriticState) -> Array | None:
-        """In an alarm a group in four acts at random. It teaches only where ruin lies."""
+        """In an alarm a group in four acts at random, or three while in doubt. They teach only where ruin lies."""
         if state.caution.ruins is None:
             return None
         groups = np.arange(self.options.environments) // self.group
         turn = groups if groups[-1] >= 2 else state.scaler.batches + 0 * groups
-        return (turn % 4 == 2) & (state.caution.ruins.alarm > 0)
+        return jnp.where(state.caution.ruins.is_in_doubt, turn % 4 > 0, turn % 4 == 2) & (state.caution.ruins.alarm > 0)
 
     def _prepared(
         self, state: ActorCriticState, batch: Transitions, key: PRNGKeyArray
@@ -240,7 +249,9 @@ class ActorCritic(eqx.Module):
         actor = self.loss(drawn.log_probability(batch.chosen.T), batch.log_probability, batch.advantage).mean()
         if self.terms.actions.discrete:
             entropy = drawn.entropy()
-            actor -= self.options.bonus * (1 - state.scaler.batches / self.payoff.updates) * entropy
+            barrier = BARRIER * state.caution.unit * jax.lax.rsqrt(state.scales.advantage + 1e-30)
+            bonus = self.options.bonus * (1 - state.scaler.batches / self.payoff.updates)
+            actor -= bonus * (entropy + barrier.clip(max=100) * jnp.log(entropy + 1e-12))
         else:
             entropy = len(outputs) * jnp.log(2 * state.width.now)  # of even steps within the width
             # The slope beyond a bound is the bound's, and would push the output out for ever.

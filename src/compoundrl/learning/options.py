@@ -113,7 +113,7 @@ class PPOOptions(ReinforceOptions):
 class DQNOptions(LearnerOptions):
     """Double DQN."""
 
-    learning_rate: float = 0.001
+    learning_rate: float = 0.002
     gradient_steps: int = 12
     """In an update."""
     batch: int = 256

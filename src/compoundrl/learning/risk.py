@@ -30,6 +30,8 @@ FIRST_PRICE, CHEAPEST, DEAREST, RISE, FALL = 2.0, 0.5, 100.0, 1.7, 100.0
 """Once ruin is seen to be avoidable, its price rises by a factor at each such ruin, and falls by one over a run."""
 PAIRS = 0.3
 """The weight of pairs in the network's loss. On shared luck a few of them show a slope that counts alone would not."""
+FEW = 24
+"""Until so many ruins, it is too early to say that none can be avoided."""
 ALARM = 0.1
 """The share of a run for which an alarm lasts."""
 LIKELIER = 0.5
@@ -74,6 +76,11 @@ class Ruins(NamedTuple):
     def is_shared(self) -> Array:
         """Whether a group's members do meet the same luck."""
         return 5 * self.together > self.ruined.offered
+
+    @property
+    def is_in_doubt(self) -> Array:
+        """Whether ruins have been too few to show if any action avoids them."""
+        return (self.price == 0) & (self.ruined.offered < FEW) & ((self.ruined.offered > 0) | (self.edges is None))
 
 
 class Caution(NamedTuple):
