@@ -1,9 +1,10 @@
-"""A grid of moving-average rules on 5,000 bars: python benchmarks/grid.py [speed|memory|screen ...]
+"""A grid of moving-average rules on 5,000 bars: python benchmarks/grid.py [speed|memory|screen|cluster ...]
 
 speed   1,000 variants with their corrections, beside vectorbt's bare backtests, both warm. On noise, and
         on a trend so strong that most variants are edges, and must pass the stress tests
 memory  the command's peak memory for 10,000 variants, with --out
 screen  the command's time for 500 daily symbols, each alone
+cluster the default agent's screen and its study of 200 symbols: on one core, on all, and on a local Dask cluster
 """
 
 import json
@@ -77,10 +78,10 @@ def speed():
     return found
 
 
-def command(prices, *options):
+def command(prices, *options, name="compare"):
     with tempfile.TemporaryDirectory() as folder:
         prices.to_csv(file := Path(folder, "prices.csv"), float_format="%.4f")
-        words = [sys.executable, "-m", "compoundrl", "compare", file, *options, "--out", Path(folder, "out")]
+        words = [sys.executable, "-m", "compoundrl", name, file, *options, "--out", Path(folder, "out")]
         began, process = time.perf_counter(), subprocess.Popen(words, stdout=subprocess.DEVNULL)
         _, status, usage = os.wait4(process.pid, 0)
     assert status == 0
@@ -97,9 +98,23 @@ def screen():
     return {"sma": command(prices, "--each", "--agents", "sma"), "default agent": command(prices, "--each")}
 
 
+def cluster():
+    from distributed import LocalCluster
+
+    prices, found = closes(200), {}
+    with LocalCluster(n_workers=os.cpu_count(), threads_per_worker=1, dashboard_address=None) as local:
+        ways = {"one core": ["--workers", "1"], "all cores": [], "cluster": ["--cluster", local.scheduler_address]}
+        for way, options in ways.items():
+            found[way] = {
+                "screen": command(prices, "--each", *options)["seconds"],
+                "study": command(prices, *options, name="study")["seconds"],
+            }
+    return found
+
+
 if __name__ == "__main__":
     if sys.argv[1:] == ["--peer"]:
         print(json.dumps({market: measure(peer, market) for market in MARKETS}))
     else:
-        sections = {"speed": speed, "memory": memory, "screen": screen}
+        sections = {"speed": speed, "memory": memory, "screen": screen, "cluster": cluster}
         print(json.dumps({name: sections[name]() for name in sys.argv[1:] or sections}, indent=2))
