@@ -16,8 +16,8 @@ from typing import Any
 
 WORTH_LOADING = 10_000
 """The ledger's bars times assets that Python works through in the time that Numba and the cached code take to load."""
-WORTH_COMPILING = 50_000
-"""Those from which it is compiled, which takes seconds once. A study of one daily series has fewer."""
+WORTH_COMPILING = 100_000
+"""Those from which it is compiled, which five such runs repay. The demo and a study of one daily series have fewer."""
 
 
 @dataclass
