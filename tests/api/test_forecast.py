@@ -29,6 +29,17 @@ def test_the_orders_do_not_depend_on_whether_the_optimiser_is_compiled(monkeypat
     assert found[0] == pytest.approx(found[1], abs=1e-6, nan_ok=True)
 
 
+def test_the_orders_do_not_hang_on_the_last_digit_of_the_prices():
+    """Limits that bind exactly leave positions of 1e-17, and rows that are broken by as much."""
+    prices, tight = shares(700), NEUTRAL | {"max_group_net": 0.0, "max_weight": 0.1}
+    first, *others = (
+        crl.study(prices.assign(close=prices.close * unit), folds=1, **tight).positions[SYMBOLS].to_numpy()
+        for unit in (1, 1.1, 1.3)
+    )
+    for other in others:
+        assert other == pytest.approx(first, abs=1e-6, nan_ok=True)
+
+
 @pytest.mark.parametrize("scale", [1, 100])
 def test_a_forecast_in_percent_is_noted(scale):
     notes = crl.study(shares(200, scale), folds=1, **NEUTRAL).notes

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from numpy.typing import NDArray
 
-from compoundrl.portfolio.solver import ROUNDING, Problem, Work, is_within, solve
+from compoundrl.portfolio.solver import ROUNDING, TOLERANCE, Problem, Work, is_within, solve
 
 LEAST_TRADE = 0.05
 """A trade of less than this share of its position is not worth an order."""
@@ -82,6 +82,8 @@ def run(
             for asset in range(len(holding)):
                 is_asked = is_free and not math.isnan(bars.target[bar, asset])
                 # An order for the solver's rounding would trade a bar's drift, so results would hang on the last digit.
+                if abs(positions[asset]) < TOLERANCE:
+                    positions[asset] = 0.0
                 least = ROUNDING if positions[asset] else 0.0
                 is_trade = abs(positions[asset] - problem.holding[asset]) > least
                 if is_asked or is_trade or not math.isnan(account.waiting[asset]):
@@ -166,9 +168,10 @@ def _trade(problem: Problem, terms: Terms, bars: Bars, account: Account, bar: in
         _resize(problem, terms, account, positions)
     small, large = 0, 0
     for asset in range(len(held)):
-        if abs(positions[asset] - held[asset]) <= LEAST_TRADE * max(abs(positions[asset]), abs(held[asset])):
+        trade = abs(positions[asset] - held[asset])  # the solver's rounding is none, even from a holding of 0
+        if trade <= max(LEAST_TRADE * max(abs(positions[asset]), abs(held[asset])), ROUNDING):
             problem.lowest[asset] = problem.highest[asset] = held[asset]
-            small += positions[asset] != held[asset]
+            small += trade > ROUNDING
         else:
             large += 1
     # The large trades are solved for again without the small ones, so that the limits on sums still hold.

@@ -20,7 +20,6 @@ USUAL_STEPS = 4
 """What a bar takes. After so many, each step first looks for a proof that the limits clash."""
 TOLERANCE, ROUNDING = 1e-10, 1e-6
 """By how much a limit is broken, as a fraction of equity: as a rule, and at most."""
-USUAL_STEPS = 4
 DAMPING = 1.0
 """Of a limit's step, for each unit of the largest excess (Levenberg and Marquardt). Undamped, a limit that no asset
 answers to yet would take so long a step that the search, in cutting it short, stopped all the others too."""
@@ -190,7 +189,8 @@ def _excess(problem: Problem, prices: NDArray, positions: NDArray, excess: NDArr
     largest = 0.0
     for row in range(len(prices)):
         excess[row] = _used(problem, row, positions) - (prices[row] if problem.is_factor[row] else problem.bound[row])
-        if _is_stuck(problem, prices, row, excess[row]):
+        # Rounding in a row that no asset answers to would raise its price without end, as if the limits clashed.
+        if abs(excess[row]) < TOLERANCE / 100 or _is_stuck(problem, prices, row, excess[row]):
             excess[row] = 0.0
         largest = max(largest, abs(excess[row]))
     return largest
