@@ -146,8 +146,9 @@ class DQN(eqx.Module):
         return Sample(inputs, drawn.chosen, reward, discount, policy.inputs(following), following.mask, outcome.played)
 
     def _loss(self, policy: NetworkPolicy, sample: Sample, target: Packed, network: Packed) -> tuple[Array, Statistics]:
-        scores = masked(self._values(policy, network, sample.next_inputs), sample.next_mask)
-        best = scores == scores.max(axis=0)  # several times as quick as argmax
+        scores = masked(policy.read(network.opened()(sample.next_inputs)), sample.next_mask)
+        # Several times as quick as argmax. XLA may compute the two sides apart, so they need not round alike.
+        best = jnp.isclose(scores, scores.max(axis=0), rtol=1e-6, atol=1e-6)
         next_value = self._values(policy, target, sample.next_inputs).mean(axis=0, where=best)
         values = self._values(policy, network, sample.inputs)
         value = values.sum(axis=0, where=jnp.arange(len(values))[:, None] == sample.chosen)

@@ -32,7 +32,7 @@ from compoundrl.learning.policy import (
 from compoundrl.learning.risk import Caution, Payoff, Played
 from compoundrl.learning.rollouts import Compiled, described, either, flat
 from compoundrl.learning.steps import Networks, Packed, Steady, long_mean
-from compoundrl.nn.compilation import compiled
+from compoundrl.nn.compilation import SOONER, compiled
 from compoundrl.nn.networks import Architecture, uniform
 from compoundrl.nn.training import Optimiser, Statistics, TrainState, as_key
 
@@ -274,7 +274,7 @@ def require_continuous(learner: Exact, state: ExactState, key_data: NDArray) -> 
     )
 
 
-@compiled
+@partial(compiled, **SOONER)
 def _faults(learner: Exact, state: ExactState, key_data: NDArray) -> tuple[Array, Array]:
     """The largest jump that is found, and the share of steps whose derivative is wrong.
 

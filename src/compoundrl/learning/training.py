@@ -20,7 +20,7 @@ from compoundrl.learning.problems import Task
 from compoundrl.learning.rollouts import Compiled, Explorer, Transitions, by_form, collector
 from compoundrl.learning.run import Run
 from compoundrl.learning.steps import Packed, SteadyState
-from compoundrl.nn.compilation import compiled, on_platform, stacked, unstacked
+from compoundrl.nn.compilation import SOONER, compiled, on_platform, stacked, unstacked
 from compoundrl.nn.training import Statistics, as_key
 from compoundrl.progress import checkpoint
 from compoundrl.settings.study import Settings
@@ -29,8 +29,8 @@ POINTS, GROWTH = 50, 1.15
 """The curves' points are a fiftieth of a run apart. Early on, where most changes, each is this much later."""
 Round: TypeAlias = Callable[[list[PyTree], int], list[tuple[PyTree, Statistics]]]
 """From each seed's state and a number of updates: its state after them, and the sums of their statistics."""
-_for_training = partial(compiled, xla_cpu_prefer_vector_width=512, xla_backend_optimization_level=1)
-_once = partial(compiled, xla_backend_optimization_level=0)
+_for_training = partial(compiled, xla_cpu_prefer_vector_width=512, xla_backend_optimization_level=1, **SOONER)
+_once = partial(compiled, xla_backend_optimization_level=0, **SOONER)
 
 
 def training(

@@ -24,6 +24,8 @@ from compoundrl.storage.folder import cache_folder, keep, kept
 
 CACHE_BYTES = 128 * 2**20
 REPRODUCIBLE: Any = {"xla_gpu_deterministic_ops": True}
+SOONER: Any = {"xla_cpu_use_fusion_emitters": False} if jax.__version_info__ <= (0, 10, 2) else {}
+"""XLA's older code generator, which is due to go. It compiles in half the time, and its code is a tenth slower."""
 _platform: ContextVar[str] = ContextVar("platform", default="cpu")
 
 

@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 
 from compoundrl.core.books import Values
 from compoundrl.devices import training_platform
-from compoundrl.nn.compilation import compiled, on_platform, stacked, unstacked
+from compoundrl.nn.compilation import SOONER, compiled, on_platform, stacked, unstacked
 from compoundrl.nn.networks import ACTIVATIONS, GATES, Network
 from compoundrl.progress import checkpoint
 
@@ -95,7 +95,7 @@ def as_key(key_data: Any) -> PRNGKeyArray:
     return jax.random.wrap_key_data(key_data, impl="threefry2x32")
 
 
-@partial(compiled, xla_backend_optimization_level=0)  # it runs once, so only compiling takes time
+@partial(compiled, xla_backend_optimization_level=0, **SOONER)  # it runs once, so only compiling takes time
 def _start(learner: Learner, key_data: Any) -> PyTree:
     return learner.start(as_key(key_data))
 
