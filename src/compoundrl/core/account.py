@@ -144,8 +144,8 @@ def _with_drift(path: NDArray, orders: NDArray, unordered: NDArray, interest: In
         else:
             drifted = left_alone(since, rows[since + 1 : row + 1])[-1] if has_shorts else left_alone(since, row)
         positions[row] = np.where(unordered[row], drifted, orders[row])
-    free = rows[~anchored]
-    positions[free] = left_alone(anchor[free], free)
+    for free in np.array_split(rows[~anchored], 1 if has_shorts else 1 + orders.size // BLOCK):
+        positions[free] = left_alone(anchor[free], free)
     return positions
 
 

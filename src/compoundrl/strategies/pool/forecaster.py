@@ -141,11 +141,14 @@ class Linear:
         for bars in chunks(slice(0, len(past)), past.assets):
             rows, live, weight = inputs(features, scaler(features[bars])), past.live[bars], weights[bars]
             mean, mean_shock = over_live(rows, live), over_live(shocks[bars], live)
-            calendar = slot_rows[features.slot[bars], None], weekday_rows[features.weekday[bars], None]
-            market.add(np.concatenate([mean, *calendar], axis=-1), mean_shock, weight[:, None], weight.sum())
             if past.assets > 1:
                 count = weight @ (live.sum(axis=1) - 1).clip(min=0)
                 relative.add(rows - mean, shocks[bars] - mean_shock, weight[:, None] * live, count)
+            slot, weekday = features.slot[bars], features.weekday[bars]
+            starts = np.flatnonzero(np.r_[True, (slot[1:] != slot[:-1]) | (weekday[1:] != weekday[:-1])])
+            calendar = np.hstack([slot_rows[slot[starts]], weekday_rows[weekday[starts]]])
+            market.add_steps(calendar, starts, mean[:, 0], mean_shock[:, 0], weight)
+            market.add(mean, mean_shock, weight[:, None], weight.sum())
         common, common_chance = market.regress(
             [*_feature_families(features, len(market.gram)), *_calendar_families(features, seen)]
         )
@@ -194,14 +197,26 @@ class _Sums:
         self.gram, self.moment, self.square, self.rows = np.zeros((width, width)), np.zeros(width), 0.0, 0.0
 
     def add(self, design: NDArray, target: NDArray, weights: NDArray, rows: float) -> None:
-        """Add rows, of which `design` is overwritten."""
-        roots = np.sqrt(weights, dtype=np.float32)
+        """Add the first columns of rows, of which `design` is overwritten."""
+        roots, first = np.sqrt(weights, dtype=np.float32), slice(design.shape[-1])
         design *= roots[..., None]
         flat, target = design.reshape(-1, design.shape[-1]), (target * roots).ravel()
-        self.gram += flat.T @ flat
-        self.moment += target @ flat
+        self.gram[first, first] += flat.T @ flat
+        self.moment[first] += target @ flat
         self.square += float(target @ target)
         self.rows += rows
+
+    def add_steps(self, levels: NDArray, starts: NDArray, design: NDArray, target: NDArray, weights: NDArray) -> None:
+        """Add the other columns, which have a row of `levels` from each of `starts` to the next."""
+        first, last = slice(design.shape[1]), slice(design.shape[1], None)
+        weights = weights.astype(np.float32)
+        totals, targets, designs = (
+            np.add.reduceat(one, starts) for one in (weights, weights * target, weights[:, None] * design)
+        )
+        self.gram[last, last] += levels.T @ (levels * totals[:, None])
+        self.gram[last, first] += levels.T @ designs
+        self.gram[first, last] = self.gram[last, first].T
+        self.moment[last] += targets @ levels
 
     def regress(self, families: list[Family]) -> tuple[NDArray, float]:
         return sparse_regression(self.gram, self.moment, self.square / max(self.rows, 1), self.rows, families)
