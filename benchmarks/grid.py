@@ -52,7 +52,8 @@ def peer(close):
 
     def run():
         above = close.to_numpy()[:, None] > vbt.MA.run(close, list(WINDOWS)).ma.to_numpy()
-        portfolio = vbt.Portfolio.from_signals(close, above, ~above, fees=5e-4, init_cash=1e9, freq="1D")
+        prices, above = close[WINDOWS[-1] - 1 :], above[WINDOWS[-1] - 1 :]  # all are judged after the longest warm-up
+        portfolio = vbt.Portfolio.from_signals(prices, above, ~above, fees=5e-4, init_cash=1e9, freq="1D")
         return dict(zip(WINDOWS, 1 + portfolio.total_return(), strict=True))
 
     return run
@@ -65,7 +66,6 @@ def measure(prepare, market):
         equity = run()
         cpu.append(time.process_time() - began[0])
         wall.append(time.perf_counter() - began[1])
-    # The final equity of one variant shows that both did the same work.
     return {"cpu_seconds": min(cpu), "seconds": min(wall), "first_seconds": wall[0], "equity_at_200": equity[200]}
 
 
@@ -73,6 +73,7 @@ def speed():
     found = {}
     for market, theirs in json.loads(subprocess.check_output([PEER, __file__, "--peer"])).items():
         mine = measure(ours, market)
+        assert abs(mine["equity_at_200"] / theirs["equity_at_200"] - 1) < 1e-3, "the two did not do the same work"
         ratios = {f"ratio_{key}": theirs[key] / mine[key] for key in ("cpu_seconds", "seconds")}
         found[market] = {"compoundrl": mine, "vectorbt": theirs, **ratios}
     return found

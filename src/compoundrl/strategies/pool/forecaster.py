@@ -210,9 +210,8 @@ class _Sums:
         """Add the other columns, which have a row of `levels` from each of `starts` to the next."""
         first, last = slice(design.shape[1]), slice(design.shape[1], None)
         weights = weights.astype(np.float32)
-        totals, targets, designs = (
-            np.add.reduceat(one, starts) for one in (weights, weights * target, weights[:, None] * design)
-        )
+        parts = weights, weights * target, weights[:, None] * design
+        totals, targets, designs = (np.add.reduceat(one, starts) if len(starts) < len(one) else one for one in parts)
         self.gram[last, last] += levels.T @ (levels * totals[:, None])
         self.gram[last, first] += levels.T @ designs
         self.gram[first, last] = self.gram[last, first].T
