@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from compoundrl.core import books
+from compoundrl.core.account import BLOCK
 from compoundrl.core.limits import Limits
 
 
@@ -97,11 +98,16 @@ def _ascend(
 
     def evaluate(weights: NDArray) -> tuple[float, NDArray, float]:
         carry = rate * (1 - weights.clip(min=0).sum()) + (short_rate * weights.clip(max=0)).sum()
-        gains = np.dot(returns, weights) + carry
-        if gains.min() <= -1:
-            return -math.inf, weights, 0.0
-        pull = chances / (1 + gains)
-        return float(chances @ np.log1p(gains)), np.dot(pull, returns), float(pull.sum())
+        value, gradient, mass = 0.0, np.zeros(len(weights)), 0.0
+        for first in range(0, len(returns), BLOCK):
+            rows, shares = returns[first : first + BLOCK], chances[first : first + BLOCK]
+            gains = np.dot(rows, weights) + carry
+            if gains.min() <= -1:
+                return -math.inf, weights, 0.0
+            pull = shares / (1 + gains)
+            value += float(shares @ np.log1p(gains))
+            gradient, mass = gradient + np.dot(pull, rows), mass + float(pull.sum())
+        return value, gradient, mass
 
     weights = np.zeros(returns.shape[1])
     value, gradient, mass = evaluate(weights)
