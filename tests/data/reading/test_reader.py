@@ -1,9 +1,11 @@
+import gc
 import io
 import json
 from decimal import Decimal
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -249,3 +251,16 @@ def test_a_note_says_that_columns_cannot_be_chosen_once_prices_are_read():
 def test_todays_bar_alone_can_be_read_where_one_is_enough(write, bars, options):
     paths = [write(bars[:1].to_csv(), f"{name}.csv") for name in "AB"]
     assert read_bars(paths, 1, **options).close.tolist() == [[bars.close.iloc[0]] * 2]
+
+
+@pytest.mark.parametrize("write", ["to_csv", "to_parquet"])
+def test_the_file_leaves_memory_as_soon_as_it_is_read(write, tmp_path):
+    index = pd.MultiIndex.from_product([pd.bdate_range("2000", periods=5000), ["A", "B"]], names=["date", "symbol"])
+    getattr(pd.DataFrame({"close": np.linspace(100, 200, len(index))}, index), write)(tmp_path / "prices")
+    gc.collect()
+    gc.disable()
+    try:
+        before, prices = pa.total_allocated_bytes(), read_prices(tmp_path / "prices")
+        assert pa.total_allocated_bytes() - before < prices.close.nbytes
+    finally:
+        gc.enable()

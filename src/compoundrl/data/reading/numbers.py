@@ -136,7 +136,13 @@ class Numbers:
         self.assumed: set[int] = set()
         """The columns whose point was taken as decimal only because that is usual in such a file."""
         self._text = cache(lambda column: _Digits(sheet.columns[column].cells))
-        self.parse = cache(self._parse)
+        self._parsed: dict[int, Parsed] = {}
+
+    def parse(self, column: int) -> Parsed:
+        """The numbers in `column`, and its cells that hold text, if any can."""
+        if column not in self._parsed:  # a cached method would be a cycle, which keeps the whole file in memory
+            self._parsed[column] = self._parse(column)
+        return self._parsed[column]
 
     def read(self, column: int, pick: Pick = slice(None), *, price: bool = False) -> NDArray[np.float64]:
         """The numbers in `column`, NaN where it is empty. Text or a `price` in percent is refused in rows to `pick`."""
@@ -148,7 +154,6 @@ class Numbers:
         return values
 
     def _parse(self, column: int) -> Parsed:
-        """The numbers in `column`, and its cells that hold text, if any can."""
         source = self.sheet.columns[column]
         if pa.types.is_timestamp(source.cells.type):
             raise self.sheet.refusal(0, column, "is a time, not a number. Name the columns with --columns.")
