@@ -91,7 +91,7 @@ def command(prices, *options, name="compare"):
 
 
 def memory():
-    return command(closes(), "--agents", "sma:window=2..5001:short=false,true")
+    return command(closes(), "--agents", "sma:window=2..2501:short=false,true:kelly_fraction=0.5,1")
 
 
 def screen():

@@ -8,7 +8,7 @@ a problem  Seconds until PPO's policy, without exploration, grows at 90% of the 
            nine seeds. Judging is not timed. We run with our defaults. The peers are tuned for each problem, and get
            the logarithm as their reward, and scaled observations.
 tune       That race for each peer's grid of settings, on three other seeds. `TUNED` holds the best of the parts
-           that have been run: none of it for Stable-Baselines3 on the coin.
+           that have been run: for Stable-Baselines3 on the coin, the first six, which all miss.
 ppo, dqn   Steps a second, with equal batches and equal gradient steps for each step.
 """
 
