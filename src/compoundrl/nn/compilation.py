@@ -39,7 +39,7 @@ def on_platform(platform: str) -> Iterator[None]:
         _platform.reset(token)
 
 
-def compiled(function: Callable[..., Any], x64: bool = False, **cpu_options: Any) -> Callable[..., Any]:
+def compiled(function: Callable[..., Any], /, x64: bool = False, **cpu_options: Any) -> Callable[..., Any]:
     """`jax.jit` for positional arguments, called from outside any trace.
 
     Whatever the host has set, it computes in float32 (or with `x64`, float64), and never in a GPU's TF32.
